@@ -1,0 +1,87 @@
+// Package readbuf is the input buffer under a frame parser.
+//
+// Unlike bufio.Reader it sizes itself: it is small on a quiet connection,
+// reads in large pieces on a busy one, and can hold a frame of any length. It
+// grows only as bytes arrive, so a length that a peer merely announces costs
+// nothing.
+package readbuf
+
+import "io"
+
+const (
+	minSize  = 512
+	busySize = 64 << 10
+)
+
+// Buffer holds bytes that were read but not yet consumed. One goroutine may use it.
+type Buffer struct {
+	source     io.Reader
+	data       []byte
+	start, end int
+	// size is how large data should be when no frame needs more.
+	size int
+}
+
+// New returns a buffer over source.
+func New(source io.Reader) *Buffer {
+	return &Buffer{source: source, size: minSize}
+}
+
+// Bytes returns what is buffered. It is valid until the next Fill or Peek.
+func (b *Buffer) Bytes() []byte { return b.data[b.start:b.end] }
+
+// Discard consumes n buffered bytes.
+func (b *Buffer) Discard(n int) { b.start += n }
+
+// Peek waits for n bytes and returns them without consuming them. They are
+// valid until the next Fill or Peek.
+func (b *Buffer) Peek(n int) ([]byte, error) {
+	for b.end-b.start < n {
+		if err := b.fill(n); err != nil {
+			return nil, err
+		}
+	}
+	return b.data[b.start : b.start+n : b.start+n], nil
+}
+
+// Fill waits for at least one more byte. The end of the source is io.EOF if
+// nothing is buffered, and io.ErrUnexpectedEOF otherwise.
+func (b *Buffer) Fill() error { return b.fill(0) }
+
+// fill takes the total that the caller is waiting for, or 0 if it is unknown.
+func (b *Buffer) fill(wanted int) error {
+	b.makeRoom(wanted)
+	room := b.data[b.end:]
+	n, err := io.ReadAtLeast(b.source, room, 1)
+	if err == io.EOF && b.end > b.start {
+		return io.ErrUnexpectedEOF
+	}
+	b.end += n
+	switch {
+	case n == len(room):
+		b.size = min(b.size*2, busySize)
+	case n < b.size/8:
+		b.size = max(b.size/2, minSize)
+	}
+	return err
+}
+
+func (b *Buffer) makeRoom(wanted int) {
+	held := b.Bytes()
+	size := len(b.data)
+	switch {
+	case len(held) == size:
+		size = max(size*2, b.size)
+		if wanted > busySize {
+			size = min(max(size, len(held)*4), wanted)
+		}
+	case len(held) == 0 || size < b.size:
+		size = b.size
+	}
+	if size != len(b.data) {
+		b.data = make([]byte, size)
+	} else if b.start == 0 {
+		return
+	}
+	b.start, b.end = 0, copy(b.data, held)
+}

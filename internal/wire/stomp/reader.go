@@ -1,0 +1,245 @@
+package stomp
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/petrel/petrel/internal/wire/readbuf"
+)
+
+// The limits on a frame's headers.
+const (
+	MaxHeaders     = 1000
+	MaxHeaderBytes = 1 << 20
+)
+
+const longestCommandLine = len(Unsubscribe) + len("\r\n")
+
+// After either of these errors the stream cannot be read further.
+var (
+	ErrMalformed = errors.New("malformed STOMP frame")
+	ErrTooLarge  = errors.New("STOMP frame is too large")
+)
+
+// Reader reads frames from a stream. One goroutine may use it.
+type Reader struct {
+	// Version decides how headers are decoded. Set it once it is agreed.
+	Version Version
+
+	in           *readbuf.Buffer
+	maxFrameSize int
+	frame        Frame
+}
+
+// NewReader returns a reader that refuses frames longer than maxFrameSize bytes.
+func NewReader(source io.Reader, maxFrameSize int) *Reader {
+	return &Reader{in: readbuf.New(source), maxFrameSize: maxFrameSize}
+}
+
+// Read returns the next frame, passing over heart-beats. The frame's strings
+// may be kept; the frame, its Headers and its Body are valid until the next
+// Read. The error is io.EOF only if the stream ends between frames.
+func (r *Reader) Read() (*Frame, error) {
+	clear(r.frame.Headers)
+	r.frame = Frame{Headers: r.frame.Headers[:0]}
+	if err := r.skipHeartBeats(); err != nil {
+		return nil, err
+	}
+	headersStart, err := r.readCommand()
+	if err != nil {
+		return nil, err
+	}
+	headersEnd, bodyStart, err := r.findBody(headersStart)
+	if err != nil {
+		return nil, err
+	}
+	head := r.in.Bytes()
+	// In 1.1 a carriage return is data, unless the peer plainly ends its lines with one.
+	stripCR := r.Version != V11 || head[headersStart-2] == '\r'
+	if err := r.parseHeaders(string(head[headersStart:headersEnd]), stripCR); err != nil {
+		return nil, err
+	}
+	bodyEnd, err := r.findEnd(bodyStart)
+	if err != nil {
+		return nil, err
+	}
+	r.frame.Body = r.in.Bytes()[bodyStart:bodyEnd:bodyEnd]
+	r.in.Discard(bodyEnd + 1)
+	if !r.frame.Command.mayHaveBody() && len(bytes.Trim(r.frame.Body, "\r\n")) > 0 {
+		return nil, fmt.Errorf("%w: %s cannot have a body", ErrMalformed, r.frame.Command)
+	}
+	return &r.frame, nil
+}
+
+// Buffered reports whether bytes other than heart-beats have already arrived.
+func (r *Reader) Buffered() bool {
+	return len(bytes.TrimLeft(r.in.Bytes(), "\r\n")) > 0
+}
+
+func (r *Reader) skipHeartBeats() error {
+	for {
+		for i, c := range r.in.Bytes() {
+			if c != '\n' && c != '\r' {
+				r.in.Discard(i)
+				return nil
+			}
+		}
+		r.in.Discard(len(r.in.Bytes()))
+		if err := r.in.Fill(); err != nil {
+			return err
+		}
+	}
+}
+
+// find returns the offset of the first c at or after from, or -1 if there is
+// none before limit.
+func (r *Reader) find(c byte, from, limit int) (int, error) {
+	for from < limit {
+		data := r.in.Bytes()
+		data = data[:min(len(data), limit)]
+		if i := bytes.IndexByte(data[from:], c); i >= 0 {
+			return from + i, nil
+		}
+		if from = len(data); from < limit {
+			if err := r.in.Fill(); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return -1, nil
+}
+
+// readCommand returns the offset of the line after the command.
+func (r *Reader) readCommand() (int, error) {
+	end, err := r.find('\n', 0, longestCommandLine)
+	if err != nil {
+		return 0, err
+	}
+	if end < 0 {
+		return 0, fmt.Errorf("%w: %q does not begin a command", ErrMalformed, r.in.Bytes()[:longestCommandLine])
+	}
+	line := bytes.TrimSuffix(r.in.Bytes()[:end], []byte{'\r'})
+	for _, command := range commands {
+		if string(line) == string(command) {
+			r.frame.Command = command
+			return end + 1, nil
+		}
+	}
+	return 0, fmt.Errorf("%w: unknown command %q", ErrMalformed, line)
+}
+
+// findBody returns the offsets of the blank line and of the byte after it.
+func (r *Reader) findBody(lineStart int) (headersEnd, bodyStart int, err error) {
+	limit := min(MaxHeaderBytes, r.maxFrameSize)
+	for range MaxHeaders + 1 {
+		end, err := r.find('\n', lineStart, limit)
+		if err != nil {
+			return 0, 0, err
+		}
+		if end < 0 {
+			return 0, 0, fmt.Errorf("%w: its headers exceed %d bytes", ErrTooLarge, limit)
+		}
+		if end == lineStart || end == lineStart+1 && r.in.Bytes()[lineStart] == '\r' {
+			return lineStart, end + 1, nil
+		}
+		lineStart = end + 1
+	}
+	return 0, 0, fmt.Errorf("%w: it has more than %d headers", ErrTooLarge, MaxHeaders)
+}
+
+// parseHeaders slices one string, so a frame's headers cost one allocation.
+// Its errors quote no header, because one may hold a password.
+func (r *Reader) parseHeaders(block string, stripCR bool) error {
+	if !utf8.ValidString(block) || strings.IndexByte(block, 0) >= 0 {
+		return fmt.Errorf("%w: headers must be UTF-8 text without NUL", ErrMalformed)
+	}
+	escaped := r.Version >= V11 && !r.frame.Command.isHandshake() && strings.IndexByte(block, '\\') >= 0
+	for block != "" {
+		end := strings.IndexByte(block, '\n')
+		line := block[:end]
+		block = block[end+1:]
+		if stripCR {
+			line = strings.TrimSuffix(line, "\r")
+		}
+		colon := strings.IndexByte(line, ':')
+		if colon < 1 {
+			return fmt.Errorf("%w: header %d is not name:value", ErrMalformed, len(r.frame.Headers)+1)
+		}
+		header := Header{line[:colon], line[colon+1:]}
+		if escaped {
+			var nameOK, valueOK bool
+			header.Name, nameOK = unescape(header.Name, r.Version)
+			header.Value, valueOK = unescape(header.Value, r.Version)
+			if !nameOK || !valueOK {
+				return fmt.Errorf(`%w: header %d has an undefined escape; write a backslash as \\`, ErrMalformed, len(r.frame.Headers)+1)
+			}
+		}
+		r.frame.Headers = append(r.frame.Headers, header)
+	}
+	if r.Version == V10 {
+		r.frame.TrimValues()
+	}
+	return nil
+}
+
+func unescape(text string, version Version) (plain string, ok bool) {
+	if strings.IndexByte(text, '\\') < 0 {
+		return text, true
+	}
+	var out strings.Builder
+	out.Grow(len(text))
+	for {
+		before, after, found := strings.Cut(text, `\`)
+		out.WriteString(before)
+		switch {
+		case !found:
+			return out.String(), true
+		case after == "":
+			return "", false
+		case after[0] == 'c':
+			out.WriteByte(':')
+		case after[0] == 'n':
+			out.WriteByte('\n')
+		case after[0] == '\\':
+			out.WriteByte('\\')
+		case after[0] == 'r' && version >= V12:
+			out.WriteByte('\r')
+		default:
+			return "", false
+		}
+		text = after[1:]
+	}
+}
+
+// findEnd returns the offset of the NUL that ends the frame.
+func (r *Reader) findEnd(bodyStart int) (int, error) {
+	header, found := r.frame.Lookup(HeaderContentLength)
+	if !found {
+		end, err := r.find(0, bodyStart, r.maxFrameSize)
+		if err == nil && end < 0 {
+			err = fmt.Errorf("%w: it does not end within the limit of %d bytes", ErrTooLarge, r.maxFrameSize)
+		}
+		return end, err
+	}
+	length, err := strconv.ParseUint(strings.TrimSpace(header), 10, 63)
+	if err != nil {
+		return 0, fmt.Errorf("%w: content-length %.40q is not a count of bytes", ErrMalformed, header)
+	}
+	if length >= uint64(r.maxFrameSize-bodyStart) {
+		return 0, fmt.Errorf("%w: with a body of %d bytes it exceeds the limit of %d", ErrTooLarge, length, r.maxFrameSize)
+	}
+	end := bodyStart + int(length)
+	data, err := r.in.Peek(end + 1)
+	if err != nil {
+		return 0, err
+	}
+	if data[end] != 0 {
+		return 0, fmt.Errorf("%w: no NUL follows the %d bytes of its content-length", ErrMalformed, length)
+	}
+	return end, nil
+}
