@@ -1,0 +1,132 @@
+package transport
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/petrel/petrel/internal/uri"
+)
+
+const defaultConnectionTimeout = 30 * time.Second
+
+// Dialer connects to one address, any number of times. Goroutines may share it.
+type Dialer struct {
+	Scheme Scheme
+
+	uri     uri.URI
+	timeout time.Duration
+	socket  socketOptions
+	tls     *tls.Config
+}
+
+// NewDialer takes the transport's options from options, which must be u's; the
+// caller checks options.Err once every layer has read its own. tlsConfig may be
+// nil, and is the base to which the URI's TLS options are applied.
+func NewDialer(u uri.URI, options *uri.Options, tlsConfig *tls.Config) (*Dialer, error) {
+	scheme, err := ParseScheme(u.Scheme)
+	if err != nil {
+		return nil, err
+	}
+	if u.Host == "" {
+		return nil, fmt.Errorf("%s names no host", u)
+	}
+	if scheme.Protocol == Auto {
+		scheme.Protocol = OpenWire
+	}
+	d := &Dialer{Scheme: scheme, uri: u.Bare(), timeout: defaultConnectionTimeout}
+	if scheme.Carrier == VM {
+		options.Ignore("vm:// reaches a broker that the program has started", "create", "async", "marshal", "waitForStart")
+		return d, nil
+	}
+	d.uri.Port = cmp.Or(u.Port, scheme.DefaultPort())
+	options.Duration("connectionTimeout", &d.timeout)
+	d.socket = readSocketOptions(options, "socket.")
+	if scheme.TLS {
+		d.tls = &tls.Config{}
+		if tlsConfig != nil {
+			d.tls = tlsConfig.Clone()
+		}
+		d.tls.ServerName = cmp.Or(d.tls.ServerName, u.Host)
+	}
+	return d, nil
+}
+
+// Dial connects, TLS handshake included. ctx governs only the connecting.
+func (d *Dialer) Dial(ctx context.Context) (net.Conn, error) {
+	if d.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, d.timeout)
+		defer cancel()
+	}
+	conn, err := d.dial(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("connect to %s: %w", d.uri, err)
+	}
+	if d.socket.writeTimeout > 0 {
+		conn = timedWrites{conn, d.socket.writeTimeout}
+	}
+	return conn, nil
+}
+
+func (d *Dialer) dial(ctx context.Context) (net.Conn, error) {
+	switch d.Scheme.Carrier {
+	case VM:
+		return dialVM(ctx, d.uri.Host)
+	case TCP:
+		return d.dialStream(ctx)
+	default:
+		return nil, fmt.Errorf("%s is not supported", d.Scheme.Carrier)
+	}
+}
+
+func (d *Dialer) dialStream(ctx context.Context) (net.Conn, error) {
+	conn, err := d.dialTCP(ctx, "tcp", d.uri.Address())
+	if err != nil || d.tls == nil {
+		return conn, err
+	}
+	secure := tls.Client(conn, d.tls)
+	if err := secure.HandshakeContext(ctx); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return secure, nil
+}
+
+func (d *Dialer) dialTCP(ctx context.Context, network, address string) (net.Conn, error) {
+	dialer := net.Dialer{KeepAlive: d.socket.keepAlivePeriod()}
+	conn, err := dialer.DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.socket.apply(conn.(*net.TCPConn)); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// Dial connects to an address whose options are all the transport's own.
+func Dial(ctx context.Context, address string) (net.Conn, error) {
+	d, err := fromAddress(address, NewDialer)
+	if err != nil {
+		return nil, err
+	}
+	return d.Dial(ctx)
+}
+
+func fromAddress[T any](address string, build func(uri.URI, *uri.Options, *tls.Config) (*T, error)) (*T, error) {
+	u, err := uri.Parse(address)
+	if err != nil {
+		return nil, err
+	}
+	options := u.Options()
+	built, err := build(u, options, nil)
+	if err != nil {
+		return nil, err
+	}
+	return built, options.Err()
+}

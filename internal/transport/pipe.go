@@ -1,0 +1,152 @@
+package transport
+
+import (
+	"bytes"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"time"
+)
+
+// pipeCapacity is how far a writer may run ahead of the reader.
+const pipeCapacity = 256 << 10
+
+// Pipe returns the two ends of an in-memory connection, the first at address a
+// and the second at b. Unlike net.Pipe it buffers as a socket does, so both
+// ends may write before either reads, and what was written before Close is
+// still read. It blocks only in ways that testing/synctest can see through.
+func Pipe(a, b net.Addr) (net.Conn, net.Conn) {
+	toA, toB := newStream(), newStream()
+	return &pipeEnd{in: toA, out: toB, local: a, remote: b}, &pipeEnd{in: toB, out: toA, local: b, remote: a}
+}
+
+// stream is one direction of a pipe.
+type stream struct {
+	mu      sync.Mutex
+	changed sync.Cond
+	data    bytes.Buffer
+	// writing keeps one Write's bytes together while it waits for room.
+	writing        bool
+	reader, writer streamSide
+}
+
+type streamSide struct {
+	closed   bool
+	deadline time.Time
+}
+
+func newStream() *stream {
+	s := &stream{}
+	s.changed.L = &s.mu
+	return s
+}
+
+func (side *streamSide) err() error {
+	switch {
+	case side.closed:
+		return net.ErrClosed
+	case !side.deadline.IsZero() && !time.Now().Before(side.deadline):
+		return os.ErrDeadlineExceeded
+	}
+	return nil
+}
+
+// waitLocked returns after a change, or at the side's deadline.
+func (s *stream) waitLocked(side *streamSide) {
+	if !side.deadline.IsZero() {
+		defer time.AfterFunc(time.Until(side.deadline), func() { s.update(func() {}) }).Stop()
+	}
+	s.changed.Wait()
+}
+
+func (s *stream) update(change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change()
+	s.changed.Broadcast()
+}
+
+func (s *stream) read(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for {
+		if err := s.reader.err(); err != nil {
+			return 0, err
+		}
+		if s.data.Len() > 0 || len(p) == 0 {
+			s.changed.Broadcast()
+			return s.data.Read(p)
+		}
+		if s.writer.closed {
+			return 0, io.EOF
+		}
+		s.waitLocked(&s.reader)
+	}
+}
+
+func (s *stream) write(p []byte) (written int, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.writing {
+		s.changed.Wait() // the Write ahead has the same deadline
+	}
+	s.writing = true
+	defer func() {
+		s.writing = false
+		s.changed.Broadcast()
+	}()
+	for {
+		if err := s.writer.err(); err != nil {
+			return written, err
+		}
+		if s.reader.closed {
+			return written, io.ErrClosedPipe
+		}
+		n := min(len(p)-written, pipeCapacity-s.data.Len())
+		s.data.Write(p[written : written+n])
+		if written += n; written == len(p) {
+			return written, nil
+		}
+		if n > 0 {
+			s.changed.Broadcast()
+		}
+		s.waitLocked(&s.writer)
+	}
+}
+
+type pipeEnd struct {
+	in, out       *stream
+	local, remote net.Addr
+}
+
+func (e *pipeEnd) Read(p []byte) (int, error)  { return e.in.read(p) }
+func (e *pipeEnd) Write(p []byte) (int, error) { return e.out.write(p) }
+func (e *pipeEnd) LocalAddr() net.Addr         { return e.local }
+func (e *pipeEnd) RemoteAddr() net.Addr        { return e.remote }
+
+func (e *pipeEnd) Close() error {
+	e.in.update(func() { e.in.reader.closed, e.in.data = true, bytes.Buffer{} })
+	return e.CloseWrite()
+}
+
+// CloseWrite ends the outgoing direction alone, as on a TCP socket.
+func (e *pipeEnd) CloseWrite() error {
+	e.out.update(func() { e.out.writer.closed = true })
+	return nil
+}
+
+func (e *pipeEnd) SetDeadline(t time.Time) error {
+	_ = e.SetReadDeadline(t)
+	return e.SetWriteDeadline(t)
+}
+
+func (e *pipeEnd) SetReadDeadline(t time.Time) error {
+	e.in.update(func() { e.in.reader.deadline = t })
+	return nil
+}
+
+func (e *pipeEnd) SetWriteDeadline(t time.Time) error {
+	e.out.update(func() { e.out.writer.deadline = t })
+	return nil
+}

@@ -1,0 +1,187 @@
+package transport
+
+import (
+	"context"
+	"net"
+	"sync"
+)
+
+const (
+	// writerLimit is the queued bytes at which Append waits.
+	writerLimit = 256 << 10
+	// writerKeep is the largest buffer that is kept for the next batch.
+	writerKeep = 4 << 20
+)
+
+// Writer is a client's only way onto its socket. Whatever is queued during one
+// write leaves in the next, so a busy connection makes few system calls and a
+// quiet one adds no delay. Goroutines may share it.
+type Writer struct {
+	conn    net.Conn
+	onError func(error)
+	wake    chan struct{}
+	stopped chan struct{}
+
+	mu      sync.Mutex
+	pending []byte
+	// queued and written count bytes since the start.
+	queued, written uint64
+	// progress, if anyone waits, is closed when pending, written or err changes.
+	progress chan struct{}
+	err      error
+}
+
+// NewWriter starts writing to conn. If a write fails before Close, it closes
+// conn and then calls onError, once, which may call Close.
+func NewWriter(conn net.Conn, onError func(error)) *Writer {
+	w := &Writer{conn: conn, onError: onError, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
+	go w.run()
+	return w
+}
+
+// Append waits for room and then calls encode, which appends whole frames to
+// the buffer. Calls of encode never overlap and their order is the order on the
+// wire, so encode may number frames and use a connection's cache. If Append
+// returns an error, encode's included, nothing was queued.
+func (w *Writer) Append(ctx context.Context, encode func([]byte) ([]byte, error)) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for len(w.pending) >= writerLimit && w.err == nil {
+		if err := w.waitLocked(ctx); err != nil {
+			return err
+		}
+	}
+	return w.appendLocked(encode)
+}
+
+// AppendNow is Append without the wait, for acks and heart-beats, which are
+// small and must not be held up by blocked producers.
+func (w *Writer) AppendNow(encode func([]byte) ([]byte, error)) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.appendLocked(encode)
+}
+
+func (w *Writer) appendLocked(encode func([]byte) ([]byte, error)) error {
+	if w.err != nil {
+		return w.err
+	}
+	before := len(w.pending)
+	grown, err := encode(w.pending)
+	if err != nil {
+		return err
+	}
+	w.pending = grown
+	w.queued += uint64(len(grown) - before)
+	if before == 0 {
+		w.signal()
+	}
+	return nil
+}
+
+// Queued counts the bytes ever appended. A heart-beat is due when it stands still.
+func (w *Writer) Queued() uint64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.queued
+}
+
+// Flush waits until the socket has taken all that was appended before the call.
+func (w *Writer) Flush(ctx context.Context) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for target := w.queued; w.written < target; {
+		if w.err != nil {
+			return w.err
+		}
+		if err := w.waitLocked(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close closes the connection, drops what is still queued and wakes all who
+// wait. Call Flush first to lose nothing.
+func (w *Writer) Close() {
+	w.fail(net.ErrClosed)
+	<-w.stopped
+}
+
+func (w *Writer) signal() {
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (w *Writer) waitLocked(ctx context.Context) error {
+	if w.progress == nil {
+		w.progress = make(chan struct{})
+	}
+	progress := w.progress
+	w.mu.Unlock()
+	defer w.mu.Lock()
+	select {
+	case <-progress:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (w *Writer) announceLocked() {
+	if w.progress != nil {
+		close(w.progress)
+		w.progress = nil
+	}
+}
+
+// fail ends the writer, and reports whether err is the first cause.
+func (w *Writer) fail(err error) bool {
+	w.mu.Lock()
+	first := w.err == nil
+	if first {
+		w.err, w.pending = err, nil
+		w.announceLocked()
+	}
+	w.mu.Unlock()
+	if first {
+		w.signal()
+		w.conn.Close()
+	}
+	return first
+}
+
+func (w *Writer) run() {
+	err := w.writeBatches()
+	first := w.fail(err)
+	close(w.stopped)
+	if first {
+		w.onError(err)
+	}
+}
+
+func (w *Writer) writeBatches() error {
+	var batch []byte
+	for {
+		sent := len(batch)
+		if cap(batch) > writerKeep {
+			batch = nil
+		}
+		w.mu.Lock()
+		w.written += uint64(sent)
+		batch, w.pending = w.pending, batch[:0]
+		w.announceLocked()
+		err := w.err
+		w.mu.Unlock()
+		if err != nil {
+			return err
+		}
+		if len(batch) == 0 {
+			<-w.wake
+		} else if _, err := w.conn.Write(batch); err != nil {
+			return err
+		}
+	}
+}
