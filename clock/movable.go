@@ -18,6 +18,8 @@ type Movable struct {
 	stepping bool        // Advance is firing timers, so the alarm must not
 	running  int         // timer functions that the alarm started
 	quiet    sync.Cond   // signals that running has reached zero
+	busy     int         // Busy calls that are not yet done
+	begun    uint64      // Busy calls and timer functions ever started
 }
 
 // NewMovable returns a clock that starts at the real time.
@@ -125,6 +127,7 @@ func (m *Movable) ring() {
 	now := m.nowLocked()
 	for f := m.takeDueLocked(now); f != nil; f = m.takeDueLocked(now) {
 		m.running++
+		m.begun++
 		go m.run(f)
 	}
 	m.setAlarmLocked()

@@ -63,3 +63,15 @@ func TestStopCancelsOnlyATimerThatHasNotFired(t *testing.T) {
 	assert.False(t, stopped.Stop())
 	assert.False(t, fired.Stop())
 }
+
+func TestActivityCountsBusyWork(t *testing.T) {
+	c := clock.NewMovable()
+	done := clock.Busy(c)
+	underWay, _ := c.Activity()
+	assert.Equal(t, 1, underWay)
+	done()
+	underWay, begun := c.Activity()
+	assert.Zero(t, underWay)
+	assert.EqualValues(t, 1, begun)
+	assert.Zero(t, testing.AllocsPerRun(10, func() { clock.Busy(clock.System{})() }))
+}
