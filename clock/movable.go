@@ -18,13 +18,12 @@ type Movable struct {
 	stepping bool        // Advance is firing timers, so the alarm must not
 	running  int         // timer functions that the alarm started
 	quiet    sync.Cond   // signals that running has reached zero
-	busy     int         // Busy calls that are not yet done
-	begun    uint64      // Busy calls and timer functions ever started
+	watched  map[*func() bool]struct{}
 }
 
 // NewMovable returns a clock that starts at the real time.
 func NewMovable() *Movable {
-	m := &Movable{}
+	m := &Movable{watched: map[*func() bool]struct{}{}}
 	m.quiet.L = &m.mu
 	return m
 }
@@ -127,7 +126,6 @@ func (m *Movable) ring() {
 	now := m.nowLocked()
 	for f := m.takeDueLocked(now); f != nil; f = m.takeDueLocked(now) {
 		m.running++
-		m.begun++
 		go m.run(f)
 	}
 	m.setAlarmLocked()

@@ -64,14 +64,11 @@ func TestStopCancelsOnlyATimerThatHasNotFired(t *testing.T) {
 	assert.False(t, fired.Stop())
 }
 
-func TestActivityCountsBusyWork(t *testing.T) {
+func TestSettledAsksWhatIsWatched(t *testing.T) {
 	c := clock.NewMovable()
-	done := clock.Busy(c)
-	underWay, _ := c.Activity()
-	assert.Equal(t, 1, underWay)
-	done()
-	underWay, begun := c.Activity()
-	assert.Zero(t, underWay)
-	assert.EqualValues(t, 1, begun)
-	assert.Zero(t, testing.AllocsPerRun(10, func() { clock.Busy(clock.System{})() }))
+	c.Watch(func() bool { return true })
+	stop := c.Watch(func() bool { return false })
+	assert.False(t, c.Settled())
+	stop()
+	assert.True(t, c.Settled())
 }
