@@ -1,0 +1,85 @@
+// Package policy holds the settings that say how the broker treats
+// destinations and messages. Every zero value is a safe default.
+package policy
+
+import (
+	"time"
+
+	"github.com/petrel/petrel/broker/address"
+)
+
+// Destination is the policy for the destinations that Match, as ActiveMQ's
+// policyEntry is. The narrowest match applies alone, and the last of equals.
+type Destination struct {
+	// Match is a name, a wildcard or a composite. The zero Address matches
+	// whatever no other policy does.
+	Match address.Address
+
+	// Prioritized delivers messages of higher JMSPriority first.
+	Prioritized bool
+	// IgnoreConsumerPriority shares work among consumers whatever their priority.
+	IgnoreConsumerPriority bool
+	// AllConsumersExclusive treats each consumer of a queue as exclusive.
+	AllConsumersExclusive bool
+
+	// Prefetch, BrowserPrefetch and DurablePrefetch replace the prefetch of a
+	// consumer that left its client's default. Nil keeps it.
+	Prefetch, BrowserPrefetch, DurablePrefetch *int
+	// NoPrefetchExtension counts messages against the prefetch until they are
+	// acknowledged, even once the client has reported them as delivered.
+	NoPrefetchExtension bool
+
+	// MemoryLimit caps the bytes of waiting messages that a queue or a
+	// subscription keeps in memory; the rest waits on disk. Default and maximum: 16 MiB.
+	MemoryLimit int64
+	// BlockAtMemoryLimit holds producers back while a queue or subscription has
+	// MemoryLimit bytes in all, as ActiveMQ's vmCursor does.
+	BlockAtMemoryLimit bool
+	// PendingLimit makes a non-durable subscriber that is this many messages
+	// behind its prefetch lose the oldest. Zero loses none.
+	PendingLimit int
+
+	// ExpiryPeriod is the least time between two searches for expired messages.
+	// The default is a second, or more when a search takes long. A negative
+	// period leaves expiry to the moment of delivery.
+	ExpiryPeriod time.Duration
+	// RemoveAfterIdle removes a destination that has had no message, producer
+	// or consumer for this long. Zero keeps it.
+	RemoveAfterIdle time.Duration
+
+	// History is what a topic keeps for retroactive consumers.
+	History    History
+	DeadLetter DeadLetter
+	Advise     Advisories
+}
+
+// History bounds a topic's recent messages, which are kept in memory. With no
+// bound set, a retroactive consumer gets only the retained message.
+type History struct {
+	Count int
+	// Bytes is at most 16 MiB, which is also its default.
+	Bytes int64
+	Age   time.Duration
+}
+
+// Advisories turns on the advisory topics that are off by default.
+type Advisories struct {
+	Consumed, Delivered, Discarded, Full, NoConsumers, SlowConsumers bool
+}
+
+// For returns the policy that applies to a destination.
+func For(policies []Destination, a address.Address) Destination {
+	var chosen Destination
+	var pattern address.Address
+	for _, p := range policies {
+		if p.Match.IsZero() && pattern.IsZero() {
+			chosen = p
+		}
+		for _, part := range p.Match.Parts() {
+			if part.Matches(a) && (pattern.IsZero() || !pattern.Narrower(part)) {
+				chosen, pattern = p, part
+			}
+		}
+	}
+	return chosen
+}

@@ -1,0 +1,69 @@
+package policy
+
+import (
+	"time"
+
+	"github.com/petrel/petrel/broker/address"
+)
+
+// Messaging is all that decides how messages move through a broker.
+type Messaging struct {
+	Policies []Destination
+	// Destinations exist from the start.
+	Destinations []address.Address
+	// VirtualTopics come beside the standard one, "VirtualTopic.>" with the
+	// prefix "Consumer.*.", which NoStandardVirtualTopic turns off.
+	VirtualTopics          []VirtualTopic
+	NoStandardVirtualTopic bool
+	Forwards               []Forward
+	Redeliveries           []Redelivery
+	Limits                 Limits
+
+	// NoScheduler delivers scheduled messages at once (schedulerSupport="false").
+	NoScheduler bool
+	// NoAdvisories silences the advisory topics, but for those of temporary
+	// destinations, without which Java clients cannot reply.
+	NoAdvisories bool
+	// NoStatistics makes the ActiveMQ.Statistics destinations ordinary ones.
+	NoStatistics bool
+	// StampUser sets JMSXUserID to the sender's user name.
+	StampUser bool
+	// ForcePersistent, if set, overrides each message's delivery mode.
+	ForcePersistent *bool
+	// Restamp, if set, gives each message the broker's time.
+	Restamp *Restamp
+}
+
+// VirtualTopic copies what is sent to a topic into the queues named after it.
+type VirtualTopic struct {
+	// Name matches the topics. Default ">".
+	Name string
+	// A queue named Prefix + topic + Postfix gets a copy. Default prefix: "Consumer.*.".
+	Prefix, Postfix string
+	// SelectorAware copies a message only if a consumer of the queue selects it.
+	SelectorAware bool
+}
+
+// Forward passes what is sent to one destination on to others, as ActiveMQ's
+// compositeQueue and compositeTopic do.
+type Forward struct {
+	From address.Address
+	To   []Target
+	// KeepCopy delivers to From as well (forwardOnly="false").
+	KeepCopy bool
+}
+
+// Target is where a Forward sends the messages that match Selector, or all if it is empty.
+type Target struct {
+	Address  address.Address
+	Selector string
+}
+
+// Restamp is ActiveMQ's timeStampingBrokerPlugin: the timestamp becomes the
+// broker's time and the time to live runs from there.
+type Restamp struct {
+	// MaxTimeToLive caps a time to live, and DefaultTimeToLive supplies a missing one.
+	MaxTimeToLive, DefaultTimeToLive time.Duration
+	// FutureOnly leaves a message alone if it would expire earlier.
+	FutureOnly bool
+}
