@@ -1,0 +1,126 @@
+package driver
+
+import "time"
+
+// DestinationKind tells queues from topics.
+type DestinationKind uint8
+
+// The kinds of destination. The zero value is no destination.
+const (
+	Queue DestinationKind = iota + 1
+	Topic
+	TempQueue
+	TempTopic
+)
+
+// Destination is a queue or topic. The name is in ActiveMQ's form, with no
+// prefix or options: "." separates segments, "*" and ">" are wildcards, and ","
+// joins the parts of a composite, where a part of another kind has its prefix.
+type Destination struct {
+	Kind DestinationKind
+	Name string
+}
+
+// Message is what travels in both directions.
+type Message struct {
+	ID            string
+	Destination   Destination
+	ReplyTo       Destination
+	CorrelationID string
+	Type          string
+	GroupID       string
+	GroupSequence int32
+	Persistent    bool
+	Priority      uint8 // 0 to 9
+	Timestamp     time.Time
+	Expiration    time.Time // zero for never
+	// Properties that are sent hold nil, bool, int8, int16, int32, int64,
+	// float32, float64 or string. Received ones may hold whatever a Body may.
+	Properties map[string]any
+	Body       Body
+}
+
+// BodyKind is one of JMS's message types.
+type BodyKind uint8
+
+// The kinds of body.
+const (
+	NoBody BodyKind = iota
+	TextBody
+	BytesBody
+	MapBody
+	StreamBody
+	ObjectBody
+)
+
+// Body is a message's content. The values of a map or stream are those of a
+// property, Char, []byte, and nested map[string]any and []any.
+type Body struct {
+	Kind BodyKind
+	// Data is valid UTF-8 for text, the bytes, or a serialized Java object.
+	Data   []byte
+	Map    map[string]any
+	Stream []any
+	// Err says why a received message's content could not be decoded. Deliver
+	// such a message all the same, so that it can be dead-lettered.
+	Err error
+}
+
+// Char is Java's char: one UTF-16 code unit.
+type Char uint16
+
+// Schedule says when the broker delivers a message. The zero value is at once.
+type Schedule struct {
+	Delay  time.Duration
+	Period time.Duration
+	Repeat int // further deliveries after the first; negative for ever
+	Cron   string
+}
+
+// Properties returns s as ActiveMQ's AMQ_SCHEDULED_ properties.
+func (s Schedule) Properties() map[string]any {
+	properties := map[string]any{}
+	if s.Delay > 0 {
+		properties["AMQ_SCHEDULED_DELAY"] = ceilMillis(s.Delay)
+	}
+	if s.Period > 0 {
+		properties["AMQ_SCHEDULED_PERIOD"] = ceilMillis(s.Period)
+	}
+	if s.Repeat != 0 {
+		properties["AMQ_SCHEDULED_REPEAT"] = int32(s.Repeat)
+	}
+	if s.Cron != "" {
+		properties["AMQ_SCHEDULED_CRON"] = s.Cron
+	}
+	return properties
+}
+
+func ceilMillis(d time.Duration) int64 { return (d - 1).Milliseconds() + 1 }
+
+// Delivery is an incoming message.
+type Delivery struct {
+	Message
+	Tag Tag
+	// Redeliveries is how often the broker says it was delivered before.
+	Redeliveries int
+	// BrokerSequence, with the ID, tells this stored copy from any other, even
+	// after a reconnect. It is 0 if the protocol has nothing like it.
+	BrokerSequence int64
+	// OriginalDestination is where a dead letter was first sent.
+	OriginalDestination Destination
+	// UserID is the sender, if the broker vouches for one.
+	UserID       string
+	FirstInGroup bool
+	Advisory     *Advisory
+}
+
+// Advisory is the event that an advisory message reports.
+type Advisory struct {
+	// Removed is set when the subject went away rather than appeared.
+	Removed bool
+	// ID is that of the connection, consumer, producer or message concerned.
+	ID          string
+	ClientID    string
+	Destination Destination
+	Selector    string
+}
