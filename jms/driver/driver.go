@@ -15,20 +15,41 @@ package driver
 
 import (
 	"context"
-	"crypto/tls"
 	"log/slog"
+	"net"
 	"time"
 )
 
-// Driver is one protocol. It checks a URL and its options without connecting.
-// The URL has no user, password or "jms." options. An option that is accepted
-// but has no effect is logged, and an unknown one is an [ErrInvalidOption].
-type Driver func(url string, config Config) (Endpoint, error)
+// Driver is one protocol. It takes its options from a target, without connecting.
+type Driver func(target Target) (Endpoint, error)
 
-// Config holds the settings that every endpoint of a factory shares.
-type Config struct {
-	TLS    *tls.Config // nil unless the program gave one
-	Logger *slog.Logger
+// Target is one broker URL, with its transport already understood.
+type Target struct {
+	// Scheme is the whole scheme in lower case, such as "stomp+ssl".
+	Scheme string
+	Host   string
+	// Dial opens a byte stream to the broker, whatever carries it.
+	Dial func(ctx context.Context) (net.Conn, error)
+	// Options may be read only until the Driver returns.
+	Options Options
+	Logger  *slog.Logger
+}
+
+// Options reads a URL's options. Each typed method stores the value and returns
+// true if it is present and valid. Package jms reports bad values, and options
+// that nobody asked for.
+type Options interface {
+	String(name string, target *string) bool
+	Bool(name string, target *bool) bool
+	Int(name string, target *int, least int) bool
+	Int64(name string, target *int64, least int64) bool
+	// Duration reads milliseconds or a Go duration; -1 gives a negative one.
+	Duration(name string, target *time.Duration) bool
+	OneOf(name string, target *string, choices ...string) bool
+	// Ignore accepts options that have no effect, and logs why.
+	Ignore(why string, names ...string)
+	// Reject records that an option's value cannot be used.
+	Reject(name, why string)
 }
 
 // Endpoint is one broker address.
@@ -87,6 +108,9 @@ type Conn interface {
 	// deliveries acknowledged in tx are still this connection's to settle.
 	Commit(ctx context.Context, tx TxID) error
 	Rollback(ctx context.Context, tx TxID) error
+
+	// Ping makes one round trip, after all that was asked before.
+	Ping(ctx context.Context) error
 
 	// Close says goodbye, so that all that was sent has been taken in, for as
 	// long as ctx allows. It then always frees the socket and the goroutines.

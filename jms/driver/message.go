@@ -28,6 +28,8 @@ type Message struct {
 	ReplyTo       Destination
 	CorrelationID string
 	Type          string
+	// ContentType is a media type. A protocol with no place for one drops it.
+	ContentType   string
 	GroupID       string
 	GroupSequence int32
 	Persistent    bool

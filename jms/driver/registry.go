@@ -5,21 +5,20 @@ import (
 	"sync"
 )
 
-var drivers sync.Map // scheme → Driver
+var drivers sync.Map // protocol → Driver
 
-// Register makes d serve URLs with the given lower-case schemes. It is meant
-// for an init function, and panics if a scheme is taken.
-func Register(d Driver, schemes ...string) {
-	for _, scheme := range schemes {
-		if _, taken := drivers.LoadOrStore(scheme, d); taken {
-			panic(fmt.Sprintf("jms/driver: scheme %q is registered twice", scheme))
-		}
+// Register makes d serve every URL scheme of a protocol: "openwire", "stomp",
+// "mqtt" or "amqp". It is meant for an init function, and panics if the
+// protocol has a driver already.
+func Register(protocol string, d Driver) {
+	if _, taken := drivers.LoadOrStore(protocol, d); taken {
+		panic(fmt.Sprintf("jms/driver: %s is registered twice", protocol))
 	}
 }
 
-// Lookup returns the driver that serves a scheme.
-func Lookup(scheme string) (Driver, bool) {
-	d, ok := drivers.Load(scheme)
+// Lookup returns a protocol's driver.
+func Lookup(protocol string) (Driver, bool) {
+	d, ok := drivers.Load(protocol)
 	if !ok {
 		return nil, false
 	}
