@@ -1,0 +1,169 @@
+package openwire
+
+// noSlot tells the reader not to keep a value.
+const noSlot = -1
+
+// null is what the table of received values holds for Java's null.
+type null struct{}
+
+func (null) Code() Code { return 0 }
+
+// sentCache is the writer's view of the peer's table. The writer may use the
+// slots as it likes, so slot 0 is null and each type that messages and acks
+// repeat has a range of its own. Other types are sent whole every time.
+type sentCache struct {
+	nullSent     bool
+	destinations ring[Destination]
+	producers    ring[ProducerID]
+	consumers    ring[ConsumerID]
+	transactions ring[TransactionID]
+}
+
+func (s *sentCache) reset(size int) {
+	eighth := max(size-1, 0) / 8
+	*s = sentCache{
+		destinations: ring[Destination]{first: 1, size: 3 * eighth},
+		producers:    ring[ProducerID]{first: 1 + 3*eighth, size: 2 * eighth},
+		consumers:    ring[ConsumerID]{first: 1 + 5*eighth, size: 2 * eighth},
+		transactions: ring[TransactionID]{first: 1 + 7*eighth, size: eighth},
+	}
+}
+
+// A ring hands out a range of slots, replacing the oldest value when full.
+type ring[T comparable] struct {
+	first, size int
+	values      []T
+	index       map[T]int
+	next        int
+	last        int // the latest hit, which spares hashing a run of one value
+}
+
+func (r *ring[T]) slot(v *T) (slot int, isNew bool) {
+	if r == nil || r.size == 0 {
+		return noSlot, true
+	}
+	if len(r.values) > 0 && r.values[r.last] == *v {
+		return r.first + r.last, false
+	}
+	at, known := r.index[*v]
+	if !known {
+		at, r.next = r.next, (r.next+1)%r.size
+		if at < len(r.values) {
+			delete(r.index, r.values[at])
+			r.values[at] = *v
+		} else {
+			r.values = append(r.values, *v)
+		}
+		if r.index == nil {
+			r.index = make(map[T]int)
+		}
+		r.index[*v] = at
+	}
+	r.last = at
+	return r.first + at, !known
+}
+
+// cached moves a field that may be a reference into the cache. The value itself
+// is moved by whole.
+func cached[T interface {
+	comparable
+	DataStructure
+}](c *codec, v *T, isNull bool, slots *ring[T], whole func(*codec, *T)) {
+	switch {
+	case c.cacheSize == 0:
+		whole(c, v)
+	case c.decoding:
+		readCached(c, v, whole)
+	default:
+		slot, isNew := 0, !c.sent.nullSent
+		if isNull {
+			c.sent.nullSent = true
+		} else {
+			slot, isNew = slots.slot(v)
+		}
+		c.writeFlag(isNew)
+		c.short(slot)
+		if isNew {
+			whole(c, v)
+		}
+	}
+}
+
+func readCached[T interface {
+	comparable
+	DataStructure
+}](c *codec, v *T, whole func(*codec, *T)) {
+	isNew, slot := c.readFlag(), c.short(0)
+	if isNew {
+		if whole(c, v); slot == noSlot {
+			return
+		}
+		if *v == *new(T) {
+			c.remember(slot, null{})
+		} else {
+			c.remember(slot, *v)
+		}
+		return
+	}
+	if slot < 0 || slot >= len(c.received) || c.received[slot] == nil {
+		c.failf("cache slot %d is empty", slot)
+		return
+	}
+	switch held := c.received[slot].(type) {
+	case null:
+	case T:
+		*v = held
+	default:
+		c.failf("cache slot %d holds %v, which is out of place", slot, held.Code())
+	}
+}
+
+func (c *codec) remember(slot int, v DataStructure) {
+	if slot < 0 || slot >= c.cacheSize {
+		c.failf("cache slot %d is outside the agreed %d", slot, c.cacheSize)
+		return
+	}
+	if missing := slot + 1 - len(c.received); missing > 0 {
+		c.received = append(c.received, make([]DataStructure, missing)...)
+	}
+	c.received[slot] = v
+}
+
+func (c *codec) cachedDestination(d *Destination) {
+	cached(c, d, d.Kind == 0, &c.sent.destinations, (*codec).destination)
+}
+
+func (c *codec) cachedProducerID(id *ProducerID) {
+	cached(c, id, id.ConnectionID == "", &c.sent.producers, (*codec).producerID)
+}
+
+func (c *codec) cachedConsumerID(id *ConsumerID) {
+	cached(c, id, id.ConnectionID == "", &c.sent.consumers, (*codec).consumerID)
+}
+
+func (c *codec) cachedTransactionID(id *TransactionID) {
+	cached(c, id, id.Kind == 0, &c.sent.transactions, (*codec).transactionID)
+}
+
+func (c *codec) cachedConnectionID(id *ConnectionID) {
+	cached(c, id, *id == "", nil, (*codec).connectionID)
+}
+
+func (c *codec) cachedSessionID(id *SessionID) {
+	cached(c, id, id.ConnectionID == "", nil, (*codec).sessionID)
+}
+
+func (c *codec) cachedBrokerID(id *BrokerID) {
+	cached(c, id, *id == "", nil, (*codec).brokerID)
+}
+
+// cachedID is an id of any kind.
+func (c *codec) cachedID(id *DataStructure) {
+	cached(c, id, *id == nil, nil, func(c *codec, id *DataStructure) {
+		if !c.decoding {
+			c.writeNested(*id)
+		} else if code := c.open(0, CodeConnectionID, CodeBrokerID); code != 0 {
+			*id = c.value(code, nil)
+		}
+	})
+}
