@@ -28,6 +28,7 @@ const (
 	HeaderBodyType            = "amq-msg-type"
 	HeaderBrowser             = "browser"
 	HeaderClientID            = "client-id"
+	HeaderConsumerPriority    = "activemq.priority"
 	HeaderCorrelationID       = "correlation-id"
 	HeaderExclusive           = "activemq.exclusive"
 	HeaderExpires             = "expires"
@@ -35,11 +36,13 @@ const (
 	HeaderGroupSeq            = "JMSXGroupSeq"
 	HeaderNoLocal             = "activemq.noLocal"
 	HeaderOriginalDestination = "original-destination"
+	HeaderPendingLimit        = "activemq.maximumPendingMessageLimit"
 	HeaderPersistent          = "persistent"
 	HeaderPrefetch            = "activemq.prefetchSize"
 	HeaderPriority            = "priority"
 	HeaderRedelivered         = "redelivered"
 	HeaderReplyTo             = "reply-to"
+	HeaderRetroactive         = "activemq.retroactive"
 	HeaderSelector            = "selector"
 	HeaderSubscriptionName    = "activemq.subscriptionName"
 	HeaderTimestamp           = "timestamp"
@@ -64,3 +67,47 @@ const (
 	RemoteTempQueuePrefix = "/remote-temp-queue/"
 	RemoteTempTopicPrefix = "/remote-temp-topic/"
 )
+
+// The headers that Petrel adds. Other brokers ignore them or carry them as properties.
+const (
+	// HeaderSoftRefusals, on CONNECT, asks that a refused frame which wanted a
+	// receipt get one with HeaderRefusal, since an ERROR ends the connection.
+	HeaderSoftRefusals = "petrel.soft-refusals"
+	// HeaderRefusal holds a Refusal, on RECEIPT and ERROR.
+	HeaderRefusal = "petrel.refusal"
+	// HeaderDeleteTemporary, on UNSUBSCRIBE, names a temporary destination to delete.
+	HeaderDeleteTemporary = "petrel.delete"
+	// HeaderDeliveryCount is on a MESSAGE that was delivered before.
+	HeaderDeliveryCount = "JMSXDeliveryCount"
+	// HeaderCause, on NACK, is recorded in the dead letter.
+	HeaderCause = "dlqDeliveryFailureCause"
+)
+
+// Refusal is the sort of reason for which Petrel refused a frame.
+type Refusal string
+
+// The refusals.
+const (
+	RefusedLogin       Refusal = "login"
+	RefusedForbidden   Refusal = "forbidden"
+	RefusedClientID    Refusal = "client-id"
+	RefusedDestination Refusal = "destination"
+	RefusedSelector    Refusal = "selector"
+	RefusedFull        Refusal = "full"
+	RefusedTooLarge    Refusal = "too-large"
+	RefusedRolledBack  Refusal = "rolled-back"
+	RefusedOther       Refusal = "other"
+)
+
+// IsReserved reports whether a header of SEND or MESSAGE has a meaning of its
+// own, so that it cannot also be a message property.
+func IsReserved(name string) bool {
+	switch name {
+	case HeaderAck, HeaderBodyType, HeaderContentLength, HeaderCorrelationID, HeaderDeliveryCount,
+		HeaderDestination, HeaderExpires, HeaderGroupID, HeaderGroupSeq, HeaderMessageID,
+		HeaderOriginalDestination, HeaderPersistent, HeaderPriority, HeaderReceipt, HeaderRedelivered,
+		HeaderReplyTo, HeaderSubscription, HeaderTimestamp, HeaderTransaction, HeaderType, HeaderUserID:
+		return true
+	}
+	return false
+}

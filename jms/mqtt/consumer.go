@@ -1,0 +1,284 @@
+package mqtt
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strings"
+	"sync"
+	"time"
+
+	paho "github.com/eclipse/paho.mqtt.golang"
+
+	wire "github.com/petrel/petrel/internal/wire/mqtt"
+	"github.com/petrel/petrel/jms/driver"
+)
+
+const (
+	defaultPriority = 4
+	// maxWaitingBytes is how much a consumer reads beyond its prefetch. Then it
+	// stops reading its link, and the broker's rules for slow subscribers apply.
+	maxWaitingBytes = 1 << 20
+	// maxEarlyBytes takes its place until the SUBACK, which may be behind all
+	// that a resumed session had in flight.
+	maxEarlyBytes = math.MaxInt32
+	// arrivalOverhead is counted for each message, so that empty ones add up too.
+	arrivalOverhead = 256
+)
+
+// consumer is one subscription on a link of its own. MQTT 3.1.1 has no
+// prefetch, so the window is kept here.
+type consumer struct {
+	conn    *conn
+	link    *link
+	filter  string
+	durable string
+	sink    driver.Sink
+	pump    sync.WaitGroup
+
+	mu sync.Mutex
+	// changed wakes both paho's router and the pump.
+	changed sync.Cond
+	// waiting are the messages that the sink has not had.
+	waiting                    []*arrival
+	waitingBytes, waitingLimit int
+	// unacknowledged are the messages of QoS 1 and 2, in arrival order.
+	unacknowledged []*arrival
+	// inWindow counts the deliveries that take up the prefetch.
+	inWindow, prefetch int
+	closed             bool
+}
+
+// arrival is a message and its tag.
+type arrival struct {
+	paho.Message
+	inWindow, settled bool
+}
+
+func (a *arrival) size() int { return len(a.Payload()) + arrivalOverhead }
+
+func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink driver.Sink) (driver.Consumer, error) {
+	filter, err := c.topicOf(spec.Destination, wire.CheckFilter)
+	if err != nil {
+		return nil, err
+	}
+	s := &consumer{conn: c, filter: withoutShare(filter), durable: spec.Durable, sink: sink, prefetch: spec.Prefetch, waitingLimit: maxEarlyBytes}
+	s.changed.L = &s.mu
+	sessionID, err := c.claim(spec.Durable)
+	if err != nil {
+		return nil, err
+	}
+	s.link, err = c.openLink(ctx, linkSpec{login: c.login, clientID: sessionID, resume: sessionID != "", onMessage: s.enqueue, onLost: c.link.fail})
+	if err != nil {
+		c.release(spec.Durable)
+		return nil, err
+	}
+	c.mu.Lock()
+	c.consumers[s] = struct{}{}
+	c.mu.Unlock()
+	if err := s.subscribe(ctx, filter); err != nil {
+		_ = s.Close(ctx, nil) // The first error is the one that explains.
+		return nil, err
+	}
+	s.mu.Lock()
+	s.waitingLimit = maxWaitingBytes
+	s.mu.Unlock()
+	s.pump.Go(s.deliver)
+	return s, nil
+}
+
+// withoutShare drops the "$share/group/" by which some brokers share a subscription.
+func withoutShare(filter string) string {
+	if parts := strings.SplitN(filter, "/", 3); len(parts) == 3 && parts[0] == "$share" {
+		return parts[2]
+	}
+	return filter
+}
+
+// claim reserves a durable subscription's name and returns its session's client
+// id. An empty name needs neither.
+func (c *conn) claim(durable string) (sessionID string, err error) {
+	if durable == "" {
+		return "", nil
+	}
+	if c.login.ClientID == "" {
+		return "", fmt.Errorf("%w: a durable subscription needs a client id", driver.ErrInvalidOption)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.durables[durable] {
+		return "", fmt.Errorf("%w: the durable subscription %q has an active consumer", driver.ErrClientIDInUse, durable)
+	}
+	c.durables[durable] = true
+	return c.login.ClientID + ":" + durable, nil
+}
+
+func (c *conn) release(durable string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.durables, durable)
+}
+
+// Unsubscribe discards the subscription's session by connecting with a clean one.
+func (c *conn) Unsubscribe(ctx context.Context, name string) error {
+	sessionID, err := c.claim(name)
+	if err != nil {
+		return err
+	}
+	defer c.release(name)
+	l, err := c.openLink(ctx, linkSpec{login: c.login, clientID: sessionID, onLost: func(error) {}})
+	if err != nil {
+		return err
+	}
+	return l.close(ctx)
+}
+
+func (s *consumer) subscribe(ctx context.Context, filter string) error {
+	token := s.link.client.Subscribe(filter, byte(s.conn.qos), nil).(*paho.SubscribeToken)
+	if err := s.link.await(ctx, token); err != nil {
+		return err
+	}
+	// To paho a refusal is a result like any other.
+	for _, code := range token.Result() {
+		if code == wire.SubscriptionRefused {
+			return &driver.BrokerError{Kind: driver.ErrForbidden, Text: fmt.Sprintf("the subscription to %q was refused", filter)}
+		}
+	}
+	return nil
+}
+
+// enqueue runs on paho's router, which reads nothing more until it returns.
+func (s *consumer) enqueue(m paho.Message) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.waitingBytes >= s.waitingLimit && !s.closed {
+		s.changed.Wait()
+	}
+	if s.closed {
+		return
+	}
+	a := &arrival{Message: m}
+	if m.Qos() > 0 {
+		s.unacknowledged = append(s.unacknowledged, a)
+	}
+	// A durable subscription that has changed its topic still has the old filter in its session.
+	if a.settled = !wire.Matches(s.filter, m.Topic()); a.settled {
+		s.acknowledgeLocked()
+		return
+	}
+	s.waiting = append(s.waiting, a)
+	s.waitingBytes += a.size()
+	s.changed.Broadcast()
+}
+
+func (s *consumer) deliver() {
+	var d driver.Delivery
+	for a := s.next(); a != nil; a = s.next() {
+		d = driver.Delivery{Tag: a, Message: driver.Message{
+			Destination: s.conn.destinationOf(a.Topic()),
+			Persistent:  a.Qos() > 0,
+			Priority:    defaultPriority,
+			Body:        driver.Body{Kind: driver.BytesBody, Data: a.Payload()},
+		}}
+		if a.Duplicate() {
+			d.Redeliveries = 1
+		}
+		if err := s.sink.Deliver(&d); err != nil {
+			s.conn.link.fail(err)
+			return
+		}
+	}
+}
+
+// next waits for a message and room in the window. It returns nil once the consumer is closed.
+func (s *consumer) next() *arrival {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for !s.closed && (len(s.waiting) == 0 || s.inWindow >= s.prefetch) {
+		s.changed.Wait()
+	}
+	if s.closed {
+		return nil
+	}
+	a := s.waiting[0]
+	s.waiting[0], s.waiting = nil, s.waiting[1:]
+	s.waitingBytes -= a.size()
+	a.inWindow = true
+	s.inWindow++
+	s.changed.Broadcast()
+	return a
+}
+
+func (s *consumer) Ack(ack driver.Ack) error {
+	if ack.Kind == driver.Poison {
+		return unsupported(driver.DeadLetters)
+	}
+	select {
+	case <-s.link.done: // paho would drop the acknowledgement without a word.
+		return s.link.err
+	default:
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, tag := range ack.Tags {
+		a := tag.(*arrival)
+		if a.inWindow {
+			a.inWindow = false
+			s.inWindow--
+		}
+		a.settled = a.settled || ack.Kind != driver.Delivered
+	}
+	s.acknowledgeLocked()
+	s.changed.Broadcast()
+	return nil
+}
+
+// acknowledgeLocked stops at the first unsettled message, because MQTT wants
+// acknowledgements in arrival order.
+func (s *consumer) acknowledgeLocked() {
+	for len(s.unacknowledged) > 0 && s.unacknowledged[0].settled {
+		s.unacknowledged[0].Ack()
+		s.unacknowledged[0], s.unacknowledged = nil, s.unacknowledged[1:]
+	}
+}
+
+func (s *consumer) SetPrefetch(prefetch int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.prefetch = prefetch
+	s.changed.Broadcast()
+	return nil
+}
+
+func (*consumer) Pull(time.Duration) error { return unsupported(driver.Pulling) }
+
+func (s *consumer) Close(ctx context.Context, _ driver.Tag) error {
+	if !s.stop() {
+		return nil
+	}
+	s.pump.Wait()
+	err := s.link.close(ctx)
+	s.conn.release(s.durable)
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	delete(s.conn.consumers, s)
+	return err
+}
+
+// stop reports whether this is the first call. The unsettled messages will now
+// never be acknowledged, so those that were waiting behind them are.
+func (s *consumer) stop() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return false
+	}
+	for _, a := range s.unacknowledged {
+		if a.settled {
+			a.Ack()
+		}
+	}
+	s.closed, s.waiting, s.unacknowledged = true, nil, nil
+	s.changed.Broadcast()
+	return true
+}

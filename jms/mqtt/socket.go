@@ -1,0 +1,60 @@
+package mqtt
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/petrel/petrel/internal/transport"
+	"github.com/petrel/petrel/jms/internal/heartbeat"
+)
+
+// socket is the connection as paho sees it. Left alone, paho makes three
+// system calls to read a packet and one to write it, and a stalled write blocks
+// its callers whatever their context. Here reads are buffered, and writes are
+// coalesced and never block; senders wait for room before they call paho.
+type socket struct {
+	net.Conn
+	reader *bufio.Reader
+	writer *transport.Writer
+	// parting leaves the closing to link.close, which first flushes DISCONNECT.
+	parting atomic.Bool
+}
+
+func newSocket(raw net.Conn, keepAlive time.Duration) *socket {
+	return &socket{
+		Conn:   raw,
+		reader: bufio.NewReaderSize(&heartbeat.Watch{Conn: raw, Interval: keepAlive}, 32<<10),
+		// A failed write closes raw, and the reader then reports the end.
+		writer: transport.NewWriter(raw, func(error) {}),
+	}
+}
+
+// Read hides net.ErrClosed, on which paho stops reading without telling anyone.
+func (s *socket) Read(p []byte) (int, error) {
+	n, err := s.reader.Read(p)
+	if errors.Is(err, net.ErrClosed) {
+		err = io.ErrClosedPipe
+	}
+	return n, err
+}
+
+func (s *socket) Write(p []byte) (int, error) {
+	if err := s.writer.AppendNow(func(buf []byte) ([]byte, error) { return append(buf, p...), nil }); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+// SetDeadline ignores paho's limit on connecting, which is the context's to set.
+func (*socket) SetDeadline(time.Time) error { return nil }
+
+func (s *socket) Close() error {
+	if !s.parting.Load() {
+		s.writer.Close()
+	}
+	return nil
+}

@@ -1,0 +1,259 @@
+package stomp
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	wire "github.com/petrel/petrel/internal/wire/stomp"
+	"github.com/petrel/petrel/jms/driver"
+)
+
+// consumer is a subscription in client-individual mode, the only one in which
+// an ACK can pass an unfinished message. A delivery's tag is the string that
+// acknowledges it.
+type consumer struct {
+	conn    *conn
+	id      string
+	browser bool
+	sink    driver.Sink
+}
+
+func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink driver.Sink) (driver.Consumer, error) {
+	headers, err := c.subscriptionHeaders(spec)
+	if err != nil {
+		return nil, err
+	}
+	sub := &consumer{conn: c, id: strconv.FormatInt(c.lastID.Add(1), 10), browser: spec.Browser, sink: sink}
+	c.mu.Lock()
+	c.consumers[sub.id] = sub
+	c.mu.Unlock()
+	if err := c.request(ctx, wire.Subscribe, append(headers, header(wire.HeaderID, sub.id))...); err != nil {
+		sub.forget()
+		if ctx.Err() != nil {
+			// The broker may yet accept it, and would hold messages for nobody.
+			_ = sub.Close(ctx, nil)
+		}
+		return nil, err
+	}
+	return sub, nil
+}
+
+func (c *conn) subscriptionHeaders(spec driver.ConsumerSpec) ([]wire.Header, error) {
+	from, err := c.pathOf(spec.Destination)
+	if err != nil {
+		return nil, err
+	}
+	headers := []wire.Header{header(wire.HeaderAck, wire.AckIndividual)}
+	prefetch := strconv.Itoa(spec.Prefetch)
+	switch c.dialect {
+	case activeMQ:
+		headers = append(headers, header(wire.HeaderPrefetch, prefetch))
+	case rabbitMQ:
+		headers = append(headers, header("prefetch-count", prefetch))
+		if from, err = rabbitPattern(from, spec.Destination.Kind); err != nil {
+			return nil, err
+		}
+	}
+	for _, option := range []struct {
+		used        bool
+		needs       driver.Capabilities
+		name, value string
+	}{
+		{spec.Selector != "", driver.Selectors, wire.HeaderSelector, spec.Selector},
+		{spec.Durable != "", driver.DurableSubscriptions, wire.HeaderSubscriptionName, spec.Durable},
+		{spec.Browser, driver.Browsing, wire.HeaderBrowser, "true"},
+		{spec.NoLocal, driver.NoLocalConsumers, wire.HeaderNoLocal, "true"},
+		{spec.Exclusive, driver.ExclusiveConsumers, wire.HeaderExclusive, "true"},
+		{spec.Retroactive, driver.RetroactiveConsumers, wire.HeaderRetroactive, "true"},
+		{spec.Priority != 0, driver.ConsumerPriorities, wire.HeaderConsumerPriority, strconv.Itoa(int(spec.Priority))},
+		{spec.PendingLimit != 0, driver.PendingLimits, wire.HeaderPendingLimit, strconv.Itoa(spec.PendingLimit)},
+	} {
+		if option.used {
+			if err := c.dialect.require(option.needs); err != nil {
+				return nil, err
+			}
+			headers = append(headers, header(option.name, option.value))
+		}
+	}
+	return append(headers, header(wire.HeaderDestination, from.String())), nil
+}
+
+// rabbitPattern writes ActiveMQ's wildcards as RabbitMQ's, which only topics have.
+func rabbitPattern(p path, kind driver.DestinationKind) (path, error) {
+	segments := strings.Split(p.name, ".")
+	for i, segment := range segments {
+		if (segment == "*" || segment == ">") && kind != driver.Topic {
+			return path{}, fmt.Errorf("%w: RabbitMQ has no wildcards for queues", driver.ErrUnsupported)
+		}
+		if segment == ">" {
+			segments[i] = "#"
+		}
+	}
+	return path{p.prefix, strings.Join(segments, ".")}, nil
+}
+
+func (c *conn) Unsubscribe(ctx context.Context, name string) error {
+	if err := c.dialect.require(driver.DurableSubscriptions); err != nil {
+		return err
+	}
+	// The id is required, and names no subscription of this connection.
+	return c.request(ctx, wire.Unsubscribe, header(wire.HeaderID, "durable"), header(wire.HeaderSubscriptionName, name))
+}
+
+// deliver passes a MESSAGE frame on, using d as scratch space.
+func (c *conn) deliver(frame *wire.Frame, d *driver.Delivery) error {
+	c.mu.Lock()
+	sub := c.consumers[frame.Get(wire.HeaderSubscription)]
+	c.mu.Unlock()
+	switch {
+	case sub == nil: // It is closing, and the broker takes the message back.
+		return nil
+	case sub.browser && frame.Get(wire.HeaderBrowser) == "end":
+		sub.sink.Drained()
+		return nil
+	}
+	c.decode(frame, d)
+	return sub.sink.Deliver(d)
+}
+
+func (c *conn) decode(frame *wire.Frame, d *driver.Delivery) {
+	*d = driver.Delivery{Message: driver.Message{Priority: defaultPriority}}
+	var ack, bodyType string
+	var hasLength bool
+	// Backwards, so that the first of a repeated header counts.
+	for i := len(frame.Headers) - 1; i >= 0; i-- {
+		switch name, value := frame.Headers[i].Name, frame.Headers[i].Value; {
+		case name == wire.HeaderAck:
+			ack = value
+		case name == wire.HeaderBodyType:
+			bodyType = value
+		case name == wire.HeaderContentLength:
+			hasLength = true
+		case name == wire.HeaderContentType:
+			d.ContentType = value
+		case wire.IsReserved(name):
+			decodeHeader(d, name, value)
+		case c.dialect == rabbitMQ && name == rabbitTimeToLive:
+		case d.Properties == nil:
+			d.Properties = map[string]any{name: value}
+		default:
+			d.Properties[name] = value
+		}
+	}
+	if c.version == wire.V11 {
+		ack = d.ID
+	}
+	d.Tag = ack
+	d.Body = driver.Body{Kind: driver.BytesBody, Data: bytes.Clone(frame.Body)}
+	// Outside ActiveMQ's dialect every frame may have a length, and only the media type tells.
+	isText := !hasLength || bodyType == "text" || c.dialect != activeMQ && strings.HasPrefix(d.ContentType, "text/")
+	if isText && utf8.Valid(frame.Body) {
+		d.Body.Kind = driver.TextBody
+	}
+}
+
+// decodeHeader takes an unreadable number as absent, so that the message is still delivered.
+func decodeHeader(d *driver.Delivery, name, value string) {
+	number := func(bits int) int64 {
+		n, _ := strconv.ParseInt(value, 10, bits)
+		return n
+	}
+	instant := func() time.Time {
+		if ms := number(64); ms > 0 {
+			return time.UnixMilli(ms)
+		}
+		return time.Time{}
+	}
+	switch name {
+	case wire.HeaderMessageID:
+		d.ID = value
+	case wire.HeaderDestination:
+		d.Destination = parseDestination(value)
+	case wire.HeaderReplyTo:
+		d.ReplyTo = parseDestination(value)
+	case wire.HeaderOriginalDestination:
+		d.OriginalDestination = parseDestination(value)
+	case wire.HeaderCorrelationID:
+		d.CorrelationID = value
+	case wire.HeaderType:
+		d.Type = value
+	case wire.HeaderUserID:
+		d.UserID = value
+	case wire.HeaderGroupID:
+		d.GroupID = value
+	case wire.HeaderGroupSeq:
+		d.GroupSequence = int32(number(32))
+	case wire.HeaderPersistent:
+		d.Persistent = value == "true"
+	case wire.HeaderPriority:
+		d.Priority = uint8(min(max(number(8), 0), 9))
+	case wire.HeaderTimestamp:
+		d.Timestamp = instant()
+	case wire.HeaderExpires:
+		d.Expiration = instant()
+	case wire.HeaderDeliveryCount:
+		d.Redeliveries = max(d.Redeliveries, int(number(32))-1)
+	case wire.HeaderRedelivered:
+		if value == "true" {
+			d.Redeliveries = max(d.Redeliveries, 1)
+		}
+	}
+}
+
+// Ack sends NACK only for poison: ActiveMQ dead-letters at once on a NACK, so
+// retries are the client's business.
+func (s *consumer) Ack(a driver.Ack) error {
+	c, command := s.conn, wire.Ack
+	switch a.Kind {
+	case driver.Delivered:
+		return nil
+	case driver.Poison:
+		if err := c.dialect.require(driver.DeadLetters); err != nil {
+			return err
+		}
+		command = wire.Nack
+	case driver.Consumed, driver.Expired:
+	}
+	return c.postEncoded(func(buf []byte) ([]byte, error) {
+		for _, tag := range a.Tags {
+			e := wire.Encode(buf, c.version, command)
+			if c.version == wire.V11 {
+				e.Header(wire.HeaderSubscription, s.id)
+				e.Header(wire.HeaderMessageID, tag.(string))
+			} else {
+				e.Header(wire.HeaderID, tag.(string))
+			}
+			if a.Tx != 0 {
+				e.Int(wire.HeaderTransaction, int64(a.Tx))
+			}
+			if a.Cause != "" {
+				e.Header(wire.HeaderCause, strings.ToValidUTF8(a.Cause[:min(len(a.Cause), longestCause)], ""))
+			}
+			buf = e.End(nil)
+		}
+		return buf, nil
+	})
+}
+
+// longestCause keeps an escaped cause within ActiveMQ's 10 KiB for a header.
+const longestCause = 4096
+
+func (s *consumer) SetPrefetch(int) error { return s.conn.dialect.require(driver.PrefetchChanges) }
+
+func (s *consumer) Pull(time.Duration) error { return s.conn.dialect.require(driver.Pulling) }
+
+func (s *consumer) Close(ctx context.Context, _ driver.Tag) error {
+	s.forget()
+	return s.conn.request(ctx, wire.Unsubscribe, header(wire.HeaderID, s.id))
+}
+
+func (s *consumer) forget() {
+	s.conn.mu.Lock()
+	defer s.conn.mu.Unlock()
+	delete(s.conn.consumers, s.id)
+}

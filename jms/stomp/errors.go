@@ -1,0 +1,76 @@
+package stomp
+
+import (
+	"fmt"
+	"strings"
+
+	wire "github.com/petrel/petrel/internal/wire/stomp"
+	"github.com/petrel/petrel/jms/driver"
+)
+
+var petrelRefusals = map[wire.Refusal]error{
+	wire.RefusedLogin:       driver.ErrLoginRefused,
+	wire.RefusedForbidden:   driver.ErrForbidden,
+	wire.RefusedClientID:    driver.ErrClientIDInUse,
+	wire.RefusedDestination: driver.ErrInvalidDestination,
+	wire.RefusedSelector:    driver.ErrInvalidSelector,
+	wire.RefusedFull:        driver.ErrBrokerFull,
+	wire.RefusedTooLarge:    driver.ErrTooLarge,
+	wire.RefusedRolledBack:  driver.ErrRolledBack,
+}
+
+// STOMP has no error codes, so other brokers' refusals are known by their
+// words: ActiveMQ's body starts with a Java class, RabbitMQ's message is a label.
+var tellingWords = []struct {
+	words string
+	kind  error
+}{
+	{"InvalidSelectorException", driver.ErrInvalidSelector},
+	{"InvalidClientIDException", driver.ErrClientIDInUse},
+	{"InvalidDestinationException", driver.ErrInvalidDestination},
+	{"ResourceAllocationException", driver.ErrBrokerFull},
+	{"TransactionRolledBackException", driver.ErrRolledBack},
+	{"or password is invalid", driver.ErrLoginRefused},
+	{"Bad CONNECT", driver.ErrLoginRefused},
+	{"SecurityException", driver.ErrForbidden},
+	{"is not authorized", driver.ErrForbidden},
+	{"access_refused", driver.ErrForbidden},
+	{"Invalid destination", driver.ErrInvalidDestination},
+	{"not_found", driver.ErrInvalidDestination},
+	{"maximum data length", driver.ErrTooLarge},
+	{"maximum frame size", driver.ErrTooLarge},
+}
+
+// refusal reads an ERROR frame, or a RECEIPT that carries Petrel's refusal.
+func refusal(frame *wire.Frame) *driver.BrokerError {
+	text := frame.Get(wire.HeaderMessage)
+	if code, found := frame.Lookup(wire.HeaderRefusal); found {
+		return &driver.BrokerError{Kind: petrelRefusals[wire.Refusal(code)], Code: code, Text: text}
+	}
+	detail, _, _ := strings.Cut(string(frame.Body), "\n")
+	if detail = strings.TrimSpace(detail); strings.Contains(detail, text) {
+		text = detail
+	} else if detail != "" {
+		text += ": " + detail
+	}
+	for _, known := range tellingWords {
+		if strings.Contains(text, known.words) {
+			return &driver.BrokerError{Kind: known.kind, Text: text}
+		}
+	}
+	return &driver.BrokerError{Text: text}
+}
+
+// loginRefusal is refusal for the answer to CONNECT.
+func loginRefusal(frame *wire.Frame) error {
+	err := refusal(frame)
+	if err.Kind == driver.ErrForbidden { //nolint:errorlint // Kind is a bare sentinel.
+		err.Kind = driver.ErrLoginRefused
+	}
+	if strings.Contains(err.Text, "Virtual host") {
+		err.Text += " (for RabbitMQ, set stomp.dialect=rabbitmq or stomp.host in the URL)"
+	}
+	return err
+}
+
+func lost(cause error) error { return fmt.Errorf("%w: %w", driver.ErrConnectionLost, cause) }
