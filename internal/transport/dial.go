@@ -20,7 +20,7 @@ type Dialer struct {
 	uri     uri.URI
 	timeout time.Duration
 	socket  socketOptions
-	tls     *tls.Config
+	tls     *clientTLS
 }
 
 // NewDialer takes the transport's options from options, which must be u's; the
@@ -42,15 +42,18 @@ func NewDialer(u uri.URI, options *uri.Options, tlsConfig *tls.Config) (*Dialer,
 		options.Ignore("vm:// reaches a broker that the program has started", "create", "async", "marshal", "waitForStart")
 		return d, nil
 	}
+	if tlsConfig != nil && !scheme.TLS {
+		return nil, fmt.Errorf("TLS settings were given, but %s is not encrypted; use ssl://, wss://, https:// or a +ssl scheme", d.uri)
+	}
 	d.uri.Port = cmp.Or(u.Port, scheme.DefaultPort())
 	options.Duration("connectionTimeout", &d.timeout)
-	d.socket = readSocketOptions(options, "socket.")
+	if scheme.Carrier != UDP {
+		d.socket = readSocketOptions(options, "socket.")
+	}
 	if scheme.TLS {
-		d.tls = &tls.Config{}
-		if tlsConfig != nil {
-			d.tls = tlsConfig.Clone()
+		if d.tls, err = newClientTLS(u.Host, options, tlsConfig); err != nil {
+			return nil, fmt.Errorf("%s: %w", d.uri, err)
 		}
-		d.tls.ServerName = cmp.Or(d.tls.ServerName, u.Host)
 	}
 	return d, nil
 }
@@ -66,9 +69,6 @@ func (d *Dialer) Dial(ctx context.Context) (net.Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", d.uri, err)
 	}
-	if d.socket.writeTimeout > 0 {
-		conn = timedWrites{conn, d.socket.writeTimeout}
-	}
 	return conn, nil
 }
 
@@ -76,10 +76,14 @@ func (d *Dialer) dial(ctx context.Context) (net.Conn, error) {
 	switch d.Scheme.Carrier {
 	case VM:
 		return dialVM(ctx, d.uri.Host)
-	case TCP:
-		return d.dialStream(ctx)
+	case WebSocket:
+		return d.dialWebSocket(ctx)
+	case HTTP:
+		return d.dialTunnel(ctx)
+	case UDP:
+		return dialUDP(ctx, d.uri.Address())
 	default:
-		return nil, fmt.Errorf("%s is not supported", d.Scheme.Carrier)
+		return d.dialStream(ctx)
 	}
 }
 
@@ -88,10 +92,10 @@ func (d *Dialer) dialStream(ctx context.Context) (net.Conn, error) {
 	if err != nil || d.tls == nil {
 		return conn, err
 	}
-	secure := tls.Client(conn, d.tls)
+	secure := tls.Client(conn, d.tls.config())
 	if err := secure.HandshakeContext(ctx); err != nil {
 		conn.Close()
-		return nil, err
+		return nil, explainHandshake(err)
 	}
 	return secure, nil
 }
@@ -106,6 +110,9 @@ func (d *Dialer) dialTCP(ctx context.Context, network, address string) (net.Conn
 		conn.Close()
 		return nil, err
 	}
+	if d.socket.writeTimeout > 0 {
+		conn = timedWrites{conn, d.socket.writeTimeout}
+	}
 	return conn, nil
 }
 
@@ -118,7 +125,7 @@ func Dial(ctx context.Context, address string) (net.Conn, error) {
 	return d.Dial(ctx)
 }
 
-func fromAddress[T any](address string, build func(uri.URI, *uri.Options, *tls.Config) (*T, error)) (*T, error) {
+func fromAddress[T, C any](address string, build func(uri.URI, *uri.Options, *C) (*T, error)) (*T, error) {
 	u, err := uri.Parse(address)
 	if err != nil {
 		return nil, err

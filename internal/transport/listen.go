@@ -23,7 +23,7 @@ type Endpoint struct {
 
 // NewEndpoint is to a listener what NewDialer is to a client. A vm:// URI with
 // no name gets a new one, as port 0 gets a free port.
-func NewEndpoint(u uri.URI, options *uri.Options, tlsConfig *tls.Config) (*Endpoint, error) {
+func NewEndpoint(u uri.URI, options *uri.Options, secure *ServerTLS) (*Endpoint, error) {
 	scheme, err := ParseScheme(u.Scheme)
 	if err != nil {
 		return nil, err
@@ -36,12 +36,13 @@ func NewEndpoint(u uri.URI, options *uri.Options, tlsConfig *tls.Config) (*Endpo
 		return e, nil
 	}
 	e.URI.Port = cmp.Or(u.Port, scheme.DefaultPort())
-	e.socket = readSocketOptions(options, "transport.")
+	if scheme.Carrier != UDP {
+		e.socket = readSocketOptions(options, "transport.")
+	}
 	if scheme.TLS {
-		if tlsConfig == nil {
-			return nil, fmt.Errorf("%s has no key", e.URI)
+		if e.tls, err = newServerTLS(options, secure); err != nil {
+			return nil, fmt.Errorf("%s: %w", e.URI, err)
 		}
-		e.tls = tlsConfig
 	}
 	return e, nil
 }
@@ -50,10 +51,14 @@ func NewEndpoint(u uri.URI, options *uri.Options, tlsConfig *tls.Config) (*Endpo
 func (e *Endpoint) WriteTimeout() time.Duration { return e.socket.writeTimeout }
 
 // Listen opens the port. With TLS, the connections it accepts are *tls.Conn
-// whose handshake is yet to run.
+// whose handshake is yet to run. For WebSocket and HTTP they carry HTTP, and the
+// listener is one to give to package web.
 func (e *Endpoint) Listen() (net.Listener, error) {
-	if e.Scheme.Carrier == VM {
+	switch e.Scheme.Carrier {
+	case VM:
 		return listenVM(e.URI.Host)
+	case UDP:
+		return listenUDP(e.URI.Address())
 	}
 	config := net.ListenConfig{KeepAlive: e.socket.keepAlivePeriod()}
 	listener, err := config.Listen(context.Background(), "tcp", e.URI.Address())

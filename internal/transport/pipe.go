@@ -2,6 +2,7 @@ package transport
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"net"
 	"os"
@@ -16,9 +17,9 @@ const pipeCapacity = 256 << 10
 // and the second at b. Unlike net.Pipe it buffers as a socket does, so both
 // ends may write before either reads, and what was written before Close is
 // still read. It blocks only in ways that testing/synctest can see through.
-func Pipe(a, b net.Addr) (net.Conn, net.Conn) {
+func Pipe(a, b net.Addr) (*PipeEnd, *PipeEnd) {
 	toA, toB := newStream(), newStream()
-	return &pipeEnd{in: toA, out: toB, local: a, remote: b}, &pipeEnd{in: toB, out: toA, local: b, remote: a}
+	return &PipeEnd{in: toA, out: toB, local: a, remote: b}, &PipeEnd{in: toB, out: toA, local: b, remote: a}
 }
 
 // stream is one direction of a pipe.
@@ -29,6 +30,8 @@ type stream struct {
 	// writing keeps one Write's bytes together while it waits for room.
 	writing        bool
 	reader, writer streamSide
+	// cause, if set, replaces the usual error for a peer that has closed.
+	cause error
 }
 
 type streamSide struct {
@@ -67,22 +70,29 @@ func (s *stream) update(change func()) {
 	s.changed.Broadcast()
 }
 
-func (s *stream) read(p []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (s *stream) awaitDataLocked() error {
 	for {
-		if err := s.reader.err(); err != nil {
-			return 0, err
-		}
-		if s.data.Len() > 0 || len(p) == 0 {
-			s.changed.Broadcast()
-			return s.data.Read(p)
+		if err := s.reader.err(); err != nil || s.data.Len() > 0 {
+			return err
 		}
 		if s.writer.closed {
-			return 0, io.EOF
+			return cmp.Or(s.cause, io.EOF)
 		}
 		s.waitLocked(&s.reader)
 	}
+}
+
+func (s *stream) read(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(p) == 0 {
+		return 0, s.reader.err()
+	}
+	if err := s.awaitDataLocked(); err != nil {
+		return 0, err
+	}
+	s.changed.Broadcast()
+	return s.data.Read(p)
 }
 
 func (s *stream) write(p []byte) (written int, err error) {
@@ -101,7 +111,7 @@ func (s *stream) write(p []byte) (written int, err error) {
 			return written, err
 		}
 		if s.reader.closed {
-			return written, io.ErrClosedPipe
+			return written, cmp.Or(s.cause, io.ErrClosedPipe)
 		}
 		n := min(len(p)-written, pipeCapacity-s.data.Len())
 		s.data.Write(p[written : written+n])
@@ -115,38 +125,55 @@ func (s *stream) write(p []byte) (written int, err error) {
 	}
 }
 
-type pipeEnd struct {
+// PipeEnd is a net.Conn that Pipe made.
+type PipeEnd struct {
 	in, out       *stream
 	local, remote net.Addr
 }
 
-func (e *pipeEnd) Read(p []byte) (int, error)  { return e.in.read(p) }
-func (e *pipeEnd) Write(p []byte) (int, error) { return e.out.write(p) }
-func (e *pipeEnd) LocalAddr() net.Addr         { return e.local }
-func (e *pipeEnd) RemoteAddr() net.Addr        { return e.remote }
+func (e *PipeEnd) Read(p []byte) (int, error)  { return e.in.read(p) }
+func (e *PipeEnd) Write(p []byte) (int, error) { return e.out.write(p) }
+func (e *PipeEnd) LocalAddr() net.Addr         { return e.local }
+func (e *PipeEnd) RemoteAddr() net.Addr        { return e.remote }
 
-func (e *pipeEnd) Close() error {
+func (e *PipeEnd) Close() error {
 	e.in.update(func() { e.in.reader.closed, e.in.data = true, bytes.Buffer{} })
 	return e.CloseWrite()
 }
 
+// AwaitData waits as Read does, and returns how many bytes there are to read.
+func (e *PipeEnd) AwaitData() (int, error) {
+	e.in.mu.Lock()
+	defer e.in.mu.Unlock()
+	err := e.in.awaitDataLocked()
+	return e.in.data.Len(), err
+}
+
+// closeWithError is Close with a reason for the other end, unless it has one.
+func (e *PipeEnd) closeWithError(cause error) {
+	for _, s := range []*stream{e.in, e.out} {
+		s.update(func() { s.cause = cmp.Or(s.cause, cause) })
+	}
+	e.Close()
+}
+
 // CloseWrite ends the outgoing direction alone, as on a TCP socket.
-func (e *pipeEnd) CloseWrite() error {
+func (e *PipeEnd) CloseWrite() error {
 	e.out.update(func() { e.out.writer.closed = true })
 	return nil
 }
 
-func (e *pipeEnd) SetDeadline(t time.Time) error {
+func (e *PipeEnd) SetDeadline(t time.Time) error {
 	_ = e.SetReadDeadline(t)
 	return e.SetWriteDeadline(t)
 }
 
-func (e *pipeEnd) SetReadDeadline(t time.Time) error {
+func (e *PipeEnd) SetReadDeadline(t time.Time) error {
 	e.in.update(func() { e.in.reader.deadline = t })
 	return nil
 }
 
-func (e *pipeEnd) SetWriteDeadline(t time.Time) error {
+func (e *PipeEnd) SetWriteDeadline(t time.Time) error {
 	e.out.update(func() { e.out.writer.deadline = t })
 	return nil
 }

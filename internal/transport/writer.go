@@ -19,11 +19,15 @@ const (
 type Writer struct {
 	conn    net.Conn
 	onError func(error)
-	wake    chan struct{}
-	stopped chan struct{}
+	// separate says that each Append must be a write of its own.
+	separate bool
+	wake     chan struct{}
+	stopped  chan struct{}
 
 	mu      sync.Mutex
 	pending []byte
+	// lengths holds the size of each pending Append, if they are separate.
+	lengths []int
 	// queued and written count bytes since the start.
 	queued, written uint64
 	// progress, if anyone waits, is closed when pending, written or err changes.
@@ -35,6 +39,7 @@ type Writer struct {
 // conn and then calls onError, once, which may call Close.
 func NewWriter(conn net.Conn, onError func(error)) *Writer {
 	w := &Writer{conn: conn, onError: onError, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
+	w.separate = FramePerWrite(conn)
 	go w.run()
 	return w
 }
@@ -73,6 +78,9 @@ func (w *Writer) appendLocked(encode func([]byte) ([]byte, error)) error {
 	}
 	w.pending = grown
 	w.queued += uint64(len(grown) - before)
+	if w.separate {
+		w.lengths = append(w.lengths, len(grown)-before)
+	}
 	if before == 0 {
 		w.signal()
 	}
@@ -172,6 +180,8 @@ func (w *Writer) writeBatches() error {
 		w.mu.Lock()
 		w.written += uint64(sent)
 		batch, w.pending = w.pending, batch[:0]
+		lengths := w.lengths
+		w.lengths = nil
 		w.announceLocked()
 		err := w.err
 		w.mu.Unlock()
@@ -180,8 +190,22 @@ func (w *Writer) writeBatches() error {
 		}
 		if len(batch) == 0 {
 			<-w.wake
-		} else if _, err := w.conn.Write(batch); err != nil {
+		} else if err := w.write(batch, lengths); err != nil {
 			return err
 		}
 	}
+}
+
+func (w *Writer) write(batch []byte, lengths []int) error {
+	if !w.separate {
+		_, err := w.conn.Write(batch)
+		return err
+	}
+	for _, n := range lengths {
+		if _, err := w.conn.Write(batch[:n]); err != nil {
+			return err
+		}
+		batch = batch[n:]
+	}
+	return nil
 }

@@ -156,6 +156,11 @@ func (o *Options) Ignore(why string, names ...string) {
 	}
 }
 
+// Note records that an option is honoured only in part.
+func (o *Options) Note(name, remark string) {
+	o.notes = append(o.notes, fmt.Sprintf("option %q: %s", name, remark))
+}
+
 // Reject records that an option's value cannot be used.
 func (o *Options) Reject(name, why string) {
 	o.problems = append(o.problems, fmt.Errorf("option %q: %s", name, why))
