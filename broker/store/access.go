@@ -1,8 +1,10 @@
 package store
 
 import (
+	"fmt"
 	"iter"
 	"math"
+	"strings"
 )
 
 // MaxSeq is the highest sequence number, and so the UpTo of an open-ended Query.
@@ -41,5 +43,38 @@ func Entries(s Store, list ListID, band uint8) iter.Seq2[Entry, error] {
 			}
 			query.After = page[len(page)-1].Seq
 		}
+	}
+}
+
+// Validate reports an operation that breaks the contract, so that an engine can
+// refuse it before it stores something that it could not read back.
+func (op *Op) Validate() error {
+	valid := op.Key.Band < Bands
+	switch op.Kind {
+	case PutList:
+		valid = op.List != nil && op.List.ID > 0 && op.List.ID <= math.MaxInt64
+	case AddMessage:
+		valid = valid && op.Message != nil && op.Key.Seq > 0 && op.Key.Seq <= MaxSeq
+	case PutValue, DeleteValue:
+		valid = op.Value != nil && len(op.Value.Name) <= MaxValueName && !strings.Contains(op.Value.Space, "\x00")
+	case DropList, RemoveEntry:
+	default:
+		valid = false
+	}
+	if !valid {
+		return fmt.Errorf("store: invalid operation of kind %d on %+v", op.Kind, op.Key)
+	}
+	return nil
+}
+
+// Label names a list for an operator.
+func (l *List) Label() string {
+	switch l.Kind {
+	case Subscription:
+		return fmt.Sprintf("subscription %q of client %q to %s", l.Name, l.ClientID, l.Destination)
+	case Schedule:
+		return "the schedule"
+	default:
+		return l.Destination
 	}
 }

@@ -1,0 +1,275 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/broker/store/internal/batchcodec"
+	"github.com/petrel/petrel/broker/store/internal/disk"
+)
+
+// copyBatch is about the most that is copied forward at once, while sends wait.
+const copyBatch = 512 << 10
+
+// cleanUp checkpoints, and then removes old files for as long as that pays.
+func (j *journal) cleanUp(ctx context.Context) error {
+	j.mu.Lock()
+	lap := j.index.files.newest().number
+	j.mu.Unlock()
+	for {
+		if err := j.checkpoint(); err != nil {
+			return err
+		}
+		if err := j.retireFiles(); err != nil {
+			return err
+		}
+		oldest := j.worthCopying()
+		if oldest == nil || oldest.number >= lap {
+			return nil
+		}
+		if err := j.copyForward(ctx, oldest); err != nil {
+			return err
+		}
+	}
+}
+
+// worthCopying returns the oldest file if the log holds enough waste to pay for
+// copying what is live. An idle backlog is then copied at most once for every
+// one and a half times its size in new traffic. A full disk settles for less.
+func (j *journal) worthCopying() *segment {
+	free := j.spares.checkSpace()
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	files := j.index.files
+	var live int64
+	for _, s := range files {
+		live += s.live
+	}
+	waste, limit := files.newest().end-files[0].base-live, live+live/2+2*j.config.MaxFileLength
+	if j.spares.full() {
+		limit = live/4 + j.config.MaxFileLength
+	}
+	if waste <= limit || 2*files[0].live > free {
+		return nil
+	}
+	return files[0]
+}
+
+// copyForward logs again what is still needed from a file.
+func (j *journal) copyForward(ctx context.Context, s *segment) error {
+	var (
+		ops     decoder
+		pending []placedOp
+		size    int64
+		errDone = errors.New("nothing more is live")
+	)
+	r := reader{segment: s}
+	err := r.walk(s.base, s.end, refuse, func(header batchHeader, encoded []byte) error {
+		return ops.each(header, encoded, func(op placedOp) error {
+			j.mu.Lock()
+			live, left := j.index.keepLive(&op), s.live
+			j.mu.Unlock()
+			if left == 0 {
+				return errDone
+			}
+			if live {
+				op.Op = batchcodec.Retain(op.Op)
+				pending, size = append(pending, op), size+op.span()+overhead
+			}
+			if size < copyBatch {
+				return nil
+			}
+			batch := pending
+			pending, size = pending[:0], 0
+			return errors.Join(j.relog(batch, refuseRecord), ctx.Err())
+		})
+	})
+	if err != nil && !errors.Is(err, errDone) {
+		return err
+	}
+	if err := j.relog(pending, refuseRecord); err != nil {
+		return err
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if s.live != 0 {
+		return fmt.Errorf("%w: it counts on more than %s holds", errIndex, s.name())
+	}
+	return nil
+}
+
+// keepLive narrows an operation to what the index still has from it, and
+// reports whether that is anything.
+func (x *index) keepLive(op *placedOp) bool {
+	switch op.Kind {
+	case store.PutList:
+		l := x.lists[op.List.ID]
+		if l == nil || l.position != op.position {
+			return false
+		}
+		op.List = new(l.List)
+		return true
+	case store.AddMessage:
+		op.Message.Lists = slices.DeleteFunc(op.Message.Lists, func(id store.ListID) bool {
+			e, ok := x.get(lane{id, op.Key.Band}, op.Key.Seq)
+			return !ok || e.position != op.position
+		})
+		return len(op.Message.Lists) > 0
+	case store.PutValue:
+		return x.values[valueKey{op.Value.Space, op.Value.Name}].position == op.position
+	}
+	return false
+}
+
+// relog appends those of the operations that are still live once their payloads
+// are read. What has a damaged payload is removed instead, if onDamage allows.
+func (j *journal) relog(placed []placedOp, onDamage func(int, *Damage) error) error {
+	var (
+		records []record
+		owners  []int
+	)
+	for i, op := range placed {
+		if op.hasRecord() {
+			records, owners = append(records, op.record), append(owners, i)
+		}
+	}
+	j.mu.Lock()
+	files := j.index.files
+	j.mu.Unlock()
+	payloads, err := files.read(records, func(i int, d *Damage) error { return onDamage(owners[i], d) })
+	if err != nil {
+		return err
+	}
+
+	j.writeMu.Lock()
+	defer j.writeMu.Unlock()
+	var ops []store.Op
+	j.mu.Lock()
+	for _, op := range placed {
+		var payload []byte
+		if op.hasRecord() {
+			payload, payloads = payloads[0], payloads[1:]
+		}
+		if j.index.keepLive(&op) {
+			ops = appendCopy(ops, op, payload)
+		}
+	}
+	err = j.index.err
+	j.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return j.commit(ops, false)
+}
+
+func appendCopy(ops []store.Op, op placedOp, payload []byte) []store.Op {
+	switch {
+	case op.Kind == store.AddMessage && payload == nil:
+		for _, op.Key.List = range op.Message.Lists {
+			ops = append(ops, store.Op{Kind: store.RemoveEntry, Key: op.Key})
+		}
+		return ops
+	case op.Kind == store.AddMessage:
+		op.Message.Body = payload
+	case op.Kind == store.PutValue && payload == nil:
+		op.Kind = store.DeleteValue
+	case op.Kind == store.PutValue:
+		op.Value.Data = payload
+	}
+	return append(ops, op.Op)
+}
+
+// retireFiles lets go of the files that the last checkpoint found unneeded:
+// oldest first and each durably, because a rebuild that had a message's file but
+// not the next, with its acknowledgement, would bring the message back.
+func (j *journal) retireFiles() error {
+	for {
+		j.filesMu.Lock()
+		j.mu.Lock()
+		files := j.index.files
+		unneeded := len(files) > 1 && files[1].base <= j.reclaimable.Load()
+		if unneeded {
+			j.index.files = files[1:]
+		}
+		j.mu.Unlock()
+		j.filesMu.Unlock()
+		if !unneeded {
+			return nil
+		}
+		if err := j.retire(files[0]); err != nil {
+			return j.Fail(fmt.Errorf("journal: %w", err))
+		}
+	}
+}
+
+func (j *journal) retire(s *segment) error {
+	dir := j.engine.dir
+	j.logSize.Add(-s.size)
+	err := j.lock.Check()
+	if err == nil && j.config.ArchiveDataLogs {
+		err = s.file.Truncate(s.end - s.base)
+	}
+	if err := errors.Join(err, s.file.Close()); err != nil {
+		return err
+	}
+	keep := busySpares
+	if j.spares.full() {
+		keep = 1
+		j.spares.trim(keep)
+	}
+	switch {
+	case j.config.ArchiveDataLogs:
+		return j.moveOut(s.name(), j.config.ArchiveDir)
+	case j.spares.fits(s.size) && j.spares.count() < keep:
+		reused := spare{j.spares.newName(), s.size}
+		if err := errors.Join(dir.Rename(s.name(), reused.name), dir.Sync()); err != nil {
+			return err
+		}
+		j.spares.add(reused)
+		return nil
+	default:
+		return errors.Join(dir.Remove(s.name()), dir.Sync())
+	}
+}
+
+// moveOut moves a file to another directory, beside any that has its name.
+func (j *journal) moveOut(name, to string) error {
+	to, err := filepath.Abs(to)
+	if err := errors.Join(err, disk.MakeDir(to)); err != nil {
+		return err
+	}
+	target := filepath.Join(to, name)
+	for n := 1; ; n++ {
+		if _, err := os.Lstat(target); errors.Is(err, fs.ErrNotExist) {
+			break
+		} else if err != nil {
+			return err
+		}
+		target = filepath.Join(to, fmt.Sprint(name, ".", n))
+	}
+	return errors.Join(j.engine.dir.Rename(name, target), disk.OS{Path: to}.Sync(), j.engine.dir.Sync())
+}
+
+// checkArchive finds out at the start whether files can be moved to the archive.
+func (j *journal) checkArchive() error {
+	archive, err := filepath.Abs(j.config.ArchiveDir)
+	if err := errors.Join(err, disk.MakeDir(archive)); err != nil {
+		return err
+	}
+	dir, probe := j.engine.dir, j.spares.newName()
+	file, err := dir.Create(probe)
+	if err != nil {
+		return err
+	}
+	target := filepath.Join(archive, probe)
+	if err := errors.Join(file.Close(), dir.Rename(probe, target)); err != nil {
+		return errors.Join(fmt.Errorf("journal: the archive must be on the journal's file system: %w", err), dir.Remove(probe))
+	}
+	return dir.Remove(target)
+}

@@ -1,0 +1,237 @@
+package journal
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/broker/store/internal/dirlock"
+	"github.com/petrel/petrel/broker/store/internal/term"
+)
+
+// journal is one term. Its locks are taken in the order in which they are declared.
+type journal struct {
+	*term.Term
+	engine *Engine
+	config Config
+	lock   *dirlock.Lock
+
+	// checkpointMu allows one checkpoint at a time.
+	checkpointMu sync.Mutex
+	// checkpointed and reclaimable are the last checkpoint's position and floor.
+	checkpointed, reclaimable atomic.Int64
+
+	// writeMu is held to append to the log.
+	writeMu sync.Mutex
+	writer
+
+	// filesMu is shared while records are read, and held to close a file.
+	filesMu sync.RWMutex
+
+	// mu guards the index and its files, and is never held across a write. Only
+	// the holder of writeMu changes lists, values and the newest file.
+	mu    sync.Mutex
+	index *index
+
+	spares spares
+	// live, logSize and treeSize answer Usage without a lock.
+	live, logSize, treeSize atomic.Int64
+
+	stop       context.CancelFunc
+	background sync.WaitGroup
+	// These wake the background goroutines.
+	unsynced, due signal
+}
+
+// signal is a wake-up that does not queue.
+type signal chan struct{}
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+func newJournal(e *Engine, lock *dirlock.Lock) *journal {
+	return &journal{
+		Term: term.New(), engine: e, config: e.config, lock: lock,
+		spares: spares{dir: e.dir, config: e.config, wanted: make(signal, 1)},
+		stop:   func() {}, unsynced: make(signal, 1), due: make(signal, 1),
+	}
+}
+
+func (j *journal) Submit(batch *store.Batch, done func(error)) { done(j.submit(batch)) }
+
+func (j *journal) submit(batch *store.Batch) error {
+	j.writeMu.Lock()
+	err := j.Usable()
+	if err == nil {
+		err = j.commit(batch.Ops, batch.Lazy)
+	}
+	overCache := j.pages >= j.config.IndexCacheSize
+	j.writeMu.Unlock()
+	if err == nil && overCache && !j.spares.starved.Load() {
+		// The batch is safe whatever becomes of the checkpoint.
+		j.tolerate(j.checkpoint())
+	}
+	return err
+}
+
+// locked calls read with the index, and ends the term if that proves damaged.
+func (j *journal) locked(read func(*index)) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if err := j.Usable(); err != nil {
+		return err
+	}
+	if read(j.index); j.index.err != nil {
+		return j.Fail(j.index.err)
+	}
+	return nil
+}
+
+func (j *journal) Catalog() (catalog store.Catalog, err error) {
+	err = j.locked(func(x *index) {
+		catalog.LastSeq, catalog.LastList = x.lastSeq, store.ListID(x.lastList)
+		for _, id := range slices.Sorted(maps.Keys(x.lists)) {
+			summary := x.lists[id].ListSummary
+			summary.Extra = bytes.Clone(summary.Extra)
+			catalog.Lists = append(catalog.Lists, summary)
+		}
+	})
+	return catalog, err
+}
+
+func (j *journal) Scan(query store.Query) ([]store.Entry, error) {
+	j.filesMu.RLock()
+	defer j.filesMu.RUnlock()
+	var (
+		entries []store.Entry
+		records []record
+		files   segments
+	)
+	err := j.locked(func(x *index) {
+		l := x.lists[query.List]
+		if l == nil || l.Counts[query.Band] == 0 || query.After >= query.UpTo {
+			return
+		}
+		files = x.files
+		size := 0
+		x.each(lane{query.List, query.Band}, query.After+1, query.UpTo, func(it item) bool {
+			entries = append(entries, store.Entry{Seq: it.seq, Deadline: it.deadline})
+			if !query.IndexOnly {
+				records = append(records, it.record())
+			}
+			size += int(it.size)
+			return !query.Filled(len(entries), size)
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(records) == 0 {
+		return entries, nil
+	}
+	payloads, err := files.read(records, refuseRecord)
+	if err != nil {
+		return nil, err
+	}
+	for i, payload := range payloads {
+		entries[i].Payload = payload
+	}
+	return entries, nil
+}
+
+func (j *journal) Values(space string, visit func(name string, value []byte) error) error {
+	var keys []valueKey
+	err := j.locked(func(x *index) {
+		for key := range x.values {
+			if key.space == space {
+				keys = append(keys, key)
+			}
+		}
+	})
+	for _, key := range keys {
+		value, found, err := j.value(key)
+		if found {
+			err = visit(key.name, value)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+func (j *journal) value(key valueKey) (value []byte, found bool, err error) {
+	j.filesMu.RLock()
+	defer j.filesMu.RUnlock()
+	var (
+		place record
+		files segments
+	)
+	if err := j.locked(func(x *index) { place, found = x.values[key]; files = x.files }); err != nil || !found {
+		return nil, false, err
+	}
+	payloads, err := files.read([]record{place}, refuseRecord)
+	if err != nil {
+		return nil, false, err
+	}
+	return payloads[0], true, nil
+}
+
+func (j *journal) Usage() store.Usage {
+	return store.Usage{
+		Live: j.live.Load(),
+		Disk: j.logSize.Load() + j.treeSize.Load() + j.spares.size.Load(),
+		Full: j.spares.full(),
+	}
+}
+
+func (j *journal) Close() (err error) {
+	if !j.End() {
+		return nil
+	}
+	j.stop()
+	j.background.Wait()
+	if j.Err() == nil && !j.config.Volatile {
+		j.tolerate(j.checkpoint())
+		err = j.trimNewest()
+	}
+	j.checkpointMu.Lock()
+	defer j.checkpointMu.Unlock()
+	j.writeMu.Lock()
+	defer j.writeMu.Unlock()
+	j.filesMu.Lock()
+	defer j.filesMu.Unlock()
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	defer j.lock.Release()
+	err = errors.Join(err, j.closeFiles())
+	switch {
+	case j.lock.Check() != nil: // the files may be another broker's by now
+	case j.config.Volatile:
+		err = errors.Join(err, j.engine.wipe())
+	case errors.Is(j.Err(), errIndex):
+		err = errors.Join(err, os.Remove(j.config.indexPath()))
+	}
+	return err
+}
+
+func (j *journal) closeFiles() error {
+	if j.index == nil {
+		return nil
+	}
+	err := j.index.files.close()
+	if j.index.tree.db != nil {
+		err = errors.Join(err, j.index.tree.db.Close())
+	}
+	return err
+}
