@@ -1,0 +1,274 @@
+package core
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/internal/wire/primitive"
+)
+
+const (
+	advisoryPrefix = "ActiveMQ.Advisory."
+	advisoryType   = "Advisory"
+)
+
+// Advisory is what an advisory message reports. One of its parts is set.
+type Advisory struct {
+	// Removed says that the connection, destination, consumer or producer has gone.
+	Removed     bool             `json:"removed,omitempty"`
+	Connection  *ConnectionFacts `json:"connection,omitempty"`
+	Destination address.Address  `json:"destination,omitzero"`
+	// Owner is the id of a temporary Destination's connection.
+	Owner    string         `json:"owner,omitempty"`
+	Consumer *ConsumerFacts `json:"consumer,omitempty"`
+	Producer *ProducerFacts `json:"producer,omitempty"`
+	// Message has no body.
+	Message *Message `json:"-"`
+	Record  []byte   `json:"record,omitempty"`
+}
+
+// ConnectionFacts describes a connection.
+type ConnectionFacts struct {
+	ID            string `json:"id"`
+	ClientID      string `json:"clientId,omitempty"`
+	User          string `json:"user,omitempty"`
+	Protocol      string `json:"protocol"`
+	RemoteAddress string `json:"remoteAddress"`
+}
+
+// ConsumerFacts describes a consumer.
+type ConsumerFacts struct {
+	ID           ConsumerID      `json:"id"`
+	ClientID     string          `json:"clientId,omitempty"`
+	Destination  address.Address `json:"destination"`
+	Selector     string          `json:"selector,omitempty"`
+	Subscription string          `json:"subscription,omitempty"`
+	Prefetch     int             `json:"prefetch"`
+	Priority     int             `json:"priority,omitempty"`
+	Browse       bool            `json:"browse,omitempty"`
+	NoLocal      bool            `json:"noLocal,omitempty"`
+	Exclusive    bool            `json:"exclusive,omitempty"`
+	Retroactive  bool            `json:"retroactive,omitempty"`
+}
+
+// ProducerFacts describes a producer.
+type ProducerFacts struct {
+	ID          ProducerID      `json:"id"`
+	Destination address.Address `json:"destination"`
+}
+
+// Advisory returns what an advisory message reports, or nil for any other.
+func (m *Message) Advisory() *Advisory {
+	a := new(Advisory)
+	if m.NativeFormat != FormatAdvisory || json.Unmarshal(m.Native, a) != nil {
+		return nil
+	}
+	if a.Record != nil {
+		a.Message, _ = decodeRecord(a.Record, nil) // the Core wrote it
+	}
+	return a
+}
+
+// advice is an advisory before it is known whether anybody listens.
+type advice struct {
+	// topic is what follows "ActiveMQ.Advisory.", before the subject if there is one.
+	topic      string
+	subject    address.Address
+	report     Advisory
+	properties map[string]any
+	// about is a message to report, and whole is one to pass on as it is.
+	about, whole *Message
+}
+
+func isAdvisory(a address.Address) bool {
+	return a.Kind == address.KindTopic && strings.HasPrefix(a.Name, advisoryPrefix)
+}
+
+func isTempAdvisory(a address.Address) bool {
+	return a.Kind == address.KindTopic && (a.Name == advisoryPrefix+"TempQueue" || a.Name == advisoryPrefix+"TempTopic")
+}
+
+func (a *advice) address() address.Address {
+	switch {
+	case a.subject.IsZero():
+		return address.Topic(advisoryPrefix + a.topic)
+	case a.subject.IsQueue():
+		return address.Topic(advisoryPrefix + a.topic + ".Queue." + a.subject.Name)
+	}
+	return address.Topic(advisoryPrefix + a.topic + ".Topic." + a.subject.Name)
+}
+
+func (c *Core) advise(a advice) {
+	topic := a.address()
+	if c.err != nil || isAdvisory(a.subject) || isAdvisory(a.report.Destination) || c.cfg.NoAdvisories && !isTempAdvisory(topic) {
+		return
+	}
+	// An advisory topic that nobody has named is not worth keeping.
+	if d := c.destinations[topic]; d != nil {
+		c.tell(d.subs, a)
+		return
+	}
+	var subs []*subscription
+	for _, s := range c.wildcardSubs {
+		if s.matches(topic) {
+			subs = append(subs, s)
+		}
+	}
+	c.tell(subs, a)
+}
+
+func (c *Core) tell(subs []*subscription, a advice) {
+	if len(subs) == 0 {
+		return
+	}
+	m, seq := c.advisoryMessage(a), c.nextSeq()
+	for _, s := range subs {
+		// An advisory that shows a message is for those who could have read it.
+		if (a.about != nil || a.whole != nil) && c.cfg.Authenticate != nil && (s.consumer == nil || !may(s.consumer.conn.who, Read, a.subject)) {
+			continue
+		}
+		if s.admits(m, "") {
+			s.backlog.accept(m, seq, defaultBand)
+		}
+	}
+}
+
+func (c *Core) advisoryMessage(a advice) *Message {
+	if a.whole != nil {
+		return a.whole.redirected(a.address())
+	}
+	if a.about != nil {
+		bare := a.about.clone()
+		bare.Body, bare.Native, bare.NativeFormat, bare.Compressed = nil, nil, FormatNone, false
+		a.report.Record = bare.record()
+	}
+	properties := map[string]any{"originBrokerId": c.id, "originBrokerName": c.cfg.Name, "originBrokerURL": c.describe()["url"]}
+	maps.Copy(properties, a.properties)
+	m := c.ownMessage(a.address(), properties)
+	m.NativeFormat, m.Native = FormatAdvisory, toJSON(&a.report)
+	return m
+}
+
+// ownMessage starts a message from the broker itself.
+func (c *Core) ownMessage(to address.Address, properties map[string]any) *Message {
+	m := &Message{ID: c.newMessageID(), Destination: to, Type: advisoryType, Timestamp: c.now(), Arrival: c.now()}
+	m.Properties, _ = primitive.EncodeMap(properties) // only the broker's own strings and numbers
+	return m
+}
+
+func (c *Core) adviseOfMessage(topic string, m *Message) {
+	// ActiveMQ's spelling.
+	c.advise(advice{topic: topic, subject: m.Destination, about: m, properties: map[string]any{"orignalMessageId": m.ID.String()}})
+}
+
+func (conn *Conn) facts() ConnectionFacts {
+	return ConnectionFacts{conn.login.ID, conn.login.ClientID, conn.User(), conn.login.Protocol, conn.login.RemoteAddress}
+}
+
+func (conn *Conn) advisory(removed bool) advice {
+	facts := conn.facts()
+	return advice{topic: "Connection", report: Advisory{Connection: &facts, Removed: removed}}
+}
+
+func (d *destination) advisory(removed bool) advice {
+	topics := [...]string{address.KindQueue: "Queue", address.KindTopic: "Topic", address.KindTempQueue: "TempQueue", address.KindTempTopic: "TempTopic"}
+	a := advice{topic: topics[d.address.Kind], report: Advisory{Destination: d.address, Removed: removed}}
+	if d.owner != nil {
+		a.report.Owner = d.owner.login.ID
+	}
+	return a
+}
+
+func (p *producer) advisory(d *destination, removed bool) advice {
+	return advice{
+		topic: "Producer", subject: d.address, properties: map[string]any{"producerCount": int32(d.producers)},
+		report: Advisory{Producer: &ProducerFacts{p.id, p.target}, Removed: removed},
+	}
+}
+
+func (consumer *Consumer) facts() *ConsumerFacts {
+	o := &consumer.options
+	return &ConsumerFacts{
+		o.ID, consumer.conn.login.ClientID, o.Destination, o.Selector, o.Subscription,
+		consumer.prefetch, o.Priority, o.Browse, o.NoLocal, o.Exclusive, o.Retroactive,
+	}
+}
+
+func (consumer *Consumer) advisory(part address.Address, removed bool) advice {
+	count := 0
+	if d := consumer.conn.core.destinations[part]; d != nil {
+		count = d.consumerCount()
+	}
+	return advice{
+		topic: "Consumer", subject: part, properties: map[string]any{"consumerCount": int32(count)},
+		report: Advisory{Consumer: consumer.facts(), Removed: removed},
+	}
+}
+
+func (consumer *Consumer) advise(removed bool) {
+	for _, part := range consumer.parts {
+		if !isAdvisory(part) {
+			consumer.conn.core.advise(consumer.advisory(part, removed))
+		}
+	}
+}
+
+func (consumer *Consumer) slowAdvisory() advice {
+	return advice{
+		topic: "SlowConsumer", subject: consumer.parts[0], report: Advisory{Consumer: consumer.facts()},
+		properties: map[string]any{"consumerId": consumer.options.ID.String()},
+	}
+}
+
+// replayAdvisories tells a new subscriber of the connections, destinations,
+// consumers and producers that exist.
+func (s *subscription) replayAdvisories() {
+	c := s.backlog.core
+	wants := func(topic string) bool {
+		return slices.ContainsFunc(s.patterns, func(p address.Address) bool { return isAdvisory(p) && p.Overlaps(address.Topic(advisoryPrefix+topic)) })
+	}
+	replay := func(a advice) {
+		if s.matches(a.address()) && !isAdvisory(a.subject) && !isAdvisory(a.report.Destination) {
+			c.tell([]*subscription{s}, a)
+		}
+	}
+	if wants("TempQueue") || wants("TempTopic") {
+		for _, d := range c.temporary {
+			replay(d.advisory(false))
+		}
+	}
+	if c.cfg.NoAdvisories {
+		return
+	}
+	if wants("Queue") || wants("Topic") {
+		for _, d := range slices.Concat(c.matching(address.Queue(">")), c.matching(address.Topic(">"))) {
+			replay(d.advisory(false))
+		}
+	}
+	if !wants("Connection") && !wants("Consumer.>") && !wants("Producer.>") {
+		return
+	}
+	for _, conn := range c.sortedConns() {
+		replay(conn.advisory(false))
+		for _, consumer := range conn.sortedConsumers() {
+			for _, part := range consumer.parts {
+				replay(consumer.advisory(part, false))
+			}
+		}
+		for _, p := range conn.producers {
+			for _, d := range p.destinations {
+				replay(p.advisory(d, false))
+			}
+		}
+	}
+}
+
+func (c *Core) sortedConns() []*Conn {
+	return slices.SortedFunc(maps.Values(c.conns), func(a, b *Conn) int {
+		return cmp.Or(a.since.Compare(b.since), cmp.Compare(a.login.ID, b.login.ID))
+	})
+}

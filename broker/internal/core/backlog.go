@@ -1,0 +1,316 @@
+package core
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+
+	"github.com/petrel/petrel/broker/policy"
+	"github.com/petrel/petrel/broker/store"
+)
+
+const (
+	// A backlog keeps up to busyWindow bytes ready in memory while it has
+	// consumers and the cache is not tight, and up to idleWindow otherwise.
+	busyWindow = 16 << 20
+	idleWindow = 2 << 20
+)
+
+// backlog is the messages that wait in a queue or in one subscription. Its head
+// is in memory; the rest, index and all, is in the stores.
+type backlog struct {
+	core   *Core
+	policy *policy.Destination
+	// One of these says what it belongs to, unless it is a browser's own.
+	destination  *destination
+	subscription *subscription
+	browsing     bool
+
+	list store.ListID
+	// durable says that the store has its list, as description.
+	durable     bool
+	description store.List
+	extra       listExtra
+	inSpill     bool
+
+	// lanes has one lane for each band in use, the most urgent first.
+	lanes []*lane
+	// count and bytes are of all its messages, and onDisk of those with no entry.
+	count, bytes, onDisk int64
+	inFlight             int64
+	readyWeight          int64
+	// expected is the arrivals that wait for a batch.
+	expected, expectedBytes int64
+	counts                  Counts
+
+	// readers is in the order of their turn: by priority, then round robin.
+	readers   []*reader
+	exclusive *reader
+	groups    map[string]*reader
+
+	pager
+	expiry                   alarm
+	nextSweep                int64
+	dirty, paused, destroyed bool
+}
+
+// listExtra is the Core's own part of a stored list.
+type listExtra struct {
+	// Expires says that it has held messages that expire, so a restart must look for them.
+	Expires bool   `json:"expires,omitempty"`
+	Paused  bool   `json:"paused,omitempty"`
+	NoLocal bool   `json:"noLocal,omitempty"`
+	Owner   string `json:"owner,omitempty"`
+}
+
+// lane is one priority band of a backlog. Each of its messages up to loadedTo
+// has an entry. Later ones are on disk only, unless a scan has pulled them ahead.
+type lane struct {
+	backlog *backlog
+	band    uint8
+	// ready is sorted by seq.
+	ready             entries
+	loadedTo, lastSeq uint64
+	onDisk            int64
+	// How many of its messages each store holds.
+	stored, spilled int64
+	// ahead is the messages above loadedTo that a scan must not load again: they
+	// have an entry, or are buried, which is finished but maybe still on disk.
+	ahead  map[uint64]struct{}
+	buried []uint64
+}
+
+func (c *Core) newBacklog(rules *policy.Destination) *backlog {
+	return &backlog{core: c, policy: rules, list: c.nextList()}
+}
+
+func (b *backlog) makeDurable(description store.List) {
+	description.ID = b.list
+	b.durable, b.description = true, description
+	b.saveDescription()
+}
+
+func (b *backlog) saveDescription() {
+	if b.durable {
+		list := b.description
+		list.Extra = toJSON(&b.extra)
+		b.core.disk.stage(store.Op{Kind: store.PutList, List: &list})
+	}
+}
+
+// restore takes over a list that the store has. Its Extra has been checked.
+func (b *backlog) restore(list *store.ListSummary) {
+	b.list, b.durable, b.description, b.bytes = list.ID, true, list.List, list.Bytes
+	_ = json.Unmarshal(list.Extra, &b.extra)
+	b.paused = b.extra.Paused
+	for band, count := range list.Counts {
+		if count > 0 {
+			l := b.lane(uint8(band))
+			l.lastSeq, l.stored = b.core.lastSeq, count
+			l.addOnDisk(count)
+			b.count += count
+		}
+	}
+	if b.extra.Expires && b.count > 0 {
+		b.expireAt(b.core.now())
+	}
+}
+
+func (b *backlog) lane(band uint8) *lane {
+	if len(b.lanes) == 1 && b.lanes[0].band == band {
+		return b.lanes[0]
+	}
+	i, found := slices.BinarySearchFunc(b.lanes, band, func(l *lane, band uint8) int { return cmp.Compare(band, l.band) })
+	if !found {
+		// A copy, since a scan may be ranging over the old one.
+		b.lanes = slices.Insert(slices.Clone(b.lanes), i, &lane{backlog: b, band: band})
+	}
+	return b.lanes[i]
+}
+
+// touch has the backlog dispatched when the lock is released.
+func (b *backlog) touch() {
+	if !b.dirty {
+		b.dirty = true
+		b.core.dirty = append(b.core.dirty, b)
+	}
+}
+
+// accept takes a new message. One that must be stored arrives after its batch,
+// and so does any other that would otherwise overtake it.
+func (b *backlog) accept(m *Message, seq uint64, band uint8) {
+	disk := b.core.disk
+	a := arrival{backlog: b, msg: m, seq: seq, band: band}
+	if m.Persistent && b.durable {
+		a.place = stored
+		if m.Expiration > 0 && !b.extra.Expires {
+			b.extra.Expires = true
+			b.saveDescription()
+		}
+		disk.stageAdd(store.Key{List: b.list, Band: band, Seq: seq}, m, max(m.Expiration, 0))
+		disk.needSync()
+	} else if b.expected == 0 {
+		b.arrive(a)
+		return
+	}
+	b.expected++
+	b.expectedBytes += m.size()
+	disk.stageArrival(a)
+}
+
+func (b *backlog) arrive(a arrival) {
+	if b.destroyed {
+		return
+	}
+	l, size := b.lane(a.band), a.msg.size()
+	previous := l.lastSeq
+	l.lastSeq = a.seq
+	b.count++
+	b.bytes += size
+	b.counts.Enqueued++
+	if a.place == stored {
+		l.stored++
+	}
+	if l.onDisk == 0 && b.hasRoom(size+messageOverhead) {
+		l.loadedTo = a.seq
+		e := &entry{lane: l, seq: a.seq, size: size, place: a.place, redeliveries: a.msg.Redeliveries}
+		e.hold(a.msg)
+		l.ready.push(e)
+		b.readyWeight += e.weight()
+	} else {
+		l.addOnDisk(1)
+		if a.place == nowhere {
+			l.spill(a.seq, a.msg)
+		}
+		// A selector that has searched the whole backlog need not go to disk to refuse this one.
+		for _, r := range b.readers {
+			if r.consumer.filters && r.scanned[a.band] == previous && !r.consumer.selects(a.msg) {
+				r.scanned[a.band] = a.seq
+			}
+		}
+	}
+	if a.msg.Expiration > 0 {
+		b.expireAt(a.msg.Expiration)
+	}
+	b.core.changed = true
+	b.touch()
+}
+
+func (l *lane) addOnDisk(n int64) {
+	l.onDisk += n
+	l.backlog.onDisk += n
+}
+
+func (l *lane) spill(seq uint64, m *Message) {
+	b := l.backlog
+	if !b.inSpill {
+		b.inSpill = true
+		b.core.spill.stage(store.Op{Kind: store.PutList, List: &store.List{ID: b.list, Kind: store.Queue}})
+	}
+	l.spilled++
+	b.core.spill.stageAdd(store.Key{List: b.list, Band: l.band, Seq: seq}, m, max(m.Expiration, 0))
+}
+
+func (b *backlog) window() int64 {
+	window := int64(busyWindow)
+	if len(b.readers) == 0 || b.core.cached > b.core.cacheBudget/2 {
+		window = idleWindow
+	}
+	if limit := b.policy.MemoryLimit; limit > 0 {
+		return min(window, limit)
+	}
+	return window
+}
+
+// hasRoom reports whether one more message may stay in memory.
+func (b *backlog) hasRoom(weight int64) bool {
+	budget := b.core.cacheBudget
+	if len(b.readers) == 0 {
+		budget /= 2 // so that idle backlogs cannot crowd out busy ones
+	} else if b.readyWeight == 0 {
+		return true
+	}
+	return b.readyWeight+weight <= b.window() && b.core.cached+weight <= budget
+}
+
+// takeReady removes the entry at an index of the ready list.
+func (l *lane) takeReady(i int) *entry {
+	e := l.ready.all()[i]
+	l.ready.cut(i, i+1)
+	l.backlog.readyWeight -= e.weight()
+	return e
+}
+
+// giveBack makes entries ready again, each in its old position.
+func giveBack(returned []*entry) {
+	for len(returned) > 0 {
+		l := returned[0].lane
+		var same []*entry
+		returned = slices.DeleteFunc(returned, func(e *entry) bool {
+			if e.lane == l {
+				same = append(same, e)
+			}
+			return e.lane == l
+		})
+		l.giveBack(same)
+	}
+}
+
+func (l *lane) giveBack(returned []*entry) {
+	b := l.backlog
+	for _, e := range returned {
+		e.reported, e.alone = false, false
+		if b.destroyed {
+			e.finish()
+			continue
+		}
+		b.readyWeight += e.weight()
+		if e.msg.Expiration > 0 {
+			b.expireAt(e.msg.Expiration)
+		}
+	}
+	if !b.destroyed {
+		l.ready.merge(returned)
+		b.core.changed = true
+		b.reconsider()
+	}
+}
+
+// selects reports whether any consumer would take the message.
+func (b *backlog) selects(m *Message) bool {
+	return slices.ContainsFunc(b.readers, func(r *reader) bool { return r.consumer.selects(m) })
+}
+
+// destroy deletes the backlog with its messages. Those in flight go as they are settled.
+func (b *backlog) destroy() {
+	c := b.core
+	for len(b.readers) > 0 {
+		b.readers[0].detach()
+	}
+	b.destroyed = true
+	b.expiry.cancel()
+	for _, l := range b.lanes {
+		for _, e := range l.ready.all() {
+			e.finish()
+		}
+		l.ready = entries{}
+	}
+	for _, f := range b.fills {
+		if f.then != nil {
+			f.entry.finish()
+		}
+	}
+	b.fills = nil
+	if !b.browsing {
+		c.totals.Dropped += uint64(b.count)
+	}
+	drop := store.Op{Kind: store.DropList, Key: store.Key{List: b.list}}
+	if b.durable {
+		c.disk.stage(drop)
+	}
+	if b.inSpill {
+		c.spill.stage(drop)
+	}
+	c.spaceFreed()
+	c.progress.Broadcast()
+}

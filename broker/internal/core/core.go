@@ -1,0 +1,218 @@
+// Package core is the broker's messaging logic: queues, topics, subscriptions,
+// dispatch, transactions, schedules and dead letters. It knows no protocol and
+// no store engine.
+//
+// A protocol adapter opens a Conn for each client. Its reader calls the Conn's
+// methods, and its writer drains the Conn's outbox with Take. All state is under
+// one lock, which is never held across I/O, encoding or a password check, so a
+// transaction, a fan-out or a move to the dead-letter queue is one step.
+// Every exported method may be called from any goroutine. Unexported methods
+// expect the lock to be held unless they say otherwise.
+package core
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/policy"
+	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/clock"
+)
+
+// Config is what a Core is made from.
+type Config struct {
+	policy.Messaging
+
+	// Store holds what must survive. The caller closes it, after the Core.
+	Store store.Store
+	// Spill holds non-persistent messages that do not fit in memory. It must be
+	// empty. The Core acquires it at first need, and closes that Store.
+	Spill store.Engine
+
+	// Name is the broker's name. Default "localhost".
+	Name string
+	// Describe gives the facts about the broker that only its assembly knows,
+	// for advisories and statistics: "url", "dataDirectory", and a connector's
+	// URI under "openwire", "stomp" and so on. It must not call the Core.
+	Describe func() map[string]string
+	// Authenticate checks a login. Nil lets everybody in and do everything.
+	Authenticate func(Credentials) (Identity, error)
+	Clock        clock.Clock
+	Log          *slog.Logger
+}
+
+// Core is one term of a broker.
+type Core struct {
+	cfg         Config
+	limits      policy.Limits
+	log         *slog.Logger
+	id          string
+	started     time.Time
+	cacheBudget int64
+	routing     routing
+
+	workers sync.WaitGroup
+	stopped chan struct{}
+
+	mu sync.Mutex
+	// progress is broadcast whenever something ends that a goroutine may wait for.
+	progress *sync.Cond
+	err      error
+	nowMS    int64 // the time, read at most once while the lock is held
+
+	disk, spill *pipeline
+	lastSeq     uint64
+	lastList    store.ListID
+	lastOwnID   int64
+
+	destinations map[address.Address]*destination
+	temporary    map[address.Address]*destination
+	// The subscriptions and queue consumers that future destinations may match.
+	wildcardSubs      []*subscription
+	wildcardConsumers []*Consumer
+	durables          map[durableKey]*subscription
+	conns             map[string]*Conn
+	clientIDs         map[string]*Conn
+	branches          map[XID]*Tx
+	prepared          int
+	producers         producerWindows
+	scheduler         scheduler
+	parked            parking
+	faults            Faults
+
+	// cached is the bytes of messages in memory that could wait on disk instead,
+	// and held is the bytes of those that could not.
+	cached, held int64
+	totals       Totals
+
+	// Work put off until the lock is released, so that a batch of changes costs one pass.
+	dirty    []*backlog
+	draining []*Consumer
+	toWake   []*Conn
+	changed  bool
+	watch    chan struct{}
+	busy     int // goroutines at work that Settle waits for
+}
+
+// New recovers a Core from its store and starts it.
+func New(cfg Config) (*Core, error) {
+	cfg.Name = cmp.Or(cfg.Name, "localhost")
+	if cfg.Clock == nil {
+		cfg.Clock = clock.System{}
+	}
+	c := &Core{
+		cfg:          cfg,
+		limits:       cfg.Limits.WithDefaults(),
+		log:          cmp.Or(cfg.Log, slog.Default()),
+		id:           "ID:petrel-" + rand.Text()[:16],
+		started:      cfg.Clock.Now(),
+		stopped:      make(chan struct{}),
+		destinations: map[address.Address]*destination{},
+		temporary:    map[address.Address]*destination{},
+		durables:     map[durableKey]*subscription{},
+		conns:        map[string]*Conn{},
+		clientIDs:    map[string]*Conn{},
+		branches:     map[XID]*Tx{},
+	}
+	c.cacheBudget = min(c.limits.Memory/2, 96<<20)
+	c.progress = sync.NewCond((*coreLock)(c))
+	c.scheduler.core = c
+	var err error
+	if c.routing, err = compileRouting(cfg.Messaging); err != nil {
+		return nil, err
+	}
+	c.disk = c.startPipeline(cfg.Store, nil)
+	c.spill = c.startPipeline(nil, cfg.Spill)
+
+	c.lock()
+	err = c.recover()
+	c.unlock()
+	if err != nil {
+		c.Close()
+		return nil, fmt.Errorf("recover from the store: %w", err)
+	}
+	return c, nil
+}
+
+// Check reports what New would refuse in the settings.
+func Check(settings policy.Messaging) error {
+	_, err := compileRouting(settings)
+	return err
+}
+
+// ID names this term of this broker, unlike any other.
+func (c *Core) ID() string { return c.id }
+
+// Name is the broker's name.
+func (c *Core) Name() string { return c.cfg.Name }
+
+// Now is the time on the broker's clock.
+func (c *Core) Now() time.Time { return c.cfg.Clock.Now() }
+
+// Done is closed once the Core has stopped, by Close or because a store failed.
+func (c *Core) Done() <-chan struct{} { return c.stopped }
+
+// Err says why the Core stopped: ErrClosed after Close, or the store's error.
+func (c *Core) Err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err
+}
+
+// Close ends every connection, hands the store what is still gathered, and waits
+// for the Core's goroutines.
+func (c *Core) Close() {
+	c.lock()
+	c.stop(fmt.Errorf("%w: the broker is stopping", ErrClosed))
+	c.unlock()
+	c.workers.Wait()
+}
+
+func (c *Core) stop(cause error) {
+	if c.err != nil {
+		return
+	}
+	c.err = cause
+	close(c.stopped)
+	for _, conn := range c.conns {
+		conn.evict(cause)
+	}
+	for _, d := range c.destinations {
+		d.stopTimers()
+	}
+	for _, sub := range c.durables {
+		sub.backlog.expiry.cancel()
+	}
+	c.scheduler.alarm.cancel()
+	c.parked.alarm.cancel()
+	c.changed = true
+	c.progress.Broadcast()
+}
+
+func (c *Core) nextSeq() uint64 {
+	c.lastSeq++
+	return c.lastSeq
+}
+
+func (c *Core) nextList() store.ListID {
+	c.lastList++
+	return c.lastList
+}
+
+// newMessageID names a message that the broker itself makes.
+func (c *Core) newMessageID() MessageID {
+	c.lastOwnID++
+	return MessageID{Producer: ProducerID{Connection: c.id, Session: 1, Value: 1}, Sequence: c.lastOwnID}
+}
+
+func (c *Core) describe() map[string]string {
+	if c.cfg.Describe == nil {
+		return nil
+	}
+	return c.cfg.Describe()
+}

@@ -1,0 +1,245 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/clock"
+)
+
+const (
+	// parkedPoll is how often a store is asked whether its disk has room again.
+	parkedPoll = 100 * time.Millisecond
+	// stallLimit is how long a non-durable subscriber that acknowledges nothing
+	// may hold publishers back once the temporary store is full.
+	stallLimit = 10 * time.Second
+)
+
+// errHeld keeps a send behind the parked ones before it.
+var errHeld = fmt.Errorf("%w: earlier sends are still parked", ErrHold)
+
+// parking is the requests that wait for room.
+type parking struct {
+	lines []*line
+	count int
+	retry bool
+	// retrying guards against a retry that starts another.
+	retrying bool
+	alarm    alarm
+}
+
+// line is one connection's parked requests for one destination, oldest first.
+// It outlives its connection: a client cannot know that a one-way send waits.
+type line struct {
+	conn     *Conn
+	key      address.Address
+	requests []parkedRequest
+}
+
+// parkedRequest is a send, or the commit of send.Tx.
+type parkedRequest struct {
+	send   Send
+	weight int64
+	since  int64
+}
+
+func (conn *Conn) lineKey(m *Message) address.Address {
+	if conn.login.OrderedSends {
+		return address.Address{}
+	}
+	return m.Destination
+}
+
+func (c *Core) mustPark(err error) bool {
+	return err != nil && (errors.Is(err, ErrHold) || errors.Is(err, ErrNoSpace) && !c.limits.FailIfNoSpace)
+}
+
+// checkRoom says why the copies must wait, if they must. A transaction that also
+// consumes gets slack, or a full broker could never be drained by forwarding.
+func (c *Core) checkRoom(copies []outgoing, slack bool) error {
+	for _, out := range copies {
+		if err := c.roomFor(out, slack); err != nil {
+			if d := out.destination; d != nil && !d.full {
+				d.full = true
+				c.log.Warn("producers must wait", "destination", d.address.String(), "why", err)
+				if d.policy.Advise.Full {
+					c.advise(advice{topic: "FULL", subject: d.address, properties: map[string]any{"usageName": err.Error()}})
+				}
+			}
+			return err
+		}
+		if out.destination != nil {
+			out.destination.full = false
+		}
+	}
+	return nil
+}
+
+func (c *Core) roomFor(out outgoing, slack bool) error {
+	m, d := out.msg, out.destination
+	if m.job != nil {
+		if c.scheduler.bytes >= c.limits.Schedule {
+			return fmt.Errorf("%w: scheduled messages are at their limit of %d bytes", ErrNoSpace, c.limits.Schedule)
+		}
+		return c.roomInStore(slack)
+	}
+	if d == nil {
+		return nil
+	}
+	if d.queue != nil {
+		return d.queue.roomFor(m, slack)
+	}
+	if m.mentions(retainProperty) && len(m.Body) > 0 && d.retained == nil && c.held+m.weight() > c.limits.Memory {
+		return fmt.Errorf("%w: retained messages fill the memory limit of %d bytes", ErrLimit, c.limits.Memory)
+	}
+	for i := len(d.subs) - 1; i >= 0; i-- { // from the end, since an eviction removes some
+		if i >= len(d.subs) {
+			continue
+		}
+		sub := d.subs[i]
+		if err := sub.backlog.roomFor(m, slack); err != nil && !sub.evictIfStalled() {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *backlog) roomFor(m *Message, slack bool) error {
+	c := b.core
+	if limit := b.policy.MemoryLimit; b.policy.BlockAtMemoryLimit && limit > 0 && !slack && b.bytes+b.expectedBytes >= limit {
+		return fmt.Errorf("%w: %q is at its memory limit of %d bytes", ErrNoSpace, m.Destination, limit)
+	}
+	if m.Persistent && b.durable {
+		return c.roomInStore(slack)
+	}
+	if overLimit(c.spill, c.limits.Temp, slack) && (b.onDisk > 0 || !b.hasRoom(m.weight())) {
+		return fmt.Errorf("%w: the temporary store is full, at %d bytes of %d", ErrNoSpace, c.spill.used(), c.limits.Temp)
+	}
+	return nil
+}
+
+func (c *Core) roomInStore(slack bool) error {
+	if c.faults.StoreFull || overLimit(c.disk, c.limits.Store, slack) {
+		return fmt.Errorf("%w: the store is full, at %d bytes of %d", ErrNoSpace, c.disk.used(), c.limits.Store)
+	}
+	return nil
+}
+
+func overLimit(p *pipeline, limit int64, slack bool) bool {
+	if slack {
+		return p.used()-max(limit/10, 1<<20) >= limit
+	}
+	return p.usage.Full || p.used() >= limit
+}
+
+// evictIfStalled disconnects a non-durable subscriber that holds publishers back
+// and has stopped reading, unless a policy asked for them to wait.
+func (s *subscription) evictIfStalled() bool {
+	b := s.backlog
+	if b.durable || b.policy.BlockAtMemoryLimit || s.consumer == nil {
+		return false
+	}
+	now := b.core.now()
+	if s.stalledSince == 0 || s.stalledAt != b.counts.Dequeued {
+		s.stalledSince, s.stalledAt = now, b.counts.Dequeued
+	}
+	if now-s.stalledSince < stallLimit.Milliseconds() {
+		return false
+	}
+	conn := s.consumer.conn
+	b.core.log.Warn("disconnecting a subscriber that has stopped reading", "client", conn.login.ClientID, "from", conn.login.RemoteAddress, "messages", b.count)
+	conn.evict(fmt.Errorf("%w: this subscriber stopped reading and filled the temporary store", ErrNoSpace))
+	return true
+}
+
+func (conn *Conn) park(key address.Address, request parkedRequest) {
+	c := conn.core
+	l := conn.lines[key]
+	if l == nil {
+		if conn.lines == nil {
+			conn.lines = map[address.Address]*line{}
+		}
+		l = &line{conn: conn, key: key}
+		conn.lines[key] = l
+		c.parked.lines = append(c.parked.lines, l)
+	}
+	request.since = c.now()
+	l.requests = append(l.requests, request)
+	c.held += request.weight
+	c.parked.count++
+	c.changed = true
+	c.pollParked()
+	// Only a client that sends without waiting for answers gets this far ahead.
+	_ = c.waitUntil(func() bool { return c.held <= c.limits.Memory/2 || len(l.requests) <= 1 || !conn.open })
+}
+
+func (c *Core) pollParked() {
+	if c.parked.alarm.isSet() || len(c.parked.lines) == 0 {
+		return
+	}
+	c.setAlarmOn(clock.System{}, &c.parked.alarm, parkedPoll, func() {
+		for _, p := range []*pipeline{c.disk, c.spill} {
+			if p.store != nil && p.idle() {
+				p.usage = p.store.Usage()
+			}
+		}
+		c.retryParked()
+		c.pollParked()
+	})
+}
+
+// spaceFreed has the parked requests tried again when the lock is released.
+func (c *Core) spaceFreed() { c.parked.retry = len(c.parked.lines) > 0 }
+
+func (c *Core) retryParked() {
+	p := &c.parked
+	if p.retrying || c.err != nil {
+		return
+	}
+	p.retry, p.retrying = false, true
+	p.lines = slices.DeleteFunc(p.lines, func(l *line) bool {
+		for len(l.requests) > 0 && l.retryFirst() {
+			c.held -= l.requests[0].weight
+			l.requests[0] = parkedRequest{}
+			l.requests = l.requests[1:]
+			p.count--
+			c.changed = true
+			c.progress.Broadcast()
+		}
+		if len(l.requests) == 0 {
+			delete(l.conn.lines, l.key)
+		}
+		return len(l.requests) == 0
+	})
+	p.retrying = false
+}
+
+// retryFirst reports whether the oldest request has had its answer.
+func (l *line) retryFirst() bool {
+	c, request := l.conn.core, &l.requests[0]
+	s := &request.send
+	var err error
+	if s.Tx != nil {
+		err = s.Tx.tryCommit(l.conn, s.Token)
+	} else {
+		err = l.conn.trySend(s)
+	}
+	if err == nil {
+		return true
+	}
+	patience := c.limits.FailIfNoSpaceAfter.Milliseconds()
+	timedOut := patience > 0 && c.now()-request.since >= patience && errors.Is(err, ErrNoSpace)
+	if c.mustPark(err) && !timedOut {
+		return false
+	}
+	if s.Tx != nil {
+		s.Tx.rollback()
+	} else if !l.conn.open {
+		c.drop(s.Message, err.Error())
+	}
+	l.conn.receipt(s.Token, err, false)
+	return true
+}

@@ -1,0 +1,134 @@
+package core
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	cron "github.com/netresearch/go-cron"
+)
+
+// The properties that schedule a message.
+const (
+	scheduledPrefix = "AMQ_SCHEDULED_"
+	delayProperty   = scheduledPrefix + "DELAY"
+	periodProperty  = scheduledPrefix + "PERIOD"
+	repeatProperty  = scheduledPrefix + "REPEAT"
+	cronProperty    = scheduledPrefix + "CRON"
+	jobIDProperty   = "scheduledJobId"
+)
+
+const (
+	maxCronLength = 1024
+	// maxDelay is a thousand years in ms, so that adding it to a time cannot overflow.
+	maxDelay = 1000 * 365 * 24 * 60 * 60 * 1000
+)
+
+// job is the stored state of a scheduled message. Times are in ms.
+type job struct {
+	ID     string `json:"id"`
+	Cron   string `json:"cron,omitempty"`
+	Delay  int64  `json:"delay,omitempty"`
+	Period int64  `json:"period,omitempty"`
+	// Repeat is how many deliveries follow the next; negative is for ever.
+	Repeat int64 `json:"repeat,omitempty"`
+	// Recurs gives each delivery a message id of its own.
+	Recurs bool `json:"recurs,omitempty"`
+	// Redelivery returns the message to its queue as it is.
+	Redelivery bool `json:"redelivery,omitempty"`
+}
+
+// parseJob reads a message's schedule, which is nil if it is to go at once.
+func parseJob(m *Message, maxRepeats int) (*job, error) {
+	cronText := m.Property(cronProperty)
+	if m.Property(jobIDProperty) != nil || cronText == nil && m.Property(delayProperty) == nil && m.Property(periodProperty) == nil {
+		return nil, nil
+	}
+	j := new(job)
+	for _, field := range []struct {
+		name        string
+		into        *int64
+		least, most int64
+	}{
+		{delayProperty, &j.Delay, 0, maxDelay},
+		{periodProperty, &j.Period, 0, maxDelay},
+		{repeatProperty, &j.Repeat, math.MinInt64, int64(maxRepeats)},
+	} {
+		n, err := wholeNumber(m, field.name)
+		switch {
+		case err != nil:
+			return nil, err
+		case n < field.least:
+			return nil, fmt.Errorf("%w: %s is %d, and must not be negative", ErrMessage, field.name, n)
+		case n > field.most:
+			return nil, fmt.Errorf("%w: %s is %d, and may be %d at most", ErrMessage, field.name, n, field.most)
+		}
+		*field.into = n
+	}
+	if j.Repeat < 0 && j.Period == 0 {
+		return nil, fmt.Errorf("%w: repeating for ever needs an %s", ErrMessage, periodProperty)
+	}
+	if cronText != nil {
+		j.Cron = strings.TrimSpace(fmt.Sprint(cronText))
+	}
+	if j.Cron != "" {
+		if _, err := nextTick(j.Cron, time.Now().UnixMilli()); err != nil {
+			return nil, fmt.Errorf("%w: %s: %w", ErrMessage, cronProperty, err)
+		}
+		if j.Repeat < 0 {
+			return nil, fmt.Errorf("%w: each tick of %s would start a series that never ends", ErrMessage, cronProperty)
+		}
+	}
+	j.Recurs = j.Repeat != 0 || j.Cron != ""
+	return j, nil
+}
+
+// wholeNumber reads a property that is given as an integer or as text. A missing one is 0.
+func wholeNumber(m *Message, name string) (int64, error) {
+	switch value := m.Property(name).(type) {
+	case nil:
+		return 0, nil
+	case int8, int16, int32, int64, string:
+		if n, err := strconv.ParseInt(strings.TrimSpace(fmt.Sprint(value)), 10, 64); err == nil {
+			return n, nil
+		}
+	}
+	return 0, fmt.Errorf("%w: %s must be a whole number, not %.40q", ErrMessage, name, fmt.Sprint(m.Property(name)))
+}
+
+// nextTick returns the first time after now that a cron entry names, in the broker's time zone.
+func nextTick(entry string, now int64) (int64, error) {
+	if len(entry) > maxCronLength || len(strings.Fields(entry)) != 5 {
+		return 0, fmt.Errorf("%.40q must have five fields: minute, hour, day, month and weekday", entry)
+	}
+	schedule, err := cron.ParseStandard(entry)
+	if err != nil {
+		return 0, err
+	}
+	next := schedule.Next(time.UnixMilli(now))
+	if next.IsZero() {
+		return 0, fmt.Errorf("%q never comes", entry)
+	}
+	return next.UnixMilli(), nil
+}
+
+// firstDue returns when a job that starts now fires first.
+func (j *job) firstDue(now int64) int64 {
+	wait := j.Delay
+	if wait == 0 && j.Cron == "" {
+		wait = j.Period
+	}
+	if j.Cron == "" {
+		return now + wait
+	}
+	tick, err := nextTick(j.Cron, now)
+	if err != nil { // it parsed before, so no more ticks are in sight
+		return now + maxDelay
+	}
+	if j.Repeat != 0 { // the series that the tick starts does the waiting
+		return tick
+	}
+	return tick + wait
+}

@@ -1,0 +1,128 @@
+package core
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/policy"
+	"github.com/petrel/petrel/broker/store"
+)
+
+const (
+	// retainProperty, when true, makes a message its topic's retained one. An empty body clears it.
+	retainProperty = "ActiveMQ.Retain"
+	// RetainedProperty is true on a retained message that is replayed.
+	RetainedProperty = "ActiveMQ.Retained"
+	retainedSpace    = "core-retained"
+)
+
+// history is a topic's recent messages, oldest first.
+type history struct {
+	messages []*Message
+	weight   int64
+}
+
+func (h *history) trim(c *Core, bounds policy.History) {
+	maxWeight := min(cmp.Or(bounds.Bytes, busyWindow), busyWindow)
+	for len(h.messages) > 0 {
+		oldest := h.messages[0]
+		fits := bounds != policy.History{} && h.weight <= maxWeight && c.held <= c.limits.Memory/2 &&
+			(bounds.Count == 0 || len(h.messages) <= bounds.Count) &&
+			(bounds.Age == 0 || c.now()-oldest.Arrival <= bounds.Age.Milliseconds())
+		if fits {
+			return
+		}
+		h.messages[0] = nil
+		h.messages = h.messages[1:]
+		h.weight -= oldest.weight()
+		c.held -= oldest.weight()
+	}
+}
+
+// remember keeps what a topic's later subscribers may ask for.
+func (d *destination) remember(m *Message) {
+	c := d.core
+	if d.policy.History != (policy.History{}) {
+		d.history.messages = append(d.history.messages, m)
+		d.history.weight += m.weight()
+		c.held += m.weight()
+		d.history.trim(c, d.policy.History)
+	}
+	if !m.mentions(retainProperty) {
+		return
+	}
+	if retain := m.Property(retainProperty); retain != true && retain != "true" {
+		return
+	}
+	if len(m.Body) == 0 || m.Kind == BodyText && len(m.Body) == len("\x00\x00\x00\x00") {
+		d.setRetained(nil)
+		return
+	}
+	kept := m.clone()
+	kept.editProperties(map[string]any{RetainedProperty: true}, retainProperty)
+	d.setRetained(kept)
+}
+
+func (d *destination) setRetained(m *Message) {
+	c := d.core
+	if d.retained == nil && m == nil {
+		return
+	}
+	if d.retained != nil {
+		c.held -= d.retained.weight()
+	}
+	value := store.Value{Space: retainedSpace, Name: d.address.Name}
+	if d.retained = m; m != nil {
+		c.held += m.weight()
+		value.Data = m.record()
+	}
+	if d.owner == nil {
+		c.disk.stageValue(value)
+	}
+}
+
+func (c *Core) restoreRetained(name string, data []byte) error {
+	m, err := decodeRecord(data, nil)
+	if err != nil {
+		return err
+	}
+	c.restoreTopic(address.Topic(name)).retained = m
+	c.held += m.weight()
+	return nil
+}
+
+func (s *subscription) replayHistory() {
+	c := s.backlog.core
+	var past []*Message
+	for _, d := range s.topics() {
+		d.history.trim(c, d.policy.History)
+		if m := d.retained; m != nil && !slices.ContainsFunc(d.history.messages, func(kept *Message) bool { return kept.ID == m.ID }) {
+			past = append(past, m)
+		}
+		past = append(past, d.history.messages...)
+	}
+	slices.SortStableFunc(past, func(a, b *Message) int { return cmp.Compare(a.Arrival, b.Arrival) })
+	for _, m := range past {
+		if !m.expiredAt(c.now()) && s.admits(m, "") {
+			s.backlog.accept(m, c.nextSeq(), bandOf(s.backlog.policy, m))
+		}
+	}
+}
+
+// ReplayRetained delivers the retained messages of a topic consumer's topics,
+// as Retroactive does for a new subscription.
+func (consumer *Consumer) ReplayRetained() {
+	_ = consumer.conn.change(func() error { // a closed connection has no use for them
+		s, c := consumer.subscription, consumer.conn.core
+		if s == nil || consumer.closed {
+			return nil
+		}
+		for _, d := range s.topics() {
+			if m := d.retained; m != nil && !m.expiredAt(c.now()) && s.admits(m, "") {
+				s.backlog.accept(m, c.nextSeq(), bandOf(s.backlog.policy, m))
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,284 @@
+package core
+
+import (
+	"container/heap"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/petrel/petrel/broker/store"
+)
+
+const (
+	// firingRound is how many jobs fire in one batch.
+	firingRound = 1024
+	// noRoomDelay puts off a recurring job whose destination is full, in ms.
+	noRoomDelay = 1000
+)
+
+// scheduler keeps scheduled messages in the store, and only their times in memory.
+// A firing removes the job, delivers the message and adds the job's next turn
+// in one batch, so it happens exactly once.
+type scheduler struct {
+	core *Core
+	list store.ListID
+	due  dueHeap
+	// removed is the jobs that are still in the heap but no longer in the store.
+	removed map[uint64]struct{}
+	bytes   int64
+	alarm   alarm
+	// busy lets one goroutine at a time fire or remove jobs.
+	busy bool
+}
+
+type dueJob struct {
+	at  int64
+	seq uint64
+}
+
+type dueHeap []dueJob
+
+func (h dueHeap) Len() int      { return len(h) }
+func (h dueHeap) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
+func (h dueHeap) Less(i, j int) bool {
+	return h[i].at < h[j].at || h[i].at == h[j].at && h[i].seq < h[j].seq
+}
+func (h *dueHeap) Push(x any) { *h = append(*h, x.(dueJob)) }
+func (h *dueHeap) Pop() any {
+	last := (*h)[len(*h)-1]
+	*h = (*h)[:len(*h)-1]
+	return last
+}
+
+func (s *scheduler) count() int { return len(s.due) - len(s.removed) }
+
+func (s *scheduler) key(seq uint64) store.Key { return store.Key{List: s.list, Seq: seq} }
+
+func (s *scheduler) restore(list *store.ListSummary) error {
+	s.list, s.bytes = list.ID, list.Bytes
+	query := store.Query{List: s.list, UpTo: math.MaxInt64, MaxCount: 16 * pageCount, MaxBytes: pageBytes, IndexOnly: true}
+	for {
+		found, err := s.core.disk.store.Scan(query)
+		if err != nil {
+			return err
+		}
+		if len(found) == 0 {
+			heap.Init(&s.due)
+			s.arm()
+			return nil
+		}
+		for _, e := range found {
+			s.due, query.After = append(s.due, dueJob{e.Deadline, e.Seq}), e.Seq
+		}
+	}
+}
+
+// add stages a message that has a job.
+func (s *scheduler) add(m *Message, at int64) {
+	c := s.core
+	if s.list == 0 {
+		s.list = c.nextList()
+		c.disk.stage(store.Op{Kind: store.PutList, List: &store.List{ID: s.list, Kind: store.Schedule, Destination: schedulerManagement.String()}})
+	}
+	seq := c.nextSeq()
+	if m.job.ID == "" {
+		m.job.ID = c.id + ":job:" + strconv.FormatUint(seq, 10)
+	}
+	at = max(at, 1)
+	c.disk.stageAdd(s.key(seq), m, at)
+	c.disk.needSync()
+	s.bytes += m.size()
+	heap.Push(&s.due, dueJob{at, seq})
+	c.changed = true
+	s.arm()
+}
+
+func (s *scheduler) arm() {
+	if len(s.due) > 0 && (!s.alarm.isSet() || s.alarm.at > s.due[0].at) {
+		s.core.setAlarm(&s.alarm, s.due[0].at, s.fireDue)
+	}
+}
+
+// exclusively runs work while no other goroutine changes any.
+func (s *scheduler) exclusively(work func() error) error {
+	c := s.core
+	if err := c.waitUntil(func() bool { return !s.busy }); err != nil {
+		return err
+	}
+	s.busy = true
+	defer func() {
+		s.busy = false
+		c.progress.Broadcast()
+	}()
+	return work()
+}
+
+func (s *scheduler) fireDue() {
+	c := s.core
+	for len(s.due) > 0 && s.due[0].at <= c.now() {
+		if err := s.exclusively(s.fireRound); err != nil {
+			if c.err == nil {
+				c.log.Error("scheduled messages cannot be read", "error", err)
+				c.setAlarm(&s.alarm, c.now()+readRetry.Milliseconds(), s.fireDue)
+			}
+			return
+		}
+	}
+	s.arm()
+}
+
+func (s *scheduler) fireRound() error {
+	c := s.core
+	var round []dueJob
+	for len(s.due) > 0 && s.due[0].at <= c.now() && len(round) < firingRound {
+		next := heap.Pop(&s.due).(dueJob)
+		if _, gone := s.removed[next.seq]; gone {
+			delete(s.removed, next.seq)
+		} else {
+			round = append(round, next)
+		}
+	}
+	var messages []*Message
+	err := c.disk.drain()
+	if err == nil {
+		c.unlocked(func() { messages, err = s.read(round) })
+	}
+	if err != nil || c.err != nil {
+		messages = nil
+	}
+	for i, m := range messages {
+		if m != nil {
+			s.fire(round[i].seq, m)
+		}
+	}
+	for _, unread := range round[len(messages):] {
+		heap.Push(&s.due, unread)
+	}
+	if err != nil {
+		return err
+	}
+	return c.disk.drain()
+}
+
+// read returns the messages of the first jobs, up to a bound in bytes. It runs without the lock.
+func (s *scheduler) read(jobs []dueJob) ([]*Message, error) {
+	var messages []*Message
+	for bytes := 0; len(messages) < len(jobs) && bytes < gatherLimit; {
+		// Jobs that were added together mostly fire together, and are then read in one scan.
+		run := jobs[len(messages):]
+		n := 1
+		for n < len(run) && run[n].seq == run[n-1].seq+1 {
+			n++
+		}
+		found, err := s.core.disk.store.Scan(store.Query{List: s.list, After: run[0].seq - 1, UpTo: run[n-1].seq, MaxCount: n, MaxBytes: pageBytes})
+		if err != nil {
+			return nil, err
+		}
+		if len(found) == 0 || found[0].Seq != run[0].seq {
+			messages = append(messages, nil)
+			continue
+		}
+		for i, e := range found {
+			if e.Seq != run[i].seq {
+				break
+			}
+			m, err := decodeRecord(e.Payload, nil)
+			if err != nil {
+				return nil, err
+			}
+			messages, bytes = append(messages, m), bytes+len(e.Payload)
+		}
+	}
+	return messages, nil
+}
+
+func (s *scheduler) fire(seq uint64, stored *Message) {
+	c, j := s.core, *stored.job
+	again := func(next job, at int64) {
+		m := stored.clone()
+		m.job = &next
+		s.add(m, at)
+	}
+	if j.Cron != "" && j.Repeat != 0 {
+		series := j
+		series.Cron = ""
+		s.remove(seq, stored)
+		again(series, series.firstDue(c.now()))
+		again(j, j.firstDue(c.now()))
+		return
+	}
+
+	m := s.delivery(stored)
+	copies := []outgoing{{msg: m}}
+	if !j.Redelivery {
+		var err error
+		if copies, err = c.resolve(nil, m, nil); err != nil {
+			s.remove(seq, stored)
+			c.drop(m, err.Error())
+			return
+		}
+	}
+	// A job that fires once takes no more room than it frees.
+	if j.Recurs && c.checkRoom(copies, false) != nil {
+		heap.Push(&s.due, dueJob{c.now() + noRoomDelay, seq})
+		return
+	}
+	s.remove(seq, stored)
+	c.disk.needSync()
+	for _, out := range copies {
+		c.place(out, "")
+	}
+	switch {
+	case j.Cron != "":
+		again(j, j.firstDue(c.now()))
+	case j.Repeat != 0:
+		if j.Repeat > 0 {
+			j.Repeat--
+		}
+		again(j, c.now()+j.Period)
+	}
+}
+
+// delivery returns the message that a job's firing sends.
+func (s *scheduler) delivery(stored *Message) *Message {
+	c, m := s.core, stored.clone()
+	m.job, m.Arrival = nil, c.now()
+	if stored.job.Redelivery {
+		return m
+	}
+	if stored.job.Recurs {
+		m.ID = c.newMessageID()
+	}
+	if m.Expiration > 0 { // the time to live starts now
+		sent := stored.Timestamp
+		if sent <= 0 {
+			sent = stored.Arrival
+		}
+		m.Timestamp, m.Expiration = c.now(), c.now()+min(m.Expiration-sent, maxDelay)
+	}
+	m.editProperties(map[string]any{jobIDProperty: stored.job.ID}, delayProperty, periodProperty, repeatProperty, cronProperty)
+	return m
+}
+
+func (s *scheduler) remove(seq uint64, m *Message) {
+	s.core.disk.stage(store.Op{Kind: store.RemoveEntry, Key: s.key(seq)})
+	if s.bytes = max(s.bytes-m.size(), 0); s.count() == 0 {
+		s.bytes = 0
+	}
+	s.core.changed = true
+	s.core.spaceFreed()
+}
+
+// cancel removes a job that is still in the heap.
+func (s *scheduler) cancel(seq uint64, m *Message) {
+	addTo(&s.removed, seq)
+	s.remove(seq, m)
+	if len(s.removed) > len(s.due)/2 {
+		s.due = slices.DeleteFunc(s.due, func(j dueJob) bool {
+			_, gone := s.removed[j.seq]
+			return gone
+		})
+		s.removed = nil
+		heap.Init(&s.due)
+	}
+}

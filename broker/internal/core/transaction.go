@@ -1,0 +1,279 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/store"
+)
+
+// commitLine is the line in which a connection's commits are parked.
+var commitLine = address.Address{Name: "commit"}
+
+// Tx is a transaction: sends and acknowledgements that take effect in one batch.
+type Tx struct {
+	core *Core
+	// conns is the connections that work in it; losing one rolls it back.
+	conns    []*Conn
+	clientID string
+	sends    []outgoing
+	// resendable is the ids to remember against duplicates.
+	resendable []MessageID
+	acks       []txAck
+	weight     int64
+	doomed     error
+
+	// branch is set for an XA transaction.
+	branch                           *branch
+	loseConfirmation, parked, closed bool
+}
+
+type txAck struct {
+	entry   *entry
+	outcome Outcome
+	cause   string
+}
+
+// Begin starts a local transaction.
+func (conn *Conn) Begin() (*Tx, error) {
+	tx := &Tx{core: conn.core}
+	if err := conn.change(func() error { return tx.join(conn) }); err != nil {
+		return nil, err
+	}
+	return tx, nil
+}
+
+func (tx *Tx) join(conn *Conn) error {
+	if _, joined := conn.txs[tx]; joined {
+		return nil
+	}
+	if limit := tx.core.limits.Transactions; len(conn.txs) >= limit {
+		return fmt.Errorf("%w: a connection may have %d open transactions", ErrLimit, limit)
+	}
+	addTo(&conn.txs, tx)
+	tx.conns, tx.clientID = append(tx.conns, conn), conn.login.ClientID
+	return nil
+}
+
+func (tx *Tx) checkOpen() error {
+	if tx.closed {
+		return fmt.Errorf("%w: it has ended", ErrNoTransaction)
+	}
+	if tx.parked || tx.isPrepared() {
+		return fmt.Errorf("%w: it takes no more work", ErrTransactionState)
+	}
+	return nil
+}
+
+func (tx *Tx) doom(cause error) {
+	if tx.doomed == nil && tx.checkOpen() == nil {
+		tx.doomed = cause
+	}
+}
+
+func (tx *Tx) send(conn *Conn, m *Message) error {
+	c := tx.core
+	if err := tx.checkOpen(); err != nil {
+		return err
+	}
+	if conn.login.MayResend && c.producers.has(m.ID) {
+		c.totals.Duplicates++
+		return nil
+	}
+	lose, err := c.faults.before(m)
+	if err != nil && !errors.Is(err, ErrHold) {
+		return err
+	}
+	if served, err := c.serve(conn, m); served {
+		return err
+	}
+	var few [4]outgoing
+	copies, err := c.prepare(conn.who, m, few[:0])
+	if err != nil {
+		return err
+	}
+	if c.limits.FailIfNoSpace {
+		if err := c.checkRoom(copies, len(tx.acks) > 0); err != nil {
+			return err
+		}
+	}
+	weight := m.weight() + int64(len(copies))*messageOverhead
+	if c.held+weight > c.limits.Memory {
+		return fmt.Errorf("%w: open transactions fill the memory limit of %d bytes", ErrNoSpace, c.limits.Memory)
+	}
+	tx.weight += weight
+	c.held += weight
+	tx.sends = append(tx.sends, copies...)
+	tx.loseConfirmation = tx.loseConfirmation || lose
+	if conn.login.MayResend {
+		tx.resendable = append(tx.resendable, m.ID)
+	}
+	return nil
+}
+
+func (tx *Tx) acknowledge(held []*entry, s *Settlement) error {
+	if err := tx.checkOpen(); err != nil {
+		return err
+	}
+	if tx.branch != nil && s.Outcome == Poisoned {
+		return fmt.Errorf("%w: an XA transaction cannot reject a message", ErrTransactionState)
+	}
+	for _, e := range held {
+		if e.tx == nil {
+			e.tx = tx
+			e.consumer.report(e)
+			tx.acks = append(tx.acks, txAck{e, s.Outcome, s.Cause})
+		}
+	}
+	return nil
+}
+
+// Commit commits a transaction in one phase, and answers with a Receipt after
+// the sync. After an error it is rolled back. It is parked like a send if there is no room.
+func (conn *Conn) Commit(tx *Tx, token Token) {
+	c := conn.core
+	c.lock()
+	defer c.unlock()
+	if conn.waitForRoom() == nil && conn.open {
+		conn.commit(tx, token)
+	}
+}
+
+func (conn *Conn) commit(tx *Tx, token Token) {
+	if err := tx.checkOpen(); err != nil {
+		conn.receipt(token, err, false)
+		return
+	}
+	err := tx.tryCommit(conn, token)
+	if conn.core.mustPark(err) && tx.doomed == nil {
+		tx.parked = true
+		conn.park(commitLine, parkedRequest{send: Send{Tx: tx, Token: token}})
+	} else if err != nil {
+		tx.rollback()
+		conn.receipt(token, err, false)
+	}
+}
+
+// tryCommit commits and gives the receipt, or changes nothing and says why not.
+func (tx *Tx) tryCommit(conn *Conn, token Token) error {
+	c := tx.core
+	if err := tx.checkCommittable(); err != nil {
+		return err
+	}
+	before := c.disk.staged
+	tx.apply()
+	changedStore := c.disk.staged != before
+	for _, id := range tx.resendable {
+		c.producers.add(c.disk, id, changedStore)
+	}
+	conn.answer(token, changedStore, tx.loseConfirmation)
+	return nil
+}
+
+func (tx *Tx) checkCommittable() error {
+	if tx.closed {
+		return ErrRolledBack
+	}
+	if tx.doomed != nil {
+		// The cause is only quoted: this is no longer a lack of space to wait out.
+		return fmt.Errorf("%w, because part of it failed: %s", ErrRolledBack, tx.doomed.Error())
+	}
+	return tx.core.checkRoom(tx.sends, len(tx.acks) > 0)
+}
+
+// apply stages all of the transaction in the batch that is being gathered.
+func (tx *Tx) apply() {
+	var consumers []*Consumer
+	for _, ack := range tx.acks {
+		e := ack.entry
+		if consumer := e.consumer; consumer != nil {
+			if n := len(consumers); n == 0 || consumers[n-1] != consumer {
+				consumers = append(consumers, consumer)
+			}
+			consumer.release(e)
+			consumer.released++
+		}
+	}
+	for _, consumer := range consumers {
+		consumer.dropReleased()
+	}
+	for _, ack := range tx.acks {
+		ack.entry.tx = nil
+		ack.entry.conclude(ack.outcome, ack.cause)
+	}
+	for _, out := range tx.sends {
+		tx.core.place(out, tx.clientID)
+	}
+	tx.close()
+}
+
+// dropReleased takes the entries that a commit has released out of held.
+func (consumer *Consumer) dropReleased() {
+	left := consumer.released
+	end := 0
+	for all := consumer.held.all(); left > 0; end++ {
+		if all[end].consumer == nil {
+			left--
+		}
+	}
+	consumer.held.cutIf(0, end, func(e *entry) bool { return e.consumer == nil })
+	consumer.released, consumer.hint = 0, 0
+	consumer.touch()
+}
+
+// Rollback undoes a local transaction.
+func (conn *Conn) Rollback(tx *Tx) error {
+	return conn.change(func() error {
+		if tx.closed {
+			return fmt.Errorf("%w: it has ended", ErrNoTransaction)
+		}
+		tx.rollback()
+		return nil
+	})
+}
+
+func (tx *Tx) rollback() {
+	if tx.closed {
+		return
+	}
+	var orphans []*entry
+	for _, ack := range tx.acks {
+		if ack.entry.tx = nil; ack.entry.consumer == nil {
+			ack.entry.redeliveries = max(ack.entry.redeliveries, ack.entry.msg.Redeliveries+1)
+			orphans = append(orphans, ack.entry)
+		}
+	}
+	giveBack(orphans)
+	tx.close()
+}
+
+// abandon deals with the loss of a connection that works in the transaction.
+func (tx *Tx) abandon() {
+	if !tx.isPrepared() {
+		tx.rollback()
+	}
+}
+
+func (tx *Tx) leaveConnections() {
+	for _, conn := range tx.conns {
+		delete(conn.txs, tx)
+	}
+	tx.conns = nil
+}
+
+func (tx *Tx) close() {
+	c := tx.core
+	tx.leaveConnections()
+	if tx.branch != nil {
+		delete(c.branches, tx.branch.xid)
+	}
+	if tx.isPrepared() {
+		c.prepared--
+		c.disk.stageValue(store.Value{Space: preparedSpace, Name: tx.branch.xid.key()})
+	}
+	c.held -= tx.weight
+	tx.closed, tx.sends, tx.acks = true, nil, nil
+	c.changed = true
+	c.progress.Broadcast()
+}
