@@ -41,7 +41,7 @@ func (j *journal) cleanUp(ctx context.Context) error {
 
 // worthCopying returns the oldest file if the log holds enough waste to pay for
 // copying what is live. An idle backlog is then copied at most once for every
-// one and a half times its size in new traffic. A full disk settles for less.
+// one and a half times its size in new traffic. On a full disk any gain pays.
 func (j *journal) worthCopying() *segment {
 	free := j.spares.checkSpace()
 	j.mu.Lock()
@@ -53,9 +53,9 @@ func (j *journal) worthCopying() *segment {
 	}
 	waste, limit := files.newest().end-files[0].base-live, live+live/2+2*j.config.MaxFileLength
 	if j.spares.full() {
-		limit = live/4 + j.config.MaxFileLength
+		limit = j.config.MaxFileLength
 	}
-	if waste <= limit || 2*files[0].live > free {
+	if waste <= limit || files[0].live+files[0].live/4 > free {
 		return nil
 	}
 	return files[0]

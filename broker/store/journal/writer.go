@@ -80,7 +80,9 @@ func (j *journal) append(ops []store.Op, lazy bool) error {
 	}
 	if header.end()-j.spaceChecked > j.config.Reserve/16 {
 		j.spaceChecked = header.end()
-		j.spares.checkSpace()
+		if j.spares.checkSpace(); j.spares.full() {
+			j.due.raise()
+		}
 	}
 	if j.checkpointIsDue() {
 		j.due.raise()

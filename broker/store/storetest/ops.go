@@ -85,3 +85,18 @@ func Seqs(t testing.TB, s store.Store, list store.ListID) []uint64 {
 	}
 	return seqs
 }
+
+// Fixture returns the two batches that each stored format's test fixture holds.
+// They must never change.
+func Fixture() (first, second []store.Op) {
+	urgent := Add(3, Payload(3, 700), 1)
+	urgent.Key.Band, urgent.Message.Deadline = 9, 1_800_000_000_000
+	subscription := PutSubscription(3)
+	subscription.List.Selector, subscription.List.Extra = "n > 1", []byte{0, 255}
+	first = []store.Op{
+		PutQueue(1), PutSubscription(2), subscription, PutQueue(4),
+		Add(1, []byte("one"), 1), Add(2, []byte("two"), 2, 3), urgent,
+		PutValue("xa", "kept\xff", []byte("value")), PutValue("xa", "deleted", nil),
+	}
+	return first, []store.Op{Add(4, Payload(4, 400), 2, 3), Remove(1, 1), Remove(2, 2), Drop(4), DeleteValue("xa", "deleted")}
+}

@@ -1,0 +1,189 @@
+package journal
+
+import (
+	"math/rand/v2"
+	"strings"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/broker/store/internal/disk/disktest"
+	"github.com/petrel/petrel/broker/store/storetest"
+)
+
+// send adds the messages from first to last to a list, ten to a batch.
+func send(t testing.TB, s store.Store, list store.ListID, first, last uint64, size int) {
+	t.Helper()
+	inBatches(t, s, first, last, func(seq uint64) store.Op { return storetest.Add(seq, storetest.Payload(seq, size), list) })
+}
+
+func consume(t testing.TB, s store.Store, list store.ListID, first, last uint64) {
+	t.Helper()
+	inBatches(t, s, first, last, func(seq uint64) store.Op { return storetest.Remove(list, seq) })
+}
+
+func inBatches(t testing.TB, s store.Store, first, last uint64, op func(uint64) store.Op) {
+	t.Helper()
+	var ops []store.Op
+	for seq := first; seq <= last; seq++ {
+		if ops = append(ops, op(seq)); len(ops) == 10 || seq == last {
+			storetest.Apply(t, s, ops...)
+			ops = nil
+		}
+	}
+}
+
+// pass lets time go by in a synctest bubble, and the background work finish.
+func pass(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+func TestBatchCostsOneWriteAndOneSync(t *testing.T) {
+	dir := disktest.New()
+	j := openIdle(t, simulated(Config{Dir: t.TempDir()}, dir))
+	storetest.Apply(t, j, storetest.PutQueue(1))
+	var steps []disktest.Op
+	dir.Before = func(op disktest.Op, _ string) error { steps = append(steps, op); return nil }
+
+	send(t, j, 1, 1, 10, 1024)
+	require.Equal(t, []disktest.Op{disktest.Write, disktest.Sync}, steps)
+
+	send(t, j, 1, 11, 200, 1024)
+	steps = nil
+	require.Len(t, storetest.Seqs(t, j, 1), 200)
+	require.Equal(t, []disktest.Op{disktest.Read}, steps, "a page of a backlog is one read")
+}
+
+func TestLazyBatchIsSyncedWithinASecond(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := disktest.New()
+		s := storetest.Acquire(t, simulated(Config{Dir: t.TempDir(), MaxFileLength: 4096}, dir))
+		lists := func() int {
+			after := dir.PowerCut(rand.New(rand.NewPCG(1, 1)), 0)
+			return len(storetest.Read(t, openIdle(t, simulated(Config{Dir: t.TempDir()}, after))).Lists)
+		}
+		require.NoError(t, storetest.Submit(s, &store.Batch{Ops: []store.Op{storetest.PutQueue(1)}, Lazy: true}))
+		require.Zero(t, lists())
+		pass(time.Second)
+		require.Equal(t, 1, lists())
+	})
+}
+
+func TestFailedSyncIsNeverConfirmedNorBuiltOn(t *testing.T) {
+	dir := disktest.New()
+	engine := simulated(Config{Dir: t.TempDir()}, dir)
+	j := openIdle(t, engine)
+	storetest.Apply(t, j, storetest.PutQueue(1), storetest.Add(1, []byte("confirmed"), 1))
+
+	syncs := 0
+	dir.Before = func(op disktest.Op, _ string) error {
+		if op != disktest.Sync {
+			return nil
+		}
+		syncs++
+		return syscall.EIO
+	}
+	require.ErrorIs(t, store.Apply(j, storetest.Add(2, []byte("in doubt"), 1)), syscall.EIO)
+	<-j.Lost()
+	require.ErrorIs(t, store.Apply(j), syscall.EIO)
+	require.NoError(t, j.Close())
+	require.Equal(t, 1, syncs, "a second sync would report success for data that is gone")
+
+	dir.Before = nil
+	storetest.Apply(t, openIdle(t, engine), storetest.Add(3, []byte("confirmed"), 1))
+	after := dir.PowerCut(rand.New(rand.NewPCG(1, 1)), 0)
+	require.Equal(t, []uint64{1, 3}, storetest.Seqs(t, openIdle(t, simulated(Config{Dir: t.TempDir()}, after)), 1))
+}
+
+func TestFullDiskLetsConsumersDrainAndRecovers(t *testing.T) {
+	const fileLength = 16 << 10
+	for name, free := range map[string]int64{"filled by the backlog": 20 * fileLength, "filled by another program": 0} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				dir := disktest.New()
+				s := storetest.Acquire(t, simulated(Config{Dir: t.TempDir(), MaxFileLength: fileLength, Reserve: 3 * fileLength}, dir))
+				storetest.Apply(t, s, storetest.PutQueue(1), storetest.PutQueue(2), storetest.Add(1, []byte("old"), 2))
+				last := uint64(500)
+				send(t, s, 1, 2, last, 500)
+				pass(time.Second)
+				dir.SetFree(free)
+				for pass(time.Second); !s.Usage().Full; last += 10 {
+					send(t, s, 1, last+1, last+10, 500)
+					synctest.Wait()
+				}
+
+				for seq := uint64(2); seq <= last; seq++ {
+					consume(t, s, 1, seq, seq)
+					synctest.Wait()
+				}
+				pass(3 * time.Second)
+				require.False(t, s.Usage().Full)
+				send(t, s, 1, last+1, last+100, 500)
+				require.Len(t, storetest.Seqs(t, s, 1), 100)
+				require.Equal(t, []uint64{1}, storetest.Seqs(t, s, 2))
+			})
+		})
+	}
+}
+
+func TestOldMessageDoesNotPinTheLog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const fileLength = 8 << 10
+		dir := disktest.New()
+		s := storetest.Acquire(t, simulated(Config{Dir: t.TempDir(), MaxFileLength: fileLength}, dir))
+		storetest.Apply(t, s, storetest.PutQueue(1), storetest.PutSubscription(2), storetest.PutSubscription(3),
+			storetest.Add(1, []byte("old"), 2, 3), storetest.PutValue("xa", "prepared", []byte("old")))
+		before := storetest.Read(t, s)
+		send(t, s, 1, 2, 1000, 500)
+		require.Greater(t, s.Usage().Disk, int64(500_000))
+		consume(t, s, 1, 2, 1000)
+		pass(time.Minute)
+
+		names, err := dir.Names()
+		require.NoError(t, err)
+		require.LessOrEqual(t, len(names), 5, "%v", names)
+		require.Equal(t, before, storetest.Read(t, s))
+		require.EqualValues(t, 6, s.Usage().Live, "the shared payload is still stored once")
+	})
+}
+
+func TestIdleBacklogIsNotRewrittenOnEveryLap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const backlog, traffic, size = 500, 4000, 1024
+		dir := disktest.New()
+		s := storetest.Acquire(t, simulated(Config{Dir: t.TempDir(), MaxFileLength: 32 << 10}, dir))
+		storetest.Apply(t, s, storetest.PutQueue(1), storetest.PutQueue(2))
+		send(t, s, 1, 1, backlog, size)
+		synctest.Wait()
+		before := dir.Written()
+		for seq := uint64(backlog); seq < backlog+traffic; seq += 10 {
+			send(t, s, 2, seq+1, seq+10, size)
+			consume(t, s, 2, seq+1, seq+10)
+			synctest.Wait()
+			require.Less(t, s.Usage().Disk, int64(4*backlog*size))
+		}
+		require.Less(t, dir.Written()-before, int64(3*traffic*size))
+		require.Len(t, storetest.Seqs(t, s, 1), backlog)
+	})
+}
+
+func TestStartDoesNotWaitForAPrewrite(t *testing.T) {
+	dir := disktest.New()
+	release := make(chan struct{})
+	dir.Before = func(op disktest.Op, name string) error {
+		// The first spare becomes db-1.log, and the second is pre-written.
+		if op == disktest.Write && strings.HasSuffix(name, "spare-2") {
+			<-release
+		}
+		return nil
+	}
+	s := storetest.Acquire(t, simulated(Config{Dir: t.TempDir(), MaxFileLength: 4096}, dir))
+	defer close(release)
+	storetest.Apply(t, s, storetest.PutQueue(1))
+	require.Less(t, dir.Written(), int64(4096))
+}
