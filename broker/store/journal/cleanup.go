@@ -46,16 +46,17 @@ func (j *journal) worthCopying() *segment {
 	free := j.spares.checkSpace()
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	files := j.index.files
+	files, newest := j.index.files, j.index.files.newest()
 	var live int64
 	for _, s := range files {
 		live += s.live
 	}
-	waste, limit := files.newest().end-files[0].base-live, live+live/2+2*j.config.MaxFileLength
+	waste, limit := newest.end-files[0].base-live, live+live/2+2*j.config.MaxFileLength
 	if j.spares.full() {
 		limit = j.config.MaxFileLength
 	}
-	if waste <= limit || files[0].live+files[0].live/4 > free {
+	room := free + j.spares.size.Load() + newest.size - (newest.end - newest.base)
+	if waste <= limit || files[0].live+files[0].live/4 > room {
 		return nil
 	}
 	return files[0]
