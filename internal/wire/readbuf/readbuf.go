@@ -6,7 +6,14 @@
 // nothing.
 package readbuf
 
-import "io"
+import (
+	"errors"
+	"io"
+)
+
+// ErrIdle is what a source may return when it has waited a while for input. The
+// buffer then gives up its spare memory and reads again.
+var ErrIdle = errors.New("the connection is idle")
 
 const (
 	minSize  = 512
@@ -51,14 +58,18 @@ func (b *Buffer) Fill() error { return b.fill(0) }
 // fill takes the total that the caller is waiting for, or 0 if it is unknown.
 func (b *Buffer) fill(wanted int) error {
 	b.makeRoom(wanted)
-	room := b.data[b.end:]
-	n, err := io.ReadAtLeast(b.source, room, 1)
+	n, err := io.ReadAtLeast(b.source, b.data[b.end:], 1)
+	for errors.Is(err, ErrIdle) {
+		b.size = minSize
+		b.makeRoom(wanted)
+		n, err = io.ReadAtLeast(b.source, b.data[b.end:], 1)
+	}
 	if err == io.EOF && b.end > b.start {
 		return io.ErrUnexpectedEOF
 	}
 	b.end += n
 	switch {
-	case n == len(room):
+	case b.end == len(b.data):
 		b.size = min(b.size*2, busySize)
 	case n < b.size/8:
 		b.size = max(b.size/2, minSize)

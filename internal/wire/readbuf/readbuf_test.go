@@ -43,3 +43,24 @@ func TestALargeFrameIsNotKept(t *testing.T) {
 	require.Equal(t, io.EOF, buffer.Fill())
 	require.LessOrEqual(t, len(buffer.data), busySize)
 }
+
+type readFunc func([]byte) (int, error)
+
+func (f readFunc) Read(p []byte) (int, error) { return f(p) }
+
+func TestAnIdleSourceShrinksTheBuffer(t *testing.T) {
+	idle := false
+	buffer := New(readFunc(func(p []byte) (int, error) {
+		if idle && len(p) > minSize {
+			return 0, ErrIdle
+		}
+		return len(p), nil
+	}))
+	for len(buffer.data) < busySize {
+		require.NoError(t, buffer.Fill())
+		buffer.Discard(len(buffer.Bytes()))
+	}
+	idle = true
+	require.NoError(t, buffer.Fill())
+	require.Len(t, buffer.data, minSize)
+}
