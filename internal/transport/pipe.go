@@ -28,7 +28,9 @@ type stream struct {
 	changed sync.Cond
 	data    bytes.Buffer
 	// writing keeps one Write's bytes together while it waits for room.
-	writing        bool
+	writing bool
+	// awaited says that a Read is waiting for data.
+	awaited        bool
 	reader, writer streamSide
 	// cause, if set, replaces the usual error for a peer that has closed.
 	cause error
@@ -78,7 +80,9 @@ func (s *stream) awaitDataLocked() error {
 		if s.writer.closed {
 			return cmp.Or(s.cause, io.EOF)
 		}
+		s.awaited = true
 		s.waitLocked(&s.reader)
+		s.awaited = false
 	}
 }
 
@@ -147,6 +151,15 @@ func (e *PipeEnd) AwaitData() (int, error) {
 	defer e.in.mu.Unlock()
 	err := e.in.awaitDataLocked()
 	return e.in.data.Len(), err
+}
+
+// Drained reports whether both ends have read all there is and wait for more.
+func (e *PipeEnd) Drained() bool { return e.in.drained() && e.out.drained() }
+
+func (s *stream) drained() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.awaited && s.data.Len() == 0 && !s.writer.closed && !s.reader.closed
 }
 
 // closeWithError is Close with a reason for the other end, unless it has one.

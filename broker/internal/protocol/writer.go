@@ -1,0 +1,210 @@
+package protocol
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/internal/transport"
+)
+
+// writerLinger is how long the writer's goroutine outlives its work. A busy
+// connection keeps one, and an idle one has none.
+const writerLinger = 20 * time.Millisecond
+
+// Encoder turns the core's events into frames. Its functions run on the writer,
+// one call at a time, and may call the core but must not wait for the reader.
+type Encoder struct {
+	// Event appends the frames for one event. An error closes the connection
+	// once what has been appended is written; io.EOF does so without a log line.
+	// After a Closed event the connection closes anyway.
+	Event func(out *Output, event *core.Event) error
+	// EndBatch, if set, may append more after the last event that was ready.
+	EndBatch func(out *Output)
+	// Written, if set, runs when the socket has taken all that was appended.
+	Written func()
+}
+
+// lastReceipt marks the receipt that follows all of a connection's others.
+type lastReceipt struct{}
+
+type writer struct {
+	// encoder is set before session.
+	encoder Encoder
+	session atomic.Pointer[core.Conn]
+	// direct holds the frames given to Send, under the Conn's lock.
+	direct [][]byte
+
+	due chan struct{}
+	// running stays true once the writer has hung up, and done is then closed.
+	running atomic.Bool
+	done    chan struct{}
+	// wakes counts the calls of wake, and served those that have been dealt with.
+	wakes, served atomic.Uint64
+	// broken says that nothing more can reach the client.
+	broken    atomic.Bool
+	lastWrite atomic.Int64
+	// deadline is the age at which the socket's write deadline passes.
+	deadline time.Duration
+}
+
+func (w *writer) init() { w.due, w.done = make(chan struct{}, 1), make(chan struct{}) }
+
+// Open makes the core's side of the connection, whose events go to encoder.
+// Call it once.
+func (c *Conn) Open(encoder Encoder) *core.Conn {
+	session := c.Core().Open(c.wake)
+	c.writer.encoder = encoder
+	c.writer.session.Store(session)
+	return session
+}
+
+// Send queues a finished frame ahead of the events that wait, and keeps it. It
+// is for the few frames of a handshake: nothing bounds its queue, so use the
+// core's Post for any frame that a client can ask for again and again.
+func (c *Conn) Send(frame []byte) {
+	c.mu.Lock()
+	c.writer.direct = append(c.writer.direct, frame)
+	c.mu.Unlock()
+	c.wake()
+}
+
+func (c *Conn) sendIfIdle(frame []byte) {
+	if !c.writer.busy() {
+		c.Send(frame)
+	}
+}
+
+func (w *writer) busy() bool { return w.wakes.Load() != w.served.Load() }
+
+// Idle reports whether the broker has dealt with all that it has read, and has
+// nothing to write. Over vm:// it also says that the client has read it all.
+func (c *Conn) Idle() bool {
+	if pipe, ok := c.socket.(*transport.PipeEnd); ok && !pipe.Drained() {
+		return false
+	}
+	return c.readingSince.Load() != 0 && !c.writer.busy()
+}
+
+func (c *Conn) wake() {
+	w := &c.writer
+	w.wakes.Add(1)
+	select {
+	case w.due <- struct{}{}:
+	default:
+	}
+	if !w.running.Load() && w.running.CompareAndSwap(false, true) {
+		go c.write()
+	}
+}
+
+func (c *Conn) write() {
+	w := &c.writer
+	quiet := time.NewTicker(writerLinger)
+	defer quiet.Stop()
+	var events []core.Event
+	for worked := true; ; {
+		select {
+		case <-w.due:
+			worked = true
+			wakes, closing := w.wakes.Load(), c.closing.Load()
+			if session := w.session.Load(); session != nil {
+				events = session.Take(events)
+			}
+			if err := c.writeBatch(events); err != nil || closing {
+				c.Close(err)
+				c.hangUp()
+				close(w.done)
+				return
+			}
+			w.served.Store(wakes)
+		case <-quiet.C:
+			if worked {
+				worked = false
+				continue
+			}
+			if session := w.session.Load(); session != nil {
+				session.Trim()
+			}
+			w.running.Store(false)
+			if len(w.due) == 0 || !w.running.CompareAndSwap(false, true) {
+				return
+			}
+		}
+	}
+}
+
+// writeBatch returns an error if the connection is to close.
+func (c *Conn) writeBatch(events []core.Event) (err error) {
+	defer c.contain(&err)
+	w := &c.writer
+	out := outputs.Get().(*Output)
+	out.contiguous = transport.FramePerWrite(c.socket)
+	c.mu.Lock()
+	direct := w.direct
+	w.direct = nil
+	c.mu.Unlock()
+	for _, frame := range direct {
+		out.Buf = append(out.Buf, frame...)
+		c.writeIfFull(out)
+	}
+	for i := 0; i < len(events) && err == nil; i++ {
+		err = c.encode(out, &events[i])
+		c.writeIfFull(out)
+	}
+	if len(events) > 0 && err == nil && w.encoder.EndBatch != nil && !w.broken.Load() {
+		w.encoder.EndBatch(out)
+	}
+	c.writeOut(out)
+	outputs.Put(out)
+	return err
+}
+
+func (c *Conn) encode(out *Output, event *core.Event) (err error) {
+	if _, last := event.Token.Ref.(lastReceipt); last {
+		return io.EOF
+	}
+	if !c.writer.broken.Load() {
+		err = c.writer.encoder.Event(out, event)
+	}
+	if event.Kind == core.Closed {
+		return cmp.Or(event.Err, io.EOF)
+	}
+	return err
+}
+
+func (c *Conn) writeIfFull(out *Output) {
+	if out.contiguous || out.size() >= batchSize {
+		c.writeOut(out)
+	}
+}
+
+func (c *Conn) writeOut(out *Output) {
+	w := &c.writer
+	if out.size() == 0 || w.broken.Load() {
+		out.reset()
+		return
+	}
+	now := c.age()
+	timeout := cmp.Or(c.port.WriteTimeout, DefaultWriteTimeout)
+	if timeout > 0 && w.deadline-now < timeout { // moved now and then, not for each write
+		w.deadline = now + timeout + timeout/8
+		_ = c.socket.SetWriteDeadline(c.born.Add(w.deadline))
+	}
+	w.lastWrite.Store(int64(now))
+	switch err := out.writeTo(c.socket); {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		c.Abort(fmt.Errorf("the client has not read what it was sent for %v", timeout))
+	case err != nil:
+		// The reader goes on, for the sends and acks that the client left behind.
+		w.broken.Store(true)
+		c.abortAfter(flushTimeout, err)
+	case w.session.Load() != nil && w.encoder.Written != nil:
+		w.encoder.Written()
+	}
+}
