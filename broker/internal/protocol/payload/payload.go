@@ -1,0 +1,110 @@
+// Package payload shows a message's body as plain bytes, for the protocols that
+// have no other sort of body.
+package payload
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"unicode/utf8"
+
+	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/internal/wire/primitive"
+)
+
+// Form says how to read a payload.
+type Form uint8
+
+// The forms.
+const (
+	Bytes Form = iota
+	Text
+	// JSON is the text that stands for a map, a stream or an advisory.
+	JSON
+)
+
+// textLengthSize is the length that precedes an encoded text body.
+const textLengthSize = 4
+
+// Of returns m's body. It may share m's memory, so it must not be changed.
+func Of(m *core.Message) ([]byte, Form, error) {
+	body, err := Inflated(m)
+	if err != nil {
+		return nil, Bytes, err
+	}
+	switch m.Kind {
+	case core.BodyBytes, core.BodyObject:
+		return body, Bytes, nil
+	case core.BodyText:
+		if len(body) >= textLengthSize && utf8.Valid(body[textLengthSize:]) {
+			return body[textLengthSize:], Text, nil
+		}
+		text, err := primitive.DecodeText(body)
+		return []byte(text), Text, err
+	case core.BodyMap:
+		entries, err := primitive.DecodeMap(body)
+		return asJSON(entries, err)
+	case core.BodyStream:
+		values, err := primitive.DecodeStream(body)
+		return asJSON(values, err)
+	default:
+		if m.NativeFormat == core.FormatAdvisory {
+			return m.Native, JSON, nil
+		}
+		return nil, Text, nil
+	}
+}
+
+// Inflated returns m's encoded body without its compression.
+func Inflated(m *core.Message) ([]byte, error) {
+	switch {
+	case !m.Compressed || len(m.Body) == 0:
+		return m.Body, nil
+	case m.Kind == core.BodyBytes:
+		return primitive.InflateBytes(m.Body, primitive.DefaultInflateLimit)
+	default:
+		return primitive.Inflate(m.Body, primitive.DefaultInflateLimit)
+	}
+}
+
+func asJSON(value any, decodeErr error) ([]byte, Form, error) {
+	if decodeErr != nil {
+		return nil, JSON, decodeErr
+	}
+	text, err := json.Marshal(JSONValue(value))
+	return text, JSON, err
+}
+
+// JSONValue returns a primitive value with strings in place of what JSON cannot
+// say: characters, and numbers that are not finite.
+func JSONValue(value any) any {
+	switch v := value.(type) {
+	case primitive.Char:
+		return primitive.Format(v)
+	case float32:
+		return finite(v)
+	case float64:
+		return finite(v)
+	case map[string]any:
+		entries := make(map[string]any, len(v))
+		for key, item := range v {
+			entries[key] = JSONValue(item)
+		}
+		return entries
+	case []any:
+		items := make([]any, len(v))
+		for i, item := range v {
+			items[i] = JSONValue(item)
+		}
+		return items
+	default:
+		return value
+	}
+}
+
+func finite[F float32 | float64](f F) any {
+	if math.IsNaN(float64(f)) || math.IsInf(float64(f), 0) {
+		return fmt.Sprint(f)
+	}
+	return f
+}
