@@ -46,6 +46,7 @@ type Conn struct {
 	watchingQuiet, heard bool
 	// readingSince is the age at which the current Read began, or 0 outside one.
 	readingSince atomic.Int64
+	reads        atomic.Uint64
 	closing      atomic.Bool
 
 	writer writer
@@ -117,6 +118,7 @@ func (c *Conn) read(p []byte, reportQuiet bool) (int, error) {
 		c.unread = c.unread[n:]
 		return n, nil
 	}
+	c.reads.Add(1)
 	c.readingSince.Store(int64(c.age()))
 	defer c.readingSince.Store(0)
 	for !c.closing.Load() {

@@ -82,13 +82,15 @@ func (c *Conn) sendIfIdle(frame []byte) {
 
 func (w *writer) busy() bool { return w.wakes.Load() != w.served.Load() }
 
+// Activity changes whenever a connection reads or writes.
+type Activity uint64
+
 // Idle reports whether the broker has dealt with all that it has read, and has
 // nothing to write. Over vm:// it also says that the client has read it all.
-func (c *Conn) Idle() bool {
-	if pipe, ok := c.socket.(*transport.PipeEnd); ok && !pipe.Drained() {
-		return false
-	}
-	return c.readingSince.Load() != 0 && !c.writer.busy()
+func (c *Conn) Idle() (Activity, bool) {
+	pipe, inMemory := c.socket.(*transport.PipeEnd)
+	idle := (!inMemory || pipe.Drained()) && c.readingSince.Load() != 0 && !c.writer.busy()
+	return Activity(c.reads.Load() + c.writer.wakes.Load()), idle
 }
 
 func (c *Conn) wake() {
