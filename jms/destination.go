@@ -145,3 +145,10 @@ func (d Destination) toDriver() driver.Destination {
 }
 
 func destinationFrom(d driver.Destination) Destination { return Destination{d.Kind, d.Name} }
+
+func temporaryQueue(name string) Destination { return Destination{driver.TempQueue, name} }
+
+func temporaryTopic(name string) Destination { return Destination{driver.TempTopic, name} }
+
+// mixed reports whether d is a composite with parts of another kind.
+func (d Destination) mixed() bool { return strings.Contains(d.Name(), "://") }

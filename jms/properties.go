@@ -75,10 +75,17 @@ func (p Properties) Bool(name string) (value, ok bool) {
 	return false, false
 }
 
-// portableScalar gives a boolean, number or string the type that it travels as.
-func portableScalar(value any) (any, error) {
+func isPortable(value any) bool {
 	switch value.(type) {
 	case nil, bool, string, int8, int16, int32, int64, float32, float64:
+		return true
+	}
+	return false
+}
+
+// portableScalar gives a boolean, number or string the type that it travels as.
+func portableScalar(value any) (any, error) {
+	if isPortable(value) {
 		return value, nil
 	}
 	switch v := reflect.ValueOf(value); {

@@ -1,6 +1,10 @@
 package driver
 
-import "time"
+import (
+	"time"
+
+	"github.com/petrel/petrel/internal/wire/primitive"
+)
 
 // DestinationKind tells queues from topics.
 type DestinationKind uint8
@@ -68,8 +72,8 @@ type Body struct {
 	Err error
 }
 
-// Char is Java's char: one UTF-16 code unit.
-type Char uint16
+// Char is Java's char: a uint16 that holds one UTF-16 code unit.
+type Char = primitive.Char
 
 // Schedule says when the broker delivers a message. The zero value is at once.
 type Schedule struct {
@@ -103,6 +107,8 @@ func ceilMillis(d time.Duration) int64 { return (d - 1).Milliseconds() + 1 }
 type Delivery struct {
 	Message
 	Tag Tag
+	// Expand, if set, replaces Body just before the program first gets the message.
+	Expand func() Body
 	// Redeliveries is how often the broker says it was delivered before.
 	Redeliveries int
 	// BrokerSequence, with the ID, tells this stored copy from any other, even

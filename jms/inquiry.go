@@ -1,0 +1,85 @@
+package jms
+
+import (
+	"context"
+	"fmt"
+)
+
+// endOfAnswers is the type of the message that a connection sends itself.
+const endOfAnswers = "petrel.end"
+
+// inquire sends a request that the broker itself answers, and passes each
+// answer to take for as long as that returns true.
+//
+// Such a broker gives any number of answers and no sign that it has finished.
+// But it has queued them all by the time it confirms the request, so a message
+// sent to the reply queue after that comes last.
+func (c *Connection) inquire(ctx context.Context, to Destination, request *Message, take func(*Message) bool) error {
+	replies, err := c.NewTemporaryQueue(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		ctx, cancel := c.closeContext()
+		defer cancel()
+		if err := c.DeleteDestination(ctx, replies); err != nil {
+			c.log.Debug("a reply queue stays until the connection closes", "error", err)
+		}
+	}()
+	session, err := c.NewSession(DupsOKAcknowledge)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	settings := defaultSettings().consumer
+	settings.checkExpiry = false
+	consumer, err := session.subscribe(ctx, replies, settings)
+	if err != nil {
+		return err
+	}
+
+	// The answers are lost with the link, so the inquiry must not outlive it.
+	l, err := c.await(ctx)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	request.ReplyTo = replies
+	// The request has its own goroutine: it is not confirmed while the answers fill the queue.
+	go func() {
+		if err := session.command(ctx, to, request); err != nil {
+			cancel(err)
+		} else if err := session.command(ctx, replies, &Message{Type: endOfAnswers}); err != nil {
+			cancel(err)
+		}
+		select {
+		case <-l.done:
+			cancel(l.err)
+		case <-ctx.Done():
+		}
+	}()
+	for m, err := range consumer.Messages(ctx) {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if err != nil || m.Type == endOfAnswers || !take(m) {
+			return err
+		}
+	}
+	return nil
+}
+
+// command sends one message for the broker to act on, whatever the connection's
+// defaults, and waits until it has.
+func (s *Session) command(ctx context.Context, to Destination, m *Message) error {
+	p, err := s.NewProducer(ctx, Destination{}, Persistent(false), AlwaysSyncSend(true), Priority(defaultPriority), TimeToLive(0))
+	if err != nil {
+		return err
+	}
+	defer p.Close()
+	if _, err := p.SendTo(ctx, to, m); err != nil {
+		return fmt.Errorf("ask the broker: %w", err)
+	}
+	return nil
+}

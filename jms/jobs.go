@@ -1,0 +1,99 @@
+package jms
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"strconv"
+	"time"
+)
+
+var schedulerManagement = Topic("ActiveMQ.Scheduler.Management")
+
+// Job is a scheduled message that the broker holds.
+type Job struct {
+	// ID is the job's, which is not the message's.
+	ID          string
+	Destination Destination
+	// Delay, Period, Repeat and Cron are the schedule as it was sent.
+	Delay   time.Duration
+	Period  time.Duration
+	Repeat  int
+	Cron    string
+	Message *Message
+}
+
+// ScheduledJobs yields the broker's jobs. An error is the last thing it yields.
+func (c *Connection) ScheduledJobs(ctx context.Context) iter.Seq2[Job, error] {
+	return c.jobs(ctx, schedulerAction("BROWSE"))
+}
+
+// ScheduledJobsBetween yields the jobs that are next due in a span of time.
+func (c *Connection) ScheduledJobsBetween(ctx context.Context, from, to time.Time) iter.Seq2[Job, error] {
+	return c.jobs(ctx, between(schedulerAction("BROWSE"), from, to))
+}
+
+// RemoveJob cancels one job. That it is already gone is not an error.
+func (c *Connection) RemoveJob(ctx context.Context, id string) error {
+	if id == "" {
+		return fmt.Errorf("%w: RemoveJob needs a job's id", ErrInvalidOption)
+	}
+	request := schedulerAction("REMOVE")
+	request.SetProperty(jobIDProperty, id)
+	return c.manageJobs(ctx, request)
+}
+
+// RemoveJobsBetween cancels the jobs that are next due in a span of time.
+func (c *Connection) RemoveJobsBetween(ctx context.Context, from, to time.Time) error {
+	return c.manageJobs(ctx, between(schedulerAction("REMOVEALL"), from, to))
+}
+
+// RemoveAllJobs cancels every job on the broker, whoever scheduled it.
+func (c *Connection) RemoveAllJobs(ctx context.Context) error {
+	return c.manageJobs(ctx, schedulerAction("REMOVEALL"))
+}
+
+func schedulerAction(action string) *Message {
+	return &Message{Properties: Properties{"AMQ_SCHEDULER_ACTION": action}}
+}
+
+func between(request *Message, from, to time.Time) *Message {
+	request.SetProperty("ACTION_START_TIME", strconv.FormatInt(from.UnixMilli(), 10))
+	request.SetProperty("ACTION_END_TIME", strconv.FormatInt(to.UnixMilli(), 10))
+	return request
+}
+
+func (c *Connection) manageJobs(ctx context.Context, request *Message) error {
+	if err := c.factory.Require(JobManagement); err != nil {
+		return err
+	}
+	session, err := c.NewSession(AutoAcknowledge)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	return session.command(ctx, schedulerManagement, request)
+}
+
+func (c *Connection) jobs(ctx context.Context, request *Message) iter.Seq2[Job, error] {
+	return func(yield func(Job, error) bool) {
+		err := c.factory.Require(JobManagement)
+		if err == nil {
+			err = c.inquire(ctx, schedulerManagement, request.Clone(), func(m *Message) bool { return yield(jobFrom(m), nil) })
+		}
+		if err != nil {
+			yield(Job{}, fmt.Errorf("list scheduled jobs: %w", err))
+		}
+	}
+}
+
+func jobFrom(m *Message) Job {
+	job := Job{Destination: m.OriginalDestination, Message: m}
+	job.ID, _ = m.Properties.String(jobIDProperty)
+	job.Cron, _ = m.Properties.String("AMQ_SCHEDULED_CRON")
+	delay, _ := m.Properties.Int("AMQ_SCHEDULED_DELAY")
+	period, _ := m.Properties.Int("AMQ_SCHEDULED_PERIOD")
+	repeat, _ := m.Properties.Int("AMQ_SCHEDULED_REPEAT")
+	job.Delay, job.Period, job.Repeat = time.Duration(delay)*time.Millisecond, time.Duration(period)*time.Millisecond, int(repeat)
+	return job
+}

@@ -1,0 +1,108 @@
+package openwire
+
+import (
+	"context"
+	"time"
+
+	wire "github.com/petrel/petrel/internal/wire/openwire"
+	"github.com/petrel/petrel/jms/driver"
+)
+
+type consumer struct {
+	conn *conn
+	id   wire.ConsumerID
+	from wire.Destination
+	sink driver.Sink
+	ack  wire.MessageAck
+}
+
+// tag is what an acknowledgement has to quote.
+type tag struct {
+	id wire.MessageID
+	// from is the real destination, even for a consumer with wildcards.
+	from wire.Destination
+}
+
+func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink driver.Sink) (driver.Consumer, error) {
+	if err := checkLengths(spec.Destination.Name, spec.Selector, spec.Durable); err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	c.lastConsumer++
+	id := wire.ConsumerID{ConnectionID: c.id, SessionID: session, Value: c.lastConsumer}
+	consumer := &consumer{conn: c, id: id, from: toWire(spec.Destination), sink: sink}
+	c.consumers[id.Value] = consumer
+	c.mu.Unlock()
+
+	err := c.create(ctx, &wire.ConsumerInfo{
+		ConsumerID: id, Destination: consumer.from, Browser: spec.Browser,
+		PrefetchSize: int32(spec.Prefetch), MaximumPendingMessageLimit: int32(spec.PendingLimit),
+		Selector: spec.Selector, SubscriptionName: spec.Durable,
+		NoLocal: spec.NoLocal, Exclusive: spec.Exclusive, Retroactive: spec.Retroactive, Priority: spec.Priority,
+		DispatchAsync: spec.DispatchAsync, OptimizedAcknowledge: spec.OptimizeAcknowledge,
+	}, &wire.RemoveInfo{ObjectID: id, LastDeliveredSequenceID: wire.NothingDelivered})
+	if err != nil {
+		consumer.forget()
+		return nil, err
+	}
+	return consumer, nil
+}
+
+var ackTypes = [...]wire.AckType{
+	driver.Consumed:  wire.AckStandard,
+	driver.Poison:    wire.AckPoison,
+	driver.Expired:   wire.AckExpired,
+	driver.Delivered: wire.AckDelivered,
+}
+
+// Ack sends one range for each destination in turn, since that is how a broker routes it.
+func (c *consumer) Ack(a driver.Ack) error {
+	for tags := a.Tags; len(tags) > 0; {
+		first, count := tags[0].(*tag), 1
+		for count < len(tags) && tags[count].(*tag).from == first.from {
+			count++
+		}
+		c.ack = wire.MessageAck{
+			ConsumerID: c.id, Destination: first.from, TransactionID: c.conn.transactionID(a.Tx), AckType: ackTypes[a.Kind],
+			FirstMessageID: first.id, LastMessageID: tags[count-1].(*tag).id, MessageCount: int32(count),
+		}
+		if a.Kind == driver.Poison {
+			c.ack.PoisonCause = &wire.Throwable{Class: "java.lang.Throwable", Message: a.Cause}
+		}
+		if a.Kind == driver.Consumed && count == 1 {
+			c.ack.AckType = wire.AckIndividual
+		}
+		if err := c.conn.post(&c.ack, nil); err != nil {
+			return err
+		}
+		tags = tags[count:]
+	}
+	return nil
+}
+
+func (c *consumer) SetPrefetch(prefetch int) error {
+	return c.conn.post(&wire.ConsumerControl{ConsumerID: c.id, Destination: c.from, Prefetch: int32(prefetch)}, nil)
+}
+
+func (c *consumer) Pull(wait time.Duration) error {
+	pull := &wire.MessagePull{ConsumerID: c.id, Destination: c.from, Timeout: -1}
+	if wait > 0 {
+		pull.Timeout = max(wait.Milliseconds(), 1)
+	}
+	return c.conn.post(pull, nil)
+}
+
+func (c *consumer) Close(ctx context.Context, lastSeen driver.Tag) error {
+	c.forget()
+	remove := &wire.RemoveInfo{ObjectID: c.id, LastDeliveredSequenceID: wire.NothingDelivered}
+	if lastSeen != nil {
+		remove.LastDeliveredSequenceID = lastSeen.(*tag).id.BrokerSequenceID
+	}
+	return c.conn.request(ctx, remove)
+}
+
+func (c *consumer) forget() {
+	c.conn.mu.Lock()
+	defer c.conn.mu.Unlock()
+	delete(c.conn.consumers, c.id.Value)
+}

@@ -1,0 +1,162 @@
+package openwire
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"unicode/utf8"
+
+	wire "github.com/petrel/petrel/internal/wire/openwire"
+	"github.com/petrel/petrel/internal/wire/primitive"
+	"github.com/petrel/petrel/jms/driver"
+)
+
+func fromWire(d wire.Destination) driver.Destination {
+	switch d.Kind {
+	case wire.CodeQueue:
+		return driver.Destination{Kind: driver.Queue, Name: d.Name}
+	case wire.CodeTopic:
+		return driver.Destination{Kind: driver.Topic, Name: d.Name}
+	case wire.CodeTempQueue:
+		return driver.Destination{Kind: driver.TempQueue, Name: d.Name}
+	case wire.CodeTempTopic:
+		return driver.Destination{Kind: driver.TempTopic, Name: d.Name}
+	}
+	return driver.Destination{}
+}
+
+// inbound turns a connection's dispatches into deliveries, reusing its memory.
+type inbound struct {
+	delivery driver.Delivery
+	// contentType is the last that was a message's only property, and properties its encoding.
+	contentType string
+	properties  []byte
+}
+
+// translate returns a delivery that is valid until the next call.
+func (in *inbound) translate(dispatch *wire.MessageDispatch) *driver.Delivery {
+	m, d := dispatch.Message, &in.delivery
+	*d = driver.Delivery{
+		Message: driver.Message{
+			ID: m.MessageID.String(), Destination: fromWire(m.Destination), ReplyTo: fromWire(m.ReplyTo),
+			CorrelationID: m.CorrelationID, Type: m.Type, GroupID: m.GroupID, GroupSequence: m.GroupSequence,
+			Persistent: m.Persistent, Priority: uint8(max(m.Priority, 0)),
+			Timestamp: fromMillis(m.Timestamp), Expiration: fromMillis(m.Expiration),
+		},
+		Tag:                 &tag{id: m.MessageID, from: cmp.Or(dispatch.Destination, m.Destination)},
+		Redeliveries:        int(dispatch.RedeliveryCounter),
+		BrokerSequence:      m.MessageID.BrokerSequenceID,
+		OriginalDestination: fromWire(m.OriginalDestination),
+		UserID:              m.UserID,
+		FirstInGroup:        m.GroupFirstForConsumer,
+		Advisory:            advisory(m.DataStructure),
+	}
+	kind := bodyKind(m.Kind)
+	switch err := in.decodeProperties(m.Properties); {
+	case err != nil:
+		d.Body = driver.Body{Kind: kind, Err: fmt.Errorf("its properties: %w", err)}
+	case m.Kind == wire.CodeBlobMessage:
+		d.Body.Err = fmt.Errorf("%w: it is a blob, kept outside the broker", driver.ErrUnsupported)
+	case m.Compressed && len(m.Content) > 0:
+		// A prefetch full of these could inflate to any size, so each waits its turn.
+		content := m.Content
+		d.Body = driver.Body{Kind: kind, Data: content}
+		d.Expand = func() driver.Body { return inflateBody(kind, content) }
+	default:
+		d.Body = decodeBody(kind, m.Content)
+	}
+	return d
+}
+
+func (in *inbound) decodeProperties(encoded []byte) error {
+	d := &in.delivery
+	if len(encoded) == 0 {
+		return nil
+	}
+	if bytes.Equal(encoded, in.properties) {
+		d.ContentType = in.contentType
+		return nil
+	}
+	properties, err := primitive.DecodeMap(encoded)
+	if contentType, ok := properties[contentTypeProperty].(string); ok {
+		d.ContentType = contentType
+		if delete(properties, contentTypeProperty); len(properties) == 0 {
+			in.contentType, in.properties = contentType, bytes.Clone(encoded)
+		}
+	}
+	if len(properties) > 0 {
+		d.Properties = properties
+	}
+	return err
+}
+
+func bodyKind(code wire.Code) driver.BodyKind {
+	switch code {
+	case wire.CodeTextMessage:
+		return driver.TextBody
+	case wire.CodeBytesMessage:
+		return driver.BytesBody
+	case wire.CodeMapMessage:
+		return driver.MapBody
+	case wire.CodeStreamMessage:
+		return driver.StreamBody
+	case wire.CodeObjectMessage:
+		return driver.ObjectBody
+	}
+	return driver.NoBody
+}
+
+func inflateBody(kind driver.BodyKind, content []byte) driver.Body {
+	inflate := primitive.Inflate
+	if kind == driver.BytesBody {
+		inflate = primitive.InflateBytes
+	}
+	content, err := inflate(content, primitive.DefaultInflateLimit)
+	if err != nil {
+		return driver.Body{Kind: kind, Err: err}
+	}
+	return decodeBody(kind, content)
+}
+
+func decodeBody(kind driver.BodyKind, content []byte) driver.Body {
+	body := driver.Body{Kind: kind}
+	switch kind {
+	case driver.TextBody:
+		body.Data, body.Err = decodeText(content)
+	case driver.BytesBody, driver.ObjectBody:
+		body.Data = content
+	case driver.MapBody:
+		body.Map, body.Err = primitive.DecodeMap(content)
+	case driver.StreamBody:
+		body.Stream, body.Err = primitive.DecodeStream(content)
+	}
+	return body
+}
+
+// decodeText copies only the rare text in which Java's UTF-8 differs from Go's.
+func decodeText(content []byte) ([]byte, error) {
+	if len(content) >= 4 && int(binary.BigEndian.Uint32(content)) == len(content)-4 && utf8.Valid(content[4:]) {
+		return content[4:], nil
+	}
+	text, err := primitive.DecodeText(content)
+	return []byte(text), err
+}
+
+func advisory(subject wire.DataStructure) *driver.Advisory {
+	switch s := subject.(type) {
+	case *wire.ConnectionInfo:
+		return &driver.Advisory{ID: string(s.ConnectionID), ClientID: s.ClientID}
+	case *wire.ConsumerInfo:
+		return &driver.Advisory{ID: s.ConsumerID.String(), Destination: fromWire(s.Destination), Selector: s.Selector}
+	case *wire.ProducerInfo:
+		return &driver.Advisory{ID: s.ProducerID.String(), Destination: fromWire(s.Destination)}
+	case *wire.DestinationInfo:
+		return &driver.Advisory{Removed: s.OperationType == wire.DestinationRemove, Destination: fromWire(s.Destination)}
+	case *wire.RemoveInfo:
+		return &driver.Advisory{Removed: true, ID: fmt.Sprint(s.ObjectID)}
+	case *wire.Message:
+		return &driver.Advisory{ID: s.MessageID.String(), Destination: fromWire(s.Destination)}
+	}
+	return nil
+}

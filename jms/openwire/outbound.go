@@ -1,0 +1,160 @@
+package openwire
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"strconv"
+	"strings"
+	"unsafe"
+
+	wire "github.com/petrel/petrel/internal/wire/openwire"
+	"github.com/petrel/petrel/internal/wire/primitive"
+	"github.com/petrel/petrel/jms/driver"
+)
+
+const (
+	contentTypeProperty = "contentType"
+	// maxHeader is the longest string that ActiveMQ can write on to a consumer.
+	maxHeader = math.MaxInt16 - 1
+	// keepText is the largest text buffer that a producer keeps between sends.
+	keepText = 256 << 10
+)
+
+var destinationCodes = [...]wire.Code{
+	driver.Queue:     wire.CodeQueue,
+	driver.Topic:     wire.CodeTopic,
+	driver.TempQueue: wire.CodeTempQueue,
+	driver.TempTopic: wire.CodeTempTopic,
+}
+
+func toWire(d driver.Destination) wire.Destination {
+	return wire.Destination{Kind: destinationCodes[d.Kind], Name: d.Name}
+}
+
+func checkLengths(headers ...string) error {
+	for _, header := range headers {
+		// Modified UTF-8 is at most three times as long.
+		if len(header) > maxHeader/3 && len(primitive.AppendModifiedUTF8(nil, header)) > maxHeader {
+			return fmt.Errorf("%w: a name, header or selector may have %d bytes, and %.20q... has more", driver.ErrTooLarge, maxHeader, header)
+		}
+	}
+	return nil
+}
+
+// outbound turns one producer's sends into wire messages, reusing its memory.
+type outbound struct {
+	message wire.Message
+	text    []byte
+	// contentType is the last that was a message's only property, and properties its encoding.
+	contentType string
+	properties  []byte
+}
+
+// translate returns a message that is valid until release.
+func (o *outbound) translate(s *driver.Send, from wire.ProducerID) (*wire.Message, error) {
+	if err := checkLengths(s.Destination.Name, s.ReplyTo.Name, s.CorrelationID, s.Type, s.GroupID); err != nil {
+		return nil, err
+	}
+	o.message = wire.Message{
+		ProducerID: from, MessageID: wire.MessageID{ProducerID: from, ProducerSequenceID: s.Sequence},
+		Destination: toWire(s.Destination), ReplyTo: toWire(s.ReplyTo),
+		CorrelationID: s.CorrelationID, Type: s.Type, GroupID: s.GroupID, GroupSequence: s.GroupSequence,
+		Persistent: s.Persistent, Priority: int8(s.Priority),
+		Timestamp: millis(s.Timestamp), Expiration: millis(s.Expiration),
+	}
+	m := &o.message
+	var err error
+	if s.Resent {
+		m.MessageID, err = parseMessageID(s.ID)
+	}
+	if err == nil {
+		m.Properties, err = o.encodeProperties(s)
+	}
+	if err == nil {
+		err = o.encodeBody(&s.Body, s.Compress)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", driver.ErrInvalidMessage, err)
+	}
+	return m, nil
+}
+
+// release lets go of the program's memory.
+func (o *outbound) release() {
+	o.message.Content = nil
+	if cap(o.text) > keepText {
+		o.text = nil
+	}
+}
+
+func (o *outbound) encodeProperties(s *driver.Send) (encoded []byte, err error) {
+	scheduled := s.Schedule != driver.Schedule{}
+	if !scheduled && s.ContentType == "" {
+		return primitive.EncodeMap(s.Properties)
+	}
+	onlyType := !scheduled && len(s.Properties) == 0
+	if onlyType && s.ContentType == o.contentType {
+		return o.properties, nil
+	}
+	properties := make(map[string]any, len(s.Properties)+1)
+	maps.Copy(properties, s.Properties)
+	if scheduled {
+		maps.Copy(properties, s.Schedule.Properties())
+	}
+	if s.ContentType != "" {
+		properties[contentTypeProperty] = s.ContentType
+	}
+	if encoded, err = primitive.EncodeMap(properties); err == nil && onlyType {
+		o.contentType, o.properties = s.ContentType, encoded
+	}
+	return encoded, err
+}
+
+func (o *outbound) encodeBody(body *driver.Body, compress bool) (err error) {
+	m := &o.message
+	switch body.Kind {
+	case driver.NoBody:
+		m.Kind = wire.CodePlainMessage
+	case driver.TextBody:
+		o.text = primitive.AppendText(o.text[:0], unsafe.String(unsafe.SliceData(body.Data), len(body.Data)))
+		m.Kind, m.Content = wire.CodeTextMessage, o.text
+	case driver.BytesBody:
+		m.Kind, m.Content = wire.CodeBytesMessage, body.Data
+	case driver.ObjectBody:
+		m.Kind, m.Content = wire.CodeObjectMessage, body.Data
+	case driver.MapBody:
+		m.Kind = wire.CodeMapMessage
+		m.Content, err = primitive.EncodeMap(body.Map)
+	case driver.StreamBody:
+		m.Kind = wire.CodeStreamMessage
+		m.Content, err = primitive.EncodeStream(body.Stream)
+	}
+	if m.Compressed = compress && len(m.Content) > 0; !m.Compressed {
+		return err
+	}
+	if body.Kind == driver.BytesBody {
+		m.Content = primitive.CompressBytes(m.Content)
+	} else {
+		m.Content = primitive.Compress(m.Content)
+	}
+	return err
+}
+
+// parseMessageID reads connection:session:producer:sequence.
+func parseMessageID(text string) (wire.MessageID, error) {
+	var numbers [3]int64
+	rest := text
+	for i := range numbers {
+		colon := strings.LastIndexByte(rest, ':')
+		n, err := strconv.ParseInt(rest[colon+1:], 10, 64)
+		if colon < 0 || err != nil {
+			return wire.MessageID{}, fmt.Errorf("%q is not a message id", text)
+		}
+		numbers[i], rest = n, rest[:colon]
+	}
+	return wire.MessageID{
+		ProducerID:         wire.ProducerID{ConnectionID: wire.ConnectionID(rest), SessionID: numbers[2], Value: numbers[1]},
+		ProducerSequenceID: numbers[0],
+	}, nil
+}

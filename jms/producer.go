@@ -1,0 +1,487 @@
+package jms
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/petrel/petrel/jms/driver"
+)
+
+// SendResult identifies a send, whether it succeeded or not.
+type SendResult struct {
+	// MessageID is empty only if the send failed before anything left.
+	MessageID   string
+	Destination Destination
+	Timestamp   time.Time
+	// Message is the one that was given.
+	Message *Message
+
+	settings *sendSettings
+}
+
+// Producer sends messages. Goroutines may share one, and their synchronous
+// sends then overlap on the wire.
+type Producer struct {
+	session  *Session
+	conn     *Connection
+	spec     driver.ProducerSpec
+	to       Destination
+	settings producerSettings
+	outbox   outbox
+	// unflushed is the link that has one-way sends which no Flush has seen to.
+	unflushed atomic.Pointer[link]
+	bound     atomic.Pointer[binding]
+
+	// turn orders sends, so that their numbers rise on the wire, and guards what
+	// follows. The producers of a transacted session share it with Commit.
+	turn     turn
+	sequence int64
+	idPrefix string
+	out      driver.Send
+}
+
+// binding is a producer's presence on one link.
+type binding struct {
+	link   *link
+	handle driver.Producer
+}
+
+var errProducerClosed = fmt.Errorf("the producer is %w", ErrClosed)
+
+// NewProducer returns a producer for d. If d is zero, each send names its own.
+func (s *Session) NewProducer(ctx context.Context, d Destination, opts ...ProducerOption) (*Producer, error) {
+	c := s.conn
+	settings, err := c.factory.producerSettings(c.settings.producer, d, opts)
+	if err != nil {
+		return nil, err
+	}
+	p := &Producer{session: s, conn: c, to: d, settings: settings, turn: s.turn}
+	if p.turn == nil {
+		p.turn = newTurn()
+	}
+	p.spec = driver.ProducerSpec{Number: c.serial.Add(1), Destination: d.toDriver(), Window: settings.window}
+	p.idPrefix = fmt.Sprintf("%s:1:%d:", c.id, p.spec.Number)
+	p.outbox.init(c, &settings)
+	err = c.do(ctx, func(l *link) error {
+		if _, err := p.bind(ctx, l); err != nil {
+			return err
+		}
+		return c.register(l, func() { c.producers[p] = struct{}{} })
+	})
+	if err != nil {
+		return nil, fmt.Errorf("create a producer for %s: %w", cmp.Or(d.String(), "any destination"), err)
+	}
+	if err := s.adopt(p); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// Send sends m to the producer's destination. As in ActiveMQ it waits for the
+// broker only if m is persistent and not in a transaction, unless
+// [UseAsyncSend], [AlwaysSyncSend] or [SendTimeout] says otherwise.
+//
+// An error that is not [ErrOutcomeUnknown] means that m was not accepted.
+func (p *Producer) Send(ctx context.Context, m *Message, opts ...SendOption) (SendResult, error) {
+	return p.SendTo(ctx, p.to, m, opts...)
+}
+
+// SendTo is [Producer.Send] for a producer that was made with no destination.
+func (p *Producer) SendTo(ctx context.Context, d Destination, m *Message, opts ...SendOption) (SendResult, error) {
+	sent, err := p.prepare(d, m, opts)
+	if err != nil {
+		return sent, err
+	}
+	policy := &p.conn.settings.reconnect
+	transacted := p.session.mode == Transacted
+	switch {
+	case sent.settings.waits(transacted):
+		return p.sendAndWait(ctx, sent)
+	case policy.failover && !transacted && (sent.settings.persistent || policy.trackMessages):
+		return p.sendTracked(ctx, sent)
+	}
+	err = p.transmit(ctx, &sent, nil)
+	return sent, sendError(d, err)
+}
+
+// SendAsync sends m without waiting for the broker. It blocks only while the
+// producer is at its [MaxInFlight], and ctx bounds only that.
+//
+// If it returns nil, and only then, done runs exactly once with the broker's
+// answer or with the reason why there is none. Leave m unchanged until then.
+// Callbacks run in send order on one goroutine, so a callback may call Send or
+// Resend, but one that calls Flush or Shutdown waits for itself. With a nil
+// done, a failure goes to [OnError].
+func (p *Producer) SendAsync(ctx context.Context, m *Message, done func(SendResult, error), opts ...SendOption) error {
+	return p.SendAsyncTo(ctx, p.to, m, done, opts...)
+}
+
+// SendAsyncTo is [Producer.SendAsync] for a producer that was made with no destination.
+func (p *Producer) SendAsyncTo(ctx context.Context, d Destination, m *Message, done func(SendResult, error), opts ...SendOption) error {
+	sent, err := p.prepare(d, m, opts)
+	if err == nil && done == nil && p.conn.settings.copyOnSend {
+		// The program will not learn when m is free again.
+		sent.Message, err = m.snapshot()
+	}
+	if err != nil {
+		return err
+	}
+	return p.post(ctx, &pendingSend{result: sent, callback: done})
+}
+
+// Resend sends a message again under the same id and with the same options, and
+// waits for the broker. If the first send did arrive, Petrel drops the second;
+// ActiveMQ does so while it remembers the id.
+func (p *Producer) Resend(ctx context.Context, failed SendResult) (SendResult, error) {
+	if failed.settings == nil || failed.Message == nil {
+		return failed, fmt.Errorf("%w: Resend needs the SendResult of an earlier send", ErrInvalidMessage)
+	}
+	// After a reconnect ActiveMQ drops whatever is numbered below the last it
+	// stored from a producer, so an old number needs a producer with no past.
+	fresh, err := p.session.NewProducer(ctx, failed.Destination)
+	if err != nil {
+		return failed, err
+	}
+	defer fresh.Close()
+	return fresh.sendAndWait(ctx, failed)
+}
+
+// Flush waits until every earlier send has reached the broker or failed, and
+// its callback has run.
+func (p *Producer) Flush(ctx context.Context) error {
+	if err := p.outbox.drain(ctx); err != nil {
+		return err
+	}
+	l := p.unflushed.Swap(nil)
+	if l == nil {
+		return nil
+	}
+	err := l.conn.Ping(ctx)
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() != nil {
+		p.unflushed.CompareAndSwap(nil, l)
+	}
+	return fmt.Errorf("%w for sends that asked for no answer: %w", ErrOutcomeUnknown, err)
+}
+
+// Shutdown flushes the producer and then closes it, even if ctx ends first.
+func (p *Producer) Shutdown(ctx context.Context) error {
+	return cmp.Or(p.Flush(ctx), p.close(ctx))
+}
+
+// Close ends the producer. Its unconfirmed sends fail with [ErrOutcomeUnknown].
+func (p *Producer) Close() error {
+	ctx, cancel := p.conn.closeContext()
+	defer cancel()
+	return p.close(ctx)
+}
+
+func (p *Producer) close(ctx context.Context) error {
+	if !p.outbox.close(errProducerClosed) {
+		return nil
+	}
+	p.session.disown(p)
+	p.conn.mu.Lock()
+	delete(p.conn.producers, p)
+	p.conn.mu.Unlock()
+	if b := p.bound.Load(); b != nil && !b.link.isLost() {
+		return ignoreLost(b.handle.Close(ctx))
+	}
+	return nil
+}
+
+func ignoreLost(err error) error {
+	if errors.Is(err, ErrConnectionLost) {
+		return nil
+	}
+	return err
+}
+
+func sendError(d Destination, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("send to %s: %w", d, err)
+}
+
+func (p *Producer) prepare(d Destination, m *Message, opts []SendOption) (SendResult, error) {
+	sent := SendResult{Destination: d, Message: m, settings: &p.settings.send}
+	if m == nil {
+		return sent, fmt.Errorf("%w: it is nil", ErrInvalidMessage)
+	}
+	if len(opts) > 0 {
+		settings := p.settings.send
+		sent.settings = &settings
+		if err := applyAll(&settings, opts, SendOption.configureSend); err != nil {
+			return sent, err
+		}
+	}
+	if p.to.IsZero() {
+		return sent, d.check()
+	}
+	if d != p.to {
+		return sent, fmt.Errorf("%w: this producer sends only to %s, not to %s", ErrInvalidDestination, p.to, d)
+	}
+	return sent, nil
+}
+
+func (p *Producer) sendAndWait(ctx context.Context, sent SendResult) (SendResult, error) {
+	if timeout := sent.settings.timeout; timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
+	pending := &pendingSend{result: sent, answered: make(chan struct{})}
+	if err := p.transmit(ctx, &pending.result, pending); err != nil {
+		return pending.result, sendError(sent.Destination, err)
+	}
+	select {
+	case <-pending.answered:
+	case <-ctx.Done():
+		p.outbox.complete(pending, fmt.Errorf("%w: %w", ErrOutcomeUnknown, ctx.Err()))
+	}
+	return pending.result, pending.err
+}
+
+// sendTracked returns at once, like a one-way send, but keeps the message until
+// the broker confirms it so that a failover cannot lose it.
+func (p *Producer) sendTracked(ctx context.Context, sent SendResult) (SendResult, error) {
+	pending := &pendingSend{result: sent}
+	if p.conn.settings.copyOnSend {
+		var err error
+		if pending.result.Message, err = sent.Message.snapshot(); err != nil {
+			return sent, err
+		}
+	}
+	err := p.post(ctx, pending)
+	sent.MessageID, sent.Timestamp = pending.result.MessageID, pending.result.Timestamp
+	return sent, err
+}
+
+// post sends within the window of unconfirmed sends.
+func (p *Producer) post(ctx context.Context, pending *pendingSend) error {
+	sent := &pending.result
+	if timeout := sent.settings.timeout; timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
+	pending.size = len(sent.Message.Body.content.Data)
+	err := p.outbox.reserve(ctx, pending)
+	if err == nil {
+		if err = p.transmit(ctx, sent, pending); err != nil {
+			p.outbox.release(pending)
+		}
+	}
+	return sendError(sent.Destination, err)
+}
+
+// transmit puts a message on the wire. After an error nothing has left, and
+// pending, which is nil for a one-way send, will get no answer.
+func (p *Producer) transmit(ctx context.Context, sent *SendResult, pending *pendingSend) error {
+	for tries := 1; ; tries++ {
+		if err := cmp.Or(p.outbox.closedErr(), ctx.Err()); err != nil {
+			return err
+		}
+		l, err := p.await(ctx)
+		if err != nil {
+			return err
+		}
+		if err := p.turn.take(ctx, p.outbox.closed); err != nil {
+			return cmp.Or(p.outbox.closedErr(), err)
+		}
+		err = p.transmitOn(ctx, l, sent, pending)
+		p.turn.give()
+		if err == nil {
+			p.conn.sent.Add(1)
+			return nil
+		}
+		if !errors.Is(err, ErrConnectionLost) || errors.Is(err, ErrRolledBack) {
+			return err
+		}
+		l.Closed(err)
+		if !p.conn.settings.reconnect.failover && tries == maxPlainTries {
+			return err
+		}
+	}
+}
+
+// await waits for a link for as long as the failover timeout allows.
+func (p *Producer) await(ctx context.Context) (*link, error) {
+	if l := p.conn.link.Load(); l != nil && !l.isLost() {
+		return l, nil
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if wait := p.conn.settings.reconnect.sendWait; wait >= 0 {
+		ctx, cancel = context.WithTimeout(ctx, wait)
+		defer cancel()
+	}
+	defer context.AfterFunc(p.outbox.life, cancel)()
+	l, err := p.conn.await(ctx)
+	if err != nil {
+		return nil, cmp.Or(p.outbox.closedErr(), err)
+	}
+	return l, nil
+}
+
+// transmitOn needs the turn.
+func (p *Producer) transmitOn(ctx context.Context, l *link, sent *SendResult, pending *pendingSend) error {
+	if l.isLost() {
+		return l.err
+	}
+	handle, err := p.bind(ctx, l)
+	if err != nil {
+		return err
+	}
+	numbered := *sent
+	resent := sent.MessageID != ""
+	if !resent {
+		p.sequence++
+		var id [64]byte
+		numbered.MessageID = string(strconv.AppendInt(append(id[:0], p.idPrefix...), p.sequence, 10))
+		numbered.Timestamp = p.conn.settings.clock.Now()
+	}
+	out, err := p.encode(&numbered, p.sequence, resent)
+	if err != nil {
+		return err
+	}
+	if p.session.mode == Transacted {
+		if out.Tx, err = p.session.join(l); err != nil {
+			return err
+		}
+	}
+	if pending == nil {
+		if err = handle.Send(ctx, out); err == nil {
+			*sent = numbered
+			p.noteUnflushed(l)
+		}
+		return err
+	}
+
+	unsent := *sent
+	*sent = numbered
+	pending.sequence, pending.resent, out.Receipt = p.sequence, resent, pending
+	if err = p.outbox.add(pending); err == nil {
+		err = handle.Send(ctx, out)
+		if err != nil && !p.outbox.withdraw(pending) {
+			return nil // Close has already answered it.
+		}
+	}
+	if err != nil {
+		*sent = unsent
+	}
+	return err
+}
+
+func (p *Producer) noteUnflushed(l *link) {
+	if p.unflushed.Load() == nil {
+		p.unflushed.Store(l)
+	}
+}
+
+// encode fills in the producer's one driver.Send. It needs the turn.
+func (p *Producer) encode(sent *SendResult, sequence int64, resent bool) (*driver.Send, error) {
+	s := sent.settings
+	p.out = driver.Send{Sequence: sequence, Resent: resent, Schedule: s.schedule, Compress: s.compress}
+	out := &p.out
+	needs, err := sent.Message.toDriver(sent.Destination, &out.Message)
+	if err != nil {
+		return nil, err
+	}
+	out.ID = sent.MessageID
+	out.Destination = sent.Destination.toDriver()
+	out.Persistent = s.persistent
+	out.Priority = s.priority
+	out.Timestamp = sent.Timestamp
+	if s.timeToLive > 0 {
+		out.Expiration = sent.Timestamp.Add(s.timeToLive)
+	}
+	if !s.deliverAt.IsZero() {
+		out.Schedule.Delay = max(s.deliverAt.Sub(p.conn.settings.clock.Now()), 0)
+	}
+	return out, p.conn.factory.Require(needs | s.needs() | sent.Destination.needs())
+}
+
+// bind registers the producer on l if it is new there.
+func (p *Producer) bind(ctx context.Context, l *link) (driver.Producer, error) {
+	if b := p.bound.Load(); b != nil && b.link == l {
+		return b.handle, nil
+	}
+	handle, err := l.conn.NewProducer(ctx, p.spec)
+	if err != nil {
+		return nil, err
+	}
+	p.bound.Store(&binding{l, handle})
+	return handle, nil
+}
+
+// detach fails the unconfirmed sends that will not be replayed.
+func (p *Producer) detach(l *link) {
+	// A send that holds the turn is about to fail, or to join the outbox.
+	if p.turn.take(p.conn.life, nil) != nil {
+		return
+	}
+	defer p.turn.give()
+	switch {
+	case p.session.mode == Transacted:
+		p.outbox.failAll(fmt.Errorf("%w: %w", ErrRolledBack, l.err))
+	case !p.conn.settings.reconnect.failover:
+		p.outbox.failAll(fmt.Errorf("%w: %w", ErrOutcomeUnknown, l.err))
+	}
+}
+
+// replay sends again on l what was never confirmed, with the same ids and in
+// the same order.
+func replay(ctx context.Context, l *link, producers []*Producer) error {
+	type owed struct {
+		producer *Producer
+		*pendingSend
+	}
+	var sends []owed
+	for _, p := range producers {
+		for _, pending := range p.outbox.unconfirmedSends() {
+			sends = append(sends, owed{p, pending})
+		}
+	}
+	slices.SortFunc(sends, func(a, b owed) int { return cmp.Compare(a.order, b.order) })
+	for _, s := range sends {
+		err := s.producer.replay(ctx, l, s.pendingSend)
+		if errors.Is(err, ErrConnectionLost) || ctx.Err() != nil {
+			return cmp.Or(err, ctx.Err())
+		}
+		if err != nil {
+			s.Confirm(err)
+		}
+	}
+	return nil
+}
+
+func (p *Producer) replay(ctx context.Context, l *link, pending *pendingSend) error {
+	if err := p.turn.take(ctx, nil); err != nil {
+		return err
+	}
+	defer p.turn.give()
+	handle, err := p.bind(ctx, l)
+	if err != nil {
+		return err
+	}
+	sent, err := p.outbox.borrow(pending)
+	if sent.Message == nil {
+		return err
+	}
+	out, err := p.encode(&sent, pending.sequence, pending.resent)
+	if err != nil {
+		return err
+	}
+	out.Receipt = pending
+	return handle.Send(ctx, out)
+}

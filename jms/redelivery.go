@@ -1,0 +1,76 @@
+package jms
+
+import (
+	"errors"
+	"math"
+	"math/rand/v2"
+	"time"
+)
+
+// RedeliveryPolicy says how often and how soon a failed message comes again.
+// Redelivery runs in the client, as in ActiveMQ's.
+type RedeliveryPolicy struct {
+	// MaxRedeliveries is how many deliveries may follow the first before the
+	// message is dead-lettered. -1 is no limit.
+	MaxRedeliveries int
+	// InitialDelay comes before the first redelivery.
+	InitialDelay time.Duration
+	// Delay comes before each later one, unless Multiplier is above 1.
+	Delay time.Duration
+	// Multiplier, if above 1, makes each delay that many times the one before.
+	Multiplier float64
+	// MaxDelay caps a multiplied delay; 0 is no cap.
+	MaxDelay time.Duration
+	// Jitter, from 0 to 1, spreads each delay by up to that share either way.
+	Jitter float64
+	// NonBlocking lets later messages pass one that waits. Otherwise the
+	// consumer pauses, which keeps order.
+	NonBlocking bool
+	// SkipPreDispatchCheck stops a transacted consumer from dead-lettering a
+	// message that arrives already over the limit.
+	SkipPreDispatchCheck bool
+}
+
+// DefaultRedeliveryPolicy is ActiveMQ's: six redeliveries, a second apart.
+func DefaultRedeliveryPolicy() RedeliveryPolicy {
+	return RedeliveryPolicy{MaxRedeliveries: 6, InitialDelay: time.Second, Delay: time.Second}
+}
+
+// Exhausted reports whether a message that failed on this delivery, counted
+// from 1, should be dead-lettered.
+func (p RedeliveryPolicy) Exhausted(deliveryCount int) bool {
+	return p.MaxRedeliveries >= 0 && deliveryCount > p.MaxRedeliveries
+}
+
+// DelayAfter returns the wait after this delivery, counted from 1, has failed.
+func (p RedeliveryPolicy) DelayAfter(deliveryCount int) time.Duration {
+	delay := float64(p.Delay)
+	switch {
+	case deliveryCount <= 1:
+		delay = float64(p.InitialDelay)
+	case p.Multiplier > 1 && p.InitialDelay > 0:
+		delay = float64(p.InitialDelay) * math.Pow(p.Multiplier, float64(deliveryCount-1))
+	case p.Multiplier > 1 && p.Delay > 0:
+		delay *= math.Pow(p.Multiplier, float64(deliveryCount-2))
+	}
+	if p.Multiplier > 1 && p.MaxDelay > 0 {
+		delay = min(delay, float64(p.MaxDelay))
+	}
+	const longest = math.MaxInt64 / 4
+	if p.Jitter == 0 {
+		return time.Duration(min(delay, longest))
+	}
+	return time.Duration(min(delay, longest) * (1 + p.Jitter*(2*rand.Float64()-1)))
+}
+
+func (p RedeliveryPolicy) check() error {
+	switch {
+	case p.MaxRedeliveries < -1:
+		return errors.New("MaxRedeliveries must be -1 or more")
+	case p.InitialDelay < 0 || p.Delay < 0 || p.MaxDelay < 0:
+		return errors.New("a delay is negative")
+	case !(p.Jitter >= 0 && p.Jitter <= 1):
+		return errors.New("the jitter must be from 0 to 1")
+	}
+	return nil
+}

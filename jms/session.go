@@ -1,0 +1,193 @@
+package jms
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/petrel/petrel/jms/driver"
+)
+
+// AckMode says when a session's messages count as consumed.
+type AckMode uint8
+
+const (
+	// AutoAcknowledge consumes a message as Receive returns it, or once a
+	// listener has returned nil.
+	AutoAcknowledge AckMode = iota
+	// ClientAcknowledge consumes all that the session has handed out when any
+	// one of them is acknowledged.
+	ClientAcknowledge
+	// DupsOKAcknowledge is AutoAcknowledge with acknowledgements sent in batches.
+	DupsOKAcknowledge
+	// IndividualAcknowledge consumes each message when it is acknowledged, in any order.
+	IndividualAcknowledge
+	// Transacted makes sends and receives take effect together, at Commit.
+	Transacted
+)
+
+var ackModeNames = [...]string{"auto", "client", "dups-ok", "individual", "transacted"}
+
+func (m AckMode) String() string {
+	if m > Transacted {
+		return fmt.Sprintf("AckMode(%d)", m)
+	}
+	return ackModeNames[m]
+}
+
+// Session groups producers and consumers under one acknowledgement mode.
+// Goroutines may share one, and then share its transaction too.
+type Session struct {
+	conn *Connection
+	mode AckMode
+
+	// turn, in a transacted session, keeps a send from straddling a commit, and
+	// guards tx and txLink.
+	turn   turn
+	tx     driver.TxID
+	txLink *link
+
+	// mu may be taken while a consumer's is held, never the reverse.
+	mu     sync.Mutex
+	closed bool
+	parts  map[part]struct{}
+	// held is what was handed out and awaits Acknowledge or Commit, in order.
+	held []*delivery
+	// lingering consumers were closed while the transaction held their messages.
+	lingering []*Consumer
+}
+
+// part is a producer or a consumer.
+type part interface{ close(context.Context) error }
+
+var errSessionClosed = fmt.Errorf("the session is %w", ErrClosed)
+
+// NewSession returns a session. That costs no round trip.
+func (c *Connection) NewSession(mode AckMode) (*Session, error) {
+	if mode > Transacted {
+		return nil, fmt.Errorf("%w: %v", ErrInvalidOption, mode)
+	}
+	if state, err := c.status(); state == Closed {
+		return nil, err
+	}
+	s := &Session{conn: c, mode: mode, parts: map[part]struct{}{}}
+	if mode == Transacted {
+		if err := c.factory.Require(Transactions); err != nil {
+			return nil, err
+		}
+		s.turn = newTurn()
+	}
+	return s, nil
+}
+
+// Mode returns the session's acknowledgement mode.
+func (s *Session) Mode() AckMode { return s.mode }
+
+// Connection returns the connection that made the session.
+func (s *Session) Connection() *Connection { return s.conn }
+
+// Recover hands out again every message that is still unacknowledged, by its
+// consumer's [RedeliveryPolicy]. A transacted session has Rollback instead.
+func (s *Session) Recover() error { return s.recoverCause(nil) }
+
+func (s *Session) recoverCause(cause error) error {
+	if s.mode == Transacted {
+		return fmt.Errorf("%w: use Rollback in a transacted session", ErrWrongMode)
+	}
+	s.mu.Lock()
+	closed, parts := s.closed, slices.Collect(maps.Keys(s.parts))
+	s.held = nil
+	s.mu.Unlock()
+	if closed {
+		return errSessionClosed
+	}
+	for _, p := range parts {
+		if consumer, ok := p.(*Consumer); ok {
+			consumer.recover(cause)
+		}
+	}
+	return nil
+}
+
+// Close rolls back the transaction, if any, and closes the session's producers
+// and consumers.
+func (s *Session) Close() error {
+	ctx, cancel := s.conn.closeContext()
+	defer cancel()
+	s.mu.Lock()
+	wasClosed, parts := s.closed, slices.Collect(maps.Keys(s.parts))
+	s.closed = true
+	s.mu.Unlock()
+	if wasClosed {
+		return nil
+	}
+	var errs []error
+	for _, p := range parts {
+		errs = append(errs, p.close(ctx))
+	}
+	if s.mode == Transacted {
+		errs = append(errs, s.rollback(ctx, nil))
+	}
+	return errors.Join(errs...)
+}
+
+// adopt makes p close with the session, or closes it if that has happened.
+func (s *Session) adopt(p part) error {
+	s.mu.Lock()
+	closed := s.closed
+	if !closed {
+		s.parts[p] = struct{}{}
+	}
+	s.mu.Unlock()
+	if !closed {
+		return nil
+	}
+	ctx, cancel := s.conn.closeContext()
+	defer cancel()
+	return errors.Join(errSessionClosed, p.close(ctx))
+}
+
+func (s *Session) disown(p part) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.parts, p)
+}
+
+func (s *Session) hold(d *delivery) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.held = append(s.held, d)
+}
+
+// takeHeld returns what the session holds, by consumer and in order.
+func (s *Session) takeHeld() map[*Consumer][]*delivery {
+	s.mu.Lock()
+	held := s.held
+	s.held = nil
+	s.mu.Unlock()
+	if len(held) == 0 {
+		return nil
+	}
+	first := held[0].sub.consumer
+	if !slices.ContainsFunc(held, func(d *delivery) bool { return d.sub.consumer != first }) {
+		return map[*Consumer][]*delivery{first: held}
+	}
+	byConsumer := map[*Consumer][]*delivery{}
+	for _, d := range held {
+		byConsumer[d.sub.consumer] = append(byConsumer[d.sub.consumer], d)
+	}
+	return byConsumer
+}
+
+// acknowledgeHeld is ClientAcknowledge's one operation.
+func (s *Session) acknowledgeHeld() error {
+	var err error
+	for consumer, deliveries := range s.takeHeld() {
+		err = cmp.Or(err, consumer.acknowledge(deliveries))
+	}
+	return err
+}
