@@ -1,0 +1,197 @@
+package container
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/petrel/petrel/codec"
+	"github.com/petrel/petrel/jms"
+)
+
+// Handler does the work that a message asks for. Returning nil acknowledges the
+// message. An error or a panic leads to a retry, and at last to the dead-letter
+// queue. Several workers call a handler at once.
+type Handler interface {
+	Handle(ctx context.Context, d *Delivery) error
+}
+
+// HandlerFunc is a function that is a [Handler].
+type HandlerFunc func(ctx context.Context, d *Delivery) error
+
+// Handle calls f.
+func (f HandlerFunc) Handle(ctx context.Context, d *Delivery) error { return f(ctx, d) }
+
+// Middleware wraps a handler. It sees every attempt, and a panic as a [PanicError].
+type Middleware func(next Handler) Handler
+
+// Delivery is one attempt at a message, or at a batch.
+type Delivery struct {
+	// Message has the headers and properties. Its DeliveryCount includes the
+	// container's retries. In a batch it is the first message.
+	Message *jms.Message
+	// Batch is all the messages for a [HandleBatch] handler, and otherwise nil.
+	Batch []*jms.Message
+	// Session is the transaction's, and nil unless the container is [Transacted].
+	Session *jms.Session
+
+	subscription *subscription
+}
+
+// Listener returns the container's name.
+func (d *Delivery) Listener() string {
+	if d.subscription == nil {
+		return ""
+	}
+	return d.subscription.name
+}
+
+// Destination returns what the container listens to, which may be a wildcard.
+func (d *Delivery) Destination() jms.Destination {
+	if d.subscription == nil {
+		return d.Message.Destination
+	}
+	return d.subscription.from
+}
+
+// codec falls back to the default so that a test can call a handler with a Delivery of its own.
+func (d *Delivery) codec() codec.Codec {
+	if d.subscription == nil {
+		return codec.Default()
+	}
+	return d.subscription.codec
+}
+
+// Decode returns the message as a T, by the container's codec. Its error is [Permanent].
+func Decode[T any](d *Delivery) (T, error) {
+	v, err := codec.As[T](d.codec(), d.Message)
+	return v, Permanent(err)
+}
+
+// DeliveryFrom returns the delivery that a handler's context belongs to, or nil.
+func DeliveryFrom(ctx context.Context) *Delivery {
+	d, _ := ctx.Value(deliveryKey{}).(*Delivery)
+	return d
+}
+
+type deliveryKey struct{}
+
+// deliveryContext makes one allocation of a delivery and its context.
+type deliveryContext struct {
+	context.Context
+	delivery Delivery
+}
+
+func (c *deliveryContext) Value(key any) any {
+	if key == (deliveryKey{}) {
+		return &c.delivery
+	}
+	return c.Context.Value(key)
+}
+
+// adapter is a handler made by this package, which tells New what it needs.
+type adapter struct {
+	HandlerFunc
+	needs   jms.Capabilities
+	batches bool
+	// answersSender means that replies can go only to the request's reply-to or to SendTo.
+	answersSender bool
+	err           error
+}
+
+func describe(h Handler) adapter {
+	switch h := h.(type) {
+	case adapter:
+		return h
+	case HandlerFunc:
+		return adapt(h == nil, h)
+	case nil:
+		return adapt(true, nil)
+	}
+	return adapter{HandlerFunc: h.Handle}
+}
+
+func adapt(isNil bool, f HandlerFunc) adapter {
+	if isNil {
+		return adapter{err: errors.New("the handler is nil")}
+	}
+	return adapter{HandlerFunc: f}
+}
+
+// Handle makes a handler of a typed function. T may be *jms.Message. A message
+// that does not decode is dead-lettered at once, with the cause.
+func Handle[T any](f func(context.Context, T) error) Handler {
+	return adapt(f == nil, func(ctx context.Context, d *Delivery) error {
+		v, err := Decode[T](d)
+		if err != nil {
+			return err
+		}
+		return f(ctx, v)
+	})
+}
+
+// HandleBatch makes a handler that takes up to [BatchSize] messages at once.
+// When a batch fails, each of its messages is tried again in a batch of its
+// own, so only those at fault use up their retries.
+func HandleBatch[T any](f func(context.Context, []T) error) Handler {
+	h := adapt(f == nil, func(ctx context.Context, d *Delivery) (err error) {
+		messages := d.Batch
+		if messages == nil {
+			messages = []*jms.Message{d.Message}
+		}
+		values := make([]T, len(messages))
+		for i, m := range messages {
+			if values[i], err = codec.As[T](d.codec(), m); err != nil {
+				return Permanent(err)
+			}
+		}
+		return f(ctx, values)
+	})
+	h.batches = true
+	return h
+}
+
+// Route chooses a handler by the message's JMSType. The route "" takes what no
+// other does; without it, such a message is dead-lettered.
+func Route(routes map[string]Handler) Handler {
+	return route("type", jms.Headers, routes, func(m *jms.Message) string { return m.Type })
+}
+
+// RouteBy is [Route] by a property, such as the type id that Spring's JSON converter sets.
+func RouteBy(property string, routes map[string]Handler) Handler {
+	return route("property "+property, jms.MessageProperties, routes, func(m *jms.Message) string {
+		value, _ := m.Properties.String(property)
+		return value
+	})
+}
+
+func route(by string, needs jms.Capabilities, routes map[string]Handler, nameOf func(*jms.Message) string) Handler {
+	routes = maps.Clone(routes)
+	names := slices.Sorted(maps.Keys(routes))
+	router := adapter{needs: needs, HandlerFunc: func(ctx context.Context, d *Delivery) error {
+		name := nameOf(d.Message)
+		h, ok := routes[name]
+		if !ok {
+			if h, ok = routes[""]; !ok {
+				return Permanent(fmt.Errorf("no route for %s %q; there are routes for %q", by, name, names))
+			}
+		}
+		return h.Handle(ctx, d)
+	}}
+	if len(routes) == 0 {
+		router.err = errors.New("there are no routes")
+	}
+	for _, name := range names {
+		h := describe(routes[name])
+		if h.batches {
+			h.err = errors.New("a batch handler needs a container of its own")
+		}
+		if h.err != nil {
+			router.err = errors.Join(router.err, fmt.Errorf("route %q: %w", name, h.err))
+		}
+		router.needs |= h.needs
+	}
+	return router
+}

@@ -1,0 +1,88 @@
+package template
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/petrel/petrel/jms"
+)
+
+// lazy is something made on a shared connection at first use, and made again
+// once that connection has died for good.
+type lazy[T any] struct {
+	factory *jms.ConnectionFactory
+	role    jms.Role
+	open    func(context.Context, *jms.Connection) (*opened[T], error)
+
+	current atomic.Pointer[opened[T]]
+	closed  atomic.Bool
+	opening chan struct{} // a lock that a context can abandon
+}
+
+type opened[T any] struct {
+	value T
+	dead  <-chan struct{}
+	close func() error
+}
+
+func (l *lazy[T]) init(f *jms.ConnectionFactory, role jms.Role, open func(context.Context, *jms.Connection) (*opened[T], error)) {
+	l.factory, l.role, l.open, l.opening = f, role, open, make(chan struct{}, 1)
+}
+
+func (l *lazy[T]) live() *opened[T] {
+	if o := l.current.Load(); o != nil && !isClosed(o.dead) {
+		return o
+	}
+	return nil
+}
+
+func (l *lazy[T]) get(ctx context.Context) (none T, err error) {
+	if o := l.live(); o != nil {
+		return o.value, nil
+	}
+	select {
+	case l.opening <- struct{}{}:
+		defer func() { <-l.opening }()
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+	if o := l.live(); o != nil {
+		return o.value, nil
+	}
+	if l.closed.Load() {
+		return none, errClosed
+	}
+	conn, err := l.factory.Shared(ctx, l.role)
+	if err != nil {
+		return none, err
+	}
+	o, err := l.open(ctx, conn)
+	if err != nil {
+		return none, err
+	}
+	if old := l.current.Swap(o); old != nil {
+		_ = old.close() // it is dead, and its users have been told why
+	}
+	if l.closed.Load() {
+		_ = l.close() // Close came too early to see it
+		return none, errClosed
+	}
+	return o.value, nil
+}
+
+func (l *lazy[T]) close() error {
+	l.closed.Store(true)
+	if o := l.current.Swap(nil); o != nil {
+		return o.close()
+	}
+	return nil
+}
+
+func isClosed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,212 @@
+package template
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/petrel/petrel/jms"
+)
+
+// Send encodes v and sends it. By default it returns once the broker has the
+// message on disk. Given the context of [Template.Transact] or of a transacted
+// handler, the send is part of that transaction.
+func (t *Template) Send(ctx context.Context, to jms.Destination, v any, opts ...SendOption) (jms.SendResult, error) {
+	to, m, err := t.prepare(to, v, opts)
+	if err != nil {
+		return jms.SendResult{Destination: to}, err
+	}
+	return t.send(ctx, t.transaction(ctx), to, m, opts)
+}
+
+// SendAsync sends v without waiting for the broker, unless too many sends are
+// unanswered already (see [MaxInFlight]). If it returns nil, done is called
+// exactly once with the broker's answer, in send order. With a nil done, a
+// failure goes to the factory's error handler or log.
+func (t *Template) SendAsync(ctx context.Context, to jms.Destination, v any, done func(jms.SendResult, error), opts ...SendOption) error {
+	to, m, err := t.prepare(to, v, opts)
+	if err != nil {
+		return err
+	}
+	return t.sendAsync(ctx, to, m, done, opts)
+}
+
+// Resend repeats a send that failed with jms.ErrOutcomeUnknown, under the same
+// message id, so that the broker can drop it if the first did arrive. A
+// callback may call it.
+func (t *Template) Resend(ctx context.Context, failed jms.SendResult) (jms.SendResult, error) {
+	p, err := t.producer.get(ctx)
+	if err != nil {
+		return failed, err
+	}
+	return p.Resend(ctx, failed)
+}
+
+// Flush waits until the callbacks of all earlier asynchronous sends have run.
+func (t *Template) Flush(ctx context.Context) error {
+	if tx := t.transaction(ctx); tx != nil {
+		if err := tx.flush(ctx); err != nil {
+			return err
+		}
+	}
+	if o := t.producer.current.Load(); o != nil {
+		return o.value.Flush(ctx)
+	}
+	return nil
+}
+
+// SendBatch sends the values in order, without waiting between them, and
+// returns once the broker has answered for all. If one does not encode, none is
+// sent. Otherwise a [BatchError] says which failed; for all or nothing, call it
+// within [Template.Transact].
+func SendBatch[T any](ctx context.Context, t *Template, to jms.Destination, values []T, opts ...SendOption) ([]jms.SendResult, error) {
+	messages := make([]*jms.Message, len(values))
+	for i, v := range values {
+		var err error
+		if to, messages[i], err = t.prepare(to, v, opts); err != nil {
+			return nil, fmt.Errorf("value %d: %w", i, err)
+		}
+	}
+
+	type answer struct {
+		result jms.SendResult
+		err    error
+	}
+	answers := make(chan answer, len(values))
+	collect := func(result jms.SendResult, err error) { answers <- answer{result, err} }
+	results, errs := make([]jms.SendResult, len(values)), make([]error, len(values))
+	sent := 0
+	for ; sent < len(messages); sent++ {
+		if err := t.sendAsync(ctx, to, messages[sent], collect, opts); err != nil {
+			for i := sent; i < len(errs); i++ {
+				errs[i] = err
+			}
+			break
+		}
+	}
+	for i := range sent {
+		select {
+		case a := <-answers:
+			results[i], errs[i] = a.result, a.err
+		case <-ctx.Done():
+			for ; i < sent; i++ {
+				errs[i] = fmt.Errorf("%w: %w", jms.ErrOutcomeUnknown, ctx.Err())
+			}
+			return results, &BatchError{errs}
+		}
+	}
+	if slices.ContainsFunc(errs, func(err error) bool { return err != nil }) {
+		return results, &BatchError{errs}
+	}
+	return results, nil
+}
+
+// BatchError is the outcome of a [SendBatch] that failed in part or whole.
+type BatchError struct {
+	// Errs has an entry for each value, nil for one that the broker confirmed.
+	Errs []error
+}
+
+func (e *BatchError) Error() string {
+	failed := e.Unwrap()
+	return fmt.Sprintf("%d of %d sends failed, the first with: %v", len(failed), len(e.Errs), errors.Join(failed[:min(1, len(failed))]...))
+}
+
+// Unwrap returns the failures.
+func (e *BatchError) Unwrap() []error {
+	return slices.DeleteFunc(slices.Clone(e.Errs), func(err error) bool { return err == nil })
+}
+
+func (t *Template) prepare(to jms.Destination, v any, opts []SendOption) (jms.Destination, *jms.Message, error) {
+	to, err := t.resolve(to)
+	if err != nil {
+		return to, nil, err
+	}
+	m, err := t.encode(v, opts)
+	if err != nil {
+		return to, nil, fmt.Errorf("send to %s: %w", to, err)
+	}
+	return to, m, nil
+}
+
+func (t *Template) send(ctx context.Context, tx *transaction, to jms.Destination, m *jms.Message, opts []SendOption) (result jms.SendResult, err error) {
+	if observe := t.intercept(ctx, to, m); observe != nil {
+		defer func() { observe(result, err) }()
+	}
+	p, err := t.acquireProducer(ctx, tx)
+	if err != nil {
+		return jms.SendResult{Destination: to, Message: m}, err
+	}
+	defer tx.leave()
+	return p.SendTo(ctx, to, m, t.sendOptions(opts)...)
+}
+
+func (t *Template) sendAsync(ctx context.Context, to jms.Destination, m *jms.Message, done func(jms.SendResult, error), opts []SendOption) (err error) {
+	if observe := t.intercept(ctx, to, m); observe != nil {
+		done = t.observed(observe, done)
+		defer func() {
+			if err != nil {
+				observe(jms.SendResult{Destination: to, Message: m}, err)
+			}
+		}()
+	}
+	tx := t.transaction(ctx)
+	p, err := t.acquireProducer(ctx, tx)
+	if err != nil {
+		return err
+	}
+	defer tx.leave()
+	return p.SendAsyncTo(ctx, to, m, done, t.sendOptions(opts)...)
+}
+
+// observed returns a callback that tells the interceptors first.
+func (t *Template) observed(observe, done func(jms.SendResult, error)) func(jms.SendResult, error) {
+	return func(result jms.SendResult, err error) {
+		observe(result, err)
+		if done != nil {
+			done(result, err)
+		} else if err != nil {
+			t.factory.Logger().Error("asynchronous send failed", "destination", result.Destination, "id", result.MessageID, "error", err)
+		}
+	}
+}
+
+// intercept runs the interceptors, and returns nil if none wants the outcome.
+func (t *Template) intercept(ctx context.Context, to jms.Destination, m *jms.Message) (observe func(jms.SendResult, error)) {
+	for _, interceptor := range t.interceptors {
+		inner, outer := interceptor(ctx, to, m), observe
+		switch {
+		case inner == nil:
+		case outer == nil:
+			observe = inner
+		default:
+			observe = func(result jms.SendResult, err error) {
+				inner(result, err)
+				outer(result, err)
+			}
+		}
+	}
+	return observe
+}
+
+// acquireProducer returns tx's producer or, if tx is nil, the shared one. After
+// a success the caller must call tx.leave.
+func (t *Template) acquireProducer(ctx context.Context, tx *transaction) (*jms.Producer, error) {
+	if tx != nil {
+		return tx.enterToSend(ctx)
+	}
+	return t.producer.get(ctx)
+}
+
+func (t *Template) openProducer(ctx context.Context, conn *jms.Connection) (*opened[*jms.Producer], error) {
+	session, err := conn.NewSession(jms.AutoAcknowledge)
+	if err != nil {
+		return nil, err
+	}
+	p, err := session.NewProducer(ctx, jms.Destination{}, t.producerOpts...)
+	if err != nil {
+		return nil, errors.Join(err, session.Close())
+	}
+	return &opened[*jms.Producer]{value: p, dead: conn.Done(), close: session.Close}, nil
+}
