@@ -47,6 +47,9 @@ type codec struct {
 
 	// For encoding.
 	sent sentCache
+	// omitted is a body whose bytes are left out, at gap once it has been met.
+	omitted []byte
+	gap     int
 }
 
 func (c *codec) setFormat(f Format) {
@@ -287,12 +290,19 @@ func (c *codec) bytes(v *[]byte) {
 	}
 }
 
-// body is bytes that are not copied if they make up most of a frame that has a
-// buffer of its own.
+// body is bytes that may be too large to copy.
 func (c *codec) body(v *[]byte) {
-	if !c.ownsFrame {
+	switch {
+	case c.ownsFrame:
+		// A small part must not keep the whole frame alive.
+		if *v = c.readBytes(); len(*v) < len(c.buf)/2 {
+			*v = bytes.Clone(*v)
+		}
+	case len(c.omitted) > 0 && c.gap == 0 && len(*v) == len(c.omitted) && &(*v)[0] == &c.omitted[0]:
+		c.writeFlag(true)
+		c.buf = binary.BigEndian.AppendUint32(c.buf, uint32(len(*v)))
+		c.gap = len(c.buf)
+	default:
 		c.bytes(v)
-	} else if *v = c.readBytes(); len(*v) < len(c.buf)/2 {
-		*v = bytes.Clone(*v)
 	}
 }

@@ -25,7 +25,15 @@ func NewEncoder(f Format) *Encoder {
 // Append appends the frame of cmd to dst. It neither changes nor keeps cmd. On
 // an error it returns dst as it was, and the encoder stays usable.
 func (e *Encoder) Append(dst []byte, cmd Command) ([]byte, error) {
+	dst, _, err := e.AppendWithout(dst, cmd, nil)
+	return dst, err
+}
+
+// AppendWithout is Append, but leaves out body, the Content of cmd's message,
+// for the caller to send from where it is. The body belongs at index gap.
+func (e *Encoder) AppendWithout(dst []byte, cmd Command, body []byte) (frame []byte, gap int, err error) {
 	c, code, start := &e.codec, cmd.Code(), len(dst)
+	c.omitted, c.gap = body, 0
 	c.buf = append(dst, 0, 0, 0, 0, byte(code))
 	c.bits, c.bit, c.err, c.depth, c.objects = c.bits[:0], 0, nil, 0, 0
 	if _, isMessage := cmd.(*Message); isMessage && !code.isMessage() {
@@ -36,19 +44,22 @@ func (e *Encoder) Append(dst []byte, cmd Command) ([]byte, error) {
 	} else {
 		cmd.fields(c)
 	}
-	frame, err := c.buf, c.err
-	c.buf = nil
-	size := len(frame) - start - 4
+	if len(body) > 0 && c.gap == 0 {
+		c.failf("it does not hold the body to leave out")
+	}
+	frame, err = c.buf, c.err
+	c.buf, c.omitted = nil, nil
+	size := len(frame) + len(body) - start - 4
 	if err == nil && size > e.limit {
 		err = frameTooLarge(int64(size), e.limit)
 	}
 	if err != nil {
 		// The peer will never see what this frame put in the cache.
 		c.sent.reset(c.cacheSize)
-		return dst, err
+		return dst, 0, err
 	}
 	binary.BigEndian.PutUint32(frame[start:], uint32(size))
-	return frame, nil
+	return frame, c.gap, nil
 }
 
 func (e *Encoder) tightFields(cmd Command, lastRoom *uint8) {
@@ -74,6 +85,9 @@ func (e *Encoder) tightFields(cmd Command, lastRoom *uint8) {
 		c.buf = slices.Grow(c.buf, need)[:end+need-room]
 		copy(c.buf[at+need:], c.buf[at+room:end])
 		*lastRoom = uint8(need)
+		if c.gap != 0 {
+			c.gap += need - room
+		}
 	}
 	copy(c.buf[at+copy(c.buf[at:], count):], c.bits)
 }

@@ -9,12 +9,15 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/petrel/petrel/internal/wire/readbuf"
 )
 
 func encodings() map[string]Format {
@@ -232,6 +235,28 @@ func TestARefusedFrameLeavesTheEncoderUsable(t *testing.T) {
 	require.Equal(t, sampleMessage(1), got)
 }
 
+func TestAFrameAroundItsBodyIsTheSameFrame(t *testing.T) {
+	for _, f := range encodings() {
+		cmd := &MessageDispatch{Message: sampleMessage(50)}
+		frame, gap, err := NewEncoder(f).AppendWithout(nil, cmd, cmd.Message.Content)
+		require.NoError(t, err)
+		require.Equal(t, encode(t, f, cmd), slices.Insert(frame, gap, cmd.Message.Content...))
+	}
+}
+
+// pausing reports that it is idle before every read.
+type pausing struct {
+	io.Reader
+	paused bool
+}
+
+func (p *pausing) Read(buf []byte) (int, error) {
+	if p.paused = !p.paused; p.paused {
+		return 0, readbuf.ErrIdle
+	}
+	return p.Reader.Read(buf)
+}
+
 func TestBodiesOfAnySizeOutliveTheNextFrame(t *testing.T) {
 	var commands []Command
 	for _, size := range []int{0, 1, maxBuffer - 200, maxBuffer, 5, 3 << 20, maxBuffer / 2, 9} {
@@ -239,7 +264,7 @@ func TestBodiesOfAnySizeOutliveTheNextFrame(t *testing.T) {
 		m.Content = bytes.Repeat([]byte{byte(len(commands))}, size)
 		commands = append(commands, m)
 	}
-	r := readerOf(DefaultFormat(), bytes.NewReader(encode(t, DefaultFormat(), commands...)))
+	r := readerOf(DefaultFormat(), &pausing{Reader: bytes.NewReader(encode(t, DefaultFormat(), commands...))})
 	var got []Command
 	for range commands {
 		cmd, err := r.Next()

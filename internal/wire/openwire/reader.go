@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/petrel/petrel/internal/wire/readbuf"
 )
 
 const (
@@ -17,8 +19,8 @@ const (
 )
 
 // A Reader reads the frames of one connection. Its memory follows the bytes
-// that have really arrived, whatever size a frame claims. It is not safe for
-// concurrent use.
+// that have really arrived, whatever size a frame claims, and shrinks on a
+// keep-alive or [readbuf.ErrIdle]. It is not safe for concurrent use.
 type Reader struct {
 	source io.Reader
 	codec  codec
@@ -49,6 +51,9 @@ func (r *Reader) SetFormat(f Format) {
 	r.codec.setFormat(f)
 	r.limit = f.frameLimit()
 }
+
+// SetLimit changes the size of the largest frame to accept.
+func (r *Reader) SetLimit(size int) { r.limit = size }
 
 // Negotiate reads the peer's offer, and switches to and returns what it and
 // ours agree on. Another protocol's greeting gives a [*ForeignError].
@@ -175,8 +180,11 @@ func (r *Reader) largeFrame(size int) ([]byte, error) {
 			next /= growth
 		}
 		grown := make([]byte, next)
-		if _, err := io.ReadFull(r.source, grown[copy(grown, frame):]); err != nil {
-			return nil, midFrame(err)
+		for have := copy(grown, frame); have < next; {
+			got, err := io.ReadFull(r.source, grown[have:])
+			if have += got; err != nil && !errors.Is(err, readbuf.ErrIdle) {
+				return nil, midFrame(err)
+			}
 		}
 		frame = grown
 	}
@@ -196,6 +204,10 @@ func (r *Reader) fill(n int) error {
 		r.start, r.end = 0, copy(r.buf, held)
 
 		got, err := io.ReadAtLeast(r.source, r.buf[r.end:], 1)
+		if errors.Is(err, readbuf.ErrIdle) {
+			r.wantSize = minBuffer
+			continue
+		}
 		if r.end += got; err != nil {
 			if r.end > 0 {
 				err = midFrame(err)
