@@ -34,9 +34,10 @@ func (consumer *Consumer) browse(queues []*destination) {
 		own.touch()
 		// Waiting for the client is not work that Settle should wait for.
 		c.busy--
+		own.feederRests = true
 		c.progress.Broadcast()
-		err := c.waitUntil(func() bool { return own.destroyed || l.ready.len() == 0 })
-		c.busy++
+		err := c.waitUntil(func() bool { return own.destroyed || !own.feederRests })
+		own.wakeFeeder()
 		return err == nil && !own.destroyed
 	}
 	c.spawn(func() {
@@ -51,4 +52,12 @@ func (consumer *Consumer) browse(queues []*destination) {
 			consumer.conn.emit(Event{Kind: BrowseEnd, Consumer: consumer})
 		}
 	})
+}
+
+func (b *backlog) wakeFeeder() {
+	if b.feederRests {
+		b.feederRests = false
+		b.core.busy++
+		b.core.progress.Broadcast()
+	}
 }

@@ -66,7 +66,7 @@ func (c *Core) Open(wake func()) *Conn {
 	return &Conn{core: c, outbox: outbox{wake: wake}}
 }
 
-// Login authenticates the connection and registers it.
+// Login authenticates the connection and registers it. After Close it may log in again.
 func (conn *Conn) Login(login Login) error {
 	c := conn.core
 	if len(login.ID) > maxIdentifier || len(login.ClientID) > maxIdentifier {
@@ -84,8 +84,8 @@ func (conn *Conn) Login(login Login) error {
 	if err := cmp.Or(c.err, conn.evicted); err != nil {
 		return err
 	}
-	if conn.login.ID != "" {
-		return fmt.Errorf("%w: this connection has already logged in", ErrInUse)
+	if conn.open || len(conn.lines) > 0 {
+		return fmt.Errorf("%w: this connection has logged in already, or still has parked sends", ErrInUse)
 	}
 	if login.ID == "" {
 		login.ID = c.id + "-" + strconv.FormatInt(c.newMessageID().Sequence, 10)

@@ -46,11 +46,14 @@ const (
 // Consumer receives messages on a connection.
 type Consumer struct {
 	// Fixed by Subscribe.
-	conn     *Conn
-	options  ConsumerOptions
-	number   int64
-	parts    []address.Address
-	selector *selector.Selector
+	conn *Conn
+	// who and connection are the conn's, which a later Login may replace during a scan.
+	who        Identity
+	connection string
+	options    ConsumerOptions
+	number     int64
+	parts      []address.Address
+	selector   *selector.Selector
 	// filters says that it may refuse a message; guarded, that permission is one reason.
 	filters, guarded bool
 
@@ -111,6 +114,7 @@ func (consumer *Consumer) start() error {
 	if err != nil {
 		return err
 	}
+	consumer.who, consumer.connection = conn.who, conn.login.ID
 	consumer.number = c.newMessageID().Sequence
 	if options.ID == (ConsumerID{}) {
 		options.ID = ConsumerID{Connection: conn.login.ID, Session: -1, Value: consumer.number}
@@ -217,8 +221,7 @@ func (consumer *Consumer) selectsEntry(e *entry) bool {
 }
 
 func (consumer *Consumer) mayHave(m *Message) bool {
-	conn := consumer.conn
-	return (!consumer.options.NoLocal || m.ID.Producer.Connection != conn.login.ID) && (!consumer.guarded || may(conn.who, Read, m.Destination))
+	return (!consumer.options.NoLocal || m.ID.Producer.Connection != consumer.connection) && (!consumer.guarded || may(consumer.who, Read, m.Destination))
 }
 
 // Attachment returns what ConsumerOptions gave.

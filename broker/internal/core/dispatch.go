@@ -120,8 +120,8 @@ func (b *backlog) dispatch() {
 	if b.policy.Advise.SlowConsumers {
 		b.reportSlowConsumers()
 	}
-	if b.browsing {
-		b.core.progress.Broadcast()
+	if b.browsing && b.readyWeight == 0 {
+		b.wakeFeeder()
 	} else if b.onDisk > 0 || len(b.fills) > 0 {
 		b.startPaging()
 	}

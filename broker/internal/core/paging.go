@@ -21,6 +21,8 @@ const (
 type pager struct {
 	// paging says that a goroutine is feeding the consumers.
 	paging bool
+	// feederRests says that a browser's feeder waits for its page to be delivered.
+	feederRests bool
 	// scanning lets one goroutine at a time turn messages on disk into entries.
 	scanning bool
 	fills    []fill

@@ -157,17 +157,10 @@ func (conn *Conn) commit(tx *Tx, token Token) {
 
 // tryCommit commits and gives the receipt, or changes nothing and says why not.
 func (tx *Tx) tryCommit(conn *Conn, token Token) error {
-	c := tx.core
 	if err := tx.checkCommittable(); err != nil {
 		return err
 	}
-	before := c.disk.staged
-	tx.apply()
-	changedStore := c.disk.staged != before
-	for _, id := range tx.resendable {
-		c.producers.add(c.disk, id, changedStore)
-	}
-	conn.answer(token, changedStore, tx.loseConfirmation)
+	conn.answer(token, tx.apply(), tx.loseConfirmation)
 	return nil
 }
 
@@ -183,7 +176,9 @@ func (tx *Tx) checkCommittable() error {
 }
 
 // apply stages all of the transaction in the batch that is being gathered.
-func (tx *Tx) apply() {
+func (tx *Tx) apply() (changedStore bool) {
+	c := tx.core
+	before := c.disk.staged
 	var consumers []*Consumer
 	for _, ack := range tx.acks {
 		e := ack.entry
@@ -203,9 +198,14 @@ func (tx *Tx) apply() {
 		ack.entry.conclude(ack.outcome, ack.cause)
 	}
 	for _, out := range tx.sends {
-		tx.core.place(out, tx.clientID)
+		c.place(out, tx.clientID)
 	}
 	tx.close()
+	changedStore = c.disk.staged != before
+	for _, id := range tx.resendable {
+		c.producers.add(c.disk, id, changedStore)
+	}
+	return changedStore
 }
 
 // dropReleased takes the entries that a commit has released out of held.

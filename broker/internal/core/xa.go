@@ -33,13 +33,14 @@ type branch struct {
 
 // preparedRecord is a prepared transaction in the store.
 type preparedRecord struct {
-	Format   int32       `json:"format"`
-	Global   []byte      `json:"global"`
-	Branch   []byte      `json:"branch"`
-	User     string      `json:"user"`
-	ClientID string      `json:"clientId"`
-	Sends    [][]byte    `json:"sends"`
-	Acks     []store.Key `json:"acks"`
+	Format     int32       `json:"format"`
+	Global     []byte      `json:"global"`
+	Branch     []byte      `json:"branch"`
+	User       string      `json:"user"`
+	ClientID   string      `json:"clientId"`
+	Sends      [][]byte    `json:"sends"`
+	Acks       []store.Key `json:"acks"`
+	Resendable []MessageID `json:"resendable"`
 }
 
 func (tx *Tx) isPrepared() bool { return tx.branch != nil && tx.branch.prepared }
@@ -125,7 +126,7 @@ func (conn *Conn) Prepare(xid XID) (readOnly bool, err error) {
 
 func (tx *Tx) storePrepared() {
 	c, b := tx.core, tx.branch
-	record := preparedRecord{Format: b.xid.Format, Global: []byte(b.xid.Global), Branch: []byte(b.xid.Branch), User: b.user, ClientID: tx.clientID}
+	record := preparedRecord{Format: b.xid.Format, Global: []byte(b.xid.Global), Branch: []byte(b.xid.Branch), User: b.user, ClientID: tx.clientID, Resendable: tx.resendable}
 	for _, out := range tx.sends {
 		record.Sends = append(record.Sends, out.msg.record())
 	}
@@ -153,8 +154,7 @@ func (conn *Conn) CommitXA(xid XID, onePhase bool, token Token) {
 	case err != nil:
 		conn.receipt(token, err, false)
 	case tx.isPrepared(): // it has promised, so it waits for no room
-		tx.apply()
-		conn.answer(token, true, false)
+		conn.answer(token, tx.apply(), tx.loseConfirmation)
 	case onePhase:
 		conn.commit(tx, token)
 	default:
@@ -196,7 +196,7 @@ func (c *Core) restorePrepared(data []byte, lists map[store.ListID]*backlog) err
 		return fmt.Errorf("a prepared transaction does not decode: %w", err)
 	}
 	xid := XID{record.Format, string(record.Global), string(record.Branch)}
-	tx := &Tx{core: c, clientID: record.ClientID, branch: &branch{xid: xid, user: record.User, prepared: true}}
+	tx := &Tx{core: c, clientID: record.ClientID, resendable: record.Resendable, branch: &branch{xid: xid, user: record.User, prepared: true}}
 	for _, payload := range record.Sends {
 		m, err := decodeRecord(payload, nil)
 		if err != nil {

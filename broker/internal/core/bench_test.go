@@ -1,0 +1,88 @@
+package core
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/petrel/petrel/broker/address"
+)
+
+// benchClient sends and consumes small persistent messages on the memory store.
+type benchClient struct {
+	*client
+	woken  chan struct{}
+	events []Event
+	body   []byte
+}
+
+func newBenchClient(b *testing.B) *benchClient {
+	r := newRig(b, Config{})
+	b.Cleanup(r.stop)
+	c := &benchClient{woken: make(chan struct{}, 1), body: make([]byte, 100)}
+	c.client = &client{rig: r, Conn: r.Open(func() {
+		select {
+		case c.woken <- struct{}{}:
+		default:
+		}
+	})}
+	require.NoError(b, c.Login(Login{}))
+	return c
+}
+
+func (c *benchClient) fill(to address.Address, count int, properties []byte) {
+	for range count {
+		c.Send(Send{Message: &Message{ID: c.NewMessageID(), Destination: to, Persistent: true, Body: c.body, Properties: properties}})
+	}
+}
+
+// cycle times one message sent, and one delivered and acknowledged.
+func (c *benchClient) cycle(b *testing.B, properties []byte) {
+	const round = 500
+	consumer := c.subscribe(ConsumerOptions{Destination: orders})
+	c.rig.settle()
+	b.ReportAllocs()
+	b.ResetTimer()
+	for done := 0; done < b.N; {
+		n := min(round, b.N-done)
+		c.fill(orders, n, properties)
+		done += n
+		consumer.Allow(uint64(done), false)
+		for n > 0 {
+			<-c.woken
+			if c.events = c.Take(c.events); len(c.events) > 0 {
+				n -= len(c.events)
+				require.NoError(b, consumer.Settle(Settlement{Last: Ref{Seq: c.events[len(c.events)-1].Seq}}))
+			}
+		}
+	}
+}
+
+func BenchmarkDispatch(b *testing.B) {
+	// From 100,000 on, each message is paged in from the store.
+	for _, backlog := range []int{0, 10_000, 100_000, 1_000_000} {
+		b.Run(fmt.Sprintf("backlog=%d", backlog), func(b *testing.B) {
+			c := newBenchClient(b)
+			c.fill(orders, backlog, nil)
+			c.cycle(b, nil)
+		})
+	}
+	for _, destinations := range []int{10, 10_000} {
+		b.Run(fmt.Sprintf("destinations=%d", destinations), func(b *testing.B) {
+			c := newBenchClient(b)
+			for i := range destinations {
+				c.consume(address.Queue(fmt.Sprint("other.", i)))
+			}
+			c.cycle(b, nil)
+		})
+	}
+	for _, jobs := range []int{1000, 1_000_000} {
+		b.Run(fmt.Sprintf("jobs=%d", jobs), func(b *testing.B) {
+			c := newBenchClient(b)
+			c.fill(orders, jobs, c.message(orders, "", delayProperty, int64(86_400_000)).Properties)
+			// The measured messages go through the schedule too.
+			c.cycle(b, c.message(orders, "", delayProperty, int64(0)).Properties)
+		})
+	}
+}

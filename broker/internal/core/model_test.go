@@ -1,0 +1,422 @@
+package core
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/policy"
+)
+
+// The model is two queues, one of them prioritized, and a durable subscription:
+// three plain lists. After each random step, every delivery must be the first
+// message that the model has for that consumer, and none may be left waiting.
+
+type modelMessage struct {
+	label      string
+	box        int
+	colour     int32
+	priority   uint8
+	persistent bool
+	size       int
+	count      int32
+	seq        uint64
+	holder     *modelConsumer
+	tx         *modelTx
+}
+
+type modelConsumer struct {
+	*Consumer
+	client   *modelClient
+	box      int
+	colour   int32 // negative takes all
+	prefetch int
+	held     []*modelMessage
+	reported map[*modelMessage]bool
+}
+
+type modelTx struct {
+	*Tx
+	xid         XID
+	sends, acks []*modelMessage
+}
+
+type modelClient struct {
+	*client
+	consumers []*modelConsumer
+	tx        *modelTx
+}
+
+type model struct {
+	*rig
+	t        *testing.T
+	random   *rand.Rand
+	boxes    [3][]*modelMessage
+	dead     []string
+	clients  [3]*modelClient
+	prepared []*modelTx
+	serial   int
+	// mixed says that the step's messages arrive over time, so that priority need not show.
+	mixed bool
+}
+
+var modelBoxes = [3]address.Address{address.Queue("plain"), address.Queue("ranked"), address.Topic("kept")}
+
+const durableBox = 2
+
+func TestCoreAgreesWithASimpleModel(t *testing.T) {
+	seeds := 12
+	if os.Getenv("PETREL_LONG") != "" {
+		seeds = 1000
+	}
+	settings := policy.Messaging{Policies: []policy.Destination{
+		{MemoryLimit: 3000, DeadLetter: policy.DeadLetter{MaxCrashes: -1}},
+		{Match: modelBoxes[1], MemoryLimit: 3000, Prioritized: true, DeadLetter: policy.DeadLetter{MaxCrashes: -1}},
+	}}
+	for seed := range seeds {
+		t.Run(strconv.Itoa(seed), func(t *testing.T) {
+			withRig(t, settings, func(t *testing.T, r *rig) {
+				m := &model{rig: r, t: t, random: rand.New(rand.NewPCG(uint64(seed), 1))}
+				m.connectAll()
+				m.clients[0].subscribe(ConsumerOptions{Destination: modelBoxes[durableBox], Subscription: "s"}).Close(SeenNone)
+				for range 500 {
+					m.mixed = false
+					m.step()
+					m.check()
+				}
+				m.finish()
+			})
+		})
+	}
+}
+
+func (m *model) connectAll() {
+	m.mu.Lock()
+	m.cacheBudget = 20_000 // so that bodies in flight are let go of
+	m.mu.Unlock()
+	for i := range m.clients {
+		m.reconnect(i)
+	}
+}
+
+func (m *model) reconnect(i int) {
+	m.clients[i] = &modelClient{client: m.connect(Login{ClientID: strconv.Itoa(i)})}
+}
+
+func (m *model) step() {
+	i := m.random.IntN(len(m.clients))
+	c := m.clients[i]
+	switch n := m.random.IntN(100); {
+	case n < 35:
+		m.send(c)
+	case n < 45:
+		m.subscribe(c, i == 0)
+	case n < 75:
+		m.acknowledge(c)
+	case n < 80 && len(c.consumers) > 0:
+		m.closeConsumer(c, c.consumers[m.random.IntN(len(c.consumers))])
+	case n < 90:
+		m.transact(c)
+	case n < 93 && len(m.prepared) > 0:
+		m.resolvePrepared(c)
+	case n < 96:
+		c.Lost()
+		m.disconnected(c)
+		m.reconnect(i)
+	case n < 98:
+		m.purge()
+	case n < 99:
+		m.restartBroker()
+	}
+}
+
+func (m *model) send(c *modelClient) {
+	m.serial++
+	mm := &modelMessage{
+		label: strconv.Itoa(m.serial), box: m.random.IntN(3), colour: m.random.Int32N(4),
+		priority: uint8(3 * m.random.IntN(3)), persistent: m.random.IntN(3) > 0, size: 10,
+	}
+	if m.random.IntN(6) == 0 {
+		mm.size = 300_000
+	}
+	msg := c.message(modelBoxes[mm.box], mm.label, "colour", mm.colour)
+	msg.Priority, msg.Persistent, msg.Body = mm.priority, mm.persistent, mm.body()
+	if c.tx == nil {
+		c.put(msg)
+		m.enqueue(mm)
+		return
+	}
+	c.Send(Send{Message: msg, Tx: c.tx.Tx})
+	c.tx.sends = append(c.tx.sends, mm)
+}
+
+func (mm *modelMessage) body() []byte { return append(make([]byte, mm.size), mm.label...) }
+
+func (m *model) enqueue(mm *modelMessage) {
+	box := m.boxes[mm.box]
+	i := len(box)
+	for mm.box == 1 && i > 0 && box[i-1].priority < mm.priority {
+		i--
+	}
+	m.boxes[mm.box] = slices.Insert(box, i, mm)
+}
+
+func (m *model) remove(mm *modelMessage) {
+	isIt := func(other *modelMessage) bool { return other == mm }
+	m.boxes[mm.box] = slices.DeleteFunc(m.boxes[mm.box], isIt)
+	if holder := mm.holder; holder != nil {
+		holder.held = slices.DeleteFunc(holder.held, isIt)
+		delete(holder.reported, mm)
+	}
+}
+
+func (m *model) subscribe(c *modelClient, mayBeDurable bool) {
+	consumer := &modelConsumer{client: c, box: m.random.IntN(2), colour: m.random.Int32N(7) - 3, prefetch: 1 + m.random.IntN(4), reported: map[*modelMessage]bool{}}
+	options := ConsumerOptions{Destination: modelBoxes[consumer.box], Prefetch: consumer.prefetch, Attachment: consumer}
+	if mayBeDurable && !slices.ContainsFunc(c.consumers, func(other *modelConsumer) bool { return other.box == durableBox }) {
+		consumer.box, consumer.colour = durableBox, -1
+		options.Destination, options.Subscription = modelBoxes[durableBox], "s"
+	} else if len(c.consumers) >= 2 {
+		return
+	}
+	if consumer.colour >= 0 {
+		options.Selector = fmt.Sprintf("colour = %d", consumer.colour)
+	}
+	consumer.Consumer = c.subscribe(options)
+	c.consumers = append(c.consumers, consumer)
+}
+
+func (m *model) acknowledge(c *modelClient) {
+	if len(c.consumers) == 0 {
+		return
+	}
+	consumer := c.consumers[m.random.IntN(len(c.consumers))]
+	if len(consumer.held) == 0 {
+		return
+	}
+	last := m.random.IntN(len(consumer.held))
+	first := m.random.IntN(last + 1)
+	s := Settlement{
+		First: Ref{Seq: consumer.held[first].seq}, Last: Ref{Seq: consumer.held[last].seq},
+		Outcome: []Outcome{Consumed, Consumed, Consumed, Reported, Poisoned, Released, Failed}[m.random.IntN(7)],
+	}
+	if c.tx != nil && s.Outcome == Consumed {
+		s.Tx = c.tx.Tx
+	}
+	require.NoError(m.t, consumer.Settle(s))
+	for _, mm := range slices.Clone(consumer.held[first : last+1]) {
+		switch {
+		case s.Outcome == Reported:
+			consumer.reported[mm] = true
+		case mm.tx != nil:
+		case s.Tx != nil:
+			mm.tx, consumer.reported[mm] = c.tx, true
+			c.tx.acks = append(c.tx.acks, mm)
+		case s.Outcome == Consumed || s.Outcome == Poisoned:
+			m.remove(mm)
+			if s.Outcome == Poisoned && mm.persistent {
+				m.dead = append(m.dead, mm.label)
+			}
+		default:
+			consumer.held = slices.DeleteFunc(consumer.held, func(other *modelMessage) bool { return other == mm })
+			delete(consumer.reported, mm)
+			if mm.holder = nil; s.Outcome == Failed {
+				mm.count++
+			}
+		}
+	}
+}
+
+func (m *model) closeConsumer(c *modelClient, consumer *modelConsumer) {
+	seen, lastSeen := m.random.IntN(len(consumer.held)+1), SeenNone
+	if seen > 0 {
+		lastSeen = consumer.held[seen-1].seq
+	}
+	consumer.Close(lastSeen)
+	consumer.closed(seen)
+	c.consumers = slices.DeleteFunc(c.consumers, func(other *modelConsumer) bool { return other == consumer })
+}
+
+func (consumer *modelConsumer) closed(seen int) {
+	for i, mm := range consumer.held {
+		if mm.holder = nil; i < seen {
+			mm.count++
+		}
+	}
+}
+
+func (m *model) disconnected(c *modelClient) {
+	if c.tx != nil {
+		c.tx.rolledBack()
+	}
+	for _, consumer := range c.consumers {
+		consumer.closed(len(consumer.held))
+	}
+}
+
+func (tx *modelTx) rolledBack() {
+	for _, mm := range tx.acks {
+		if mm.tx = nil; mm.holder == nil {
+			mm.count = max(mm.count, 1)
+		}
+	}
+}
+
+func (m *model) committed(tx *modelTx) {
+	m.mixed = true
+	for _, mm := range tx.acks {
+		m.remove(mm)
+	}
+	for _, mm := range tx.sends {
+		m.enqueue(mm)
+	}
+}
+
+func (m *model) transact(c *modelClient) {
+	tx := c.tx
+	c.tx = nil
+	switch n := m.random.IntN(3); {
+	case tx == nil:
+		m.serial++
+		c.tx = &modelTx{xid: XID{Global: strconv.Itoa(m.serial)}}
+		var err error
+		c.tx.Tx, err = c.BeginXA(c.tx.xid)
+		require.NoError(m.t, err)
+	case n == 0:
+		require.NoError(m.t, c.Rollback(tx.Tx))
+		tx.rolledBack()
+	case n == 1:
+		c.Commit(tx.Tx, c.token())
+		require.NoError(m.t, c.answer())
+		m.committed(tx)
+	default:
+		readOnly, err := c.Prepare(tx.xid)
+		require.NoError(m.t, err)
+		require.Equal(m.t, len(tx.sends)+len(tx.acks) == 0, readOnly)
+		if !readOnly {
+			m.prepared = append(m.prepared, tx)
+		}
+	}
+}
+
+func (m *model) resolvePrepared(c *modelClient) {
+	require.Len(m.t, c.Prepared(), len(m.prepared))
+	tx := m.prepared[0]
+	m.prepared = m.prepared[1:]
+	if m.random.IntN(2) == 0 {
+		require.NoError(m.t, c.RollbackXA(tx.xid))
+		tx.rolledBack()
+		return
+	}
+	c.CommitXA(tx.xid, false, c.token())
+	require.NoError(m.t, c.answer())
+	m.committed(tx)
+}
+
+func (m *model) purge() {
+	box, colour := m.random.IntN(2), m.random.Int32N(4)
+	if len(m.boxes[box]) == 0 {
+		return
+	}
+	count, err := m.Delete(Selection{Queue: modelBoxes[box], Selector: fmt.Sprintf("colour = %d", colour)})
+	require.NoError(m.t, err)
+	before := len(m.boxes[box])
+	m.boxes[box] = slices.DeleteFunc(m.boxes[box], func(mm *modelMessage) bool { return mm.colour == colour && mm.ready() })
+	require.Equal(m.t, before-len(m.boxes[box]), count)
+}
+
+func (m *model) restartBroker() {
+	m.restart()
+	for _, c := range m.clients {
+		m.disconnected(c)
+	}
+	for box := range m.boxes {
+		m.boxes[box] = slices.DeleteFunc(m.boxes[box], func(mm *modelMessage) bool {
+			mm.count = 0
+			return !mm.persistent
+		})
+	}
+	m.connectAll()
+}
+
+func (mm *modelMessage) ready() bool { return mm.holder == nil && mm.tx == nil }
+
+func (consumer *modelConsumer) wants(mm *modelMessage) bool {
+	return mm.ready() && (consumer.colour < 0 || consumer.colour == mm.colour)
+}
+
+func (m *model) check() {
+	var delivered []*modelMessage
+	for again := true; again; {
+		again = false
+		for _, c := range m.clients {
+			for _, e := range c.pick(Delivery) {
+				delivered, again = append(delivered, m.deliver(e)), true
+			}
+		}
+	}
+	for _, mm := range delivered {
+		box := m.boxes[mm.box]
+		for _, earlier := range box[:slices.Index(box, mm)] {
+			require.False(m.t, mm.holder.wants(earlier) && (!m.mixed || mm.box != 1 || earlier.priority == mm.priority), "%s overtook %s", mm.label, earlier.label)
+		}
+	}
+	for _, c := range m.clients {
+		for _, consumer := range c.consumers {
+			room := consumer.prefetch - len(consumer.held) + len(consumer.reported)
+			require.GreaterOrEqual(m.t, room, 0, "a consumer has more than its prefetch")
+			require.False(m.t, room > 0 && slices.ContainsFunc(m.boxes[consumer.box], consumer.wants), "a consumer is left waiting")
+		}
+	}
+	for box, a := range modelBoxes {
+		stats, _ := m.Destination(a)
+		require.EqualValues(m.t, len(m.boxes[box]), stats.Messages, "messages in %s", a)
+	}
+}
+
+func (m *model) deliver(e Event) *modelMessage {
+	consumer := e.Consumer.Attachment().(*modelConsumer)
+	i := slices.IndexFunc(m.boxes[consumer.box], func(mm *modelMessage) bool { return mm.label == e.Message.CorrelationID })
+	require.GreaterOrEqual(m.t, i, 0, "message %s should not exist", e.Message.CorrelationID)
+	mm := m.boxes[consumer.box][i]
+	require.True(m.t, consumer.wants(mm), "message %s is not for this consumer", mm.label)
+	require.True(m.t, bytes.Equal(mm.body(), e.Message.Body), "the body of %s", mm.label)
+	require.Equal(m.t, mm.count, e.Redeliveries, "the count of %s", mm.label)
+	mm.holder, mm.seq = consumer, e.Seq
+	consumer.held = append(consumer.held, mm)
+	return mm
+}
+
+// finish compares what is left, and then sees that emptying it frees everything.
+func (m *model) finish() {
+	for _, c := range m.clients {
+		c.Close(SeenNone)
+	}
+	c := m.client()
+	for _, tx := range m.prepared {
+		require.NoError(m.t, c.RollbackXA(tx.xid))
+	}
+	require.ElementsMatch(m.t, m.dead, m.contents(dlq))
+	for box, a := range modelBoxes[:durableBox] {
+		want := []string{}
+		for _, mm := range m.boxes[box] {
+			want = append(want, mm.label)
+		}
+		require.Equal(m.t, want, m.contents(a))
+	}
+	for _, d := range m.Destinations() {
+		require.NoError(m.t, m.RemoveDestination(d.Address))
+	}
+	m.settle()
+	stats := m.Stats()
+	require.Zero(m.t, stats.Memory.Used)
+	require.Zero(m.t, stats.Temp.Used)
+	require.LessOrEqual(m.t, stats.Store.Used, int64(len(formatVersion)))
+}
