@@ -1,0 +1,105 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/petrel/petrel/jms"
+)
+
+// receivePrefetch is small, so that a slow pipe does not keep a backlog from other consumers.
+const receivePrefetch = 100
+
+type receiveCommand struct {
+	Connection connectionFlags `embed:""`
+
+	Destination jms.Destination `arg:"" help:"A queue's name, or topic://NAME. Wildcards work."`
+
+	Count    int           `short:"n" placeholder:"N" help:"Stop after this many messages."`
+	Timeout  time.Duration `short:"t" placeholder:"DURATION" help:"Stop when none has come for this long."`
+	Selector string        `short:"s" placeholder:"EXPRESSION" help:"Take only the messages that match a JMS selector."`
+	Durable  string        `placeholder:"NAME" help:"Read a topic through a durable subscription. It needs --client-id."`
+	JSON     bool          `xor:"format" help:"Print a JSON object for each message, with its headers and properties."`
+	Raw      bool          `xor:"format" help:"Print each body exactly, with no newline after it."`
+}
+
+func (*receiveCommand) Help() string {
+	return `It prints each body on a line, and acknowledges a message only once it is printed. With neither --count nor --timeout it runs until interrupted. The exit code is 3 if the timeout came before any message, or before --count of them.
+
+Examples:
+
+    petrel receive orders
+    petrel receive orders --count 1 --timeout 5s --json
+    petrel receive 'topic://prices.>' --selector "symbol = 'ACME'"
+    petrel receive topic://prices --client-id desk --durable prices
+    petrel receive images --count 1 --raw > photo.jpg`
+}
+
+func (c *receiveCommand) Validate() error {
+	if c.Count < 0 || c.Timeout < 0 {
+		return errors.New("--count and --timeout cannot be negative")
+	}
+	return nil
+}
+
+func (c *receiveCommand) Run(ctx context.Context, std streams) error {
+	return c.Connection.withSession(ctx, std, jms.IndividualAcknowledge, func(session *jms.Session) error {
+		consumer, err := session.NewConsumer(ctx, c.Destination, c.options()...)
+		if err != nil {
+			return err
+		}
+		return c.receive(ctx, consumer, newPrinter(std.out, c.JSON, c.Raw))
+	})
+}
+
+func (c *receiveCommand) options() (opts []jms.ConsumerOption) {
+	if c.Destination.IsQueue() {
+		opts = append(opts, jms.Prefetch(min(cmp.Or(c.Count, receivePrefetch), receivePrefetch)))
+	}
+	if c.Selector != "" {
+		opts = append(opts, jms.Selector(c.Selector))
+	}
+	if c.Durable != "" {
+		opts = append(opts, jms.Durable(c.Durable))
+	}
+	return opts
+}
+
+func (c *receiveCommand) receive(ctx context.Context, consumer *jms.Consumer, show printer) error {
+	for received := 0; c.Count == 0 || received < c.Count; received++ {
+		m, err := c.next(ctx, consumer)
+		switch {
+		case err == nil:
+		case ctx.Err() != nil && c.Count == 0:
+			return nil
+		case ctx.Err() != nil:
+			return fmt.Errorf("interrupted after %d of %d messages", received, c.Count)
+		case !errors.Is(err, context.DeadlineExceeded):
+			return err
+		case c.Count == 0 && received > 0:
+			return nil
+		default:
+			return fmt.Errorf("%w on %s after %v; %d received", jms.ErrNoMessage, c.Destination, c.Timeout, received)
+		}
+		if err := show(m); err != nil {
+			return fmt.Errorf("message %s stays on the broker, because it could not be printed: %w", m.ID, err)
+		}
+		// After a reconnect the broker delivers it again.
+		if err := m.Acknowledge(); err != nil && !errors.Is(err, jms.ErrConnectionLost) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *receiveCommand) next(ctx context.Context, consumer *jms.Consumer) (*jms.Message, error) {
+	if c.Timeout == 0 {
+		return consumer.Receive(ctx)
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+	defer cancel()
+	return consumer.Receive(ctx)
+}
