@@ -1,0 +1,94 @@
+package amqp
+
+// Message annotations that JMS clients and brokers agree on.
+const (
+	// AnnotationBodyType holds a BodyType.
+	AnnotationBodyType = "x-opt-jms-msg-type"
+	// AnnotationDestinationType and AnnotationReplyToType hold a NodeType.
+	AnnotationDestinationType = "x-opt-jms-dest"
+	AnnotationReplyToType     = "x-opt-jms-reply-to"
+
+	AnnotationDeliveryTime   = "x-opt-delivery-time"
+	AnnotationDeliveryDelay  = "x-opt-delivery-delay"
+	AnnotationDeliveryPeriod = "x-opt-delivery-period"
+	AnnotationDeliveryRepeat = "x-opt-delivery-repeat"
+	AnnotationDeliveryCron   = "x-opt-delivery-cron"
+
+	// AnnotationOriginalAddress is where a dead letter was first sent.
+	AnnotationOriginalAddress = "x-opt-ORIG-ADDRESS"
+)
+
+// BodyType is the JMS message type that a body stands for.
+type BodyType int8
+
+// The JMS message types.
+const (
+	BodyNone BodyType = iota
+	BodyObject
+	BodyMap
+	BodyBytes
+	BodyStream
+	BodyText
+)
+
+// JavaObject is the content type of a serialized Java object.
+const JavaObject = "application/x-java-serialized-object"
+
+// NodeType is the kind of JMS destination that an address stands for.
+type NodeType int8
+
+// The kinds of JMS destination.
+const (
+	NodeQueue NodeType = iota
+	NodeTopic
+	NodeTempQueue
+	NodeTempTopic
+)
+
+// Capability is how a source or target states the type.
+func (t NodeType) Capability() Symbol {
+	return [...]Symbol{"queue", "topic", "temporary-queue", "temporary-topic"}[t]
+}
+
+// Prefix is how an address states the type to ActiveMQ and Petrel.
+func (t NodeType) Prefix() string {
+	return [...]string{"queue://", "topic://", "temp-queue://", "temp-topic://"}[t]
+}
+
+// Apache's filters, each with a symbolic and a numeric descriptor.
+const (
+	SelectorFilter            = "apache.org:selector-filter:string"
+	SelectorFilterCode uint64 = 0x0000468c00000004
+	NoLocalFilter             = "apache.org:no-local-filter:list"
+	NoLocalFilterCode  uint64 = 0x0000468c00000003
+)
+
+// SoleConnection, as a connection's desired capability or true property, asks
+// that no other connection use its container id.
+const SoleConnection = "sole-connection-for-container"
+
+// Product is what Petrel's broker and client call themselves when they connect.
+const Product = "Petrel"
+
+// Link properties that Petrel reads.
+const (
+	// LinkPriority is a consumer's priority. Artemis reads it too.
+	LinkPriority    = "priority"
+	LinkExclusive   = "petrel:exclusive"
+	LinkRetroactive = "petrel:retroactive"
+	// LinkPendingLimit caps the backlog of a slow topic subscriber.
+	LinkPendingLimit = "petrel:pending-limit"
+	// LinkNodeName is the name wanted for a dynamic node.
+	LinkNodeName = "petrel:node-name"
+	// LinkCharAsString is for receivers that cannot decode a char.
+	LinkCharAsString = "petrel:char-as-string"
+)
+
+// Message annotations that only Petrel's broker may set.
+const (
+	// AnnotationAddress is where a message is, if its to field says otherwise.
+	AnnotationAddress = "x-opt-petrel-address"
+	// AnnotationUser is the sender, as the broker authenticated it.
+	AnnotationUser         = "x-opt-petrel-user"
+	AnnotationFirstInGroup = "x-opt-petrel-first-in-group"
+)
