@@ -16,6 +16,18 @@ const (
 	binaryID = "ID:AMQP_BINARY:"
 )
 
+// bareID marks a string id that did not start with "ID:".
+const bareID = "ID:AMQP_NO_PREFIX:"
+
+// MessageIDText is IDText for a JMSMessageID, which must start with "ID:".
+func MessageIDText(id any) string {
+	text := IDText(id)
+	if text != "" && !strings.HasPrefix(text, "ID:") {
+		return bareID + text
+	}
+	return text
+}
+
 // IDText returns a decoded message id or correlation id as a string.
 func IDText(id any) string {
 	switch id := id.(type) {
@@ -33,9 +45,12 @@ func IDText(id any) string {
 	return fmt.Sprint(id)
 }
 
-// ParseID reverses IDText, so that a reply from another protocol correlates
+// ParseID reverses IDText and MessageIDText, so that a reply from another protocol correlates
 // with the type of id that the request had.
 func ParseID(text string) any {
+	if bare, ok := strings.CutPrefix(text, bareID); ok {
+		return bare
+	}
 	var id any = text
 	if digits, ok := strings.CutPrefix(text, ulongID); ok {
 		id, _ = strconv.ParseUint(digits, 10, 64)

@@ -9,6 +9,7 @@ import (
 func TestIDsKeepTheirTypeThroughText(t *testing.T) {
 	for _, id := range []any{"plain", "ID:AMQP_ULONG:x", "ID:AMQP_UUID:12", uint64(7), []byte{0xab, 1}, UUID{1, 15: 0xff}} {
 		require.Equal(t, id, ParseID(IDText(id)))
+		require.Equal(t, id, ParseID(MessageIDText(id)))
 	}
 }
 

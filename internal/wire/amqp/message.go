@@ -201,3 +201,9 @@ func AppendDataPrefix(b []byte, size int) []byte {
 func AppendTextPrefix(b []byte, size int) []byte {
 	return appendSize(AppendDescriptor(b, KindValue), codeString8, size)
 }
+
+// AppendBinaryPrefix starts an amqp-value section that holds a binary. Its size
+// bytes come next.
+func AppendBinaryPrefix(b []byte, size int) []byte {
+	return appendSize(AppendDescriptor(b, KindValue), codeBinary8, size)
+}

@@ -67,6 +67,11 @@ const (
 // that no other connection use its container id.
 const SoleConnection = "sole-connection-for-container"
 
+// ConnectionID is a connection property for Petrel. It names a client across
+// its reconnects, and says that its message ids have OpenWire's form, so that
+// one sent again is dropped.
+const ConnectionID = "petrel:connection-id"
+
 // Product is what Petrel's broker and client call themselves when they connect.
 const Product = "Petrel"
 
@@ -86,7 +91,7 @@ const (
 
 // Message annotations that only Petrel's broker may set.
 const (
-	// AnnotationAddress is where a message is, if its to field says otherwise.
+	// AnnotationAddress is where a message is, if that is not the link's source.
 	AnnotationAddress = "x-opt-petrel-address"
 	// AnnotationUser is the sender, as the broker authenticated it.
 	AnnotationUser         = "x-opt-petrel-user"
