@@ -1,0 +1,89 @@
+package telemetry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	semconv "go.opentelemetry.io/otel/semconv/v1.43.0"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/petrel/petrel/container"
+	"github.com/petrel/petrel/jms"
+)
+
+const (
+	listenerKey      = attribute.Key("petrel.listener.name")
+	deliveryCountKey = attribute.Key("petrel.message.delivery_count")
+)
+
+// Middleware is for container.Use. It runs each handler call in a "process"
+// span: a child of the message's "send" span or, for a batch, linked to each.
+func (t *Telemetry) Middleware(next container.Handler) container.Handler {
+	return container.HandlerFunc(func(ctx context.Context, d *container.Delivery) error {
+		start, messages := time.Now(), d.Batch
+		if messages == nil {
+			messages = []*jms.Message{d.Message}
+			ctx = t.propagator.Extract(ctx, carrier{d.Message})
+		}
+		name, attributes := describe(semconv.MessagingOperationTypeProcess, d.Destination())
+		attributes = append(attributes, listenerKey.String(d.Listener()))
+		ctx, span := t.tracer.Start(ctx, name,
+			trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(attributes...), trace.WithLinks(t.senders(messages)...))
+		if d.Batch == nil {
+			describeMessage(span, d.Message.ID, d.Message)
+			span.SetAttributes(deliveryCountKey.Int(d.Message.DeliveryCount))
+		} else {
+			span.SetAttributes(semconv.MessagingBatchMessageCount(len(messages)))
+		}
+		t.consumed.Add(ctx, int64(len(messages)), metric.WithAttributes(attributes...))
+
+		err := next.Handle(ctx, d) // the container has made any panic an error
+		t.processDuration.Record(ctx, time.Since(start).Seconds(), metric.WithAttributes(finish(span, attributes, err)...))
+		return err
+	})
+}
+
+func (t *Telemetry) senders(messages []*jms.Message) []trace.Link {
+	var links []trace.Link
+	for _, m := range messages {
+		if link := trace.LinkFromContext(t.propagator.Extract(context.Background(), carrier{m})); link.SpanContext.IsValid() {
+			links = append(links, link)
+		}
+	}
+	return links
+}
+
+// Observe reports the listeners' workers, waiting messages and dead letters as
+// metrics named petrel.listener.*, until the registration is undone.
+func (t *Telemetry) Observe(listeners ...*container.Container) (metric.Registration, error) {
+	var errs []error
+	gauge := func(name, unit, description string) metric.Int64Observable {
+		g, err := t.meter.Int64ObservableUpDownCounter(name, metric.WithUnit(unit), metric.WithDescription(description))
+		errs = append(errs, err)
+		return g
+	}
+	workers := gauge("petrel.listener.workers", "{worker}", "Workers, busy or idle.")
+	active := gauge("petrel.listener.active", "{worker}", "Workers that are in a handler.")
+	waiting := gauge("petrel.listener.waiting", "{message}", "Messages that wait for a worker.")
+	retrying := gauge("petrel.listener.retrying", "{message}", "Messages that wait for a retry.")
+	dead, err := t.meter.Int64ObservableCounter("petrel.listener.dead_letters",
+		metric.WithUnit("{message}"), metric.WithDescription("Messages that the listener gave up on."))
+	if err := errors.Join(append(errs, err)...); err != nil {
+		return nil, fmt.Errorf("make instruments: %w", err)
+	}
+	return t.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		for _, listener := range listeners {
+			stats, name := listener.Stats(), metric.WithAttributes(listenerKey.String(listener.Name()))
+			o.ObserveInt64(workers, int64(stats.Workers), name)
+			o.ObserveInt64(active, int64(stats.Active), name)
+			o.ObserveInt64(waiting, int64(stats.Waiting), name)
+			o.ObserveInt64(retrying, int64(stats.Retrying), name)
+			o.ObserveInt64(dead, int64(stats.DeadLettered), name)
+		}
+		return nil
+	}, workers, active, waiting, retrying, dead)
+}
