@@ -26,7 +26,7 @@ func (b *Broker) report() string {
 	ctx, cancel := context.WithTimeout(context.Background(), reportTimeout)
 	defer cancel()
 	var out strings.Builder
-	out.WriteString("testbroker: when the test ended,")
+	out.WriteString("testbroker: the broker when the test ended")
 	if b.server == nil {
 		for d := range b.made {
 			fmt.Fprintf(&out, "\n%s", d)
@@ -36,10 +36,10 @@ func (b *Broker) report() string {
 	}
 	running := b.server.running()
 	if running == nil {
-		return out.String() + " the broker was stopped"
+		return out.String() + ": stopped"
 	}
 	b.topics.collect()
-	fmt.Fprintf(&out, " scheduled for later: %d", running.Stats().Scheduled)
+	fmt.Fprintf(&out, "\nscheduled for later: %d", running.Stats().Scheduled)
 	for _, d := range running.Destinations() {
 		fmt.Fprintf(&out, "\n%s holds %d (%d with its %d consumers); %d sent, %d acknowledged, %d expired, %d dead-lettered",
 			d.Address, d.Messages, d.InFlight, d.Consumers, d.Enqueued, d.Dequeued, d.Expired, d.DeadLettered)
