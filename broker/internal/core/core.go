@@ -151,6 +151,9 @@ func (c *Core) ID() string { return c.id }
 // Name is the broker's name.
 func (c *Core) Name() string { return c.cfg.Name }
 
+// Schedules reports whether delayed messages are held back.
+func (c *Core) Schedules() bool { return !c.cfg.NoScheduler }
+
 // Now is the time on the broker's clock.
 func (c *Core) Now() time.Time { return c.cfg.Clock.Now() }
 
