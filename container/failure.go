@@ -129,12 +129,12 @@ func (c *Container) retryDelay(err error, n int) (delay time.Duration, retry boo
 
 // deadLetter settles a message that has had its last try.
 func (s *subscription) deadLetter(ctx context.Context, m *jms.Message, cause error) error {
-	text := cause.Error()
-	text = strings.ToValidUTF8(text[:min(len(text), maxCause)], "\uFFFD")
 	can := s.factory.Capabilities()
 	if !s.deadLetterTo.IsZero() {
 		opts := []template.SendOption{template.Persistent(true), confirmed}
 		if can.Has(jms.MessageProperties) {
+			text := cause.Error()
+			text = strings.ToValidUTF8(text[:min(len(text), maxCause)], "")
 			opts = append(opts, template.Property(causeProperty, text))
 		}
 		_, err := s.sender.Send(ctx, s.deadLetterTo, m, opts...)
@@ -147,7 +147,7 @@ func (s *subscription) deadLetter(ctx context.Context, m *jms.Message, cause err
 		s.logger.Error("cannot send a dead letter, so the broker will take it", "id", m.ID, "to", s.deadLetterTo, "error", err)
 	}
 	if can.Has(jms.DeadLetters) {
-		return m.DeadLetter(errors.New(text))
+		return m.DeadLetter(cause)
 	}
 	return m.Acknowledge() // New made sure of an error handler, which has had it
 }

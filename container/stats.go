@@ -58,6 +58,8 @@ type Stats struct {
 	Handled, Failed uint64
 	// DeadLettered counts the messages that were given up on.
 	DeadLettered uint64
+	// Dropped counts what was waiting here when a topic subscription that is not durable ended.
+	Dropped uint64
 	// DroppedReplies could not be sent, because the requester had gone.
 	DroppedReplies uint64
 	// Recoveries counts lost subscriptions, apart from those that a failover: URL restored.

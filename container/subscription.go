@@ -205,7 +205,15 @@ func (s *subscription) close() error {
 	s.current = nil
 	unstarted, workers := s.backlog.Drain(), s.free
 	s.free = nil
+	var dropped int
+	if s.from.IsTopic() && s.consumer.Durable == "" {
+		dropped = len(unstarted) + len(s.delayed) + s.source.Stats().Buffered
+	}
+	s.totals.Dropped += uint64(dropped)
 	s.mu.Unlock()
+	if dropped > 0 {
+		s.logger.Warn("dropped the messages that a subscription which is not durable had waiting", "count", dropped)
+	}
 
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()

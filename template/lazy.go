@@ -7,11 +7,10 @@ import (
 	"github.com/petrel/petrel/jms"
 )
 
-// lazy is something made on a shared connection at first use, and made again
-// once that connection has died for good.
+// lazy is something made on the shared sending connection at first use, and
+// made again once that connection has died for good.
 type lazy[T any] struct {
 	factory *jms.ConnectionFactory
-	role    jms.Role
 	open    func(context.Context, *jms.Connection) (*opened[T], error)
 
 	current atomic.Pointer[opened[T]]
@@ -25,8 +24,8 @@ type opened[T any] struct {
 	close func() error
 }
 
-func (l *lazy[T]) init(f *jms.ConnectionFactory, role jms.Role, open func(context.Context, *jms.Connection) (*opened[T], error)) {
-	l.factory, l.role, l.open, l.opening = f, role, open, make(chan struct{}, 1)
+func (l *lazy[T]) init(f *jms.ConnectionFactory, open func(context.Context, *jms.Connection) (*opened[T], error)) {
+	l.factory, l.open, l.opening = f, open, make(chan struct{}, 1)
 }
 
 func (l *lazy[T]) live() *opened[T] {
@@ -52,7 +51,7 @@ func (l *lazy[T]) get(ctx context.Context) (none T, err error) {
 	if l.closed.Load() {
 		return none, errClosed
 	}
-	conn, err := l.factory.Shared(ctx, l.role)
+	conn, err := l.factory.Shared(ctx, jms.ForSending)
 	if err != nil {
 		return none, err
 	}

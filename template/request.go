@@ -15,8 +15,10 @@ import (
 	"github.com/petrel/petrel/jms"
 )
 
-// replyPrefetch is the reply queue's window, whatever the factory's.
-const replyPrefetch = 1000
+// replyPrefetch is the reply queue's window, whatever the factory's. It is the
+// largest, so that replies keep coming while a full broker holds up the
+// connection's acknowledgements behind a request.
+const replyPrefetch = 32767
 
 // Request sends v and waits for the reply, which it decodes into an R. R may be
 // *jms.Message. All of a template's requests share one temporary queue, so any

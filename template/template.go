@@ -106,8 +106,10 @@ func New(factory *jms.ConnectionFactory, opts ...Option) (*Template, error) {
 	if err := errors.Join(errs...); err != nil {
 		return nil, fmt.Errorf("template: %w", err)
 	}
-	t.producer.init(factory, jms.ForSending, t.openProducer)
-	t.replies.init(factory, jms.ForReceiving, t.openReplyQueue)
+	t.producer.init(factory, t.openProducer)
+	// Over STOMP a temporary queue's name means something only on its own
+	// connection, so replies must come back on the one that sent the request.
+	t.replies.init(factory, t.openReplyQueue)
 	return t, nil
 }
 
