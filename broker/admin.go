@@ -5,12 +5,15 @@ import (
 	"errors"
 	"iter"
 	"net"
+	"net/http"
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/core"
 	"github.com/petrel/petrel/broker/internal/protocol"
+	"github.com/petrel/petrel/broker/internal/protocol/rest"
 )
 
 // ErrNotServing is the error of a broker that is recovering, on standby or stopped.
@@ -140,6 +143,31 @@ func (b *Broker) Admin() (Admin, error) {
 		return nil, err
 	}
 	return t.Core, nil
+}
+
+// MessageAPI returns ActiveMQ's REST message API, which every http:// port
+// serves, for mounting on another server at /api/message and /api/message/. It
+// checks logins and origins itself, and answers 503 between terms.
+func (b *Broker) MessageAPI(allowedOrigins ...string) http.Handler {
+	var mu sync.Mutex
+	var current *term
+	var api http.Handler
+	forTerm := func(t *term) http.Handler {
+		mu.Lock()
+		defer mu.Unlock()
+		if t != current {
+			current, api = t, rest.New(t.Core, allowedOrigins, protocol.DefaultMaxFrameSize)
+		}
+		return api
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		t, err := b.serving()
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		forTerm(t).ServeHTTP(w, r)
+	})
 }
 
 // DropConnections closes every client's socket with no farewell, as a failing

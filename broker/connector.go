@@ -16,6 +16,7 @@ import (
 
 	"github.com/petrel/petrel/broker/internal/core"
 	"github.com/petrel/petrel/broker/internal/protocol"
+	"github.com/petrel/petrel/broker/internal/protocol/rest"
 	"github.com/petrel/petrel/internal/transport"
 	"github.com/petrel/petrel/internal/transport/web"
 	"github.com/petrel/petrel/internal/uri"
@@ -159,9 +160,22 @@ func (c *connector) listen(messaging *core.Core) (net.Listener, error) {
 	case transport.WebSocket:
 		return web.WebSocket(guard("WebSocket"), c.served(), c.origins, log), nil
 	case transport.HTTP:
-		return web.Tunnel(guard("HTTP"), http.NotFoundHandler(), c.origins, log), nil
+		return web.Tunnel(guard("HTTP"), c.messageAPI(messaging), c.origins, log), nil
 	}
 	return listener, nil
+}
+
+// messageAPI counts each request as a connection while it lasts.
+func (c *connector) messageAPI(messaging *core.Core) http.Handler {
+	api := rest.New(messaging, c.origins, cmp.Or(c.port.MaxFrameSize, protocol.DefaultMaxFrameSize))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !c.admit() {
+			http.Error(w, "the port is at its maximumConnections", http.StatusServiceUnavailable)
+			return
+		}
+		defer c.release()
+		api.ServeHTTP(w, r)
+	})
 }
 
 // admit takes one of the port's places, if there is one, until release.
