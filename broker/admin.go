@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -171,11 +172,13 @@ func (b *Broker) MessageAPI(allowedOrigins ...string) http.Handler {
 }
 
 // DropConnections closes every client's socket with no farewell, as a failing
-// network would. The ports stay open.
-func (b *Broker) DropConnections() {
+// network would, sparing those of the connectors named. The ports stay open.
+func (b *Broker) DropConnections(except ...string) {
 	if t, err := b.serving(); err == nil {
 		for _, conn := range t.connections() {
-			conn.Abort(net.ErrClosed)
+			if !slices.Contains(except, conn.Port().Name) {
+				conn.Abort(net.ErrClosed)
+			}
 		}
 	}
 }
