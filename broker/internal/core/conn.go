@@ -211,7 +211,7 @@ func (conn *Conn) sortedConsumers() []*Consumer {
 }
 
 // SetValues stores an adapter's own state; nil Data deletes. Confirm says when it is durable.
-// It also works once the connection has ended.
+// It also works once the connection has ended. The writer must not call it.
 func (conn *Conn) SetValues(values ...store.Value) error {
 	c := conn.core
 	c.lock()

@@ -222,9 +222,12 @@ func (l *line) retryFirst() bool {
 	c, request := l.conn.core, &l.requests[0]
 	s := &request.send
 	var err error
-	if s.Tx != nil {
+	switch {
+	case s.Tx != nil:
 		err = s.Tx.tryCommit(l.conn, s.Token)
-	} else {
+	case len(s.Values) > 0 && !l.conn.open && !s.Will:
+		// Never confirmed, and its session state may have moved on: the client sends it again.
+	default:
 		err = l.conn.trySend(s)
 	}
 	if err == nil {

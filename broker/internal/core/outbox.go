@@ -129,7 +129,8 @@ func (conn *Conn) Post(token Token) {
 }
 
 // Confirm queues a Receipt for when all that the connection has done so far is
-// durable, parked sends aside. It also works after Close.
+// durable, parked sends aside. It also works after Close. It may wait for the
+// writer, so the writer must not call it.
 func (conn *Conn) Confirm(token Token) {
 	c := conn.core
 	c.lock()

@@ -19,6 +19,7 @@ type Send struct {
 	Tx    *Tx
 	Token Token
 	// Values are stored in the same batch as the message; nil Data deletes. Not with Tx.
+	// If such a send is still parked when its connection ends, it is given up.
 	Values []store.Value
 	// Will lets the send through although the connection has ended.
 	Will bool
