@@ -85,11 +85,7 @@ func (c *conn) readFrames(reader *wire.Reader) error {
 				return err
 			}
 		case wire.Receipt:
-			var outcome error
-			if _, refused := frame.Lookup(wire.HeaderRefusal); refused {
-				outcome = refusal(frame)
-			}
-			c.confirm(frame, outcome)
+			c.confirm(frame, nil)
 		case wire.Error:
 			lastWords = refusal(frame)
 			if !c.confirm(frame, lastWords) {

@@ -134,7 +134,7 @@ func (c *conn) decode(frame *wire.Frame, d *driver.Delivery) {
 			bodyType = value
 		case name == wire.HeaderContentLength:
 			hasLength = true
-		case name == wire.HeaderContentType:
+		case name == wire.HeaderContentType, name == wire.HeaderMediaType:
 			d.ContentType = value
 		case wire.IsReserved(name):
 			decodeHeader(d, name, value)

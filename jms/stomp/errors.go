@@ -41,7 +41,7 @@ var tellingWords = []struct {
 	{"maximum frame size", driver.ErrTooLarge},
 }
 
-// refusal reads an ERROR frame, or a RECEIPT that carries Petrel's refusal.
+// refusal reads an ERROR frame.
 func refusal(frame *wire.Frame) *driver.BrokerError {
 	text := frame.Get(wire.HeaderMessage)
 	if code, found := frame.Lookup(wire.HeaderRefusal); found {

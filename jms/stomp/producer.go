@@ -114,7 +114,14 @@ func (p producer) encodeHeaders(e *wire.Encoder, s *driver.Send) {
 	}
 	e.Optional(wire.HeaderCorrelationID, s.CorrelationID)
 	e.Optional(wire.HeaderType, s.Type)
-	e.Optional(wire.HeaderContentType, s.ContentType)
+	if p.dialect == activeMQ {
+		e.Optional(wire.HeaderMediaType, s.ContentType)
+	}
+	if p.petrel { // It keeps the id, and adds content-type itself.
+		e.Header(wire.HeaderMessageID, s.ID)
+	} else {
+		e.Optional(wire.HeaderContentType, s.ContentType)
+	}
 	e.Optional(wire.HeaderGroupID, s.GroupID)
 	if s.GroupSequence != 0 {
 		e.Int(wire.HeaderGroupSeq, int64(s.GroupSequence))

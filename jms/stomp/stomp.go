@@ -96,6 +96,7 @@ func (e *endpoint) handshake(socket net.Conn, reader *wire.Reader, login driver.
 	hello.Header(wire.HeaderHost, e.host)
 	hello.Header(wire.HeaderHeartBeat, offer.String())
 	hello.Header(wire.HeaderSoftRefusals, "true")
+	hello.Header(wire.HeaderConnectionID, login.ConnectionID)
 	hello.Optional(wire.HeaderLogin, login.User)
 	hello.Optional(wire.HeaderPasscode, login.Password)
 	hello.Optional(wire.HeaderClientID, login.ClientID)

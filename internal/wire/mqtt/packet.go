@@ -99,9 +99,6 @@ func NewReader(source io.Reader, maxSize int) *Reader {
 	return &Reader{MaxSize: maxSize, in: readbuf.New(source)}
 }
 
-// Buffered reports whether more bytes have already arrived.
-func (r *Reader) Buffered() bool { return len(r.in.Bytes()) > 0 }
-
 // Read returns the next packet, which is valid until the next Read. The error
 // is io.EOF only if the stream ends between packets.
 func (r *Reader) Read() (Packet, error) {

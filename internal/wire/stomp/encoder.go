@@ -28,8 +28,14 @@ func Encode(buf []byte, version Version, command Command) Encoder {
 // Header adds a header. A character that the version cannot carry is replaced,
 // so that no text can end a header or a frame early.
 func (e *Encoder) Header(name, value string) {
-	e.buf = append(e.escapes.name.append(e.buf, name), ':')
-	e.buf = append(e.escapes.value.append(e.buf, value), '\n')
+	e.buf = append(appendEscaped(&e.escapes.name, e.buf, name), ':')
+	e.buf = append(appendEscaped(&e.escapes.value, e.buf, value), '\n')
+}
+
+// Bytes is Header for text that is not in strings.
+func (e *Encoder) Bytes(name, value []byte) {
+	e.buf = append(appendEscaped(&e.escapes.name, e.buf, name), ':')
+	e.buf = append(appendEscaped(&e.escapes.value, e.buf, value), '\n')
 }
 
 // Optional adds a header unless its value is empty.
@@ -42,12 +48,12 @@ func (e *Encoder) Optional(name, value string) {
 // Prefixed adds a header whose value is prefix followed by rest.
 func (e *Encoder) Prefixed(name, prefix, rest string) {
 	e.Header(name, prefix)
-	e.buf = append(e.escapes.value.append(e.buf[:len(e.buf)-1], rest), '\n')
+	e.buf = append(appendEscaped(&e.escapes.value, e.buf[:len(e.buf)-1], rest), '\n')
 }
 
 // Int adds a header with a decimal value.
 func (e *Encoder) Int(name string, value int64) {
-	e.buf = append(e.escapes.name.append(e.buf, name), ':')
+	e.buf = append(appendEscaped(&e.escapes.name, e.buf, name), ':')
 	e.buf = append(strconv.AppendInt(e.buf, value, 10), '\n')
 }
 
@@ -90,7 +96,7 @@ var unescapedTable = escapeTable{
 	value: replacements{0: 1, '\n': 2, '\r': 3},
 }
 
-func (r *replacements) append(buf []byte, text string) []byte {
+func appendEscaped[Text string | []byte](r *replacements, buf []byte, text Text) []byte {
 	start := 0
 	for i := range len(text) {
 		if index := r[text[i]]; index != 0 {

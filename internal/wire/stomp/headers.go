@@ -70,10 +70,15 @@ const (
 
 // The headers that Petrel adds. Other brokers ignore them or carry them as properties.
 const (
-	// HeaderSoftRefusals, on CONNECT, asks that a refused frame which wanted a
-	// receipt get one with HeaderRefusal, since an ERROR ends the connection.
+	// HeaderSoftRefusals, on CONNECT, asks that the connection outlive the ERROR
+	// for a frame that was well formed but refused.
 	HeaderSoftRefusals = "petrel.soft-refusals"
-	// HeaderRefusal holds a Refusal, on RECEIPT and ERROR.
+	// HeaderConnectionID, on CONNECT, names the connection across reconnects. The
+	// client then names its messages too, and one that it sends twice is dropped.
+	HeaderConnectionID = "petrel.connection-id"
+	// HeaderMediaType is the property that holds content-type on every protocol.
+	HeaderMediaType = "contentType"
+	// HeaderRefusal holds a Refusal, on ERROR.
 	HeaderRefusal = "petrel.refusal"
 	// HeaderDeleteTemporary, on UNSUBSCRIBE, names a temporary destination to delete.
 	HeaderDeleteTemporary = "petrel.delete"

@@ -30,15 +30,16 @@ var (
 type Reader struct {
 	// Version decides how headers are decoded. Set it once it is agreed.
 	Version Version
+	// MaxFrameSize is the longest frame accepted, in bytes.
+	MaxFrameSize int
 
-	in           *readbuf.Buffer
-	maxFrameSize int
-	frame        Frame
+	in    *readbuf.Buffer
+	frame Frame
 }
 
 // NewReader returns a reader that refuses frames longer than maxFrameSize bytes.
 func NewReader(source io.Reader, maxFrameSize int) *Reader {
-	return &Reader{in: readbuf.New(source), maxFrameSize: maxFrameSize}
+	return &Reader{in: readbuf.New(source), MaxFrameSize: maxFrameSize}
 }
 
 // Read returns the next frame, passing over heart-beats. The frame's strings
@@ -74,11 +75,6 @@ func (r *Reader) Read() (*Frame, error) {
 		return nil, fmt.Errorf("%w: %s cannot have a body", ErrMalformed, r.frame.Command)
 	}
 	return &r.frame, nil
-}
-
-// Buffered reports whether bytes other than heart-beats have already arrived.
-func (r *Reader) Buffered() bool {
-	return len(bytes.TrimLeft(r.in.Bytes(), "\r\n")) > 0
 }
 
 func (r *Reader) skipHeartBeats() error {
@@ -135,7 +131,7 @@ func (r *Reader) readCommand() (int, error) {
 
 // findBody returns the offsets of the blank line and of the byte after it.
 func (r *Reader) findBody(lineStart int) (headersEnd, bodyStart int, err error) {
-	limit := min(MaxHeaderBytes, r.maxFrameSize)
+	limit := min(MaxHeaderBytes, r.MaxFrameSize)
 	for range MaxHeaders + 1 {
 		end, err := r.find('\n', lineStart, limit)
 		if err != nil {
@@ -220,9 +216,9 @@ func unescape(text string, version Version) (plain string, ok bool) {
 func (r *Reader) findEnd(bodyStart int) (int, error) {
 	header, found := r.frame.Lookup(HeaderContentLength)
 	if !found {
-		end, err := r.find(0, bodyStart, r.maxFrameSize)
+		end, err := r.find(0, bodyStart, r.MaxFrameSize)
 		if err == nil && end < 0 {
-			err = fmt.Errorf("%w: it does not end within the limit of %d bytes", ErrTooLarge, r.maxFrameSize)
+			err = fmt.Errorf("%w: it does not end within the limit of %d bytes", ErrTooLarge, r.MaxFrameSize)
 		}
 		return end, err
 	}
@@ -230,8 +226,8 @@ func (r *Reader) findEnd(bodyStart int) (int, error) {
 	if err != nil {
 		return 0, fmt.Errorf("%w: content-length %.40q is not a count of bytes", ErrMalformed, header)
 	}
-	if length >= uint64(r.maxFrameSize-bodyStart) {
-		return 0, fmt.Errorf("%w: with a body of %d bytes it exceeds the limit of %d", ErrTooLarge, length, r.maxFrameSize)
+	if length >= uint64(r.MaxFrameSize-bodyStart) {
+		return 0, fmt.Errorf("%w: with a body of %d bytes it exceeds the limit of %d", ErrTooLarge, length, r.MaxFrameSize)
 	}
 	end := bodyStart + int(length)
 	data, err := r.in.Peek(end + 1)

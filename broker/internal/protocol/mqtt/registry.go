@@ -1,0 +1,89 @@
+package mqtt
+
+import (
+	"fmt"
+	"hash/maphash"
+	"sync"
+
+	"github.com/petrel/petrel/broker/internal/core"
+)
+
+// maxSessions bounds a broker's persistent sessions.
+const maxSessions = 1_000_000
+
+// registry is what a broker's MQTT connectors have in common: the persistent
+// sessions, and who has each client id.
+type registry struct {
+	// turns make the logins of one client id happen one after another.
+	turns [64]sync.Mutex
+	seed  maphash.Seed
+
+	mu       sync.Mutex
+	sessions map[string]*session
+	holders  map[string]*client
+}
+
+func loadRegistry(c *core.Core) (*registry, error) {
+	sessions, err := loadSessions(c)
+	if err != nil {
+		return nil, fmt.Errorf("load the MQTT sessions: %w", err)
+	}
+	return &registry{seed: maphash.MakeSeed(), sessions: sessions, holders: map[string]*client{}}, nil
+}
+
+// logIn returns once the client id's last holder has let go of its session.
+func (r *registry) logIn(c *client, login core.Login) error {
+	if login.ClientID == "" {
+		return c.core.Login(login)
+	}
+	turn := &r.turns[maphash.String(r.seed, login.ClientID)%uint64(len(r.turns))]
+	turn.Lock()
+	defer turn.Unlock()
+	if err := c.core.Login(login); err != nil {
+		return err
+	}
+	c.clientID, c.released = login.ClientID, make(chan struct{})
+	r.mu.Lock()
+	old := r.holders[c.clientID]
+	r.holders[c.clientID] = c
+	r.mu.Unlock()
+	if old != nil {
+		// The core has told it too, but its writer may be stuck on a dead network.
+		cause := fmt.Errorf("%w: the same client has connected again", core.ErrClosed)
+		old.core.Abort(cause)
+		old.conn.Abort(cause)
+		<-old.released
+	}
+	return nil
+}
+
+func (r *registry) logOut(c *client) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.holders[c.clientID] == c {
+		delete(r.holders, c.clientID)
+	}
+	close(c.released)
+}
+
+func (r *registry) find(clientID string) *session {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.sessions[clientID]
+}
+
+func (r *registry) add(clientID string, s *session) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.sessions) >= maxSessions {
+		return fmt.Errorf("%w: a broker may have %d persistent MQTT sessions", core.ErrLimit, maxSessions)
+	}
+	r.sessions[clientID] = s
+	return nil
+}
+
+func (r *registry) remove(clientID string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.sessions, clientID)
+}

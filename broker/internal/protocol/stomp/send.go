@@ -1,0 +1,226 @@
+package stomp
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/internal/wire/primitive"
+	wire "github.com/petrel/petrel/internal/wire/stomp"
+)
+
+const defaultPriority = 4
+
+// derivedMediaType is the Native of a message whose contentType property the
+// broker copied from content-type, and that STOMP consumers should not see.
+var derivedMediaType = []byte{1}
+
+func (c *client) send(frame *wire.Frame) error {
+	tx, err := c.transactionOf(frame)
+	if err != nil {
+		return err
+	}
+	m, err := c.decodeMessage(frame)
+	if err != nil {
+		return err
+	}
+	if tx != nil && !c.softRefusals {
+		// Without a token a failure dooms the transaction, whose COMMIT may be
+		// read before the ERROR has closed the connection.
+		c.session.Send(core.Send{Message: m, Tx: tx})
+		c.confirm(frame)
+		return nil
+	}
+	c.session.Send(core.Send{Message: m, Tx: tx, Token: tokenOf(frame)})
+	return nil
+}
+
+func (c *client) decodeMessage(frame *wire.Frame) (*core.Message, error) {
+	if len(frame.Body) > c.maxBody {
+		return nil, fmt.Errorf("%w: a body of %d bytes exceeds wireFormat.maxDataLength, %d", wire.ErrTooLarge, len(frame.Body), c.maxBody)
+	}
+	m := &core.Message{Priority: defaultPriority}
+	dropRepeats(frame)
+	properties := make([]wire.Header, 0, 8)
+	for _, header := range frame.Headers {
+		// ActiveMQ passes on a reply-to that it cannot read as a destination.
+		if !wire.IsReserved(header.Name) || header.Name == wire.HeaderReplyTo && !isPath(header.Value) {
+			properties = append(properties, header)
+		} else if err := c.decodeHeader(m, header); err != nil {
+			return nil, err
+		}
+	}
+	if m.Destination.IsZero() {
+		return nil, fmt.Errorf("%w: SEND needs the header %q", core.ErrDestination, wire.HeaderDestination)
+	}
+	if m.ID.Producer.Connection == "" {
+		m.ID = c.session.NewMessageID()
+	}
+	if m.Timestamp == 0 {
+		m.Timestamp = c.conn.Core().Now().UnixMilli()
+	}
+	if mediaType, found := frame.Lookup(wire.HeaderContentType); found {
+		if _, given := frame.Lookup(wire.HeaderMediaType); !given {
+			properties = append(properties, wire.Header{Name: wire.HeaderMediaType, Value: mediaType})
+			m.NativeFormat, m.Native = core.FormatSTOMP, derivedMediaType
+		}
+	}
+	var err error
+	if m.Properties, err = encodeProperties(properties); err != nil {
+		return nil, err
+	}
+	return m, decodeBody(m, frame)
+}
+
+// dropRepeats keeps the first of each header.
+func dropRepeats(frame *wire.Frame) {
+	const worthAMap = 24
+	var seen map[string]bool
+	if len(frame.Headers) > worthAMap {
+		seen = make(map[string]bool, len(frame.Headers))
+	}
+	kept := frame.Headers[:0]
+	for _, header := range frame.Headers {
+		repeated := seen[header.Name]
+		if seen != nil {
+			seen[header.Name] = true
+		} else {
+			repeated = slices.ContainsFunc(kept, func(h wire.Header) bool { return h.Name == header.Name })
+		}
+		if !repeated {
+			kept = append(kept, header)
+		}
+	}
+	frame.Headers = kept
+}
+
+// decodeHeader ignores the reserved headers that only the broker may set.
+func (c *client) decodeHeader(m *core.Message, header wire.Header) (err error) {
+	var n int64
+	switch header.Name {
+	case wire.HeaderDestination:
+		if header.Value != c.lastPath || c.lastPath == "" {
+			c.lastPath = ""
+			if c.lastAddress, err = c.addressOf(header.Value); err == nil {
+				c.lastPath = strings.Clone(header.Value)
+			}
+		}
+		m.Destination = c.lastAddress
+	case wire.HeaderReplyTo:
+		m.ReplyTo, err = c.addressOf(header.Value)
+	case wire.HeaderCorrelationID:
+		m.CorrelationID = strings.Clone(header.Value)
+	case wire.HeaderType:
+		m.Type = strings.Clone(header.Value)
+	case wire.HeaderGroupID:
+		m.GroupID = strings.Clone(header.Value)
+	case wire.HeaderPersistent:
+		m.Persistent, err = parseBool(header)
+	case wire.HeaderExpires:
+		m.Expiration, err = parseInt(header, 0, math.MaxInt64)
+	case wire.HeaderTimestamp:
+		m.Timestamp, err = parseInt(header, 0, math.MaxInt64)
+	case wire.HeaderPriority:
+		n, err = parseInt(header, math.MinInt32, math.MaxInt32)
+		m.Priority = uint8(min(max(n, 0), 9)) // as ActiveMQ does
+	case wire.HeaderGroupSeq:
+		n, err = parseInt(header, math.MinInt32, math.MaxInt32)
+		m.GroupSequence = int32(n)
+	case wire.HeaderMessageID:
+		if id, ok := parseMessageID(header.Value); ok && c.namesItself {
+			if m.ID = id; id.Producer.Connection == c.session.ID() {
+				m.ID.Producer.Connection = c.session.ID()
+			} else {
+				m.ID.Producer.Connection = strings.Clone(id.Producer.Connection)
+			}
+		}
+	}
+	return err
+}
+
+func parseBool(header wire.Header) (bool, error) {
+	value, err := strconv.ParseBool(strings.TrimSpace(header.Value))
+	if err != nil {
+		return false, fmt.Errorf("the header %s must be true or false, not %.40q", header.Name, header.Value)
+	}
+	return value, nil
+}
+
+func parseInt(header wire.Header, least, most int64) (int64, error) {
+	value, err := strconv.ParseInt(strings.TrimSpace(header.Value), 10, 64)
+	if err != nil || value < least || value > most {
+		return 0, fmt.Errorf("the header %s must be a whole number from %d to %d, not %.40q", header.Name, least, most, header.Value)
+	}
+	return value, nil
+}
+
+// parseMessageID reads "connection:session:producer:sequence".
+func parseMessageID(text string) (id core.MessageID, ok bool) {
+	for _, field := range [...]*int64{&id.Sequence, &id.Producer.Value, &id.Producer.Session} {
+		colon := strings.LastIndexByte(text, ':')
+		n, err := strconv.ParseInt(text[colon+1:], 10, 64)
+		if colon < 1 || err != nil {
+			return core.MessageID{}, false
+		}
+		*field, text = n, text[:colon]
+	}
+	id.Producer.Connection = text
+	return id, true
+}
+
+func encodeProperties(headers []wire.Header) (encoded []byte, err error) {
+	if len(headers) == 0 {
+		return nil, nil
+	}
+	const countSize, entryOverhead = 4, 7
+	size := countSize
+	for _, header := range headers {
+		size += entryOverhead + len(header.Name) + len(header.Value)
+	}
+	encoded = make([]byte, 0, size)
+	for _, header := range headers {
+		if encoded, err = primitive.AddString(encoded, header.Name, header.Value); err != nil {
+			return nil, err
+		}
+	}
+	return encoded, nil
+}
+
+// decodeBody follows ActiveMQ: a body is text if it has no length, unless
+// amq-msg-type decides. But what is not UTF-8 stays bytes, so that nothing is lost.
+func decodeBody(m *core.Message, frame *wire.Frame) error {
+	if transformed, err := transformInbound(m, frame); transformed || err != nil {
+		return err
+	}
+	_, isBytes := frame.Lookup(wire.HeaderContentLength)
+	if kind, given := frame.Lookup(wire.HeaderBodyType); given {
+		if isBytes = strings.EqualFold(kind, "bytes"); !isBytes && !strings.EqualFold(kind, "text") {
+			return fmt.Errorf("the header %s must be text or bytes, not %.40q", wire.HeaderBodyType, kind)
+		}
+	}
+	if isBytes || !utf8.Valid(frame.Body) {
+		m.Kind, m.Body = core.BodyBytes, bytes.Clone(frame.Body)
+	} else {
+		m.Kind, m.Body = core.BodyText, encodeText(frame.Body)
+	}
+	return nil
+}
+
+// encodeText spares a copy when the text is the same in Java's modified UTF-8,
+// which differs only for NUL and for the characters that take four bytes.
+func encodeText(text []byte) []byte {
+	for _, lead := range [...]byte{0, 0xf0, 0xf1, 0xf2, 0xf3, 0xf4} {
+		if bytes.IndexByte(text, lead) >= 0 {
+			return primitive.EncodeText(string(text))
+		}
+	}
+	var length [4]byte
+	binary.BigEndian.PutUint32(length[:], uint32(len(text)))
+	return bytes.Join([][]byte{length[:], text}, nil)
+}

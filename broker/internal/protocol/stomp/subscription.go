@@ -1,0 +1,300 @@
+package stomp
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/petrel/petrel/broker/internal/core"
+	wire "github.com/petrel/petrel/internal/wire/stomp"
+)
+
+// ActiveMQ's default prefetches.
+const (
+	queuePrefetch   = 1000
+	topicPrefetch   = math.MaxInt16
+	durablePrefetch = 100
+	browserPrefetch = 500
+)
+
+// subscription is one SUBSCRIBE.
+type subscription struct {
+	consumer *core.Consumer
+	// id may be empty in STOMP 1.0, and key is then the destination.
+	id, key        string
+	number         uint64
+	ack            string
+	durable        string
+	transformation string
+	prefetch       int
+	// receipt is what the SUBSCRIBE asked for.
+	receipt core.Token
+
+	// The writer's own. Nothing is sent before the receipt, as on ActiveMQ.
+	awaitsReceipt, browseEnded, unsettled bool
+
+	// Under the client's lock.
+	lastSent uint64
+	closed   bool
+}
+
+func (c *client) subscribe(frame *wire.Frame) error {
+	sub, options, err := c.decodeSubscription(frame)
+	if err != nil {
+		return err
+	}
+	if c.subscriptions[sub.key] != nil {
+		return fmt.Errorf("%w: this connection already has the subscription %.100q", core.ErrInUse, sub.key)
+	}
+	c.lastNumber++
+	sub.number, sub.prefetch, sub.receipt = c.lastNumber, options.Prefetch, tokenOf(frame)
+	if sub.awaitsReceipt = sub.receipt.Ref != nil; sub.awaitsReceipt {
+		options.Prefetch = 0
+	}
+	options.Attachment = sub
+	wantsReceipt := sub.awaitsReceipt
+	consumer, err := c.session.Subscribe(options)
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	sub.consumer = consumer
+	c.mu.Unlock()
+	if c.subscriptions == nil {
+		c.subscriptions, c.byNumber = map[string]*subscription{}, map[uint64]*subscription{}
+	}
+	c.subscriptions[sub.key], c.byNumber[sub.number] = sub, sub
+	if wantsReceipt {
+		c.session.Confirm(core.Token{Ref: sub})
+	}
+	return nil
+}
+
+func (c *client) decodeSubscription(frame *wire.Frame) (sub *subscription, options core.ConsumerOptions, err error) {
+	path, err := required(frame, wire.HeaderDestination)
+	if err != nil {
+		return nil, options, err
+	}
+	id, err := required(frame, wire.HeaderID)
+	if err != nil && c.version > wire.V10 {
+		return nil, options, err
+	}
+	sub = &subscription{}
+	if sub.key, err = keep(cmp.Or(id, path)); err != nil {
+		return nil, options, err
+	}
+	if id != "" {
+		sub.id = sub.key
+	}
+	if sub.transformation, err = keep(frame.Get(wire.HeaderTransformation)); err != nil {
+		return nil, options, err
+	}
+	switch ack := cmp.Or(frame.Get(wire.HeaderAck), wire.AckAuto); ack {
+	case wire.AckAuto, wire.AckClient, wire.AckIndividual:
+		sub.ack = strings.Clone(ack)
+	default:
+		return nil, options, fmt.Errorf("the header ack must be auto, client or client-individual, not %.40q", ack)
+	}
+	if options.Destination, err = c.addressOf(path); err != nil {
+		return nil, options, err
+	}
+	if err := addDestinationOptions(frame, path); err != nil {
+		return nil, options, err
+	}
+	dropRepeats(frame)
+	for _, header := range frame.Headers {
+		if err := decodeOption(&options, header); err != nil {
+			return nil, options, err
+		}
+	}
+	if options.DefaultPrefetch = options.Prefetch == 0; options.DefaultPrefetch {
+		options.Prefetch = defaultPrefetch(&options)
+	}
+	sub.durable = options.Subscription
+	return sub, options, nil
+}
+
+// addDestinationOptions turns "?consumer.x=y" into the header activemq.x.
+func addDestinationOptions(frame *wire.Frame, path string) error {
+	_, query, _ := strings.Cut(path, "?")
+	values, err := url.ParseQuery(query)
+	if err != nil {
+		return fmt.Errorf("%w: its options do not parse: %w", core.ErrDestination, err)
+	}
+	for name := range values {
+		frame.Headers = append(frame.Headers, wire.Header{Name: "activemq." + strings.TrimPrefix(name, "consumer."), Value: values.Get(name)})
+	}
+	return nil
+}
+
+// decodeOption ignores a header that it does not know, as STOMP's clients expect.
+func decodeOption(options *core.ConsumerOptions, header wire.Header) (err error) {
+	number := func(least int64) int {
+		var n int64
+		n, err = parseInt(header, least, math.MaxInt32)
+		return int(n)
+	}
+	switch header.Name {
+	case wire.HeaderSelector, "activemq.selector":
+		if strings.TrimSpace(header.Value) != "" {
+			// Every property that STOMP sends is a string.
+			options.Selector = "convert_string_expressions:" + header.Value
+		}
+	case wire.HeaderSubscriptionName, "activemq.subcriptionName": // ActiveMQ has kept its old misspelling
+		options.Subscription = strings.Clone(header.Value)
+	case wire.HeaderPrefetch:
+		options.Prefetch = min(number(1), topicPrefetch)
+	case wire.HeaderConsumerPriority:
+		options.Priority = number(math.MinInt32)
+	case wire.HeaderPendingLimit:
+		options.PendingLimit = number(-1)
+	case wire.HeaderBrowser:
+		options.Browse, err = parseBool(header)
+	case wire.HeaderExclusive:
+		options.Exclusive, err = parseBool(header)
+	case wire.HeaderNoLocal:
+		options.NoLocal, err = parseBool(header)
+	case wire.HeaderRetroactive:
+		options.Retroactive, err = parseBool(header)
+	}
+	return err
+}
+
+func defaultPrefetch(options *core.ConsumerOptions) int {
+	switch {
+	case options.Browse:
+		return browserPrefetch
+	case options.Destination.IsQueue():
+		return queuePrefetch
+	case options.Subscription != "":
+		return durablePrefetch
+	default:
+		return topicPrefetch
+	}
+}
+
+func (c *client) unsubscribe(frame *wire.Frame) error {
+	if path, found := frame.Lookup(wire.HeaderDeleteTemporary); found {
+		return c.deleteTemporary(path)
+	}
+	key, err := required(frame, wire.HeaderID)
+	if err != nil && c.version == wire.V10 {
+		key, err = required(frame, wire.HeaderDestination)
+	}
+	if err != nil {
+		return err
+	}
+	sub, durable := c.subscriptions[key], frame.Get(wire.HeaderSubscriptionName)
+	if sub != nil {
+		c.close(sub)
+	}
+	if durable != "" {
+		return c.session.Unsubscribe(durable)
+	}
+	if sub == nil {
+		return fmt.Errorf("this connection has no subscription %.100q", key)
+	}
+	return nil
+}
+
+// close ends a subscription. What the writer has taken on counts as received,
+// and it takes on no more, so an auto-acknowledged message is never sent twice.
+func (c *client) close(sub *subscription) {
+	c.mu.Lock()
+	sub.closed = true
+	lastSent := sub.lastSent
+	c.mu.Unlock()
+	if sub.ack == wire.AckAuto {
+		sub.settleUpTo(lastSent)
+	}
+	sub.consumer.Close(lastSent)
+	delete(c.subscriptions, sub.key)
+	delete(c.byNumber, sub.number)
+}
+
+// settleUpTo ignores errors: the reader and the writer may both try, and after
+// the connection's end the messages are rightly delivered again.
+func (sub *subscription) settleUpTo(seq uint64) {
+	if seq != 0 {
+		_ = sub.consumer.Settle(core.Settlement{Last: core.Ref{Seq: seq}})
+	}
+}
+
+// appendAckID appends the ack header of STOMP 1.2, which needs no table to be looked up.
+func appendAckID(buf []byte, sub *subscription, seq uint64) []byte {
+	return strconv.AppendUint(append(strconv.AppendUint(buf, sub.number, 10), '-'), seq, 10)
+}
+
+func parseAckID(id string) (number, seq uint64, ok bool) {
+	first, second, _ := strings.Cut(id, "-")
+	number, numberErr := strconv.ParseUint(first, 10, 64)
+	seq, seqErr := strconv.ParseUint(second, 10, 64)
+	return number, seq, numberErr == nil && seqErr == nil
+}
+
+func (c *client) acknowledge(frame *wire.Frame) error {
+	tx, err := c.transactionOf(frame)
+	if err != nil {
+		return err
+	}
+	settlement := core.Settlement{Tx: tx}
+	if frame.Command == wire.Nack {
+		if c.version == wire.V10 {
+			return errors.New("STOMP 1.0 has no NACK")
+		}
+		settlement.Outcome = core.Poisoned
+		settlement.Cause = strings.Clone(cmp.Or(frame.Get(wire.HeaderCause), "a STOMP client sent NACK"))
+	}
+	sub, err := c.findDelivery(frame, &settlement.Last)
+	switch {
+	case err != nil:
+		return err
+	case sub == nil:
+		err = fmt.Errorf("%w: no subscription of this connection holds that message", core.ErrUnmatched)
+	case sub.ack == wire.AckAuto:
+		return nil
+	default:
+		settlement.Single = sub.ack == wire.AckIndividual
+		err = sub.consumer.Settle(settlement)
+	}
+	// A second or late acknowledgement is harmless, unless something is to rest on it.
+	if errors.Is(err, core.ErrUnmatched) && tx == nil && tokenOf(frame).Ref == nil {
+		return nil
+	}
+	return err
+}
+
+// findDelivery returns nil if the frame's subscription is gone. It takes a
+// message id in any version, since many clients of 1.2 send one by mistake.
+func (c *client) findDelivery(frame *wire.Frame, ref *core.Ref) (*subscription, error) {
+	name := wire.HeaderMessageID
+	if c.version == wire.V12 {
+		name = wire.HeaderID
+	}
+	id, err := required(frame, name)
+	if err != nil {
+		return nil, err
+	}
+	if number, seq, ok := parseAckID(id); ok {
+		ref.Seq = seq
+		return c.byNumber[number], nil
+	}
+	var ok bool
+	if ref.ID, ok = parseMessageID(id); !ok {
+		return nil, fmt.Errorf("%w: %.100q is not an id that the broker gave out", core.ErrUnmatched, id)
+	}
+	if key, found := frame.Lookup(wire.HeaderSubscription); found {
+		return c.subscriptions[key], nil
+	}
+	for _, sub := range c.subscriptions {
+		// Reporting a delivery finds out who holds it, and settles nothing.
+		if sub.ack != wire.AckAuto && sub.consumer.Settle(core.Settlement{Last: *ref, Single: true, Outcome: core.Reported}) == nil {
+			return sub, nil
+		}
+	}
+	return nil, nil
+}

@@ -1,0 +1,81 @@
+package stomp
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/petrel/petrel/broker/internal/core"
+	wire "github.com/petrel/petrel/internal/wire/stomp"
+)
+
+// maxNameLength bounds the names that a client gives its transactions,
+// subscriptions and temporary destinations, which the connection keeps.
+const maxNameLength = 4096
+
+func keep(name string) (string, error) {
+	if len(name) > maxNameLength {
+		return "", fmt.Errorf("%w: the name %.40q... is longer than %d bytes", core.ErrLimit, name, maxNameLength)
+	}
+	return strings.Clone(name), nil
+}
+
+func (c *client) begin(frame *wire.Frame) error {
+	name, err := required(frame, wire.HeaderTransaction)
+	if err != nil {
+		return err
+	}
+	if c.transactions[name] != nil {
+		return fmt.Errorf("transaction %.100q has already begun", name)
+	}
+	if name, err = keep(name); err != nil {
+		return err
+	}
+	tx, err := c.session.Begin()
+	if err != nil {
+		return err
+	}
+	if c.transactions == nil {
+		c.transactions = map[string]*core.Tx{}
+	}
+	c.transactions[name] = tx
+	return nil
+}
+
+// transactionOf returns nil for a frame that names none.
+func (c *client) transactionOf(frame *wire.Frame) (*core.Tx, error) {
+	name, found := frame.Lookup(wire.HeaderTransaction)
+	tx := c.transactions[name]
+	if !found {
+		return nil, nil
+	} else if tx == nil {
+		return nil, fmt.Errorf("%w: %.100q", core.ErrNoTransaction, name)
+	}
+	return tx, nil
+}
+
+func (c *client) endTransaction(frame *wire.Frame) (*core.Tx, error) {
+	name, err := required(frame, wire.HeaderTransaction)
+	if err != nil {
+		return nil, err
+	}
+	defer delete(c.transactions, name)
+	return c.transactionOf(frame)
+}
+
+func (c *client) commit(frame *wire.Frame) error {
+	tx, err := c.endTransaction(frame)
+	if err == nil {
+		c.session.Commit(tx, tokenOf(frame))
+	}
+	return err
+}
+
+// abort leaves the messages acknowledged in the transaction with their
+// subscriptions, and does not send them again, as ActiveMQ does.
+func (c *client) abort(frame *wire.Frame) error {
+	tx, err := c.endTransaction(frame)
+	if err != nil {
+		return err
+	}
+	return c.session.Rollback(tx)
+}
