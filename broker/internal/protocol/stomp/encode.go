@@ -2,7 +2,6 @@ package stomp
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"io"
 	"strconv"
@@ -146,8 +145,7 @@ func (c *client) encodeDelivery(out *protocol.Output, event *core.Event) {
 	c.mu.Lock()
 	closed := sub.closed
 	if !closed {
-		// A delivery can overtake the return of Subscribe.
-		sub.lastSent, sub.consumer = event.Seq, cmp.Or(sub.consumer, event.Consumer)
+		sub.lastSent = event.Seq
 	}
 	c.mu.Unlock()
 	if closed {
@@ -157,15 +155,16 @@ func (c *client) encodeDelivery(out *protocol.Output, event *core.Event) {
 	out.Body(body)
 	out.Buf = append(out.Buf, wire.Terminator...)
 	if sub.ack == wire.AckAuto && !sub.unsettled {
-		sub.unsettled, c.unsettled = true, append(c.unsettled, sub)
+		sub.unsettled, c.unsettled = true, append(c.unsettled, event.Consumer)
 	}
 }
 
 // settleWritten acknowledges, in auto mode, what the socket has taken.
 func (c *client) settleWritten() {
-	for _, sub := range c.unsettled {
+	for _, consumer := range c.unsettled {
+		sub := consumer.Attachment().(*subscription)
 		sub.unsettled = false
-		sub.settleUpTo(sub.lastSent) // Only the writer changes lastSent.
+		settleUpTo(consumer, sub.lastSent) // Only the writer changes lastSent.
 	}
 	clear(c.unsettled)
 	c.unsettled = c.unsettled[:0]

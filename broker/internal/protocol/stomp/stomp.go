@@ -65,7 +65,7 @@ type client struct {
 	lastAddress   address.Address
 
 	// The writer's own: the auto-acknowledged subscriptions in the current write.
-	unsettled []*subscription
+	unsettled []*core.Consumer
 
 	// mu guards the temporaries and each subscription's progress.
 	mu          sync.Mutex

@@ -28,7 +28,6 @@ type subscription struct {
 	id, key        string
 	number         uint64
 	ack            string
-	durable        string
 	transformation string
 	prefetch       int
 	// receipt is what the SUBSCRIBE asked for.
@@ -56,19 +55,14 @@ func (c *client) subscribe(frame *wire.Frame) error {
 		options.Prefetch = 0
 	}
 	options.Attachment = sub
-	wantsReceipt := sub.awaitsReceipt
-	consumer, err := c.session.Subscribe(options)
-	if err != nil {
+	if sub.consumer, err = c.session.Subscribe(options); err != nil {
 		return err
 	}
-	c.mu.Lock()
-	sub.consumer = consumer
-	c.mu.Unlock()
 	if c.subscriptions == nil {
 		c.subscriptions, c.byNumber = map[string]*subscription{}, map[uint64]*subscription{}
 	}
 	c.subscriptions[sub.key], c.byNumber[sub.number] = sub, sub
-	if wantsReceipt {
+	if sub.receipt.Ref != nil {
 		c.session.Confirm(core.Token{Ref: sub})
 	}
 	return nil
@@ -114,7 +108,6 @@ func (c *client) decodeSubscription(frame *wire.Frame) (sub *subscription, optio
 	if options.DefaultPrefetch = options.Prefetch == 0; options.DefaultPrefetch {
 		options.Prefetch = defaultPrefetch(&options)
 	}
-	sub.durable = options.Subscription
 	return sub, options, nil
 }
 
@@ -209,7 +202,7 @@ func (c *client) close(sub *subscription) {
 	lastSent := sub.lastSent
 	c.mu.Unlock()
 	if sub.ack == wire.AckAuto {
-		sub.settleUpTo(lastSent)
+		settleUpTo(sub.consumer, lastSent)
 	}
 	sub.consumer.Close(lastSent)
 	delete(c.subscriptions, sub.key)
@@ -218,9 +211,9 @@ func (c *client) close(sub *subscription) {
 
 // settleUpTo ignores errors: the reader and the writer may both try, and after
 // the connection's end the messages are rightly delivered again.
-func (sub *subscription) settleUpTo(seq uint64) {
+func settleUpTo(consumer *core.Consumer, seq uint64) {
 	if seq != 0 {
-		_ = sub.consumer.Settle(core.Settlement{Last: core.Ref{Seq: seq}})
+		_ = consumer.Settle(core.Settlement{Last: core.Ref{Seq: seq}})
 	}
 }
 
