@@ -16,6 +16,13 @@ func (q Query) Filled(count, size int) bool {
 	return count >= q.MaxCount || !q.IndexOnly && size >= q.MaxBytes
 }
 
+// SpaceLister is a Store that can name its value spaces, which an export needs.
+// All of Petrel's stores are.
+type SpaceLister interface {
+	// Spaces returns the spaces that hold a value, in order.
+	Spaces() ([]string, error)
+}
+
 // Apply submits the operations as one batch and waits until it is durable.
 func Apply(s Store, ops ...Op) error {
 	result := make(chan error, 1)

@@ -170,6 +170,16 @@ func (j *journal) Values(space string, visit func(name string, value []byte) err
 	return err
 }
 
+func (j *journal) Spaces() ([]string, error) {
+	spaces := map[string]bool{}
+	err := j.locked(func(x *index) {
+		for key := range x.values {
+			spaces[key.space] = true
+		}
+	})
+	return slices.Sorted(maps.Keys(spaces)), err
+}
+
 func (j *journal) value(key valueKey) (value []byte, found bool, err error) {
 	j.filesMu.RLock()
 	defer j.filesMu.RUnlock()

@@ -117,6 +117,18 @@ func (t *term) Values(space string, visit func(name string, value []byte) error)
 	return err
 }
 
+func (t *term) Spaces() (spaces []string, err error) {
+	err = t.read(func(c *contents) {
+		for space, values := range c.values {
+			if len(values) > 0 {
+				spaces = append(spaces, space)
+			}
+		}
+	})
+	slices.Sort(spaces)
+	return spaces, err
+}
+
 func (t *term) Usage() store.Usage {
 	t.engine.mu.RLock()
 	defer t.engine.mu.RUnlock()

@@ -3,6 +3,7 @@
 package storetest
 
 import (
+	"bytes"
 	"errors"
 	"strings"
 	"sync"
@@ -12,6 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/broker/store/memory"
+	"github.com/petrel/petrel/broker/store/snapshot"
 )
 
 // Run runs the suite. Each call of newEngine returns an engine with nothing
@@ -33,6 +36,7 @@ func Run(t *testing.T, newEngine func(*testing.T) store.Engine) {
 		{"TakesLargeBatches", takesLargeBatches},
 		{"CompletesInOrderWhileScanned", completesInOrderWhileScanned},
 		{"RefusesUseAfterClose", refusesUseAfterClose},
+		{"MovesThroughASnapshot", movesThroughASnapshot},
 		{"AgreesWithTheModel", agreesWithTheModel},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -177,6 +181,12 @@ func keepsValues(t *testing.T, f *fixture) {
 	Apply(t, f, ops...)
 	f.holds(ops...)
 
+	lister, ok := f.Store.(store.SpaceLister)
+	require.True(t, ok, "a store must be a SpaceLister to be exported")
+	found, err := lister.Spaces()
+	require.NoError(t, err)
+	require.Equal(t, []string{"producer", "xa"}, found)
+
 	stop, visits := errors.New("stop"), 0
 	require.ErrorIs(t, f.Values("xa", func(string, []byte) error { visits++; return stop }), stop)
 	require.Equal(t, 1, visits)
@@ -202,9 +212,9 @@ func sharesNoMemoryWithTheCaller(t *testing.T, f *fixture) {
 }
 
 func takesLargeBatches(t *testing.T, f *fixture) {
-	ops := []store.Op{PutQueue(1), Add(1, Payload(1, 3<<20), 1)}
+	ops := []store.Op{PutQueue(1), PutQueue(2), Add(1, Payload(1, 3<<20), 1), PutValue("xa", "large", Payload(2, 3<<20))}
 	for seq := uint64(2); seq < 3000; seq++ {
-		ops = append(ops, Add(seq, Payload(seq, 20), 1))
+		ops = append(ops, Add(seq, Payload(seq, 20), []store.ListID{2, 1}[seq%2:]...))
 	}
 	Apply(t, f, ops...)
 	f.holds(ops...)
@@ -212,8 +222,8 @@ func takesLargeBatches(t *testing.T, f *fixture) {
 	for seq := uint64(1); seq < 3000; seq++ {
 		removals = append(removals, Remove(1, seq))
 	}
-	Apply(t, f, removals...)
-	f.holds(PutQueue(1))
+	Apply(t, f, append(removals, Drop(2), PutValue("xa", "large", nil))...)
+	f.holds(PutQueue(1), PutValue("xa", "large", nil))
 }
 
 // Each batch replaces one message by the next, so a scan that sees half a batch
@@ -256,4 +266,25 @@ func refusesUseAfterClose(t *testing.T, f *fixture) {
 	require.Error(t, err)
 	require.NoError(t, old.Close(), "a second Close is harmless")
 	f.holds(PutQueue(1))
+}
+
+func movesThroughASnapshot(t *testing.T, f *fixture) {
+	source, workload := Acquire(t, memory.New()), NewWorkload(11)
+	for range 60 {
+		require.NoError(t, Submit(source, workload.Next()))
+	}
+	Apply(t, source, Add(5000, nil))
+	for _, target := range []store.Store{f.Store, Acquire(t, memory.New())} {
+		var file bytes.Buffer
+		written, err := snapshot.Export(t.Context(), &file, source)
+		require.NoError(t, err)
+		read, err := snapshot.Import(t.Context(), &file, target)
+		require.NoError(t, err)
+		require.Equal(t, written, read)
+		require.Equal(t, workload.State, Read(t, target))
+		catalog, err := target.Catalog()
+		require.NoError(t, err)
+		require.GreaterOrEqual(t, catalog.LastSeq, uint64(5000))
+		source = target
+	}
 }

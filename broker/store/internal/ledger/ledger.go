@@ -1,0 +1,159 @@
+// Package ledger turns batches into net changes to rows, for the engines that
+// keep their index in someone else's database. It holds the lists and the
+// totals, and asks the database only about the entries that a batch names.
+package ledger
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/broker/store/internal/batchcodec"
+)
+
+// stepSize is the most operations that one Tx.Write covers.
+const stepSize = 1000
+
+// Tx is a database transaction that sees its own writes.
+type Tx interface {
+	// Load returns the payload size of each key that is stored, and the number of
+	// entries that each of their messages has.
+	Load(keys []store.Key) (sizes map[store.Key]int64, refs map[uint64]int, err error)
+	// Scan is store.Store's, and is only asked for the index.
+	Scan(store.Query) ([]store.Entry, error)
+	// Write follows each Load.
+	Write(*Changes) error
+}
+
+// Ledger is the summary of a store. One goroutine at a time may use it.
+type Ledger struct {
+	Totals
+	Lists  map[store.ListID]*store.ListSummary
+	Values map[ValueKey]Value
+	// LastValue is the highest Value.ID in use.
+	LastValue int64
+}
+
+// Totals are what must be stored with each transaction, besides its Changes.
+type Totals struct {
+	LastSeq  uint64
+	LastList store.ListID
+	Live     int64
+}
+
+// ValueKey names a value.
+type ValueKey struct{ Space, Name string }
+
+// Value is what is known of a stored value without reading it.
+type Value struct {
+	// ID is for a database whose keys cannot be as long as a name.
+	ID   int64
+	Size int64
+}
+
+// New returns the ledger of an empty store.
+func New() *Ledger {
+	return &Ledger{Lists: map[store.ListID]*store.ListSummary{}, Values: map[ValueKey]Value{}}
+}
+
+// Encode returns the totals, after the version of the engine's format.
+func (t Totals) Encode(version uint64) []byte {
+	var b []byte
+	for _, n := range [...]uint64{version, t.LastSeq, uint64(t.LastList), uint64(t.Live)} {
+		b = binary.AppendUvarint(b, n)
+	}
+	return b
+}
+
+// Decode reads what Encode wrote, and refuses a version above the given one.
+func (t *Totals) Decode(data []byte, version uint64) error {
+	r := batchcodec.NewReader(data)
+	if found := r.Uvarint(); found > version {
+		return fmt.Errorf("the store has format version %d, and this Petrel reads up to %d: upgrade Petrel", found, version)
+	}
+	*t = Totals{r.Uvarint(), store.ListID(r.Uvarint()), int64(r.Uvarint())}
+	return r.Err()
+}
+
+// RestoreList takes in a list that batchcodec.AppendSummary encoded.
+func (l *Ledger) RestoreList(data []byte) error {
+	r := batchcodec.NewReader(data)
+	summary := r.Summary()
+	l.Lists[summary.ID] = &summary
+	return r.Err()
+}
+
+// Catalog is store.Store's.
+func (l *Ledger) Catalog() store.Catalog {
+	catalog := store.Catalog{LastSeq: l.LastSeq, LastList: l.LastList}
+	for _, id := range slices.Sorted(maps.Keys(l.Lists)) {
+		summary := *l.Lists[id]
+		summary.Extra = bytes.Clone(summary.Extra)
+		catalog.Lists = append(catalog.Lists, summary)
+	}
+	return catalog
+}
+
+// Spaces is store.SpaceLister's.
+func (l *Ledger) Spaces() []string {
+	spaces := map[string]bool{}
+	for key := range l.Values {
+		spaces[key.Space] = true
+	}
+	return slices.Sorted(maps.Keys(spaces))
+}
+
+// Apply writes operations through a transaction. Unless that commits, the
+// ledger is wrong and must be loaded again.
+func (l *Ledger) Apply(tx Tx, ops []store.Op) error {
+	for i := range ops {
+		if err := ops[i].Validate(); err != nil {
+			return err
+		}
+	}
+	for len(ops) > 0 {
+		if ops[0].Kind == store.DropList {
+			if err := l.removeEntries(tx, ops[0].Key.List); err != nil {
+				return err
+			}
+		}
+		n := 1
+		for n < min(len(ops), stepSize) && ops[n].Kind != store.DropList {
+			n++
+		}
+		if err := l.step(tx, ops[:n]); err != nil {
+			return err
+		}
+		ops = ops[n:]
+	}
+	return nil
+}
+
+// removeEntries empties a list a page at a time, so that its size costs no memory.
+func (l *Ledger) removeEntries(tx Tx, id store.ListID) error {
+	list := l.Lists[id]
+	for band := uint8(0); list != nil && band < store.Bands; band++ {
+		query := store.Query{List: id, Band: band, UpTo: store.MaxSeq, MaxCount: stepSize, IndexOnly: true}
+		for list.Counts[band] > 0 {
+			page, err := tx.Scan(query)
+			if err != nil {
+				return err
+			}
+			if len(page) == 0 {
+				break
+			}
+			ops := make([]store.Op, len(page))
+			for i, entry := range page {
+				ops[i] = store.Op{Kind: store.RemoveEntry, Key: store.Key{List: id, Band: band, Seq: entry.Seq}}
+				query.After = entry.Seq
+			}
+			if err := l.step(tx, ops); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

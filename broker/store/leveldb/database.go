@@ -1,0 +1,182 @@
+package leveldb
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/broker/store/internal/dirlock"
+	"github.com/petrel/petrel/broker/store/internal/disk"
+	"github.com/petrel/petrel/broker/store/internal/ledger"
+	"github.com/petrel/petrel/broker/store/internal/term"
+)
+
+// watchEvery is how often lazy batches are synced, and the lock and space looked at.
+const watchEvery = 500 * time.Millisecond
+
+// database is one term.
+type database struct {
+	*term.Term
+	config     Config
+	lock       *dirlock.Lock
+	pebbleLock *pebble.Lock
+
+	// openMu is shared while db is used, and held to close it.
+	openMu sync.RWMutex
+	db     *pebble.DB
+
+	writeMu  sync.Mutex
+	ledger   *ledger.Ledger
+	unsynced bool
+
+	live, onDisk atomic.Int64
+	full         atomic.Bool
+	stop         chan struct{}
+	background   sync.WaitGroup
+}
+
+func load(db *pebble.DB) (*ledger.Ledger, error) {
+	l := ledger.New()
+	_, err := get(db, []byte{totalsKey}, func(data []byte) error { return l.Decode(data, formatVersion) })
+	if err != nil {
+		return nil, err
+	}
+	return l, errors.Join(
+		each(db, []byte{listKey}, func(_, data []byte) error { return l.RestoreList(data) }),
+		each(db, []byte{valueKey}, func(key, data []byte) error {
+			space, name, _ := bytes.Cut(key, []byte{0})
+			l.Values[ledger.ValueKey{Space: string(space), Name: string(name)}] = ledger.Value{Size: int64(len(data))}
+			return nil
+		}))
+}
+
+// use runs an action while the term is usable.
+func (s *database) use(action func() error) error {
+	s.openMu.RLock()
+	defer s.openMu.RUnlock()
+	if err := s.Usable(); err != nil {
+		return err
+	}
+	return action()
+}
+
+// exclusive is use for an action that needs the ledger.
+func (s *database) exclusive(action func() error) error {
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	return s.use(action)
+}
+
+func (s *database) Submit(batch *store.Batch, done func(error)) {
+	done(s.exclusive(func() error { return s.write(batch) }))
+}
+
+func (s *database) write(batch *store.Batch) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%v", cause)
+		}
+		if err != nil {
+			err = s.Fail(fmt.Errorf("leveldb in %s: %w", s.config.Dir, err))
+		}
+	}()
+	if err := s.lock.Check(); err != nil || len(batch.Ops) == 0 && (batch.Lazy || !s.unsynced) {
+		return err
+	}
+	tx := transaction{s.db.NewIndexedBatch()}
+	if err := s.ledger.Apply(tx, batch.Ops); err != nil {
+		return err
+	}
+	if err := tx.batch.Set([]byte{totalsKey}, s.ledger.Encode(formatVersion), nil); err != nil {
+		return err
+	}
+	if err := tx.batch.Commit(&pebble.WriteOptions{Sync: !batch.Lazy}); err != nil {
+		return err
+	}
+	s.unsynced = batch.Lazy
+	s.live.Store(s.ledger.Live)
+	return tx.batch.Close()
+}
+
+func (s *database) watch() {
+	tick := time.NewTicker(watchEvery)
+	defer tick.Stop()
+	for {
+		select {
+		case <-s.stop:
+			return
+		case <-tick.C:
+		}
+		if store.Apply(s) != nil {
+			return
+		}
+		s.measure()
+	}
+}
+
+func (s *database) measure() {
+	s.onDisk.Store(int64(s.db.Metrics().DiskSpaceUsage()))
+	free, err := disk.OS{Path: s.config.Dir}.Free()
+	s.full.Store(err == nil && free < s.config.Reserve)
+}
+
+func (s *database) Catalog() (catalog store.Catalog, err error) {
+	err = s.exclusive(func() error { catalog = s.ledger.Catalog(); return nil })
+	return catalog, err
+}
+
+func (s *database) Spaces() (spaces []string, err error) {
+	err = s.exclusive(func() error { spaces = s.ledger.Spaces(); return nil })
+	return spaces, err
+}
+
+func (s *database) Scan(query store.Query) (entries []store.Entry, err error) {
+	err = s.use(func() error {
+		snapshot := s.db.NewSnapshot()
+		defer snapshot.Close()
+		entries, err = scan(snapshot, query)
+		return err
+	})
+	return entries, err
+}
+
+func (s *database) Values(space string, visit func(name string, value []byte) error) error {
+	return s.use(func() error {
+		return each(s.db, keyOfValue(ledger.ValueKey{Space: space}), func(name, data []byte) error {
+			return visit(string(name), bytes.Clone(data))
+		})
+	})
+}
+
+func (s *database) Usage() store.Usage {
+	return store.Usage{Live: s.live.Load(), Disk: s.onDisk.Load(), Full: s.full.Load()}
+}
+
+// Close relies on Pebble to sync its log as it closes.
+func (s *database) Close() error {
+	if !s.End() {
+		return nil
+	}
+	close(s.stop)
+	s.background.Wait()
+	s.openMu.Lock()
+	defer s.openMu.Unlock()
+	defer s.lock.Release()
+	return s.closeFiles()
+}
+
+func (s *database) closeFiles() (err error) {
+	if s.db != nil {
+		err = s.db.Close()
+	}
+	if s.pebbleLock != nil {
+		err = errors.Join(err, s.pebbleLock.Close())
+	}
+	return err
+}

@@ -1,0 +1,181 @@
+package leveldb
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/broker/store/internal/batchcodec"
+	"github.com/petrel/petrel/broker/store/internal/ledger"
+)
+
+const formatVersion = 1
+
+// The first byte of a key, then the rest of it and its value.
+const (
+	totalsKey  = 't' // nothing: the format's version and the totals
+	listKey    = 'l' // list: its summary
+	entryKey   = 'e' // list, band, seq: size, deadline
+	messageKey = 'm' // seq: the payload
+	refsKey    = 'r' // seq: the number of its entries, if more than one
+	valueKey   = 'v' // space, 0, name: the data
+)
+
+func numbered(kind byte, n uint64) []byte {
+	return binary.BigEndian.AppendUint64(append(make([]byte, 0, 18), kind), n)
+}
+
+func keyOfEntry(key store.Key) []byte {
+	return binary.BigEndian.AppendUint64(append(numbered(entryKey, uint64(key.List)), key.Band), key.Seq)
+}
+
+func keyOfValue(key ledger.ValueKey) []byte {
+	return []byte(string(valueKey) + key.Space + "\x00" + key.Name)
+}
+
+// get lends a key's value to read, if there is one.
+func get(from pebble.Reader, key []byte, read func([]byte) error) (found bool, err error) {
+	data, closer, err := from.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	defer closer.Close()
+	return true, read(data)
+}
+
+// each lends visit the keys that have a prefix, without it, and their values.
+func each(from pebble.Reader, prefix []byte, visit func(rest, data []byte) error) error {
+	upper := slices.Clone(prefix)
+	upper[len(upper)-1]++
+	return between(from, prefix, upper, func(key, data []byte) error { return visit(key[len(prefix):], data) })
+}
+
+func between(from pebble.Reader, lower, upper []byte, visit func(key, data []byte) error) error {
+	iter, err := from.NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: upper})
+	if err != nil {
+		return err
+	}
+	for more := iter.First(); more && err == nil; more = err == nil && iter.Next() {
+		var data []byte
+		if data, err = iter.ValueAndErr(); err == nil {
+			err = visit(iter.Key(), data)
+		}
+	}
+	return errors.Join(iter.Close(), err)
+}
+
+var errFilled = errors.New("the page is full")
+
+func scan(from pebble.Reader, query store.Query) (entries []store.Entry, err error) {
+	if query.UpTo = min(query.UpTo, store.MaxSeq); query.After >= query.UpTo {
+		return nil, nil
+	}
+	bound := func(seq uint64) []byte {
+		return keyOfEntry(store.Key{List: query.List, Band: query.Band, Seq: seq + 1})
+	}
+	size := 0
+	err = between(from, bound(query.After), bound(query.UpTo), func(key, data []byte) error {
+		r := batchcodec.NewReader(data)
+		size += int(r.Uvarint())
+		entries = append(entries, store.Entry{Seq: binary.BigEndian.Uint64(key[len(key)-8:]), Deadline: r.Varint()})
+		if query.Filled(len(entries), size) {
+			return errFilled
+		}
+		return r.Err()
+	})
+	if err != nil && !errors.Is(err, errFilled) {
+		return nil, err
+	}
+	for i := 0; i < len(entries) && !query.IndexOnly; i++ {
+		entry := &entries[i]
+		found, err := get(from, numbered(messageKey, entry.Seq), func(data []byte) error {
+			entry.Payload = bytes.Clone(data)
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		} else if !found {
+			return nil, fmt.Errorf("leveldb: message %d has an entry but no payload", entry.Seq)
+		}
+	}
+	return entries, nil
+}
+
+// transaction implements ledger.Tx.
+type transaction struct{ batch *pebble.Batch }
+
+func (tx transaction) Scan(query store.Query) ([]store.Entry, error) { return scan(tx.batch, query) }
+
+func (tx transaction) Load(keys []store.Key) (map[store.Key]int64, map[uint64]int, error) {
+	sizes, refs := make(map[store.Key]int64, len(keys)), make(map[uint64]int, len(keys))
+	var number uint64
+	readNumber := func(data []byte) error {
+		r := batchcodec.NewReader(data)
+		number = r.Uvarint()
+		return r.Err()
+	}
+	for _, key := range keys {
+		stored, err := get(tx.batch, keyOfEntry(key), readNumber)
+		if stored {
+			sizes[key] = int64(number)
+		} else if err == nil {
+			stored, err = get(tx.batch, numbered(messageKey, key.Seq), func([]byte) error { return nil })
+		}
+		if stored && err == nil {
+			number = 1
+			_, err = get(tx.batch, numbered(refsKey, key.Seq), readNumber)
+			refs[key.Seq] = int(number)
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	return sizes, refs, nil
+}
+
+func (tx transaction) Write(changes *ledger.Changes) (err error) {
+	set := func(key, value []byte) { err = errors.Join(err, tx.batch.Set(key, value, nil)) }
+	remove := func(key []byte) { err = errors.Join(err, tx.batch.Delete(key, nil)) }
+	var scratch []byte
+	for _, m := range changes.Messages {
+		if m.Before == 0 {
+			scratch = append(append(scratch[:0], m.Message.Head...), m.Message.Body...)
+			set(numbered(messageKey, m.Seq), scratch)
+		} else if m.After == 0 {
+			remove(numbered(messageKey, m.Seq))
+		}
+		if m.After > 1 {
+			set(numbered(refsKey, m.Seq), binary.AppendUvarint(scratch[:0], uint64(m.After)))
+		} else if m.Before > 1 {
+			remove(numbered(refsKey, m.Seq))
+		}
+		for _, key := range m.Added {
+			set(keyOfEntry(key), binary.AppendVarint(binary.AppendUvarint(scratch[:0], uint64(m.Size)), m.Message.Deadline))
+		}
+		for _, key := range m.Removed {
+			remove(keyOfEntry(key))
+		}
+	}
+	for id, list := range changes.Lists {
+		if list == nil {
+			remove(numbered(listKey, uint64(id)))
+		} else {
+			set(numbered(listKey, uint64(id)), batchcodec.AppendSummary(scratch[:0], list))
+		}
+	}
+	for key, value := range changes.Values {
+		if value.Deleted {
+			remove(keyOfValue(key))
+		} else {
+			set(keyOfValue(key), value.Data)
+		}
+	}
+	return err
+}

@@ -1,0 +1,53 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"time"
+)
+
+// dialect is what differs between the servers.
+type dialect struct {
+	// open returns a pool whose sessions the server ends after they have been
+	// silent for a while, so that a broker that hangs or vanishes keeps no lock.
+	open func(d Database, silence time.Duration) (*sql.DB, error)
+	// inspect checks the server's settings and the tables' types.
+	inspect func(ctx context.Context, db *sql.DB) (traits, error)
+	// classify says what an error from the server means; other errors are unknownFault.
+	classify func(error) fault
+
+	blob, tableOptions string
+	// numbered parameters are $1, $2 and so on, and the others are question marks.
+	numbered bool
+	// upsert ends an insert into the state table; ignoreDuplicate one into the acks table.
+	upsert, ignoreDuplicate string
+	// lock takes the lock in a transaction, or fails at once.
+	lock string
+	// now is the server's clock in Unix ms.
+	now string
+}
+
+var dialects = map[Dialect]*dialect{MySQL: &mysqlDialect, PostgreSQL: &postgresDialect}
+
+// traits is what inspect found.
+type traits struct {
+	// inRow is the most of a payload that the MSG column takes.
+	inRow int64
+	// asciiOnly says that the text columns may refuse other characters.
+	asciiOnly bool
+	// unsafe names a server setting under which a commit is not durable.
+	unsafe string
+}
+
+type fault int
+
+const (
+	unknownFault fault = iota
+	permanent
+	// transient may pass: a restart, a failover, a deadlock.
+	transient
+	// busy means that someone else has the lock.
+	busy
+	missingTable
+	duplicate
+)

@@ -1,0 +1,130 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/petrel/petrel/broker/store"
+)
+
+// The lock only decides who is master. What keeps a former master from writing
+// is the epoch: each new master raises it, and every batch's transaction
+// first locks its row and checks that it is unchanged.
+
+// takeLock takes the lock or the lease, or returns store.ErrInUse.
+func (s *session) takeLock(ctx context.Context) error {
+	// The row lock's transaction outlives this call, but must not hang it.
+	txCtx, cancel := context.WithCancel(context.Background())
+	defer context.AfterFunc(ctx, cancel)()
+	tx, err := s.db.BeginTx(txCtx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	if err != nil {
+		cancel()
+		return err
+	}
+	s.lockTx, s.cancelLock = tx, cancel
+	t := transaction{session: s, ctx: ctx, tx: tx}
+	if t.exec(s.statement(s.dialect.lock)); s.dialect.classify(t.err) == busy {
+		t.err = store.ErrInUse
+	}
+	var holder sql.NullString
+	t.query(s.statement("SELECT BROKER_NAME FROM ACTIVEMQ_LOCK WHERE ID = 1 AND TIME > ", s.dialect.now),
+		func() error { return fmt.Errorf("%w: %q has the lease", store.ErrInUse, holder.String) }, &holder)
+	if s.config.Lease == 0 {
+		if t.err == nil {
+			return nil
+		}
+	} else if t.exec(s.extendLease()); t.err == nil {
+		t.err = tx.Commit()
+	}
+	s.dropRowLock()
+	return t.err
+}
+
+func (s *session) extendLease() *statement {
+	return s.statement("UPDATE ACTIVEMQ_LOCK SET TIME = ", s.dialect.now, " + ", s.config.Lease.Milliseconds(), ", BROKER_NAME = ").
+		text(s.config.BrokerName).add(" WHERE ID = 1")
+}
+
+func (s *session) dropRowLock() {
+	if s.lockTx != nil {
+		defer time.AfterFunc(time.Second, s.cancelLock).Stop()
+		_ = s.lockTx.Rollback() // if it fails, the session is gone and the lock with it
+		s.cancelLock()
+		s.lockTx = nil
+	}
+}
+
+// releaseLease lets a standby take over at once. If it fails, the lease runs out.
+func (s *session) releaseLease() {
+	ctx, cancel := context.WithTimeout(context.Background(), s.config.Lease)
+	defer cancel()
+	release := s.statement("UPDATE ACTIVEMQ_LOCK SET TIME = NULL, BROKER_NAME = NULL WHERE ID = 1 AND BROKER_NAME = ").text(s.config.BrokerName).
+		add(" AND ", s.epoch, " = (SELECT NUM FROM PETREL_STATE", whereTotal, ")")
+	if _, err := s.db.ExecContext(ctx, release.String(), release.args...); err != nil {
+		s.config.Logger.Warn("cannot give up the database lease", "error", err)
+	}
+}
+
+// keepLock renews the lock, and takes it again after the database was away.
+func (s *session) keepLock() {
+	tick := time.NewTicker(s.config.KeepAlive)
+	defer tick.Stop()
+	for lastHeld, failing := time.Now(), false; ; {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-tick.C:
+		}
+		err := s.renewLock()
+		switch {
+		case s.ctx.Err() != nil:
+			return
+		case err == nil && failing:
+			s.config.Logger.Info("the database is back", "database", s.config.Database.String())
+		case err == nil:
+		case errors.Is(err, store.ErrLockLost):
+			_ = s.fail(err)
+		case time.Since(lastHeld) > s.config.OutageLimit:
+			_ = s.fail(fmt.Errorf("%w: it could not be renewed for %s: %w", store.ErrLockLost, s.config.OutageLimit, err))
+		case !failing:
+			s.config.Logger.Warn("the database is away: sends wait for it", "database", s.config.Database.String(), "error", err)
+		}
+		if failing = err != nil; !failing {
+			lastHeld = time.Now()
+		}
+	}
+}
+
+func (s *session) renewLock() error {
+	ctx, cancel := context.WithTimeout(s.ctx, s.config.silence())
+	defer cancel()
+	var epoch int64
+	if err := s.db.QueryRowContext(ctx, "SELECT NUM FROM PETREL_STATE"+whereTotal).Scan(&epoch); err != nil {
+		return err
+	} else if epoch != s.epoch {
+		return errDeposed
+	}
+	if s.config.Lease > 0 {
+		extend := s.extendLease().add(" AND BROKER_NAME = ").text(s.config.BrokerName)
+		result, err := s.db.ExecContext(ctx, extend.String(), extend.args...)
+		if err != nil {
+			return err
+		}
+		if rows, err := result.RowsAffected(); err != nil || rows > 0 {
+			return err
+		}
+		return errDeposed
+	}
+	if s.lockTx != nil {
+		if _, err := s.lockTx.ExecContext(ctx, "SELECT 1"); err == nil {
+			return nil
+		}
+		s.dropRowLock()
+	}
+	return s.takeLock(ctx)
+}
+
+var errDeposed = fmt.Errorf("%w: another broker has become master", store.ErrLockLost)

@@ -1,0 +1,121 @@
+package sqlstore
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"database/sql"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+)
+
+var mysqlDialect = dialect{
+	open: openMySQL, inspect: inspectMySQL, classify: classifyMySQL,
+	blob: "LONGBLOB", tableOptions: " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4",
+	upsert:          " ON DUPLICATE KEY UPDATE NUM = VALUES(NUM), DATA = VALUES(DATA)",
+	ignoreDuplicate: " ON DUPLICATE KEY UPDATE XID = XID",
+	lock:            "SELECT ID FROM ACTIVEMQ_LOCK FOR UPDATE NOWAIT",
+	now:             "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000)",
+}
+
+func openMySQL(d Database, silence time.Duration) (*sql.DB, error) {
+	config := mysql.NewConfig()
+	config.Net, config.Addr, config.DBName, config.User, config.Passwd = "tcp", d.address(), d.Name, d.User, d.Password
+	config.Timeout, config.Logger = d.ConnectTimeout, &mysql.NopLogger{}
+	config.InterpolateParams = true // one round trip for a statement, not three
+	config.ClientFoundRows = true
+	config.Params = map[string]string{
+		"wait_timeout": fmt.Sprint(math.Ceil(silence.Seconds())),
+		// Not strict: a name that a latin1 column cannot show must not fail a send.
+		"sql_mode": "'NO_ENGINE_SUBSTITUTION'",
+	}
+	var err error
+	if config.TLS, err = tlsConfig(d); err != nil {
+		return nil, err
+	}
+	config.AllowFallbackToPlaintext = d.TLS == TLSPrefer
+	connector, err := mysql.NewConnector(config)
+	if err != nil {
+		return nil, err
+	}
+	return sql.OpenDB(connector), nil
+}
+
+func tlsConfig(d Database) (*tls.Config, error) {
+	if d.TLS == TLSDisable {
+		return nil, nil
+	}
+	config := &tls.Config{ServerName: d.Host, InsecureSkipVerify: d.TLS != TLSVerifyFull}
+	if d.CAFile != "" {
+		pem, err := os.ReadFile(d.CAFile)
+		if err != nil {
+			return nil, err
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("%s holds no PEM certificate", d.CAFile)
+		}
+	}
+	if d.CertFile != "" {
+		pair, err := tls.LoadX509KeyPair(d.CertFile, d.KeyFile)
+		if err != nil {
+			return nil, err
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	if d.TLS == TLSVerifyCA {
+		config.VerifyConnection = func(state tls.ConnectionState) error {
+			options := x509.VerifyOptions{Roots: config.RootCAs, Intermediates: x509.NewCertPool()}
+			for _, certificate := range state.PeerCertificates[1:] {
+				options.Intermediates.AddCert(certificate)
+			}
+			_, err := state.PeerCertificates[0].Verify(options)
+			return err
+		}
+	}
+	return config, nil
+}
+
+func inspectMySQL(ctx context.Context, db *sql.DB) (t traits, err error) {
+	var flush int
+	var otherEngine sql.NullString
+	err = db.QueryRowContext(ctx, `SELECT @@innodb_flush_log_at_trx_commit,
+		(SELECT MIN(CHARACTER_OCTET_LENGTH) FROM information_schema.COLUMNS
+			WHERE TABLE_SCHEMA = DATABASE() AND UPPER(TABLE_NAME) = 'ACTIVEMQ_MSGS' AND COLUMN_NAME = 'MSG'),
+		(SELECT MIN(TABLE_NAME) FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE() AND ENGINE <> 'InnoDB'
+			AND UPPER(TABLE_NAME) IN ('ACTIVEMQ_MSGS', 'ACTIVEMQ_ACKS', 'ACTIVEMQ_LOCK', 'PETREL_STATE'))`,
+	).Scan(&flush, &t.inRow, &otherEngine)
+	if otherEngine.Valid {
+		return t, fmt.Errorf("the table %s is not transactional: ALTER TABLE %[1]s ENGINE=InnoDB", otherEngine.String)
+	}
+	if flush == 0 || flush == 2 {
+		t.unsafe = fmt.Sprint("innodb_flush_log_at_trx_commit=", flush)
+	}
+	return t, err
+}
+
+func classifyMySQL(err error) fault {
+	serverError, ok := errors.AsType[*mysql.MySQLError](err)
+	switch {
+	case errors.Is(err, mysql.ErrInvalidConn):
+		return transient
+	case !ok:
+		return unknownFault
+	}
+	switch serverError.Number {
+	case 1205, 3572: // lock wait timeout, which is also MariaDB's answer to NOWAIT; MySQL's
+		return busy
+	case 1146:
+		return missingTable
+	case 1050, 1061, 1062: // table, index, row
+		return duplicate
+	// Too many connections, shutdown, network errors, deadlock, read-only, interrupted, killed, idle.
+	case 1040, 1053, 1158, 1159, 1160, 1161, 1213, 1290, 1317, 1927, 4031:
+		return transient
+	}
+	return permanent
+}

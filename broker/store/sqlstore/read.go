@@ -1,0 +1,180 @@
+package sqlstore
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/broker/store/internal/batchcodec"
+	"github.com/petrel/petrel/broker/store/internal/ledger"
+)
+
+const (
+	// maxPage bounds the list of IDs in a statement.
+	maxPage = 5000
+	// maxValueKey is more than a value's encoded key can take.
+	maxValueKey = 2 * store.MaxValueName
+)
+
+// encodeValue puts a value's key before its data.
+func encodeValue(key ledger.ValueKey, data []byte) []byte {
+	name := key.Space + "\x00" + key.Name
+	return append(append(binary.AppendUvarint(nil, uint64(len(name))), name...), data...)
+}
+
+func decodeValue(encoded []byte) (key ledger.ValueKey, data []byte, err error) {
+	length, n := binary.Uvarint(encoded)
+	if n <= 0 || length > uint64(len(encoded)-n) {
+		return key, nil, fmt.Errorf("a value in PETREL_STATE: %w", batchcodec.ErrMalformed)
+	}
+	key.Space, key.Name, _ = strings.Cut(string(encoded[n:][:length]), "\x00")
+	return key, encoded[n+int(length):], nil
+}
+
+func (t *transaction) loadLedger() *ledger.Ledger {
+	l := ledger.New()
+	var (
+		data  []byte
+		value ledger.Value
+	)
+	t.query(t.statement("SELECT DATA FROM PETREL_STATE", whereTotal), func() error { return l.Decode(data, formatVersion) }, &data)
+	t.query(t.statement("SELECT DATA FROM PETREL_STATE WHERE KIND = ", listRow), func() error { return l.RestoreList(data) }, &data)
+	t.query(t.statement("SELECT OWNER_ID, NUM, SUBSTR(DATA, 1, ", maxValueKey, ") FROM PETREL_STATE WHERE KIND = ", valueRow, " AND ITEM_ID = 0"), func() error {
+		key, _, err := decodeValue(data)
+		l.Values[key], l.LastValue = value, max(l.LastValue, value.ID)
+		return err
+	}, &value.ID, &value.Size, &data)
+	return l
+}
+
+// values reads the values with some IDs.
+func (t *transaction) values(ids []uint64) map[uint64][]byte {
+	var (
+		id   uint64
+		part []byte
+	)
+	found := map[uint64][]byte{}
+	t.query(t.statement("SELECT OWNER_ID, DATA FROM PETREL_STATE WHERE KIND = ", valueRow, " AND OWNER_ID").in(ids).add(" ORDER BY OWNER_ID, ITEM_ID"),
+		func() error { found[id] = append(found[id], part...); return nil }, &id, &part)
+	return found
+}
+
+type aloneEntry struct {
+	key  store.Key
+	size int64
+}
+
+// Load implements ledger.Tx.
+func (t *transaction) Load(keys []store.Key) (map[store.Key]int64, map[uint64]int, error) {
+	sizes, refs := map[store.Key]int64{}, map[uint64]int{}
+	if t.alone = map[uint64]aloneEntry{}; len(keys) == 0 {
+		return sizes, refs, nil
+	}
+	seqs := make([]uint64, len(keys))
+	for i, key := range keys {
+		seqs[i] = key.Seq
+	}
+	var (
+		seq, id uint64
+		mark    string
+		number  int64
+		kind    int
+		shared  = map[uint64]bool{}
+	)
+	t.query(t.statement("SELECT ID, XID, CASE WHEN XID = '", sharedMark, "' THEN 0 ELSE LENGTH(MSG) END FROM ACTIVEMQ_MSGS WHERE ID").in(seqs), func() error {
+		if shared[seq] = mark == sharedMark; shared[seq] {
+			return nil
+		}
+		key := store.Key{Seq: seq}
+		_, err := fmt.Sscanf(mark, laneFormat, &key.List, &key.Band)
+		t.alone[seq], sizes[key], refs[seq] = aloneEntry{key, number}, number, 1
+		return err
+	}, &seq, &mark, &number)
+
+	wanted := stateKeys{}
+	for _, key := range keys {
+		if shared[key.Seq] {
+			wanted.add(int(key.Band), uint64(key.List), key.Seq)
+			wanted.add(refsRow, 0, key.Seq)
+		}
+	}
+	wanted.each(t.session, "SELECT KIND, OWNER_ID, ITEM_ID, NUM FROM PETREL_STATE", func(s *statement) {
+		t.query(s, func() error {
+			if kind == refsRow {
+				refs[seq] = int(number)
+			} else {
+				sizes[store.Key{List: store.ListID(id), Band: uint8(kind), Seq: seq}] = number
+			}
+			return nil
+		}, &kind, &id, &seq, &number)
+	})
+	return sizes, refs, t.err
+}
+
+// Scan implements ledger.Tx. To read payloads, the transaction must see one snapshot.
+func (t *transaction) Scan(query store.Query) ([]store.Entry, error) {
+	if query.UpTo = min(query.UpTo, store.MaxSeq); query.After >= query.UpTo {
+		return nil, nil
+	}
+	limit := min(query.MaxCount, maxPage)
+	s := t.statement("(SELECT ID, EXPIRATION, LENGTH(MSG) FROM ACTIVEMQ_MSGS WHERE XID = ").text(laneMark(query.List, query.Band))
+	s.add(" AND ID > ", query.After, " AND ID <= ", query.UpTo, " ORDER BY ID LIMIT ", limit, ") UNION ALL ",
+		"(SELECT ITEM_ID, (SELECT EXPIRATION FROM ACTIVEMQ_MSGS WHERE ID = ITEM_ID), NUM FROM PETREL_STATE",
+		" WHERE KIND = ", query.Band, " AND OWNER_ID = ", query.List, " AND ITEM_ID > ", query.After, " AND ITEM_ID <= ", query.UpTo,
+		" ORDER BY ITEM_ID LIMIT ", limit, ") ORDER BY 1 LIMIT ", limit)
+	var (
+		entries     []store.Entry
+		sizes       []int
+		entry       store.Entry
+		deadline    *int64
+		size, total int
+	)
+	t.query(s, func() error {
+		if deadline == nil {
+			return fmt.Errorf("message %d is missing from ACTIVEMQ_MSGS", entry.Seq)
+		}
+		if len(entries) == 0 || !query.Filled(len(entries), total) {
+			entry.Deadline = *deadline
+			entries, sizes, total = append(entries, entry), append(sizes, size), total+size
+		}
+		return nil
+	}, &entry.Seq, &deadline, &size)
+	if !query.IndexOnly && len(entries) > 0 {
+		t.readPayloads(entries, sizes)
+	}
+	if t.err != nil {
+		return nil, t.err
+	}
+	return entries, nil
+}
+
+func (t *transaction) readPayloads(entries []store.Entry, sizes []int) {
+	var (
+		seq  uint64
+		part []byte
+		seqs []uint64
+	)
+	bySeq := make(map[uint64]*store.Entry, len(entries))
+	for i := range entries {
+		seqs, bySeq[entries[i].Seq] = append(seqs, entries[i].Seq), &entries[i]
+	}
+	t.query(t.statement("SELECT ID, MSG FROM ACTIVEMQ_MSGS WHERE ID").in(seqs), func() error { bySeq[seq].Payload = part; return nil }, &seq, &part)
+	short := func() (seqs []uint64) {
+		for i, entry := range entries {
+			if len(entry.Payload) != sizes[i] {
+				seqs = append(seqs, entry.Seq)
+			}
+		}
+		return seqs
+	}
+	if seqs = short(); len(seqs) == 0 {
+		return
+	}
+	t.query(t.statement("SELECT OWNER_ID, DATA FROM PETREL_STATE WHERE KIND = ", partRow, " AND OWNER_ID").in(seqs).add(" ORDER BY OWNER_ID, ITEM_ID"),
+		func() error { bySeq[seq].Payload = append(bySeq[seq].Payload, part...); return nil }, &seq, &part)
+	if seqs = short(); len(seqs) > 0 {
+		t.err = errors.Join(t.err, fmt.Errorf("message %d is not of the length that was stored", seqs[0]))
+	}
+}

@@ -1,0 +1,257 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/broker/store/internal/ledger"
+	"github.com/petrel/petrel/broker/store/internal/term"
+)
+
+// maxScans is how many reads run at once. The pool has three more connections:
+// for the writer, the lock and its keeper.
+const maxScans = 4
+
+// session is one term.
+type session struct {
+	*term.Term
+	engine  *Engine
+	config  Config
+	dialect *dialect
+	traits  traits
+	db      *sql.DB
+	scans   chan struct{}
+	// ctx ends with the term.
+	ctx    context.Context
+	cancel context.CancelFunc
+	epoch  int64
+
+	// lockTx holds the row lock. It belongs to the keeper while that runs.
+	lockTx     *sql.Tx
+	cancelLock context.CancelFunc
+	keeper     sync.WaitGroup
+
+	writeMu sync.Mutex
+	ledger  *ledger.Ledger
+	live    atomic.Int64
+}
+
+func newSession(e *Engine) (*session, error) {
+	s := &session{
+		Term: term.New(), engine: e, config: e.config, dialect: dialects[e.config.Database.Dialect],
+		scans: make(chan struct{}, maxScans), ledger: ledger.New(),
+	}
+	var err error
+	if s.db, err = s.dialect.open(s.config.Database, s.config.silence()); err != nil {
+		return nil, err
+	}
+	s.db.SetMaxIdleConns(maxScans + 3)
+	s.db.SetConnMaxIdleTime(s.config.silence() / 2)
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	return s, nil
+}
+
+func (s *session) fail(cause error) error {
+	defer s.cancel()
+	return s.Fail(fmt.Errorf("%s: %w", s.config.Database, cause))
+}
+
+// mayPass reports whether an error is worth waiting out.
+func (s *session) mayPass(err error) bool {
+	if kind := s.dialect.classify(err); kind != unknownFault {
+		return kind == transient || kind == busy
+	}
+	_, isNetwork := errors.AsType[net.Error](err)
+	return isNetwork || slices.ContainsFunc([]error{driver.ErrBadConn, sql.ErrTxDone, io.EOF, io.ErrUnexpectedEOF},
+		func(target error) bool { return errors.Is(err, target) })
+}
+
+func (s *session) transact(ctx context.Context, options *sql.TxOptions, run func(*transaction) error) error {
+	// The statements have their own time limits; this one is for the first and last.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	limit := time.AfterFunc(s.config.OutageLimit, cancel)
+	defer limit.Stop()
+	tx, err := s.db.BeginTx(ctx, options)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback() //nolint:errcheck // after a commit, or a failure that is already known
+	limit.Stop()
+	t := &transaction{session: s, ctx: ctx, tx: tx}
+	if err := run(t); t.err != nil {
+		return t.err
+	} else if err != nil {
+		return err
+	}
+	limit.Reset(s.config.OutageLimit)
+	return tx.Commit()
+}
+
+// persist repeats an attempt for as long as an outage may last.
+func (s *session) persist(attempt func(again bool) error) error {
+	var deadline time.Time
+	for again := false; ; again = true {
+		if err := s.Usable(); err != nil {
+			return err
+		}
+		err := attempt(again)
+		if !again {
+			deadline = time.Now().Add(s.config.OutageLimit)
+		}
+		if err == nil || s.ctx.Err() == nil && (!s.mayPass(err) || time.Now().After(deadline)) {
+			return err
+		}
+		if again { // the first failure is most often one stale connection
+			pause(s.ctx)
+		}
+	}
+}
+
+func (s *session) becomeMaster(ctx context.Context) error {
+	if err := s.takeLock(ctx); err != nil {
+		return err
+	}
+	// An ActiveMQ may have been master while this broker waited.
+	err := errors.Join(s.refuseForeign(ctx, "ACTIVEMQ_MSGS"), s.refuseForeign(ctx, "ACTIVEMQ_ACKS"))
+	if err == nil {
+		err = s.transact(ctx, nil, func(t *transaction) error {
+			t.exec(s.statement("UPDATE PETREL_STATE SET NUM = NUM + 1", whereTotal))
+			t.query(s.statement("SELECT NUM FROM PETREL_STATE", whereTotal), func() error { return nil }, &s.epoch)
+			s.ledger = t.loadLedger()
+			return nil
+		})
+	}
+	if err != nil {
+		s.dropRowLock()
+	}
+	s.live.Store(s.ledger.Live)
+	return err
+}
+
+func (s *session) Submit(batch *store.Batch, done func(error)) { done(s.submit(batch.Ops)) }
+
+func (s *session) submit(ops []store.Op) error {
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	if err := s.Usable(); err != nil || len(ops) == 0 {
+		return err
+	}
+	// A commit whose answer was lost may have happened. Batches can be repeated,
+	// so it is enough to learn what the database holds now.
+	err := s.persist(func(again bool) error {
+		return s.transact(s.ctx, nil, func(t *transaction) error {
+			if err := t.fence(); err != nil {
+				return err
+			}
+			if again {
+				s.ledger = t.loadLedger()
+			}
+			return s.ledger.Apply(t, ops)
+		})
+	})
+	if err != nil {
+		return s.fail(err)
+	}
+	s.live.Store(s.ledger.Live)
+	return nil
+}
+
+// fence checks that this broker is still master. The epoch's row stays locked
+// until the commit, so no new master can slip in before that.
+func (t *transaction) fence() error {
+	err := errDeposed
+	t.query(t.statement("SELECT 1 FROM PETREL_STATE", whereTotal, " AND NUM = ", t.epoch, " FOR UPDATE"),
+		func() error { err = nil; return nil }, new(int))
+	return err
+}
+
+func (s *session) read(run func(*transaction) error) error {
+	s.scans <- struct{}{}
+	defer func() { <-s.scans }()
+	return s.persist(func(bool) error {
+		return s.transact(s.ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}, run)
+	})
+}
+
+func (s *session) Scan(query store.Query) (entries []store.Entry, err error) {
+	err = s.read(func(t *transaction) (err error) {
+		entries, err = t.Scan(query)
+		return err
+	})
+	return entries, err
+}
+
+// withLedger waits for any batch that is under way.
+func (s *session) withLedger(view func(*ledger.Ledger)) error {
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	err := s.Usable()
+	if err == nil {
+		view(s.ledger)
+	}
+	return err
+}
+
+func (s *session) Catalog() (catalog store.Catalog, err error) {
+	err = s.withLedger(func(l *ledger.Ledger) { catalog = l.Catalog() })
+	return catalog, err
+}
+
+func (s *session) Spaces() (spaces []string, err error) {
+	err = s.withLedger(func(l *ledger.Ledger) { spaces = l.Spaces() })
+	return spaces, err
+}
+
+func (s *session) Values(space string, visit func(name string, value []byte) error) error {
+	var ids []uint64
+	err := s.withLedger(func(l *ledger.Ledger) {
+		for key, value := range l.Values {
+			if key.Space == space {
+				ids = append(ids, uint64(value.ID))
+			}
+		}
+	})
+	for page := range slices.Chunk(ids, 100) {
+		var found map[uint64][]byte
+		if err := s.read(func(t *transaction) error { found = t.values(page); return nil }); err != nil {
+			return err
+		}
+		for _, encoded := range found {
+			key, data, err := decodeValue(encoded)
+			if err == nil && key.Space == space {
+				err = visit(key.Name, data)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return err
+}
+
+func (s *session) Usage() store.Usage { return store.Usage{Live: s.live.Load()} }
+
+func (s *session) Close() error {
+	if !s.End() {
+		return nil
+	}
+	s.cancel()
+	s.keeper.Wait()
+	s.dropRowLock()
+	if s.config.Lease > 0 && s.epoch > 0 {
+		s.releaseLease()
+	}
+	s.engine.setStatus(store.Standby, "")
+	return s.db.Close()
+}

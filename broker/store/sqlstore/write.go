@@ -1,0 +1,154 @@
+package sqlstore
+
+import (
+	"slices"
+
+	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/broker/store/internal/batchcodec"
+	"github.com/petrel/petrel/broker/store/internal/ledger"
+)
+
+// rowChanges gathers one step's changes, so that each kind takes one statement.
+// No row is both put and deleted, so their order does not matter.
+type rowChanges struct {
+	*transaction
+	messages, state insert
+	staleState      stateKeys
+	// These are sequence numbers: of the messages to delete, of those among them
+	// that may have parts, and of those that now have entry rows.
+	gone, goneParts, nowShared []uint64
+	// acked is the highest message that each subscription has let go of.
+	acked map[store.ListID]uint64
+}
+
+// Write implements ledger.Tx.
+func (t *transaction) Write(changes *ledger.Changes) error {
+	c := rowChanges{
+		transaction: t, staleState: stateKeys{}, acked: map[store.ListID]uint64{},
+		messages: insert{transaction: t, start: "INSERT INTO ACTIVEMQ_MSGS (ID, MSGID_SEQ, EXPIRATION, PRIORITY, CONTAINER, MSGID_PROD, XID, MSG)"},
+		state:    insert{transaction: t, start: "INSERT INTO PETREL_STATE (KIND, OWNER_ID, ITEM_ID, NUM, DATA)", end: t.dialect.upsert},
+	}
+	for _, m := range changes.Messages {
+		c.message(m)
+	}
+	for id, list := range changes.Lists {
+		if list == nil {
+			c.staleState.add(listRow, 0, uint64(id))
+		} else {
+			c.state.row(listRow, ", 0, ", id, ", 0, ").bytes(batchcodec.AppendSummary(nil, list)).add(")")
+		}
+	}
+	for key, value := range changes.Values {
+		c.value(key, value)
+	}
+	c.state.row(totalsRow, ", 0, 0, ", t.epoch, ", ").bytes(t.ledger.Encode(formatVersion)).add(")")
+	c.messages.flush()
+	c.state.flush()
+	c.staleState.each(t.session, "DELETE FROM PETREL_STATE", func(s *statement) { t.exec(s) })
+	c.execIn(t.statement("DELETE FROM ACTIVEMQ_MSGS WHERE ID"), c.gone)
+	c.execIn(t.statement("DELETE FROM PETREL_STATE WHERE KIND = ", partRow, " AND OWNER_ID"), c.goneParts)
+	c.execIn(t.statement("UPDATE ACTIVEMQ_MSGS SET XID = '", sharedMark, "' WHERE ID"), c.nowShared)
+	c.subscriptions(changes)
+	return t.err
+}
+
+func (c *rowChanges) execIn(s *statement, seqs []uint64) {
+	if len(seqs) > 0 {
+		c.exec(s.in(seqs))
+	}
+}
+
+func (c *rowChanges) putEntry(key store.Key, size int64) {
+	c.state.row(key.Band, ", ", key.List, ", ", key.Seq, ", ", size, ", NULL)")
+}
+
+func (c *rowChanges) message(m *ledger.MessageChange) {
+	old, wasAlone := c.alone[m.Seq]
+	for _, key := range m.Removed {
+		if list := c.ledger.Lists[key.List]; list.Kind == store.Subscription {
+			c.acked[key.List] = key.Seq
+		}
+		if !wasAlone {
+			c.staleState.add(int(key.Band), uint64(key.List), key.Seq)
+		}
+	}
+	switch {
+	case m.After == 0:
+		if c.gone = append(c.gone, m.Seq); !wasAlone {
+			c.staleState.add(refsRow, 0, m.Seq)
+			c.goneParts = append(c.goneParts, m.Seq)
+		}
+		return
+	case m.Before == 0 && m.After == 1 && m.Size <= min(maxAlone, c.traits.inRow):
+		c.insertMessage(m, laneMark(m.Added[0].List, m.Added[0].Band))
+		return
+	case m.Before == 0:
+		c.insertMessage(m, sharedMark)
+	case wasAlone:
+		if c.nowShared = append(c.nowShared, m.Seq); len(m.Removed) == 0 {
+			c.putEntry(old.key, old.size)
+		}
+	}
+	for _, key := range m.Added {
+		c.putEntry(key, m.Size)
+	}
+	c.state.row(refsRow, ", 0, ", m.Seq, ", ", m.After, ", NULL)")
+}
+
+func (c *rowChanges) insertMessage(m *ledger.MessageChange, mark string) {
+	payload, first := slices.Concat(m.Message.Head, m.Message.Body), m.Added[0]
+	inRow := min(m.Size, c.traits.inRow)
+	c.messages.row(m.Seq, ", ", m.Message.ProducerSeq, ", ", m.Message.Deadline, ", ", first.Band, ", ").
+		text(c.ledger.Lists[first.List].Destination).add(", ").text(m.Message.Producer).add(", ").
+		text(mark).add(", ").bytes(payload[:inRow]).add(")")
+	for offset := inRow; offset < m.Size; offset += partSize {
+		c.state.row(partRow, ", ", m.Seq, ", ", offset, ", 0, ").bytes(payload[offset:min(m.Size, offset+partSize)]).add(")")
+	}
+}
+
+func (c *rowChanges) value(key ledger.ValueKey, value *ledger.ValueChange) {
+	var encoded []byte
+	if !value.Deleted {
+		encoded = encodeValue(key, value.Data)
+	}
+	offset := 0
+	for part := range slices.Chunk(encoded, partSize) {
+		c.state.row(valueRow, ", ", value.Old.ID, ", ", offset, ", ", len(value.Data), ", ").bytes(part).add(")")
+		offset += partSize
+	}
+	for oldSize := len(encodeValue(key, nil)) + int(value.Old.Size); offset < oldSize; offset += partSize {
+		c.staleState.add(valueRow, uint64(value.Old.ID), uint64(offset))
+	}
+}
+
+// subscriptions keeps ACTIVEMQ_ACKS, which is for operators and their queries.
+// A row's PRIORITY is its list, because names that differ may look alike there.
+func (c *rowChanges) subscriptions(changes *ledger.Changes) {
+	rows := insert{
+		transaction: c.transaction, end: c.dialect.ignoreDuplicate,
+		start: "INSERT INTO ACTIVEMQ_ACKS (PRIORITY, LAST_ACKED_ID, CONTAINER, SUB_DEST, CLIENT_ID, SUB_NAME, SELECTOR, XID)",
+	}
+	for id := range changes.Described {
+		c.exec(c.statement("DELETE FROM ACTIVEMQ_ACKS WHERE XID = ").text(subscriptionMark(id)))
+		if list := changes.Lists[id]; list != nil && list.Kind == store.Subscription {
+			row := rows.row(id, ", 0")
+			for _, text := range []string{list.Destination, list.Destination, list.ClientID, list.Name, list.Selector, subscriptionMark(id)} {
+				row.add(", ").text(text)
+			}
+			row.add(")")
+		}
+	}
+	if rows.flush(); len(c.acked) == 0 {
+		return
+	}
+	update := c.statement("UPDATE ACTIVEMQ_ACKS SET LAST_ACKED_ID = GREATEST(LAST_ACKED_ID, CASE PRIORITY")
+	for id, seq := range c.acked {
+		update.add(" WHEN ", id, " THEN ", seq)
+	}
+	separator := " END) WHERE XID IN ("
+	for id := range c.acked {
+		update.add(separator).text(subscriptionMark(id))
+		separator = ", "
+	}
+	c.exec(update.add(")"))
+}
