@@ -1,0 +1,308 @@
+package amqp
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/core"
+	wire "github.com/petrel/petrel/internal/wire/amqp"
+	"github.com/petrel/petrel/internal/wire/primitive"
+)
+
+// The properties under which other protocols see what AMQP has fields for.
+const (
+	contentTypeProperty     = "contentType"
+	contentEncodingProperty = "JMS_AMQP_ContentEncoding"
+	replyToGroupProperty    = "JMS_AMQP_ReplyToGroupID"
+	annotationPrefix        = "JMS_AMQP_MA_"
+	delayProperty           = "AMQ_SCHEDULED_DELAY"
+)
+
+// brokerAnnotations say what only the broker may vouch for.
+var brokerAnnotations = []string{wire.AnnotationAddress, wire.AnnotationUser, wire.AnnotationFirstInGroup}
+
+// inbound is a message on its way to the core.
+type inbound struct {
+	*wire.Message
+	now        int64
+	properties map[string]any
+	// These come from annotations.
+	bodyType               wire.Optional[uint16]
+	toKind, replyToKind    address.Kind
+	scheduled, impersonate bool
+}
+
+// toCore translates a message. Nothing in the result points into the decoded
+// bytes, unless they are owned.
+func (c *conn) toCore(decoded *wire.Message, target address.Address, owned bool) (*core.Message, error) {
+	in := inbound{Message: decoded, now: c.socket.Core().Now().UnixMilli(), toKind: address.KindQueue, replyToKind: address.KindQueue}
+	in.properties = decodeMap(in.ApplicationProperties)
+	if err := in.Annotations.Entries(in.readAnnotation); err != nil {
+		return nil, err
+	}
+	if in.scheduled && !c.socket.Core().Schedules() {
+		return nil, wire.Errorf(wire.NotImplemented, "the message asks for a delay, and this broker's scheduler is off (schedulerSupport)")
+	}
+	p := &in.Properties
+	m := &core.Message{
+		ID: c.messageID(p.MessageID), Destination: target,
+		Type: p.Subject, GroupID: p.GroupID, GroupSequence: int32(p.GroupSequence.Value),
+		Timestamp: cmp.Or(p.Creation, in.now), Expiration: p.AbsoluteExpiry,
+		Priority: in.Header.Priority, Persistent: in.Header.Durable, NativeFormat: core.FormatAMQP,
+	}
+	if target.IsZero() {
+		if p.To == "" {
+			return nil, fmt.Errorf("%w: the link has no address, and the message has no to field", core.ErrDestination)
+		}
+		m.Destination = address.Parse(p.To, in.toKind)
+	}
+	if p.ReplyTo != "" {
+		m.ReplyTo = address.Parse(p.ReplyTo, in.replyToKind)
+	}
+	if p.CorrelationID != nil {
+		m.CorrelationID = wire.IDText(decodeID(p.CorrelationID))
+	}
+	if m.Expiration == 0 && in.Header.TTL > 0 {
+		m.Expiration = in.now + int64(in.Header.TTL)
+	}
+	if p.ContentType != wire.JavaObject {
+		in.setText(contentTypeProperty, string(p.ContentType))
+	}
+	in.setText(contentEncodingProperty, string(p.ContentEncoding))
+	in.setText(replyToGroupProperty, p.ReplyToGroupID)
+	var err error
+	if m.Properties, err = primitive.EncodeMap(in.properties); err != nil {
+		return nil, fmt.Errorf("%w: %w", core.ErrMessage, err)
+	}
+	return m, in.store(m, owned)
+}
+
+func (in *inbound) set(name string, value any) {
+	if in.properties == nil {
+		in.properties = map[string]any{}
+	}
+	in.properties[name] = value
+}
+
+func (in *inbound) setText(name, text string) {
+	if text != "" {
+		in.set(name, text)
+	}
+}
+
+func (in *inbound) readAnnotation(key, encoded wire.Value) error {
+	name, named := key.Text()
+	value := decodePlain(encoded)
+	number := wholeNumber(value)
+	schedule := func(property string, value any) {
+		in.set(property, value)
+		in.scheduled = true
+	}
+	switch string(name) {
+	case wire.AnnotationBodyType:
+		in.bodyType = wire.Some(uint16(number))
+	case wire.AnnotationDestinationType:
+		in.toKind = kindOf(wire.NodeType(clamp(number, 0, int64(wire.NodeTempTopic))))
+	case wire.AnnotationReplyToType:
+		in.replyToKind = kindOf(wire.NodeType(clamp(number, 0, int64(wire.NodeTempTopic))))
+	case wire.AnnotationDeliveryTime:
+		if number == 0 && !isZero(value) {
+			return fmt.Errorf("%w: %s is not a time in milliseconds", core.ErrMessage, wire.AnnotationDeliveryTime)
+		}
+		if number > in.now {
+			schedule(delayProperty, number-in.now)
+		}
+	case wire.AnnotationDeliveryDelay:
+		if !isZero(value) {
+			schedule(delayProperty, value)
+		}
+	case wire.AnnotationDeliveryPeriod:
+		schedule("AMQ_SCHEDULED_PERIOD", value)
+	case wire.AnnotationDeliveryRepeat:
+		schedule("AMQ_SCHEDULED_REPEAT", value)
+	case wire.AnnotationDeliveryCron:
+		schedule("AMQ_SCHEDULED_CRON", value)
+	case wire.AnnotationAddress, wire.AnnotationUser, wire.AnnotationFirstInGroup:
+		in.impersonate = true
+	default:
+		if named {
+			in.set(annotationPrefix+string(name), value)
+		}
+	}
+	return nil
+}
+
+func isZero(value any) bool {
+	switch value.(type) {
+	case nil, int8, int16, int32, int64:
+		return wholeNumber(value) == 0
+	}
+	return false
+}
+
+func decodeID(id wire.Value) any {
+	decoded, _ := id.Decode() // it was checked with its message
+	return decoded
+}
+
+func (c *conn) messageID(encoded wire.Value) core.MessageID {
+	var text string
+	if id, ok := encoded.Text(); ok && bytes.HasPrefix(id, []byte("ID:")) {
+		text = string(id)
+	} else {
+		text = wire.MessageIDText(decodeID(encoded))
+	}
+	if c.resends {
+		if id, ok := parseNumberedID(text); ok {
+			return id
+		}
+	}
+	id := c.client.NewMessageID()
+	id.Text = text
+	return id
+}
+
+// parseNumberedID reverses core.MessageID.String.
+func parseNumberedID(text string) (id core.MessageID, ok bool) {
+	for _, number := range []*int64{&id.Sequence, &id.Producer.Value, &id.Producer.Session} {
+		colon := strings.LastIndexByte(text, ':')
+		var err error
+		if *number, err = strconv.ParseInt(text[colon+1:], 10, 64); colon <= 0 || err != nil {
+			return id, false
+		}
+		text = text[:colon]
+	}
+	id.Producer.Connection = text
+	return id, true
+}
+
+// store gives m its body and its native bytes.
+func (in *inbound) store(m *core.Message, owned bool) error {
+	n := native{
+		fingerprint: fingerprint(m), priority: in.Header.Priority, hadTTL: in.Header.TTL > 0,
+		annotations: in.Annotations, head: in.Head, footer: in.Footer,
+	}
+	if in.impersonate {
+		n.annotations = wire.Append(nil, without(in.Annotations, brokerAnnotations...))
+	}
+	content, form := in.simpleBody(m)
+	if n.form = form; form == keptBody {
+		n.bodies = in.Bodies
+		m.Native = n.encode(0)
+		return in.complexBody(m)
+	}
+	switch {
+	case m.Kind != core.BodyText && owned:
+		m.Native, m.Body = n.encode(0), content
+	case m.Kind == core.BodyText && !sameInJava(content):
+		m.Native, m.Body = n.encode(0), primitive.EncodeText(string(content))
+	default:
+		b := n.encode(4 + len(content))
+		m.Native, m.Body = slices.Clip(b), b[len(b):]
+		if m.Kind == core.BodyText {
+			m.Body = binary.BigEndian.AppendUint32(m.Body, uint32(len(content)))
+		}
+		m.Body = append(m.Body, content...)
+	}
+	return nil
+}
+
+// sameInJava reports whether valid UTF-8 is also modified UTF-8: it has no NUL
+// and no character of four bytes.
+func sameInJava(text []byte) bool {
+	for _, b := range [...]byte{0, 0xf0, 0xf1, 0xf2, 0xf3, 0xf4} {
+		if bytes.IndexByte(text, b) >= 0 {
+			return false
+		}
+	}
+	return true
+}
+
+func (in *inbound) states(bodyType wire.BodyType) bool {
+	return in.bodyType == wire.Some(uint16(bodyType))
+}
+
+// simpleBody handles one string or binary, and sets m.Kind for it.
+func (in *inbound) simpleBody(m *core.Message) ([]byte, bodyForm) {
+	content, isBinary := in.Body.Binary()
+	switch {
+	case in.Sections != 1:
+	case in.Body.IsString():
+		m.Kind = core.BodyText
+		content, _ = in.Body.Text()
+		return content, stringBody
+	case isBinary && in.BodyKind == wire.KindValue:
+		m.Kind = core.BodyBytes
+		return content, binaryBody
+	case isBinary:
+		if m.Kind = in.dataKind(content); m.Kind == core.BodyText {
+			return content, dataTextBody
+		}
+		return content, dataBody
+	}
+	return nil, keptBody
+}
+
+func (in *inbound) dataKind(content []byte) core.BodyKind {
+	p := &in.Properties
+	textual := in.states(wire.BodyText) || !in.bodyType.Set && p.ContentEncoding == "" && wire.IsTextual(string(p.ContentType))
+	switch {
+	case p.ContentType == wire.JavaObject:
+		return core.BodyObject
+	case textual && utf8.Valid(content):
+		return core.BodyText
+	}
+	return core.BodyBytes
+}
+
+// complexBody makes the view that other protocols have of any other body.
+func (in *inbound) complexBody(m *core.Message) (err error) {
+	value := decodePlain(in.Body)
+	switch in.BodyKind {
+	case wire.KindData:
+		for section := range in.EachBody {
+			content, _ := section.Binary()
+			m.Body = append(m.Body, content...)
+		}
+		if m.Kind = in.dataKind(m.Body); m.Kind == core.BodyText {
+			m.Body = primitive.EncodeText(string(m.Body))
+		}
+		return nil
+	case wire.KindSequence:
+		var items []any
+		for section := range in.EachBody {
+			items = append(items, decodePlain(section).([]any)...)
+		}
+		value = items
+	}
+	switch value := value.(type) {
+	case nil:
+		if in.states(wire.BodyText) {
+			m.Kind = core.BodyText
+		}
+	case string:
+		m.Kind, m.Body = core.BodyText, primitive.EncodeText(value)
+	case []byte:
+		m.Kind, m.Body = core.BodyBytes, slices.Clone(value)
+	case map[string]any:
+		m.Kind = core.BodyMap
+		m.Body, err = primitive.EncodeMap(value)
+	case []any:
+		m.Kind = core.BodyStream
+		m.Body, err = primitive.EncodeStream(value)
+	default:
+		m.Kind = core.BodyStream
+		m.Body, err = primitive.EncodeStream([]any{value})
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", core.ErrMessage, err)
+	}
+	return nil
+}

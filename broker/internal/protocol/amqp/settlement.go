@@ -1,0 +1,127 @@
+package amqp
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/protocol"
+	wire "github.com/petrel/petrel/internal/wire/amqp"
+)
+
+// unsettled is a delivery whose outcome has not taken effect.
+type unsettled struct {
+	link *sender
+	seq  uint64
+	// enlisted is set while a transaction holds its outcome.
+	enlisted *enlistment
+}
+
+func (s *session) remember(id uint32, l *sender, seq uint64) {
+	if s.unsettled == nil {
+		s.unsettled = map[uint32]unsettled{}
+	}
+	s.unsettled[id] = unsettled{link: l, seq: seq}
+	l.unsettled++
+}
+
+func (s *session) forget(id uint32, l *sender) {
+	delete(s.unsettled, id)
+	l.unsettled--
+}
+
+// within calls visit for the unsettled deliveries of a range, in order. The
+// work is bounded by how many there are, however wide the range.
+func (s *session) within(first, last uint32, visit func(id uint32, u unsettled)) {
+	span := last - first
+	if uint64(span) <= uint64(len(s.unsettled)) {
+		for offset := range span + 1 {
+			if u, ok := s.unsettled[first+offset]; ok {
+				visit(first+offset, u)
+			}
+		}
+		return
+	}
+	var offsets []uint32
+	for id := range s.unsettled {
+		if id-first <= span {
+			offsets = append(offsets, id-first)
+		}
+	}
+	slices.Sort(offsets)
+	for _, offset := range offsets {
+		visit(first+offset, s.unsettled[first+offset])
+	}
+}
+
+func (s *session) disposition(fields wire.Value) (reply, error) {
+	var d wire.Disposition
+	if err := d.Decode(fields); err != nil {
+		return nil, err
+	}
+	// The broker settles what it receives first, and so has forgotten it.
+	if d.Role == wire.Sender || d.State.Outcome == 0 && !d.Settled {
+		return nil, nil
+	}
+	if d.State.Transaction != nil {
+		return nil, s.enlist(&d)
+	}
+
+	// A run of one link's deliveries is one call to the core.
+	var run struct {
+		link        *sender
+		lastID      uint32
+		first, last uint64
+	}
+	flush := func() {
+		if run.link != nil {
+			run.link.settle(run.first, run.last, run.link.settlement(&d.State))
+		}
+	}
+	s.within(d.First, d.Last, func(id uint32, u unsettled) {
+		if u.enlisted != nil {
+			u.enlisted.settled = u.enlisted.settled || d.Settled
+			return
+		}
+		if u.link != run.link || id != run.lastID+1 {
+			flush()
+			run.link, run.first = u.link, u.seq
+		}
+		run.lastID, run.last = id, u.seq
+		s.forget(id, u.link)
+	})
+	flush()
+	if d.Settled || run.link == nil {
+		return nil, nil
+	}
+	answer := wire.Disposition{Role: wire.Sender, First: d.First, Last: d.Last, Settled: true, State: d.State}
+	answer.State.Error = nil
+	return func(out *protocol.Output) { write(s, out, answer) }, nil
+}
+
+// settlement says what a client's outcome means to the core.
+func (l *sender) settlement(state *wire.State) core.Settlement {
+	switch {
+	case state.Outcome == wire.KindAccepted:
+		return core.Settlement{Outcome: core.Consumed}
+	case state.Outcome == wire.KindRejected && state.Error != nil:
+		return core.Settlement{Outcome: core.Poisoned, Cause: cmp.Or(state.Error.Description, string(state.Error.Condition))}
+	case state.Outcome == wire.KindRejected:
+		return core.Settlement{Outcome: core.Poisoned, Cause: "an AMQP consumer rejected it"}
+	case state.UndeliverableHere:
+		return core.Settlement{Outcome: core.Poisoned, Cause: "an AMQP consumer called it undeliverable"}
+	case state.DeliveryFailed:
+		return core.Settlement{Outcome: core.Failed}
+	case state.Outcome == wire.KindReleased, state.Outcome == wire.KindModified:
+		return core.Settlement{Outcome: core.Released}
+	}
+	return core.Settlement{Outcome: l.abandoned}
+}
+
+// settle drops the core's error, which can only say that the messages have left
+// the consumer or that the connection has ended. Both reach the client as
+// events, and an error in a transaction dooms it.
+func (l *sender) settle(first, last uint64, settlement core.Settlement) {
+	settlement.First.Seq, settlement.Last.Seq, settlement.Single = first, last, first == last
+	_ = l.consumer.Settle(settlement)
+}

@@ -1,0 +1,284 @@
+package amqp
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	goamqp "github.com/Azure/go-amqp"
+
+	wire "github.com/petrel/petrel/internal/wire/amqp"
+	"github.com/petrel/petrel/jms/driver"
+)
+
+// conn gives each link a session of its own. Ending the session is the only way
+// that go-amqp has to leave a link without closing it, and RabbitMQ answers one
+// link's mistake by ending the session that it is in.
+type conn struct {
+	endpoint    *endpoint
+	sock        *socket
+	client      *goamqp.Conn
+	dialect     *dialect
+	events      driver.Events
+	settlements worker[settlement]
+	goroutines  sync.WaitGroup
+
+	mu       sync.Mutex
+	sessions map[*goamqp.Session]struct{}
+	// temporaries are the dynamic nodes, and aliases leads back to their names.
+	temporaries map[driver.Destination]temporary
+	aliases     map[string]driver.Destination
+	// durables are the subscriptions that this connection has attached to.
+	durables map[string]driver.ConsumerSpec
+}
+
+// temporary is a dynamic node, which lasts as long as the link that made it.
+type temporary struct {
+	session *goamqp.Session
+	link    *goamqp.Sender
+}
+
+func newConn(e *endpoint, sock *socket, client *goamqp.Conn, events driver.Events) *conn {
+	c := &conn{
+		endpoint: e, sock: sock, client: client, events: events,
+		dialect:     dialects[e.broker],
+		sessions:    map[*goamqp.Session]struct{}{},
+		temporaries: map[driver.Destination]temporary{},
+		aliases:     map[string]driver.Destination{},
+		durables:    map[string]driver.ConsumerSpec{},
+	}
+	if c.dialect == nil {
+		product, _ := client.Properties()["product"].(string)
+		c.dialect = dialectOf(product)
+	}
+	c.settlements.handle = settlement.send
+	return c
+}
+
+func (c *conn) start() {
+	c.goroutines.Go(func() {
+		<-c.client.Done()
+		c.events.Closed(c.lost())
+	})
+}
+
+// lost returns nil while the connection lives.
+func (c *conn) lost() error {
+	select {
+	case <-c.client.Done():
+	default:
+		return nil
+	}
+	if err := c.client.Err(); err != nil {
+		return translate(err)
+	}
+	return fmt.Errorf("%w: the connection was closed", driver.ErrConnectionLost)
+}
+
+// begin starts a session, after the settlements that were asked for earlier.
+func (c *conn) begin(ctx context.Context) (*goamqp.Session, error) {
+	if err := c.settlements.wait(ctx); err != nil {
+		return nil, err
+	}
+	session, err := await(ctx, &c.goroutines, func() (*goamqp.Session, error) {
+		return c.client.NewSession(context.Background(), nil)
+	}, func(late *goamqp.Session) { _ = late.Close(context.Background()) })
+	if err != nil {
+		return nil, translate(err)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.sessions[session] = struct{}{}
+	return session, nil
+}
+
+// await obeys ctx on behalf of a call that cannot be given it: go-amqp ends the
+// whole connection when the answer to an abandoned request arrives. A result
+// that comes too late goes to discard.
+func await[T any](ctx context.Context, group *sync.WaitGroup, call func() (T, error), discard func(T)) (T, error) {
+	type result struct {
+		value T
+		err   error
+	}
+	done := make(chan result)
+	group.Go(func() {
+		value, err := call()
+		select {
+		case done <- result{value, err}:
+		case <-ctx.Done():
+			if err == nil {
+				discard(value)
+			}
+		}
+	})
+	select {
+	case r := <-done:
+		return r.value, r.err
+	case <-ctx.Done():
+		var zero T
+		return zero, ctx.Err()
+	}
+}
+
+func (c *conn) end(ctx context.Context, session *goamqp.Session) error {
+	c.mu.Lock()
+	delete(c.sessions, session)
+	c.mu.Unlock()
+	return translate(session.Close(ctx))
+}
+
+// attach makes a link in a new session.
+func attach[Link any](ctx context.Context, c *conn, newLink func(*goamqp.Session) (Link, error)) (*goamqp.Session, Link, error) {
+	var link Link
+	session, err := c.begin(ctx)
+	if err != nil {
+		return nil, link, err
+	}
+	link, err = await(ctx, &c.goroutines, func() (Link, error) { return newLink(session) }, func(Link) {})
+	if err != nil {
+		_ = c.end(ctx, session) // err is the one that explains
+		return nil, link, translate(err)
+	}
+	return session, link, nil
+}
+
+func (c *conn) Ping(ctx context.Context) error {
+	session, err := c.begin(ctx)
+	if err != nil {
+		return err
+	}
+	return c.end(ctx, session)
+}
+
+func (c *conn) CreateTemporary(ctx context.Context, d driver.Destination) error {
+	if err := c.dialect.require(driver.TemporaryDestinations); err != nil {
+		return err
+	}
+	session, link, err := attach(ctx, c, func(s *goamqp.Session) (*goamqp.Sender, error) {
+		return s.NewSender(context.Background(), "", &goamqp.SenderOptions{
+			DynamicAddress:     true,
+			TargetCapabilities: capabilityOf(d),
+			TargetExpiryPolicy: goamqp.ExpiryPolicyLinkDetach,
+			Properties:         map[string]any{wire.LinkNodeName: d.Name},
+		})
+	})
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.temporaries[d], c.aliases[link.Address()] = temporary{session, link}, d
+	return nil
+}
+
+func (c *conn) DeleteDestination(ctx context.Context, d driver.Destination) error {
+	c.mu.Lock()
+	node, ok := c.temporaries[d]
+	if ok {
+		delete(c.temporaries, d)
+		delete(c.aliases, node.link.Address())
+	}
+	c.mu.Unlock()
+	if !ok {
+		return fmt.Errorf("%w: %s is not a temporary destination of this connection", driver.ErrInvalidDestination, d.Name)
+	}
+	return c.closeLink(ctx, node.session, node.link.Close)
+}
+
+// closeLink sends a closing detach, which deletes what the link leads to.
+func (c *conn) closeLink(ctx context.Context, session *goamqp.Session, closeLink func(context.Context) error) error {
+	err := translate(closeLink(ctx))
+	if endErr := c.end(ctx, session); err == nil {
+		err = endErr
+	}
+	return err
+}
+
+func (c *conn) Unsubscribe(ctx context.Context, name string) error {
+	if err := c.dialect.require(driver.DurableSubscriptions); err != nil {
+		return err
+	}
+	// Petrel finds a subscription by name. Others do that only for a link with no
+	// source, which go-amqp cannot make, so they have to be told the topic again.
+	address, options := "", &goamqp.ReceiverOptions{Name: name, Credit: -1}
+	if c.dialect != petrel {
+		c.mu.Lock()
+		spec, known := c.durables[name]
+		c.mu.Unlock()
+		if !known {
+			return fmt.Errorf("%w: %s deletes durable subscription %q over AMQP only for a connection that has consumed from it",
+				driver.ErrUnsupported, c.dialect.product, name)
+		}
+		address, options = c.address(spec.Destination), c.receiverOptions(spec)
+	}
+	session, link, err := attach(ctx, c, func(s *goamqp.Session) (*goamqp.Receiver, error) {
+		return s.NewReceiver(context.Background(), address, options)
+	})
+	if err != nil {
+		return err
+	}
+	return c.closeLink(ctx, session, link.Close)
+}
+
+func (c *conn) address(d driver.Destination) string {
+	if d.Kind == driver.TempQueue || d.Kind == driver.TempTopic {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if node, ok := c.temporaries[d]; ok {
+			return node.link.Address()
+		}
+	}
+	return c.dialect.address(d)
+}
+
+func (c *conn) destination(address string, kind driver.DestinationKind) driver.Destination {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if d, ok := c.aliases[address]; ok {
+		return d
+	}
+	return c.dialect.destination(address, kind)
+}
+
+var errNoTransactions = fmt.Errorf("%w: transactions over AMQP", driver.ErrUnsupported)
+
+func (c *conn) Begin(driver.TxID) error                     { return errNoTransactions }
+func (c *conn) Commit(context.Context, driver.TxID) error   { return errNoTransactions }
+func (c *conn) Rollback(context.Context, driver.TxID) error { return errNoTransactions }
+
+func (c *conn) Close(ctx context.Context) error {
+	defer c.abort()
+	defer context.AfterFunc(ctx, c.sock.abort)()
+	if c.lost() != nil {
+		return nil
+	}
+	if err := c.settlements.wait(ctx); err != nil {
+		return err
+	}
+	// The answer to each end shows that the broker has read all before it.
+	c.mu.Lock()
+	sessions := slices.Collect(maps.Keys(c.sessions))
+	c.mu.Unlock()
+	var ending sync.WaitGroup
+	for _, session := range sessions {
+		ending.Go(func() { _ = c.end(ctx, session) }) // one that failed has been reported by its link
+	}
+	ending.Wait()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if err := c.lost(); err != nil {
+		return err
+	}
+	c.sock.expectAnswer()
+	_ = c.client.Close() // nothing is left to lose
+	return nil
+}
+
+func (c *conn) abort() {
+	c.sock.abort()
+	_ = c.client.Close() // it reports only that the socket is closed
+	c.goroutines.Wait()
+}

@@ -1,0 +1,72 @@
+package amqp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	goamqp "github.com/Azure/go-amqp"
+
+	wire "github.com/petrel/petrel/internal/wire/amqp"
+	"github.com/petrel/petrel/jms/driver"
+)
+
+var errorKinds = map[goamqp.ErrCond]error{
+	goamqp.ErrCondUnauthorizedAccess:    driver.ErrForbidden,
+	goamqp.ErrCondNotFound:              driver.ErrInvalidDestination,
+	goamqp.ErrCondResourceDeleted:       driver.ErrInvalidDestination,
+	goamqp.ErrCondResourceLimitExceeded: driver.ErrBrokerFull,
+	goamqp.ErrCondMessageSizeExceeded:   driver.ErrTooLarge,
+	goamqp.ErrCondNotImplemented:        driver.ErrUnsupported,
+	goamqp.ErrCondDecodeError:           driver.ErrInvalidMessage,
+}
+
+// invalidFields gives the meaning of amqp:invalid-field by the field it names.
+var invalidFields = map[string]error{
+	"container-id": driver.ErrClientIDInUse,
+	"filter":       driver.ErrInvalidSelector,
+	"address":      driver.ErrInvalidDestination,
+	"message":      driver.ErrInvalidMessage,
+}
+
+func refusal(e *goamqp.Error) *driver.BrokerError {
+	kind := errorKinds[e.Condition]
+	if field, ok := e.Info["invalid-field"].(string); ok {
+		kind = invalidFields[field]
+	}
+	return &driver.BrokerError{Kind: kind, Code: string(e.Condition), Text: e.Description}
+}
+
+// translate turns an error of go-amqp into one of package driver.
+func translate(err error) error {
+	remote, refused := errors.AsType[*goamqp.Error](err)
+	if lost, ok := errors.AsType[*goamqp.ConnError](err); ok {
+		if refused {
+			return fmt.Errorf("%w: %w", driver.ErrConnectionLost, refusal(remote))
+		}
+		return fmt.Errorf("%w: %w", driver.ErrConnectionLost, lost)
+	}
+	if refused {
+		return refusal(remote)
+	}
+	return err
+}
+
+// handshakeError names the cause of a failure before the connection opened.
+// go-amqp has no types for these, so they are told by the broker's first bytes
+// and by the text.
+func handshakeError(ctx context.Context, err error, opening string) error {
+	text := err.Error()
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case opening != "" && !strings.HasPrefix(opening, wire.SASLHeader):
+		return fmt.Errorf("%w: the peer does not offer AMQP 1.0 with SASL; it answered %q", driver.ErrProtocol, opening)
+	case strings.Contains(text, "auth failed with code 0x01"), strings.Contains(text, "auth failed with code 0x1:"):
+		return fmt.Errorf("%w: the broker does not accept this user and password", driver.ErrLoginRefused)
+	case strings.Contains(text, "no supported auth mechanism"):
+		return fmt.Errorf("%w: %w", driver.ErrLoginRefused, err)
+	}
+	return fmt.Errorf("%w during the AMQP handshake: %w", driver.ErrConnectionLost, err)
+}

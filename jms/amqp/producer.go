@@ -1,0 +1,195 @@
+package amqp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	goamqp "github.com/Azure/go-amqp"
+
+	"github.com/petrel/petrel/jms/driver"
+)
+
+// maxLinks bounds the links of a producer that sends anywhere, on a broker
+// that needs one for each destination.
+const maxLinks = 32
+
+type producer struct {
+	conn *conn
+	// relayed says that one link with no address carries everything.
+	relayed bool
+
+	mu    sync.Mutex
+	links map[driver.Destination]*sender
+}
+
+type sender struct {
+	session  *goamqp.Session
+	link     *goamqp.Sender
+	outcomes worker[outcome]
+	broken   atomic.Bool
+}
+
+// outcome is a send that awaits the broker's answer.
+type outcome struct {
+	answer  goamqp.SendReceipt
+	receipt driver.Receipt
+}
+
+func (c *conn) NewProducer(ctx context.Context, spec driver.ProducerSpec) (driver.Producer, error) {
+	anywhere := spec.Destination == driver.Destination{}
+	p := &producer{conn: c, relayed: anywhere && c.dialect.relays, links: map[driver.Destination]*sender{}}
+	if anywhere {
+		return p, c.lost()
+	}
+	if err := c.dialect.require(needs(spec.Destination)); err != nil {
+		return nil, err
+	}
+	if _, err := p.sender(ctx, spec.Destination); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// sender returns a working link to d, which is zero for the relay.
+func (p *producer) sender(ctx context.Context, d driver.Destination) (*sender, error) {
+	p.mu.Lock()
+	s := p.links[d]
+	p.mu.Unlock()
+	if s != nil && !s.broken.Load() {
+		return s, nil
+	}
+	if err := p.makeRoom(ctx); err != nil {
+		return nil, err
+	}
+	c := p.conn
+	address, options := "", &goamqp.SenderOptions{SettlementMode: goamqp.SenderSettleModeUnsettled.Ptr()}
+	if d != (driver.Destination{}) {
+		address, options.TargetCapabilities = c.address(d), capabilityOf(d)
+		if d.Kind == driver.Queue {
+			options.TargetDurability = c.dialect.queueDurability
+		}
+	}
+	session, link, err := attach(ctx, c, func(s *goamqp.Session) (*goamqp.Sender, error) {
+		return s.NewSender(context.Background(), address, options)
+	})
+	if err != nil {
+		return nil, err
+	}
+	s = &sender{session: session, link: link}
+	s.outcomes.handle = func(o outcome) { p.report(s, o) }
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.links[d] = s
+	return s, nil
+}
+
+// makeRoom drops the broken links and, at the limit, one more.
+func (p *producer) makeRoom(ctx context.Context) error {
+	return p.retire(ctx, func(s *sender, links int) bool { return s.broken.Load() || links >= maxLinks })
+}
+
+// retire ends the chosen links once their sends are answered, so that a later
+// link cannot overtake them.
+func (p *producer) retire(ctx context.Context, chosen func(s *sender, links int) bool) error {
+	p.mu.Lock()
+	retiring := map[driver.Destination]*sender{}
+	for d, s := range p.links {
+		if chosen(s, len(p.links)-len(retiring)) {
+			retiring[d] = s
+		}
+	}
+	p.mu.Unlock()
+	for d, s := range retiring {
+		if err := s.outcomes.wait(ctx); err != nil {
+			return err
+		}
+		p.mu.Lock()
+		delete(p.links, d)
+		p.mu.Unlock()
+		if err := p.conn.end(ctx, s.session); err != nil && !s.broken.Load() {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *producer) Send(ctx context.Context, send *driver.Send) error {
+	c := p.conn
+	message, err := c.encode(send)
+	if err != nil {
+		return err
+	}
+	if err := c.settlements.wait(ctx); err != nil {
+		return err
+	}
+	route := send.Destination
+	if p.relayed {
+		route = driver.Destination{}
+	}
+	for fresh := false; ; fresh = true {
+		s, err := p.sender(ctx, route)
+		if err != nil {
+			return err
+		}
+		answer, err := s.link.SendWithReceipt(ctx, message, nil)
+		if err == nil {
+			s.outcomes.add(outcome{answer, send.Receipt})
+			return nil
+		}
+		if local, ok := err.(*goamqp.Error); ok && local.Condition == goamqp.ErrCondMessageSizeExceeded { //nolint:errorlint // a wrapped one is the broker's, and has ended the link
+			return fmt.Errorf("%w: %s", driver.ErrTooLarge, local.Description)
+		}
+		// An interrupted send may have left half a message on the link.
+		s.broken.Store(true)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		// The broker may have dropped the link while it was idle.
+		if err = translate(err); fresh || errors.Is(err, driver.ErrConnectionLost) {
+			return err
+		}
+	}
+}
+
+// report passes on the broker's answer. Only accepted is success: go-amqp's own
+// Send also takes released and modified for it.
+func (p *producer) report(s *sender, o outcome) {
+	state, err := o.answer.Wait(context.Background())
+	if err != nil {
+		s.broken.Store(true)
+		if err = translate(err); errors.Is(err, driver.ErrConnectionLost) {
+			return
+		}
+	} else {
+		err = outcomeError(state)
+	}
+	if o.receipt != nil {
+		o.receipt.Confirm(err)
+	} else if err != nil {
+		p.conn.events.Failed(err)
+	}
+}
+
+func outcomeError(state goamqp.DeliveryState) error {
+	switch state := state.(type) {
+	case *goamqp.StateAccepted:
+		return nil
+	case *goamqp.StateRejected:
+		if state.Error != nil {
+			return refusal(state.Error)
+		}
+		return &driver.BrokerError{Code: "amqp:rejected", Text: "the message was rejected with no reason"}
+	case *goamqp.StateReleased:
+		return &driver.BrokerError{Code: "amqp:released", Text: "the message was released, not taken"}
+	case *goamqp.StateModified:
+		return &driver.BrokerError{Code: "amqp:modified", Text: "the message was handed back as modified, not taken"}
+	}
+	return fmt.Errorf("%w: the broker settled a message without an outcome", driver.ErrProtocol)
+}
+
+func (p *producer) Close(ctx context.Context) error {
+	return p.retire(ctx, func(*sender, int) bool { return true })
+}

@@ -1,0 +1,35 @@
+package amqp
+
+import (
+	"context"
+	"strings"
+
+	goamqp "github.com/Azure/go-amqp"
+
+	wire "github.com/petrel/petrel/internal/wire/amqp"
+)
+
+// maxCause keeps a rejection within any frame size that brokers use.
+const maxCause = 4 << 10
+
+type settlement struct {
+	link    *goamqp.Receiver
+	message *goamqp.Message
+	outcome wire.Kind
+	cause   string
+}
+
+// send fails only on a link that has died. The consumer reports that, and the
+// broker delivers the message again.
+func (s settlement) send() {
+	ctx := context.Background()
+	switch s.outcome {
+	case wire.KindReleased:
+		_ = s.link.ReleaseMessage(ctx, s.message)
+	case wire.KindRejected:
+		cause := strings.ToValidUTF8(s.cause[:min(len(s.cause), maxCause)], "")
+		_ = s.link.RejectMessage(ctx, s.message, &goamqp.Error{Condition: goamqp.ErrCondInternalError, Description: cause})
+	default:
+		_ = s.link.AcceptMessage(ctx, s.message)
+	}
+}
