@@ -72,6 +72,9 @@ func New(factory *jms.ConnectionFactory, from jms.Destination, handler Handler, 
 	}
 	c.least, c.most = s.workerLimits()
 	c.warnOfSmallPrefetch(c.most)
+	if s.transacted && s.consumer.OptimizeAcknowledge {
+		c.logger.Info("OptimizeAcknowledge is not needed: a transaction acknowledges as it commits")
+	}
 	return c, nil
 }
 
@@ -252,8 +255,8 @@ func (c *Container) Start() {
 	}
 }
 
-// Pause starts no more handlers until Resume. Unlike Stop it keeps the
-// subscription and what was prefetched, and does not wait for running handlers.
+// Pause gives workers no more messages until Resume. Unlike Stop it keeps the
+// subscription and what was prefetched, and does not wait for busy workers.
 func (c *Container) Pause() {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -117,14 +117,18 @@ func (c *Container) callErrorHandler(f Failure) (err error) {
 // retryDelay says how long to wait after a message's nth failure, or that it
 // has had its last try. It goes by the failures seen here, not by the broker's
 // delivery count, which a crash raises for every message that was prefetched.
-func (c *Container) retryDelay(err error, n int) (delay time.Duration, retry bool) {
+func (c *Container) retryDelay(m *jms.Message, err error, n int) (delay time.Duration, retry bool) {
 	if IsPermanent(err) || c.redelivery.Exhausted(n) {
 		return 0, false
 	}
+	delay = c.redelivery.DelayAfter(n)
 	if delayed, ok := errors.AsType[delayedError](err); ok {
-		return delayed.delay, true
+		delay = delayed.delay
 	}
-	return c.redelivery.DelayAfter(n), true
+	// The broker cannot expire a message that waits here.
+	now := c.clock.Now()
+	expiresFirst := m.Expiration.After(now) && !m.Expiration.After(now.Add(delay))
+	return delay, !expiresFirst
 }
 
 // deadLetter settles a message that has had its last try.

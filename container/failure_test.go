@@ -60,6 +60,17 @@ func TestAFailureIsRetriedWithBackOffThenDeadLettered(t *testing.T) {
 	}
 }
 
+func TestAMessageIsNotRetriedPastItsExpiry(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		var seen recorder[int]
+		f.send(orders, 1, template.TimeToLive(2500*time.Millisecond))
+		f.listen(orders, failing(&seen, func(int) bool { return true }))
+		pass(time.Minute)
+		assert.Len(f, seen.all(), 3)
+		assert.Contains(f, f.receive(jms.DeadLetterQueue).DeadLetterCause(), errDown.Error())
+	})
+}
+
 func TestRetryDelaysFollowTheFactorysClock(t *testing.T) {
 	f := newFixture(t)
 	tried := make(chan int, 3)

@@ -172,7 +172,7 @@ func (s *subscription) failed(w *worker, err error) outcome {
 		return outcome{result: abandoned}
 	}
 	j.Failures++
-	if delay, retry := s.retryDelay(err, j.Failures); retry {
+	if delay, retry := s.retryDelay(j.Message.message, err, j.Failures); retry {
 		s.report("a handler failed", Failure{Err: err, Message: j.Message.message, Attempt: j.Failures, RetryIn: delay})
 		return outcome{result: retried, err: err, retryIn: delay}
 	}

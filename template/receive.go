@@ -144,6 +144,8 @@ func (t *Template) openReceiver(ctx context.Context, tx *transaction, q query) (
 		return nil, err
 	}
 	defer tx.leave()
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
 	for _, r := range tx.receivers {
 		// A second consumer would not be given the message groups of the first.
 		if pulls && r.from == q.from && r.selector == q.selector {

@@ -136,16 +136,20 @@ func (t *Template) transaction(ctx context.Context) *transaction {
 type transaction struct {
 	*Transactor
 
-	mu        sync.Mutex // held from enter to leave
-	ended     bool
+	// inUse is read-locked from enter to leave. It is shared because a callback
+	// may send while another send waits for room in the window.
+	inUse sync.RWMutex
+	ended bool
+
+	mu        sync.Mutex // also guards the Transactor's producer
 	doom      error
 	receivers []*receiver // open to the end, because closing one gives its messages back
 }
 
 func (tx *transaction) enter() error {
-	tx.mu.Lock()
+	tx.inUse.RLock()
 	if tx.ended {
-		tx.mu.Unlock()
+		tx.inUse.RUnlock()
 		return ErrTransactionEnded
 	}
 	return nil
@@ -154,7 +158,7 @@ func (tx *transaction) enter() error {
 // leave does nothing outside a transaction.
 func (tx *transaction) leave() {
 	if tx != nil {
-		tx.mu.Unlock()
+		tx.inUse.RUnlock()
 	}
 }
 
@@ -162,6 +166,8 @@ func (tx *transaction) enterToSend(ctx context.Context) (_ *jms.Producer, err er
 	if err := tx.enter(); err != nil {
 		return nil, err
 	}
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
 	if tx.producer == nil {
 		if tx.producer, err = tx.session.NewProducer(ctx, jms.Destination{}, tx.producerOpts...); err != nil {
 			tx.leave()
@@ -175,7 +181,9 @@ func (tx *transaction) flush(ctx context.Context) error {
 	if err := tx.enter(); err != nil {
 		return err
 	}
+	tx.mu.Lock()
 	p := tx.producer
+	tx.mu.Unlock()
 	tx.leave()
 	if p == nil {
 		return nil
@@ -200,9 +208,11 @@ func (tx *transaction) nest(ctx context.Context, work func(context.Context) erro
 }
 
 func (tx *transaction) end() (doom error) {
+	tx.inUse.Lock()
+	tx.ended = true
+	tx.inUse.Unlock()
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
-	tx.ended = true
 	return tx.doom
 }
 
