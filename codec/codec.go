@@ -44,6 +44,16 @@ func As[T any](c Codec, m *jms.Message) (T, error) {
 	if same, ok := any(m).(T); ok && reflect.TypeFor[T]().Kind() == reflect.Pointer {
 		return same, nil
 	}
+	if _, ok := c.(*standard); ok {
+		// The commonest fast body is read here, because a value passed to Decode goes on the heap.
+		var v T
+		if into, ok := any(&v).(*[]byte); ok && m.Body.Kind() == jms.BytesBody {
+			var err error
+			if *into, err = m.Body.Bytes(); err == nil {
+				return v, nil
+			}
+		}
+	}
 	var v T
 	if err := c.Decode(m, &v); err != nil {
 		return *new(T), &DecodeError{Message: m, Type: reflect.TypeFor[T](), Err: err}

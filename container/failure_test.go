@@ -206,7 +206,7 @@ func TestARunOfBadMessagesIsNoLastingOutage(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		f.fill(100)
 		l := f.listen(orders, failing(new(recorder[int]), func(n int) bool { return n < 6 || n >= 94 }), container.Concurrency("2"))
-		pass(10 * time.Second)
+		pass(12 * time.Second) // probes come at 1, 3, 7 and 12 s, and every other one takes a new message
 		assert.EqualValues(f, 88, l.Stats().Handled, "a probe found the good ones")
 		pass(10 * time.Minute)
 		assert.EqualValues(f, 12, l.Stats().DeadLettered)
