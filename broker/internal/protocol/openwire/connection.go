@@ -91,6 +91,7 @@ func (c *connection) handle(cmd wire.Command) {
 		c.answer(cmd, c.login(cmd))
 	case *wire.ConnectionControl, *wire.ControlCommand, *wire.FlushCommand, *wire.WireFormatInfo, *wire.ConnectionError:
 		c.answer(cmd, nil)
+	case *wire.Response: // Java's failover sends these when it replays a prepared transaction
 	default:
 		c.answer(cmd, c.apply(cmd))
 	}

@@ -59,6 +59,9 @@ func Run(ctx context.Context, connect Connect, w Workload, report func(Progress)
 	}
 	fail(nil)
 	r.listening.Wait()
+	if err == nil && r.Consumers > 0 {
+		r.tidy(context.WithoutCancel(ctx))
+	}
 	for _, factory := range r.factories {
 		_ = factory.Close() // every message is accounted for already
 	}
@@ -105,6 +108,16 @@ func (r *run) measure(ctx context.Context, report func(Progress)) (time.Duration
 		return 0, err
 	}
 	return r.now() - r.began, ctx.Err()
+}
+
+// tidy deletes the run's destinations, which are empty, if the protocol and the
+// user's permissions allow it.
+func (r *run) tidy(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, stallLimit)
+	defer cancel()
+	if conn, err := r.factories[0].Shared(ctx, jms.ForReceiving); err == nil {
+		_ = conn.DeleteDestination(ctx, r.source())
+	}
 }
 
 func (r *run) now() time.Duration { return time.Since(r.epoch) }

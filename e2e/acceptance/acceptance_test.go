@@ -1,0 +1,39 @@
+package acceptance
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/petrel/petrel/e2e/peer"
+)
+
+func TestJMSSuitePasses(t *testing.T) {
+	suite := peer.Env(t, "PETREL_ACCEPTANCE")
+	output, err := exec.CommandContext(t.Context(), suite, peer.Petrel(t).URL("tcp")).CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	require.Regexp(t, `(?m)^[1-9]\d* passed, 0 failed$`, string(output))
+}
+
+func TestJavaSeesWhatItSeesOnActiveMQ(t *testing.T) {
+	java := peer.Java(t, "testdata/Observe.java")
+	observe := func(broker *peer.Broker) map[string]string {
+		defer broker.Kill()
+		seen := map[string]string{}
+		for line := range strings.Lines(java.Run(t, "Observe", broker.URL("tcp"))) {
+			scenario, observations, _ := strings.Cut(strings.TrimSpace(line), "\t")
+			seen[scenario] = observations
+		}
+		return seen
+	}
+	want, got := observe(peer.ActiveMQ(t)), observe(peer.Petrel(t))
+	require.NotEmpty(t, want)
+	for scenario := range want {
+		assert.NotEmpty(t, want[scenario], scenario)
+		assert.NotContains(t, want[scenario], "FAILED", "%s on ActiveMQ", scenario)
+		assert.Equal(t, want[scenario], got[scenario], scenario)
+	}
+}
