@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/petrel/petrel/broker"
+	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/broker/store/memory"
 	"github.com/petrel/petrel/internal/transport"
@@ -230,7 +231,7 @@ func TestAFailoverClientReplaysWithoutDuplicates(t *testing.T) {
 
 func TestAPolicysPrefetchIsAnnounced(t *testing.T) {
 	var config broker.Config
-	config.Destinations = []policy.Destination{{Prefetch: new(0)}}
+	config.Policies = []policy.Destination{{Match: address.Queue(">"), Prefetch: new(0)}}
 	c := connect(t, start(t, config), "ID:a")
 	c.write(&wire.ConsumerInfo{ConsumerID: c.consumer, Destination: orders, PrefetchSize: 1000})
 	require.Equal(t, &wire.ConsumerControl{ConsumerID: c.consumer, Destination: orders}, expect[*wire.ConsumerControl](c))
