@@ -29,6 +29,7 @@ type commands struct {
 	Send    sendCommand    `cmd:"" help:"Send messages to a queue or topic."`
 	Receive receiveCommand `cmd:"" help:"Consume messages and print them."`
 	Bench   benchCommand   `cmd:"" help:"Measure a broker's rate and latency."`
+	Store   storeCommand   `cmd:"" help:"Verify, repair, export or import the store of a stopped broker."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
 

@@ -19,6 +19,8 @@ type serveCommand struct {
 	TLSPassword    string   `name:"tls-password" env:"PETREL_TLS_PASSWORD" placeholder:"TEXT" help:"Password of a PKCS#12 or JKS file."`
 	LogLevel       string   `default:"info" enum:"debug,info,warn,error" help:"The least that is logged: ${enum}."`
 	JSON           bool     `help:"Log in JSON."`
+	Standby        bool     `help:"If another broker has the store, wait with no port open, and take over when it ends."`
+	storeFlags
 }
 
 func (*serveCommand) Help() string {
@@ -29,7 +31,8 @@ Examples:
     petrel serve
     petrel serve --data /var/lib/petrel --listen tcp://127.0.0.1:61616
     petrel serve --listen 'tcp://0.0.0.0:61616?maximumConnections=1000' --allow-anonymous
-    petrel serve --listen ssl://127.0.0.1:61617 --tls-cert cert.pem --tls-key key.pem`
+    petrel serve --listen ssl://127.0.0.1:61617 --tls-cert cert.pem --tls-key key.pem
+    petrel serve --store 'jdbc:postgresql://db/mq?user=petrel' --standby`
 }
 
 func (c *serveCommand) Run(ctx context.Context, std streams) error {
@@ -37,6 +40,12 @@ func (c *serveCommand) Run(ctx context.Context, std streams) error {
 	if err != nil {
 		return usageError{err}
 	}
+	use := storeUse{dataDir: c.Data, brokerName: c.Name, standby: c.Standby, log: config.Logger}
+	if config.Store, err = c.engine(use); err != nil {
+		return usageError{err}
+	}
+	defer config.Store.Close()
+	c.warnOfOtherStores(use)
 	b, err := broker.New(config)
 	if err != nil {
 		return usageError{err}

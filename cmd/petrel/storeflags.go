@@ -1,0 +1,100 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/broker/store/journal"
+	"github.com/petrel/petrel/broker/store/leveldb"
+	"github.com/petrel/petrel/broker/store/memory"
+	"github.com/petrel/petrel/broker/store/sqlstore"
+	"github.com/petrel/petrel/internal/suggest"
+)
+
+// The stores that have a directory, by default the one of this name in --data.
+const (
+	journalStore = "journal"
+	levelDBStore = "leveldb"
+)
+
+// storeFlags choose a store.
+type storeFlags struct {
+	Store         string        `placeholder:"STORE" help:"journal (the default) or leveldb, with :DIR to keep it outside --data; memory; or a jdbc: URL of MySQL, MariaDB or PostgreSQL."`
+	StorePassword string        `env:"PETREL_STORE_PASSWORD" placeholder:"TEXT" help:"The database's password, if it is not in the URL."`
+	Lease         time.Duration `placeholder:"TIME" help:"Lock the database with a lease this long, not with an open transaction."`
+}
+
+// storeUse is what a command needs of its store.
+type storeUse struct {
+	dataDir, brokerName string
+	standby             bool
+	// existing refuses to make a new store.
+	existing bool
+	log      *slog.Logger
+}
+
+// local returns the kind and directory of a store that has one.
+func (f storeFlags) local(dataDir string) (kind, dir string, ok bool) {
+	kind, dir, _ = strings.Cut(cmp.Or(f.Store, journalStore), ":")
+	kind = strings.ToLower(kind)
+	return kind, cmp.Or(dir, filepath.Join(dataDir, kind)), kind == journalStore || kind == levelDBStore
+}
+
+func (f storeFlags) engine(use storeUse) (store.Engine, error) {
+	kind, dir, isLocal := f.local(use.dataDir)
+	isSQL := !isLocal && strings.Contains(f.Store, ":")
+	if f.Lease != 0 && !isSQL {
+		return nil, errors.New("--lease is for a store in a database")
+	}
+	if _, err := os.Stat(dir); isLocal && use.existing && err != nil {
+		return nil, fmt.Errorf("there is no %s store: %w", kind, err)
+	}
+	switch {
+	case kind == journalStore:
+		return journal.New(journal.Config{Dir: dir, Standby: use.standby, Logger: use.log}), nil
+	case kind == levelDBStore:
+		return leveldb.New(leveldb.Config{Dir: dir, Standby: use.standby, Logger: use.log}), nil
+	case isSQL:
+		return f.sqlEngine(use)
+	case kind != "memory":
+		return nil, fmt.Errorf("unknown store %q%s: it must be journal, leveldb, memory or a jdbc: URL",
+			kind, suggest.Hint(kind, []string{journalStore, levelDBStore, "memory"}))
+	case use.standby || use.existing:
+		return nil, errors.New("the memory store ends with its broker, so nothing else can use it")
+	}
+	return memory.New(), nil
+}
+
+func (f storeFlags) sqlEngine(use storeUse) (store.Engine, error) {
+	database, notes, err := sqlstore.ParseURL(f.Store)
+	if err != nil {
+		return nil, err
+	}
+	for _, note := range notes {
+		use.log.Warn(note)
+	}
+	database.Password = cmp.Or(database.Password, f.StorePassword)
+	config := sqlstore.Config{
+		Database: database, SkipCreateTables: use.existing, Lease: f.Lease,
+		BrokerName: use.brokerName, Standby: use.standby, Logger: use.log,
+	}
+	return sqlstore.New(config), config.Validate()
+}
+
+// warnOfOtherStores tells an operator who has changed --store where the messages are.
+func (f storeFlags) warnOfOtherStores(use storeUse) {
+	_, chosen, _ := f.local(use.dataDir)
+	for _, kind := range []string{journalStore, levelDBStore} {
+		dir := filepath.Join(use.dataDir, kind)
+		if _, err := os.Stat(dir); err == nil && dir != filepath.Clean(chosen) {
+			use.log.Warn("another store is in the data directory, and its messages are not served; `petrel store export` and `import` move them", "dir", dir)
+		}
+	}
+}
