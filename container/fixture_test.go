@@ -41,8 +41,8 @@ func inBubble(t *testing.T, test func(f *fixture)) {
 	synctest.Test(t, func(t *testing.T) { test(newFixture(t)) })
 }
 
-func newFixture(t *testing.T) *fixture {
-	f := &fixture{T: t, broker: testbroker.Start(t)}
+func newFixture(t *testing.T, opts ...testbroker.Option) *fixture {
+	f := &fixture{T: t, broker: testbroker.Start(t, opts...)}
 	f.factory = f.broker.Factory()
 	var err error
 	f.tmpl, err = template.New(f.factory)
