@@ -1,6 +1,7 @@
 package jms
 
 import (
+	"crypto/tls"
 	"errors"
 
 	"github.com/petrel/petrel/jms/driver"
@@ -58,7 +59,8 @@ func Retryable(err error) bool {
 		return false
 	}
 	if errors.Is(err, ErrUnreachable) {
-		return !errors.Is(err, ErrProtocol)
+		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+		return !untrusted && !errors.Is(err, ErrProtocol)
 	}
 	return isAny(err, ErrConnectionLost, ErrClientIDInUse, ErrBrokerFull, ErrRolledBack, ErrOutcomeUnknown)
 }

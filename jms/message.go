@@ -6,6 +6,7 @@ import (
 	"maps"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/petrel/petrel/jms/driver"
 )
@@ -131,6 +132,11 @@ func (m *Message) toDriver(to Destination, out *driver.Message) (needs Capabilit
 	if m.GroupSequence != int(int32(m.GroupSequence)) {
 		return 0, fmt.Errorf("%w: group sequence %d does not fit in an int", ErrInvalidMessage, m.GroupSequence)
 	}
+	for _, header := range [...]string{m.ContentType, m.CorrelationID, m.Type, m.GroupID} {
+		if header != "" && !utf8.ValidString(header) {
+			return 0, fmt.Errorf("%w: header %.40q is not valid UTF-8", ErrInvalidMessage, header)
+		}
+	}
 	out.ContentType = m.ContentType
 	out.CorrelationID = m.CorrelationID
 	out.Type = m.Type
@@ -172,10 +178,10 @@ func (p Properties) needs() Capabilities {
 func (p Properties) toDriver(to Destination) (map[string]any, error) {
 	portable, copied := p, false
 	for name, value := range p {
-		switch name {
-		case "":
-			return nil, fmt.Errorf("%w: a property has no name", ErrInvalidMessage)
-		case "JMSXGroupID", "JMSXGroupSeq":
+		switch {
+		case name == "" || !utf8.ValidString(name):
+			return nil, fmt.Errorf("%w: %.40q is no name for a property", ErrInvalidMessage, name)
+		case name == "JMSXGroupID" || name == "JMSXGroupSeq":
 			return nil, fmt.Errorf("%w: set the GroupID and GroupSequence fields, not property %s", ErrInvalidMessage, name)
 		}
 		// A broker does not schedule a message that still names its old job.

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // maxNesting bounds maps and lists within a body, and so catches one that contains itself.
@@ -76,9 +77,11 @@ func (p Properties) Bool(name string) (value, ok bool) {
 }
 
 func isPortable(value any) bool {
-	switch value.(type) {
-	case nil, bool, string, int8, int16, int32, int64, float32, float64:
+	switch v := value.(type) {
+	case nil, bool, int8, int16, int32, int64, float32, float64:
 		return true
+	case string:
+		return utf8.ValidString(v)
 	}
 	return false
 }
@@ -91,8 +94,10 @@ func portableScalar(value any) (any, error) {
 	switch v := reflect.ValueOf(value); {
 	case v.Kind() == reflect.Bool:
 		return v.Bool(), nil
-	case v.Kind() == reflect.String:
+	case v.Kind() == reflect.String && utf8.ValidString(v.String()):
 		return v.String(), nil
+	case v.Kind() == reflect.String:
+		return nil, fmt.Errorf("%.40q is not valid UTF-8", value)
 	case v.CanFloat():
 		return v.Float(), nil
 	case v.CanInt():
@@ -139,6 +144,9 @@ func portableMap(entries map[string]any, depth int) (portable map[string]any, er
 	}
 	portable = make(map[string]any, len(entries))
 	for key, value := range entries {
+		if !utf8.ValidString(key) {
+			return nil, fmt.Errorf("%w: in its body: key %.40q is not valid UTF-8", ErrInvalidMessage, key)
+		}
 		if portable[key], err = portableValue(value, depth); err != nil {
 			if depth == 0 {
 				err = fmt.Errorf("%w (entry %q)", err, key)

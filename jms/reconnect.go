@@ -54,6 +54,9 @@ func (c *Connection) dialFirst(ctx context.Context) (*link, error) {
 		if err == nil {
 			return l, nil
 		}
+		if ctx.Err() != nil && !errors.Is(err, ctx.Err()) {
+			err = fmt.Errorf("%w: %w", ctx.Err(), err)
+		}
 		// Whoever holds the client id is alive, and the caller may want to stand by.
 		hopeless := !Retryable(err) || errors.Is(err, ErrClientIDInUse)
 		if !policy.failover || hopeless || limit >= 0 && attempts >= limit || ctx.Err() != nil {

@@ -23,7 +23,9 @@ var (
 // all that the session has handed out in a [ClientAcknowledge] one. In the other
 // modes it does nothing. It never waits, and a second call is harmless.
 //
-// For a message that is [Message.Stale] it returns [ErrConnectionLost] or [ErrClosed].
+// For a message that is [Message.Stale] it returns [ErrConnectionLost] or
+// [ErrClosed]. The broker then delivers it again, and if that is to the same
+// consumer, [CheckForDuplicates] drops it.
 func (m *Message) Acknowledge() error {
 	d := m.delivery
 	if d == nil {

@@ -10,18 +10,14 @@ import (
 	"net"
 	"time"
 
+	"github.com/petrel/petrel/internal/uri"
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 	"github.com/petrel/petrel/jms/driver"
 )
 
-const (
-	// oldestVersion is the first that can mark a connection as reconnected and
-	// carry a dead-letter cause.
-	oldestVersion = 7
-	// smallestCache is the least that Java's eviction loop survives.
-	smallestCache = 100
-	largestCache  = 16383
-)
+// oldestVersion is the first that can mark a connection as reconnected and
+// carry a dead-letter cause.
+const oldestVersion = 7
 
 func init() { driver.Register("openwire", open) }
 
@@ -31,28 +27,16 @@ type endpoint struct {
 }
 
 func open(target driver.Target) (driver.Endpoint, error) {
-	f, o := wire.DefaultFormat(), target.Options
-	if o.Int("wireFormat.version", &f.Version, oldestVersion) && f.Version > wire.Version {
-		o.Reject("wireFormat.version", fmt.Sprintf("the newest version is %d", wire.Version))
+	// The broker reads the same options with the same code, from the real type.
+	f, o := wire.DefaultFormat(), target.Options.(*uri.Options)
+	f.ReadOptions(o)
+	if f.Version < oldestVersion {
+		o.Reject("wireFormat.version", fmt.Sprintf("the oldest version is %d", oldestVersion))
 	}
-	o.Bool("wireFormat.tightEncodingEnabled", &f.Tight)
-	o.Bool("wireFormat.cacheEnabled", &f.Cache)
-	if o.Int("wireFormat.cacheSize", &f.CacheSize, smallestCache) && f.CacheSize > largestCache {
-		o.Reject("wireFormat.cacheSize", fmt.Sprintf("the largest cache is %d", largestCache))
-	}
-	o.Bool("wireFormat.stackTraceEnabled", &f.StackTrace)
-	o.Bool("wireFormat.tcpNoDelayEnabled", &f.TCPNoDelay)
 	o.Int64("wireFormat.maxFrameSize", &f.MaxFrameSize, 1)
-	if enabled := true; o.Bool("wireFormat.maxFrameSizeEnabled", &enabled) && !enabled {
-		f.MaxFrameSize = 0
-	}
-	o.Duration("wireFormat.maxInactivityDuration", &f.MaxInactivity)
-	o.Duration("wireFormat.maxInactivityDurationInitalDelay", &f.InitialDelay)
 	if enabled := true; o.Bool("useInactivityMonitor", &enabled) && !enabled {
 		f.MaxInactivity = 0
 	}
-	f.MaxInactivity, f.InitialDelay = max(f.MaxInactivity, 0), max(f.InitialDelay, 0)
-	o.Ignore("frames always state their size", "wireFormat.sizePrefixDisabled")
 	o.Ignore("each side sends keep-alives whenever the inactivity check is on", "useKeepAlive", "keepAliveResponseRequired")
 	return &endpoint{dial: target.Dial, format: f}, nil
 }

@@ -1,0 +1,89 @@
+// Package conformance is the one test suite for package jms. It runs against
+// any broker and through any driver, and skips what the protocol cannot do.
+package conformance
+
+import (
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/petrel/petrel/jms"
+)
+
+// Target is a running broker and a way to reach it. The suite makes
+// destinations with random names, and leaves other ones alone.
+type Target struct {
+	// URL is a plain one: the suite adds failover: itself.
+	URL     string
+	Options []jms.Option
+	// Lacks is what the protocol can do but this broker cannot.
+	Lacks jms.Capabilities
+	// Configured says that the broker answers for statistics, and has the
+	// policies that [PriorityQueues], [RetainingTopics] and [SmallQueues] describe.
+	Configured bool
+	// Skip gives, by a case's name, the reason why this broker is excused from it.
+	Skip map[string]string
+}
+
+// The destinations of a [Target] that is Configured.
+const (
+	// PriorityQueues have prioritizedMessages.
+	PriorityQueues = "priority.>"
+	// RetainingTopics keep their last message for retroactive consumers.
+	RetainingTopics = "retaining.>"
+	// SmallQueues have a memory limit of 64 KiB, and hold up the producers of
+	// non-persistent messages there. ActiveMQ needs a vmQueueCursor for that.
+	SmallQueues = "small.>"
+)
+
+// concurrency is how many cases run at once. Most of their time is waiting, so
+// it is more than t.Parallel would allow.
+const concurrency = 12
+
+type testCase struct {
+	name  string
+	needs jms.Capabilities
+	run   func(*fixture)
+}
+
+// Run runs every case as a subtest. It returns the capabilities that the cases
+// which passed have shown.
+func Run(t *testing.T, target Target) (shown jms.Capabilities) {
+	factory, err := jms.NewConnectionFactory(target.URL, target.Options...)
+	require.NoError(t, err)
+	require.NoError(t, factory.Close())
+	able := factory.Capabilities() &^ target.Lacks
+
+	cases := slices.Concat(schedulingCases, connectionCases, failoverCases, messageCases, sendingCases,
+		acknowledgementCases, transactionCases, queueCases, topicCases, brokerCases)
+	for name := range target.Skip {
+		require.True(t, slices.ContainsFunc(cases, func(c testCase) bool { return c.name == name }), "no case is named %s", name)
+	}
+	var mu sync.Mutex
+	var group sync.WaitGroup
+	slots := make(chan struct{}, concurrency)
+	for _, c := range cases {
+		slots <- struct{}{}
+		group.Go(func() {
+			defer func() { <-slots }()
+			t.Run(c.name, func(t *testing.T) {
+				if missing := c.needs &^ able; missing != 0 {
+					t.Skipf("needs %s", missing)
+				}
+				if reason, ok := target.Skip[c.name]; ok {
+					t.Skip(reason)
+				}
+				c.run(newFixture(t, target, able))
+				mu.Lock()
+				defer mu.Unlock()
+				if !t.Failed() {
+					shown |= c.needs
+				}
+			})
+		})
+	}
+	group.Wait()
+	return shown
+}

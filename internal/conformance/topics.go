@@ -1,0 +1,101 @@
+package conformance
+
+import (
+	"github.com/petrel/petrel/jms"
+)
+
+var topicCases = []testCase{
+	{"EverySubscriberGetsWhatIsSentWhileItIsThere", 0, func(f *fixture) {
+		f.send(f.topic(), "too early")
+		one, other := f.consumer(jms.AutoAcknowledge, f.topic()), f.consumerIn(f.session(f.connect(), jms.AutoAcknowledge), f.topic(), jms.Prefetch(3))
+		f.send(f.topic(), numbers(20)...)
+		f.expect(one, numbers(20)...)
+		f.expect(other, numbers(20)...)
+	}},
+	{"WildcardsMatchSegments", 0, func(f *fixture) {
+		topic := func(rest string) jms.Destination { return jms.Topic(f.name + rest) }
+		oneSegment := f.consumer(jms.AutoAcknowledge, topic(".*.price"))
+		theRest := f.consumerIn(f.session(f.connect(), jms.AutoAcknowledge), topic(".eu.>"))
+		for _, rest := range []string{".eu.volume", ".us.price", ".eu.fr.price", ".eu.price"} {
+			f.send(topic(rest), rest)
+		}
+		f.Equal(topic(".us.price"), f.expect(oneSegment, ".us.price", ".eu.price")[0].Destination)
+		f.expect(theRest, ".eu.volume", ".eu.fr.price", ".eu.price")
+	}},
+	{"ASubscriberTakesASelector", jms.Selectors | jms.MessageProperties, func(f *fixture) {
+		consumer := f.consumer(jms.AutoAcknowledge, f.topic(), f.markedOnly())
+		f.send(f.topic(), "other")
+		f.sendMessage(f.topic(), f.marked("mine"))
+		f.expect(consumer, "mine")
+	}},
+	{"NoLocalSkipsTheConnectionsOwnMessages", jms.NoLocalConsumers, func(f *fixture) {
+		consumer := f.consumer(jms.AutoAcknowledge, f.topic(), jms.NoLocal(true))
+		f.sendWith(f.producer(f.conn(), f.topic()), "own")
+		f.expectOnly(consumer, f.topic())
+	}},
+	{"ADurableSubscriptionKeepsMessagesUntilUnsubscribed", jms.DurableSubscriptions, func(f *fixture) {
+		conn, consumer := f.subscribeDurably()
+		f.send(f.topic(), "while here")
+		f.expect(consumer, "while here")
+		f.NoError(conn.Close())
+		f.send(f.topic(), "a", "b")
+
+		conn, consumer = f.subscribeDurably()
+		f.expect(consumer, "a", "b")
+		f.NoError(consumer.Close())
+		f.send(f.topic(), "dropped")
+		f.NoError(conn.Unsubscribe(f.ctx, "subscription"))
+		f.NoError(conn.Close())
+
+		_, consumer = f.subscribeDurably()
+		f.expectOnly(consumer, f.topic())
+	}},
+	{"ChangingADurableSubscriptionStartsItAfresh", jms.DurableSubscriptions | jms.Selectors | jms.MessageProperties, func(f *fixture) {
+		conn, _ := f.subscribeDurably()
+		f.NoError(conn.Close())
+		f.sendMessage(f.topic(), f.marked("old"))
+		_, consumer := f.subscribeDurably(f.markedOnly())
+		f.sendMessage(f.topic(), f.marked("new"))
+		f.expect(consumer, "new")
+	}},
+	{"ADurableSubscriptionNeedsAClientID", jms.DurableSubscriptions, func(f *fixture) {
+		_, err := f.session(f.conn(), jms.AutoAcknowledge).NewConsumer(f.ctx, f.topic(), jms.Durable("d"))
+		f.ErrorIs(err, jms.ErrInvalidOption)
+		f.ErrorContains(err, "ClientID")
+	}},
+	{"ARetroactiveConsumerGetsWhatWasKept", jms.RetroactiveConsumers, func(f *fixture) {
+		topic := jms.Topic(f.configured(RetainingTopics))
+		f.send(topic, "older", "latest")
+		f.expectOnly(f.consumer(jms.AutoAcknowledge, topic), topic)
+		f.expectOnly(f.consumer(jms.AutoAcknowledge, topic, jms.Retroactive(true)), topic, "end")
+	}},
+	{"AVirtualTopicFeedsEachGroupsQueue", jms.Queues | jms.CompositeDestinations, func(f *fixture) {
+		billing := f.consumer(jms.AutoAcknowledge, jms.VirtualTopicQueue("billing", f.name))
+		f.NoError(f.consumer(jms.AutoAcknowledge, jms.VirtualTopicQueue("audit", f.name)).Close())
+		f.send(jms.VirtualTopic(f.name), "a", "b")
+		f.expect(billing, "a", "b")
+		f.expectLeft(jms.VirtualTopicQueue("audit", f.name), "a", "b")
+	}},
+	{"ATemporaryTopicDelivers", jms.TemporaryDestinations, func(f *fixture) {
+		topic, err := f.conn().NewTemporaryTopic(f.ctx)
+		f.NoError(err)
+		f.True(topic.IsTemporary() && topic.IsTopic())
+		consumer := f.consumer(jms.AutoAcknowledge, topic)
+		f.sendWith(f.producer(f.conn(), topic), "x")
+		f.expect(consumer, "x")
+	}},
+}
+
+// subscribeDurably waits, as a standby would, for the broker to free the client id.
+func (f *fixture) subscribeDurably(opts ...jms.ConsumerOption) (*jms.Connection, *jms.Consumer) {
+	f.Helper()
+	factory := f.factory(f.target.URL, jms.ClientID(f.name))
+	var conn *jms.Connection
+	var err error
+	f.until("the client id is free", func() bool {
+		conn, err = factory.Connect(f.ctx)
+		return !jms.Retryable(err)
+	})
+	f.NoError(err)
+	return conn, f.consumerIn(f.session(conn, jms.AutoAcknowledge), f.topic(), append(opts, jms.Durable("subscription"))...)
+}
