@@ -32,8 +32,8 @@ var (
 			"list": []any{int32(1), "two"}, "map": map[string]any{"inner": int64(3)},
 		}),
 		jms.Stream(true, int8(-8), int16(-300), jms.Char('ż'), int32(7), int64(1)<<40, float32(1.5), -2.25, text, []byte{1, 2}, nil),
-		// The serialized form of the String "hi".
-		jms.Object([]byte{0xac, 0xed, 0, 5, 0x74, 0, 2, 'h', 'i'}),
+		// The serialized form of the String "hi", and the reset that ActiveMQ adds.
+		jms.Object([]byte{0xac, 0xed, 0, 5, 0x74, 0, 2, 'h', 'i', 0x79}),
 	}
 )
 
