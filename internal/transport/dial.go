@@ -65,14 +65,6 @@ func (d *Dialer) Dial(ctx context.Context) (net.Conn, error) {
 		ctx, cancel = context.WithTimeout(ctx, d.timeout)
 		defer cancel()
 	}
-	conn, err := d.dial(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("connect to %s: %w", d.uri, err)
-	}
-	return conn, nil
-}
-
-func (d *Dialer) dial(ctx context.Context) (net.Conn, error) {
 	switch d.Scheme.Carrier {
 	case VM:
 		return dialVM(ctx, d.uri.Host)

@@ -27,7 +27,7 @@ type peerKind int
 const (
 	// petrelPeer confirms what it has received, so every loss is repaired.
 	petrelPeer peerKind = iota
-	// javaPeer orders and replays, but confirms nothing. Asked for its last
+	// javaPeer orders and replays, but confirms nothing. Asked for a recent
 	// datagram again, it shows that it is alive and has emptied its socket.
 	javaPeer
 	// javaFailoverPeer neither orders nor replays. It answers keep-alives.
@@ -119,7 +119,7 @@ func (l *link) receive(d datagram) {
 	if l.peer == javaFailoverPeer {
 		id = l.newest + 1
 	}
-	if l.peer != petrelPeer && (id < l.next || d.kind() == typeKeepAlive) {
+	if l.peer != petrelPeer && (id < l.next || l.arrived[id] != nil || d.kind() == typeKeepAlive) {
 		l.confirmed = l.sent // the answer to a probe
 	}
 	switch {
@@ -161,7 +161,9 @@ func (l *link) probeLocked() {
 	case petrelPeer:
 		l.transmit(newStatus(l.next))
 	case javaPeer:
-		l.transmit(newReplay(l.next-1, l.next-1))
+		// Not the newest: Java fails a send whose buffer is replayed before it returns.
+		recent := max(l.newest, 2) - 1
+		l.transmit(newReplay(recent, recent))
 	case javaFailoverPeer:
 		keepAlive := newDatagram(typeKeepAlive, fieldsOffset)
 		keepAlive[wantsAnswerOffset] = 1
@@ -178,7 +180,7 @@ func (l *link) tick() {
 	if _, ready := l.arrived[l.next]; ready || len(l.arrived) == 0 {
 		l.moved = time.Now()
 	} else {
-		l.transmit(newReplay(l.next, min(l.newest, l.next+linkWindow)))
+		l.transmit(newReplay(l.next, min(l.newest-1, l.next+linkWindow)))
 	}
 	if l.confirmed == l.confirmedAtTick && l.confirmed < l.sent {
 		if l.peer == petrelPeer {

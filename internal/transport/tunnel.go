@@ -64,6 +64,10 @@ func refuseRedirect(request *http.Request, _ []*http.Request) error {
 	return fmt.Errorf("the server redirects to %s", request.URL.Redacted())
 }
 
+func refusal(response *http.Response, body []byte) error {
+	return fmt.Errorf("the server answered %s: %.200q", response.Status, bytes.TrimSpace(body))
+}
+
 func (d *Dialer) dialTunnel(ctx context.Context) (net.Conn, error) {
 	roundTripper := &http.Transport{Proxy: http.ProxyFromEnvironment, DialContext: d.dialTCP, DisableCompression: true}
 	if d.tls != nil {
@@ -177,6 +181,6 @@ func (t *tunnel) call(ctx context.Context, action string, offset int64, body []b
 	case http.StatusGone:
 		return nil, nil, errTunnelGone
 	default:
-		return nil, nil, fmt.Errorf("the server answered %s: %.200q", response.Status, bytes.TrimSpace(data))
+		return nil, nil, refusal(response, data)
 	}
 }

@@ -107,10 +107,14 @@ func (d *Dialer) dialWebSocket(ctx context.Context) (net.Conn, error) {
 		Transport:     &http.Transport{DialContext: dialled, DialTLSContext: dialled},
 		CheckRedirect: refuseRedirect,
 	}
-	ws, _, err := websocket.Dial(ctx, d.httpURL(), //nolint:bodyclose // the library owns the body
+	ws, response, err := websocket.Dial(ctx, d.httpURL(), //nolint:bodyclose // the library owns the body
 		&websocket.DialOptions{HTTPClient: client, Subprotocols: d.Scheme.Protocol.Subprotocols()})
 	if err != nil {
 		Abort(socket)
+		if response != nil && response.StatusCode != http.StatusSwitchingProtocols {
+			body, _ := io.ReadAll(response.Body)
+			return nil, refusal(response, body)
+		}
 		return nil, err
 	}
 	if ws.Subprotocol() == "" && d.Scheme.Protocol != STOMP {
