@@ -32,10 +32,11 @@ type Engine struct {
 
 // New returns the engine for a directory, which it first touches in Acquire.
 func New(config Config) *Engine {
+	config = config.withDefaults()
 	return &Engine{
-		config:        config.withDefaults(),
+		config:        config,
 		dir:           disk.OS{Path: config.Dir, NoSync: config.Volatile},
-		lock:          dirlock.Dir{Path: config.Dir, Standby: config.Standby},
+		lock:          dirlock.Dir{Path: config.Dir, Standby: config.Standby, Logger: config.Logger},
 		unsyncedIndex: config.Volatile,
 	}
 }

@@ -54,7 +54,7 @@ func New(config Config) *Engine {
 	config.CacheSize = cmp.Or(config.CacheSize, 64<<20)
 	config.Reserve = cmp.Or(config.Reserve, 256<<20)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
-	return &Engine{config: config, lock: dirlock.Dir{Path: config.Dir, Standby: config.Standby}, files: vfs.Default}
+	return &Engine{config: config, lock: dirlock.Dir{Path: config.Dir, Standby: config.Standby, Logger: config.Logger}, files: vfs.Default}
 }
 
 // Acquire locks the directory and recovers the store.

@@ -31,6 +31,7 @@ type Config struct {
 	Lease time.Duration
 	// KeepAlive [lockKeepAlivePeriod] is how often the lock is renewed: 1 s. It is
 	// shortened to a third of the lease, so that one late renewal does no harm.
+	// Without a lease, a master that misses ten renewals loses the lock.
 	KeepAlive time.Duration
 	// BrokerName is shown as the lease's holder: the host's name.
 	BrokerName string
@@ -46,7 +47,7 @@ type Config struct {
 
 // silence is how long the server keeps the session of a broker that says nothing.
 func (c Config) silence() time.Duration {
-	return max(time.Second, cmp.Or(c.Lease, max(30*time.Second, 3*c.KeepAlive)))
+	return max(time.Second, cmp.Or(c.Lease, 10*c.KeepAlive))
 }
 
 // Engine is a database. It implements store.Engine.

@@ -33,7 +33,9 @@ func (s *session) takeLock(ctx context.Context) error {
 	t.query(s.statement("SELECT BROKER_NAME FROM ACTIVEMQ_LOCK WHERE ID = 1 AND TIME > ", s.dialect.now),
 		func() error { return fmt.Errorf("%w: %q has the lease", store.ErrInUse, holder.String) }, &holder)
 	if s.config.Lease == 0 {
-		if t.err == nil {
+		// PostgreSQL keeps the last query's snapshot, and so holds back VACUUM,
+		// until another statement replaces it.
+		if t.exec(s.statement("SELECT 1")); t.err == nil {
 			return nil
 		}
 	} else if t.exec(s.extendLease()); t.err == nil {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -23,6 +24,8 @@ type Dir struct {
 	Path string
 	// Standby makes Acquire wait for a directory that is in use.
 	Standby bool
+	// Logger hears that a standby is waiting.
+	Logger *slog.Logger
 
 	held, waiting atomic.Bool
 }
@@ -58,7 +61,9 @@ func (d *Dir) Acquire(ctx context.Context, open func(*Lock) error) error {
 		if !d.Standby {
 			return fmt.Errorf("%s: %w; stop that broker, choose another directory, or start this one as a standby", d.Path, store.ErrInUse)
 		}
-		d.waiting.Store(true)
+		if !d.waiting.Swap(true) {
+			d.Logger.Info("waiting to become master", "dir", d.Path, "reason", store.ErrInUse)
+		}
 		select {
 		case <-ctx.Done():
 		case <-time.After(retryEvery):

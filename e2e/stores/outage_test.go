@@ -1,0 +1,157 @@
+package stores
+
+import (
+	"bytes"
+	"io"
+	"net"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/broker/store/sqlstore"
+	"github.com/petrel/petrel/broker/store/storetest"
+	"github.com/petrel/petrel/e2e/peer"
+)
+
+// withEachLock runs a test with the row lock and with a lease.
+func withEachLock(t *testing.T, server *peer.SQLServer, lease time.Duration, test func(*testing.T, peer.Database, sqlstore.Config)) {
+	for name, lease := range map[string]time.Duration{"RowLock": 0, "Lease": lease} {
+		t.Run(name, func(t *testing.T) {
+			db := server.NewDatabase(t)
+			config := configFor(t, db)
+			config.Lease, config.KeepAlive = lease, 200*time.Millisecond
+			test(t, db, config)
+		})
+	}
+}
+
+func standbyWaitsForTheLock(t *testing.T, server *peer.SQLServer) {
+	withEachLock(t, server, time.Hour, func(t *testing.T, db peer.Database, config sqlstore.Config) {
+		master := storetest.Acquire(t, sqlstore.New(config))
+		_, err := sqlstore.New(config).Acquire(t.Context())
+		require.ErrorIs(t, err, store.ErrInUse)
+
+		if server.Dialect == "postgresql" {
+			const holdsBackVacuum = `SELECT pid FROM pg_stat_activity WHERE state = 'idle in transaction'
+				AND datname = current_database() AND (backend_xid IS NOT NULL OR backend_xmin IS NOT NULL)`
+			require.Empty(t, column(t, db, holdsBackVacuum))
+		}
+
+		config.Standby = true
+		takeover := storetest.Standby(t, sqlstore.New(config))
+		storetest.Apply(t, master, storetest.PutQueue(1), storetest.Add(1, []byte("m"), 1))
+		require.NoError(t, master.Close())
+		require.Equal(t, []uint64{1}, storetest.Seqs(t, takeover(), 1))
+	})
+}
+
+// relay forwards connections to a database, and drops those that cut says to,
+// just after passing on what their client sent.
+func relay(t *testing.T, config sqlstore.Config, cut func(sent []byte) bool) sqlstore.Config {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	t.Cleanup(func() { listener.Close() })
+	target := peer.Address(config.Database.Port)
+	forward := func(client net.Conn) {
+		defer client.Close()
+		server, err := net.Dial("tcp", target)
+		if err != nil {
+			return
+		}
+		defer server.Close()
+		go func() { _, _ = io.Copy(client, server); client.Close() }()
+		for buffer := make([]byte, 64<<10); ; {
+			n, err := client.Read(buffer)
+			if err == nil && cut(buffer[:n]) {
+				client.Close()
+			}
+			if _, sendErr := server.Write(buffer[:n]); err != nil || sendErr != nil {
+				return
+			}
+		}
+	}
+	go func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			go forward(client)
+		}
+	}()
+	config.Database.Port = listener.Addr().(*net.TCPAddr).Port
+	return config
+}
+
+func formerMasterCannotWrite(t *testing.T, server *peer.SQLServer) {
+	withEachLock(t, server, time.Second, func(t *testing.T, db peer.Database, config sqlstore.Config) {
+		var partitioned atomic.Bool
+		former := storetest.Acquire(t, sqlstore.New(relay(t, config, func([]byte) bool { return partitioned.Load() })))
+		storetest.Apply(t, former, storetest.PutQueue(1), storetest.Add(1, []byte("m"), 1))
+		config.Standby = true
+		takeover := storetest.Standby(t, sqlstore.New(config))
+
+		partitioned.Store(true)
+		master := takeover()
+		partitioned.Store(false)
+		require.ErrorIs(t, store.Apply(former, storetest.Add(2, []byte("stale"), 1), storetest.Remove(1, 1)), store.ErrLockLost)
+		<-former.Lost()
+		require.NoError(t, former.Close())
+
+		storetest.Apply(t, master, storetest.Add(3, []byte("m"), 1))
+		require.Equal(t, []uint64{1, 3}, storetest.Seqs(t, master, 1))
+		config.Standby = false
+		_, err := sqlstore.New(config).Acquire(t.Context())
+		require.ErrorIs(t, err, store.ErrInUse, "the former master must not release its successor's lock")
+	})
+}
+
+func repeatsACommitInDoubt(t *testing.T, server *peer.SQLServer) {
+	var commits atomic.Int64
+	config := relay(t, configFor(t, server.NewDatabase(t)), func(sent []byte) bool {
+		return bytes.Contains(bytes.ToUpper(sent), []byte("COMMIT")) && len(sent) < 16 && commits.Add(1)%3 == 0
+	})
+	s := storetest.Acquire(t, sqlstore.New(config))
+	want := storetest.NewState()
+	ops := []store.Op{storetest.PutSubscription(1), storetest.PutSubscription(2)}
+	for seq := uint64(1); seq < 20; seq++ {
+		ops = append(ops, storetest.Add(seq, []byte("m"), 1, 2), storetest.Remove(1, seq-1), storetest.PutValue("xa", "v", make([]byte, seq)))
+		storetest.Apply(t, s, ops...)
+		want.Apply(ops...)
+		ops = nil
+	}
+	require.Greater(t, commits.Load(), int64(25))
+	require.Equal(t, want, storetest.Read(t, s))
+}
+
+func ridesOutARestart(t *testing.T, server *peer.SQLServer) {
+	withEachLock(t, server, 5*time.Second, func(t *testing.T, _ peer.Database, config sqlstore.Config) {
+		s := storetest.Acquire(t, sqlstore.New(config))
+		storetest.Apply(t, s, storetest.PutQueue(1), storetest.Add(1, []byte("before"), 1))
+		server.Crash()
+		results := make(chan error, 2)
+		go func() { results <- store.Apply(s, storetest.Add(2, []byte("during"), 1)) }()
+		go func() { _, err := s.Scan(store.Query{List: 1, UpTo: 9, MaxCount: 9, MaxBytes: 9}); results <- err }()
+		server.Start()
+		require.NoError(t, <-results)
+		require.NoError(t, <-results)
+		require.Equal(t, []uint64{1, 2}, storetest.Seqs(t, s, 1))
+		require.NoError(t, s.Err())
+	})
+}
+
+func longOutageEndsTheTerm(t *testing.T, server *peer.SQLServer) {
+	var away atomic.Bool
+	config := relay(t, configFor(t, server.NewDatabase(t)), func([]byte) bool { return away.Load() })
+	config.OutageLimit, config.KeepAlive = 3*time.Second, 50*time.Millisecond
+	engine := sqlstore.New(config)
+	s := storetest.Acquire(t, engine)
+	storetest.Apply(t, s, storetest.PutQueue(1), storetest.Add(1, []byte("m"), 1))
+	away.Store(true)
+	<-s.Lost()
+	require.ErrorIs(t, store.Apply(s, storetest.Remove(1, 1)), store.ErrLockLost)
+	require.NoError(t, s.Close())
+
+	takeover := storetest.Standby(t, engine)
+	away.Store(false)
+	require.Equal(t, []uint64{1}, storetest.Seqs(t, takeover(), 1))
+}
