@@ -43,7 +43,6 @@ func inDatabase(start func(testing.TB, ...string) *peer.SQLServer) func(*testing
 func TestBrokerOnEachStore(t *testing.T) {
 	for name, start := range stores {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			newStore := start(t)
 			t.Run("PassesTheJavaSuite", func(t *testing.T) {
 				suite := peer.Env(t, "PETREL_ACCEPTANCE")
