@@ -1,6 +1,7 @@
 package jms
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -112,7 +113,8 @@ func (f *ConnectionFactory) producerSettings(s producerSettings, d Destination, 
 		return s, err
 	}
 	if !d.IsZero() {
-		if err := d.check(); err != nil {
+		// A consumer's options mean nothing here, but a mistyped one is still a mistake.
+		if err := cmp.Or(d.check(), new(consumerSettings).readDestinationOptions(d)); err != nil {
 			return s, err
 		}
 	}
