@@ -16,7 +16,11 @@ import (
 
 	"github.com/petrel/petrel/broker/internal/core"
 	"github.com/petrel/petrel/broker/internal/protocol"
+	"github.com/petrel/petrel/broker/internal/protocol/amqp"
+	"github.com/petrel/petrel/broker/internal/protocol/mqtt"
+	"github.com/petrel/petrel/broker/internal/protocol/openwire"
 	"github.com/petrel/petrel/broker/internal/protocol/rest"
+	"github.com/petrel/petrel/broker/internal/protocol/stomp"
 	"github.com/petrel/petrel/internal/transport"
 	"github.com/petrel/petrel/internal/transport/web"
 	"github.com/petrel/petrel/internal/uri"
@@ -26,7 +30,12 @@ import (
 var ErrAnonymous = errors.New("the address is not loopback and the broker has no users: " +
 	"add users, listen on 127.0.0.1, or let anyone in with --allow-anonymous (Config.AllowAnonymous)")
 
-var adapters = map[transport.Protocol]protocol.NewAdapter{}
+var adapters = map[transport.Protocol]protocol.NewAdapter{
+	transport.OpenWire: openwire.New,
+	transport.STOMP:    stomp.New,
+	transport.MQTT:     mqtt.New,
+	transport.AMQP:     amqp.New,
+}
 
 // connector is a checked Connector, which each term opens anew.
 type connector struct {
