@@ -14,7 +14,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -73,7 +72,7 @@ func (e *endpoint) Connect(ctx context.Context, login driver.Login, events drive
 		ContainerID:  login.ClientID,
 		HostName:     e.hostname,
 		IdleTimeout:  e.idleTimeout,
-		MaxFrameSize: uint32(min(e.maxFrameSize, math.MaxInt32)),
+		MaxFrameSize: uint32(min(e.maxFrameSize, 1<<29)),
 		Properties: map[string]any{
 			"product": wire.Product, wire.ConnectionID: login.ConnectionID, wire.SoleConnection: login.ClientID != "",
 		},
@@ -83,14 +82,14 @@ func (e *endpoint) Connect(ctx context.Context, login driver.Login, events drive
 	if login.User != "" || login.Password != "" {
 		options.SASLType = goamqp.SASLTypePlain(login.User, login.Password)
 	}
-	sock := newSocket(raw)
+	sock := newSocket(raw, 2*int(options.MaxFrameSize)) // some brokers leave the header out of the count
 	// Until the handshake is over, only closing the socket interrupts it.
 	stop := context.AfterFunc(ctx, sock.abort)
 	defer stop()
 	client, err := goamqp.NewConn(context.WithoutCancel(ctx), sock, options)
 	if err != nil {
 		sock.abort()
-		return nil, handshakeError(ctx, err, sock.opening())
+		return nil, handshakeError(ctx, err, sock.violated())
 	}
 	c := newConn(e, sock, client, events)
 	// A broker that refuses a connection opens it first, and closes it at once.

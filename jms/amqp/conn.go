@@ -25,8 +25,10 @@ type conn struct {
 	settlements worker[settlement]
 	goroutines  sync.WaitGroup
 
-	mu       sync.Mutex
-	sessions map[*goamqp.Session]struct{}
+	mu        sync.Mutex
+	sessions  map[*goamqp.Session]struct{}
+	consumers map[*consumer]struct{}
+	producers map[*producer]struct{}
 	// temporaries are the dynamic nodes, and aliases leads back to their names.
 	temporaries map[driver.Destination]temporary
 	aliases     map[string]driver.Destination
@@ -45,6 +47,8 @@ func newConn(e *endpoint, sock *socket, client *goamqp.Conn, events driver.Event
 		endpoint: e, sock: sock, client: client, events: events,
 		dialect:     dialects[e.broker],
 		sessions:    map[*goamqp.Session]struct{}{},
+		consumers:   map[*consumer]struct{}{},
+		producers:   map[*producer]struct{}{},
 		temporaries: map[driver.Destination]temporary{},
 		aliases:     map[string]driver.Destination{},
 		durables:    map[string]driver.ConsumerSpec{},
@@ -70,6 +74,9 @@ func (c *conn) lost() error {
 	case <-c.client.Done():
 	default:
 		return nil
+	}
+	if violation := c.sock.violated(); violation != nil {
+		return fmt.Errorf("%w: %w", driver.ErrConnectionLost, violation)
 	}
 	if err := c.client.Err(); err != nil {
 		return translate(err)
@@ -149,7 +156,19 @@ func (c *conn) Ping(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return c.end(ctx, session)
+	if err := c.end(ctx, session); err != nil {
+		return err
+	}
+	// The answer may have overtaken messages inside go-amqp.
+	c.mu.Lock()
+	consumers := slices.Collect(maps.Keys(c.consumers))
+	c.mu.Unlock()
+	for _, r := range consumers {
+		if err := r.catchUp(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *conn) CreateTemporary(ctx context.Context, d driver.Destination) error {
@@ -257,6 +276,14 @@ func (c *conn) Close(ctx context.Context) error {
 	if err := c.settlements.wait(ctx); err != nil {
 		return err
 	}
+	c.mu.Lock()
+	producers := slices.Collect(maps.Keys(c.producers))
+	c.mu.Unlock()
+	for _, p := range producers {
+		if err := p.Close(ctx); err != nil {
+			return err
+		}
+	}
 	// The answer to each end shows that the broker has read all before it.
 	c.mu.Lock()
 	sessions := slices.Collect(maps.Keys(c.sessions))
@@ -272,8 +299,9 @@ func (c *conn) Close(ctx context.Context) error {
 	if err := c.lost(); err != nil {
 		return err
 	}
-	c.sock.expectAnswer()
-	_ = c.client.Close() // nothing is left to lose
+	if c.sock.sayGoodbye() == nil { // either way nothing is left to lose
+		<-c.client.Done()
+	}
 	return nil
 }
 

@@ -25,7 +25,7 @@ type consumer struct {
 	session *goamqp.Session
 	link    *goamqp.Receiver
 
-	creditSent chan struct{}
+	tap *tap
 	// roomMade wakes a browser when the program has taken messages.
 	roomMade chan struct{}
 	pulls    chan time.Duration
@@ -38,6 +38,9 @@ type consumer struct {
 	window, credit, held int
 	closing              bool
 	unsettled            list.List // of *delivery, in arrival order
+	// delivered counts what the sink has had. progress, if set, is closed at the next.
+	delivered uint64
+	progress  chan struct{}
 }
 
 // delivery is the driver.Tag of a message.
@@ -90,7 +93,7 @@ func (c *conn) receiverOptions(spec driver.ConsumerSpec) *goamqp.ReceiverOptions
 }
 
 func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink driver.Sink) (driver.Consumer, error) {
-	err := c.dialect.require(needs(spec.Destination) |
+	err := c.dialect.require(needs(spec.Destination) | when(spec.Prefetch == 0, driver.Pulling) |
 		when(spec.Selector != "", driver.Selectors) | when(spec.Durable != "", driver.DurableSubscriptions) |
 		when(spec.Browser, driver.Browsing) | when(spec.NoLocal, driver.NoLocalConsumers) |
 		when(spec.Exclusive, driver.ExclusiveConsumers) | when(spec.Retroactive, driver.RetroactiveConsumers) |
@@ -100,12 +103,12 @@ func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink dri
 	}
 	r := &consumer{
 		conn: c, spec: spec, sink: sink, window: spec.Prefetch,
-		creditSent: make(chan struct{}, 1), roomMade: make(chan struct{}, 1),
-		pulls: make(chan time.Duration, 1), stopped: make(chan struct{}),
+		roomMade: make(chan struct{}, 1),
+		pulls:    make(chan time.Duration, 1), stopped: make(chan struct{}),
 	}
 	address, options := c.address(spec.Destination), c.receiverOptions(spec)
-	defer c.sock.watchCredit(options.Name, r.creditSent)()
 	r.session, r.link, err = attach(ctx, c, func(s *goamqp.Session) (*goamqp.Receiver, error) {
+		r.tap = c.sock.watch(options.Name)
 		return s.NewReceiver(context.Background(), address, options)
 	})
 	if err != nil {
@@ -131,6 +134,9 @@ func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink dri
 	}
 	var running context.Context
 	running, r.stop = context.WithCancel(context.Background())
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.consumers[r] = struct{}{}
 	c.goroutines.Go(func() {
 		defer close(r.stopped)
 		err := translate(receive(running))
@@ -236,7 +242,7 @@ func (r *consumer) grant(ctx context.Context, credit int) error {
 	if err := r.link.IssueCredit(uint32(credit)); err != nil {
 		return err
 	}
-	_, err := receiveFrom(ctx, r, r.creditSent)
+	_, err := receiveFrom(ctx, r, r.tap.creditSent)
 	return err
 }
 
@@ -263,7 +269,37 @@ func (r *consumer) deliver(message *goamqp.Message) error {
 	if err != nil {
 		return err
 	}
-	return r.sink.Deliver(&d)
+	err = r.sink.Deliver(&d)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.delivered++
+	if r.progress != nil {
+		close(r.progress)
+		r.progress = nil
+	}
+	return err
+}
+
+// catchUp waits until the sink has every message that the socket has read.
+func (r *consumer) catchUp(ctx context.Context) error {
+	for arrived := r.tap.arrived.Load(); ; {
+		r.mu.Lock()
+		if r.progress == nil {
+			r.progress = make(chan struct{})
+		}
+		progress, done := r.progress, r.delivered >= arrived
+		r.mu.Unlock()
+		if done {
+			return nil
+		}
+		select {
+		case <-progress:
+		case <-r.stopped:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
 
 // refillLocked tops the window up, once that at least doubles the credit.
@@ -301,7 +337,9 @@ func (r *consumer) Ack(a driver.Ack) error {
 		}
 		s := settlement{link: r.link, message: d.message, outcome: wire.KindAccepted}
 		if a.Kind == driver.Poison {
-			s.outcome, s.cause = wire.KindRejected, a.Cause
+			s.outcome, s.condition, s.cause = wire.KindRejected, wire.InternalError, a.Cause
+		} else if a.Kind == driver.Expired && r.conn.dialect == petrel {
+			s.outcome, s.condition = wire.KindRejected, wire.Expired
 		}
 		r.unsettled.Remove(d.place)
 		r.conn.settlements.add(s)
@@ -337,6 +375,9 @@ func (r *consumer) Close(ctx context.Context, lastSeen driver.Tag) error {
 	r.mu.Unlock()
 	r.stop()
 	<-r.stopped
+	r.conn.mu.Lock()
+	delete(r.conn.consumers, r)
+	r.conn.mu.Unlock()
 	if r.conn.dialect.capabilities.Has(driver.DeliveryCounts) && !r.spec.Browser {
 		r.releaseUnseen(ctx, lastSeen)
 	}

@@ -31,18 +31,21 @@ const (
 	// everywhere needs nothing of a broker but to carry a message.
 	everywhere = driver.Queues | driver.Headers | driver.MessageIDs | driver.MessageProperties |
 		driver.TypedProperties | driver.TextBodies | driver.StructuredBodies | driver.ObjectBodies |
-		driver.Pulling | driver.PrefetchChanges
+		driver.PrefetchChanges
 	// jmsBroker is what Apache's brokers add for their JMS client.
 	jmsBroker = everywhere | driver.TemporaryDestinations | driver.Priorities | driver.Expiry | driver.Groups |
 		driver.Delays | driver.Selectors | driver.DurableSubscriptions | driver.NoLocalConsumers |
-		driver.DeadLetters | driver.DeliveryCounts
+		driver.DeadLetters
+	// draining needs an answer to go-amqp's drain, which carries no credit. The
+	// specification does not oblige a broker to give one, and RabbitMQ 3.10 fails.
+	draining = driver.Pulling | driver.Browsing | driver.DeliveryCounts
 )
 
 var petrel = &dialect{
 	product: wire.Product,
-	capabilities: jmsBroker | driver.CompositeDestinations | driver.Schedules | driver.JobManagement |
+	capabilities: jmsBroker | draining | driver.CompositeDestinations | driver.Schedules | driver.JobManagement |
 		driver.ExclusiveConsumers | driver.ConsumerPriorities | driver.RetroactiveConsumers |
-		driver.PendingLimits | driver.Browsing | driver.DeadLetterCauses | driver.Statistics,
+		driver.PendingLimits | driver.DeadLetterCauses | driver.Statistics,
 	queuePrefix: wire.NodeQueue.Prefix(), topicPrefix: wire.NodeTopic.Prefix(), restWildcard: ">", relays: true,
 }
 

@@ -8,7 +8,6 @@ import (
 
 	goamqp "github.com/Azure/go-amqp"
 
-	wire "github.com/petrel/petrel/internal/wire/amqp"
 	"github.com/petrel/petrel/jms/driver"
 )
 
@@ -54,16 +53,15 @@ func translate(err error) error {
 }
 
 // handshakeError names the cause of a failure before the connection opened.
-// go-amqp has no types for these, so they are told by the broker's first bytes
-// and by the text.
-func handshakeError(ctx context.Context, err error, opening string) error {
+// go-amqp has no types for these, so a refused login is told by the text.
+func handshakeError(ctx context.Context, err error, violation error) error {
 	text := err.Error()
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case opening != "" && !strings.HasPrefix(opening, wire.SASLHeader):
-		return fmt.Errorf("%w: the peer does not offer AMQP 1.0 with SASL; it answered %q", driver.ErrProtocol, opening)
-	case strings.Contains(text, "auth failed with code 0x01"), strings.Contains(text, "auth failed with code 0x1:"):
+	case violation != nil:
+		return violation
+	case strings.Contains(text, "auth failed with code 0x1:"):
 		return fmt.Errorf("%w: the broker does not accept this user and password", driver.ErrLoginRefused)
 	case strings.Contains(text, "no supported auth mechanism"):
 		return fmt.Errorf("%w: %w", driver.ErrLoginRefused, err)

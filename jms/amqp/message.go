@@ -97,10 +97,10 @@ func encodeBody(m *goamqp.Message, body driver.Body) error {
 	case driver.MapBody:
 		bodyType, m.Value = wire.BodyMap, body.Map
 	case driver.StreamBody:
-		bodyType, m.Value = wire.BodyStream, body.Stream
+		bodyType, m.Sequence = wire.BodyStream, [][]any{body.Stream}
 	}
 	m.Annotations[wire.AnnotationBodyType] = int8(bodyType)
-	if holdsChar(m.Value) {
+	if holdsChar(body.Map) || holdsChar(body.Stream) {
 		return fmt.Errorf("%w: a Char in a body over AMQP, because go-amqp has no char type; send a string", driver.ErrUnsupported)
 	}
 	return nil
@@ -167,6 +167,7 @@ func (c *conn) decode(m *goamqp.Message, source driver.Destination) driver.Deliv
 		if actual, ok := m.Annotations[wire.AnnotationAddress].(string); ok {
 			d.Destination = c.destination(actual, source.Kind)
 		}
+		d.BrokerSequence = int64(wire.TagSequence(m.DeliveryTag))
 		d.UserID, _ = m.Annotations[wire.AnnotationUser].(string)
 		d.FirstInGroup, _ = m.Annotations[wire.AnnotationFirstInGroup].(bool)
 	}

@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,15 +42,17 @@ type outcome struct {
 func (c *conn) NewProducer(ctx context.Context, spec driver.ProducerSpec) (driver.Producer, error) {
 	anywhere := spec.Destination == driver.Destination{}
 	p := &producer{conn: c, relayed: anywhere && c.dialect.relays, links: map[driver.Destination]*sender{}}
-	if anywhere {
-		return p, c.lost()
-	}
-	if err := c.dialect.require(needs(spec.Destination)); err != nil {
+	if err := cmp.Or(c.lost(), c.dialect.require(needs(spec.Destination))); err != nil {
 		return nil, err
 	}
-	if _, err := p.sender(ctx, spec.Destination); err != nil {
-		return nil, err
+	if !anywhere {
+		if _, err := p.sender(ctx, spec.Destination); err != nil {
+			return nil, err
+		}
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.producers[p] = struct{}{}
 	return p, nil
 }
 
@@ -191,5 +194,11 @@ func outcomeError(state goamqp.DeliveryState) error {
 }
 
 func (p *producer) Close(ctx context.Context) error {
-	return p.retire(ctx, func(*sender, int) bool { return true })
+	if err := p.retire(ctx, func(*sender, int) bool { return true }); err != nil {
+		return err
+	}
+	p.conn.mu.Lock()
+	defer p.conn.mu.Unlock()
+	delete(p.conn.producers, p)
+	return nil
 }

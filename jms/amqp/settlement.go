@@ -16,7 +16,9 @@ type settlement struct {
 	link    *goamqp.Receiver
 	message *goamqp.Message
 	outcome wire.Kind
-	cause   string
+	// condition and cause explain a rejection.
+	condition wire.Symbol
+	cause     string
 }
 
 // send fails only on a link that has died. The consumer reports that, and the
@@ -28,7 +30,7 @@ func (s settlement) send() {
 		_ = s.link.ReleaseMessage(ctx, s.message)
 	case wire.KindRejected:
 		cause := strings.ToValidUTF8(s.cause[:min(len(s.cause), maxCause)], "")
-		_ = s.link.RejectMessage(ctx, s.message, &goamqp.Error{Condition: goamqp.ErrCondInternalError, Description: cause})
+		_ = s.link.RejectMessage(ctx, s.message, &goamqp.Error{Condition: goamqp.ErrCond(s.condition), Description: cause})
 	default:
 		_ = s.link.AcceptMessage(ctx, s.message)
 	}

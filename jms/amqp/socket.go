@@ -1,137 +1,202 @@
 package amqp
 
 import (
+	"bytes"
 	"context"
+	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/petrel/petrel/internal/transport"
 	wire "github.com/petrel/petrel/internal/wire/amqp"
+	"github.com/petrel/petrel/internal/wire/readbuf"
+	"github.com/petrel/petrel/jms/driver"
 )
 
-// goodbyeTimeout bounds the wait for a broker that go-amqp has given up on.
-const goodbyeTimeout = time.Second
-
-// socket lies between go-amqp and the network, and makes up for three things.
-// go-amqp makes a system call for each frame; here they are gathered. It ends
-// the connection when one call's deadline passes during a write; here write
-// deadlines are dropped. And it forgets credit that it has not yet sent when it
-// is told to drain; here a link can learn that its credit has left.
+// socket lies between go-amqp and the network. It gathers frames, for each of
+// which go-amqp would make a system call; drops write deadlines, by which one
+// call's context would end the connection; refuses an oversized frame, which
+// go-amqp would buffer; and tells a consumer what go-amqp does not.
 type socket struct {
 	net.Conn
+	frameLimit int
+
 	writer *transport.Writer
+	// leaving says that the close frame is written. The writer's lock guards it.
+	leaving bool
+
+	input *readbuf.Buffer
+	// checked is how many buffered bytes Read may pass on.
+	checked int
+	greeted bool
 
 	mu sync.Mutex
-	// first is the start of what the broker sent.
-	first []byte
-	// answered, once set, is closed when the next read returns.
-	answered chan struct{}
-	// watchers are by link name until the link attaches, and then by channel,
-	// as each link has a session of its own.
-	unattached map[string]chan<- struct{}
-	watchers   map[uint16]chan<- struct{}
+	// violation is what the broker did wrong, if that ended the connection.
+	violation error
+	// A link has a session of its own, so once it has attached, its tap is found
+	// by the channel in each direction.
+	expected, answerable map[string]*tap
+	outgoing, ingoing    map[uint16]*tap
 }
 
-func newSocket(conn net.Conn) *socket {
+// tap is what the socket sees of one receiving link.
+type tap struct {
+	// creditSent is signalled when credit leaves, and closed when the link ends.
+	// go-amqp forgets credit that has not left when it is told to drain.
+	creditSent chan struct{}
+	// arrived counts whole messages, which then pass through go-amqp's queues.
+	arrived atomic.Uint64
+}
+
+func newSocket(conn net.Conn, frameLimit int) *socket {
 	return &socket{
-		Conn: conn,
+		Conn: conn, frameLimit: frameLimit, input: readbuf.New(conn),
 		// A failed write closes conn, so go-amqp hears of it from its reader.
-		writer:     transport.NewWriter(conn, func(error) {}),
-		unattached: map[string]chan<- struct{}{},
-		watchers:   map[uint16]chan<- struct{}{},
+		writer:   transport.NewWriter(conn, func(error) {}),
+		expected: map[string]*tap{}, answerable: map[string]*tap{},
+		outgoing: map[uint16]*tap{}, ingoing: map[uint16]*tap{},
 	}
+}
+
+// watch taps the next link with this name that attaches.
+func (s *socket) watch(link string) *tap {
+	t := &tap{creditSent: make(chan struct{}, 1)}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.expected[link], s.answerable[link] = t, t
+	return t
 }
 
 func (s *socket) Read(p []byte) (int, error) {
-	const kept = 96
-	n, err := s.Conn.Read(p)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.first = append(s.first, p[:min(n, kept-len(s.first))]...)
-	if s.answered != nil {
-		close(s.answered)
-		s.answered = nil
+	for s.checked == 0 {
+		if err := s.check(); err != nil {
+			return 0, err
+		}
+		if s.checked == 0 {
+			if err := s.input.Fill(); err != nil {
+				return 0, err
+			}
+		}
 	}
-	return n, err
+	n := copy(p, s.input.Bytes()[:s.checked])
+	s.input.Discard(n)
+	s.checked -= n
+	return n, nil
 }
 
-func (s *socket) opening() string {
+// check goes over the whole frames that are buffered.
+func (s *socket) check() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return string(s.first)
+	for s.violation == nil {
+		rest := s.input.Bytes()[s.checked:]
+		if len(rest) < wire.FrameHeaderSize {
+			return nil
+		}
+		if !s.greeted && !bytes.HasPrefix(rest, []byte(wire.SASLHeader)) {
+			s.violation = fmt.Errorf("%w: the peer does not offer AMQP 1.0 with SASL; it answered %.96q", driver.ErrProtocol, rest)
+			break
+		}
+		if !s.greeted || bytes.HasPrefix(rest, []byte(wire.ProtocolHeader)) {
+			s.greeted = true
+			s.checked += wire.FrameHeaderSize
+			continue
+		}
+		size, err := wire.FrameSize(rest, s.frameLimit)
+		if err != nil {
+			s.violation = fmt.Errorf("%w: %w", driver.ErrProtocol, err)
+			break
+		}
+		if len(rest) < size {
+			return nil
+		}
+		if frame, err := wire.ParseFrame(rest[:size]); err == nil {
+			s.noteIngoingLocked(frame)
+		}
+		s.checked += size
+	}
+	return s.violation
+}
+
+func (s *socket) violated() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.violation
+}
+
+func (s *socket) noteIngoingLocked(frame wire.Frame) {
+	switch frame.Kind {
+	case wire.KindAttach:
+		s.ingoing[frame.Channel] = claim(s.answerable, frame)
+	case wire.KindTransfer:
+		var transfer wire.Transfer
+		if t := s.ingoing[frame.Channel]; t != nil && transfer.Decode(frame.Fields) == nil && !transfer.More && !transfer.Aborted {
+			t.arrived.Add(1)
+		}
+	case wire.KindEnd:
+		delete(s.ingoing, frame.Channel)
+	}
+}
+
+// claim takes the tap of the link that an attach names, if it has one.
+func claim(taps map[string]*tap, frame wire.Frame) *tap {
+	var attach wire.Attach
+	if attach.Decode(frame.Fields) != nil {
+		return nil
+	}
+	defer delete(taps, attach.Name)
+	return taps[attach.Name]
 }
 
 // Write takes one whole frame, which is how go-amqp writes.
 func (s *socket) Write(p []byte) (int, error) {
-	err := s.writer.Append(context.Background(), func(b []byte) ([]byte, error) { return append(b, p...), nil })
+	err := s.writer.Append(context.Background(), func(b []byte) ([]byte, error) {
+		if s.leaving {
+			return b, nil
+		}
+		if frame, err := wire.ParseFrame(p); err == nil && frame.Kind != wire.KindTransfer && frame.Kind != wire.KindDisposition {
+			s.noteOutgoing(frame)
+		}
+		return append(b, p...), nil
+	})
 	if err != nil {
 		return 0, err
-	}
-	if frame, err := wire.ParseFrame(p); err == nil && frame.Kind != wire.KindTransfer && frame.Kind != wire.KindDisposition {
-		s.notice(frame)
 	}
 	return len(p), nil
 }
 
-func (s *socket) notice(frame wire.Frame) {
+func (s *socket) noteOutgoing(frame wire.Frame) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch frame.Kind {
-	case wire.KindAttach:
-		var attach wire.Attach
-		if attach.Decode(frame.Fields) == nil {
-			s.watchers[frame.Channel] = s.unattached[attach.Name]
-			delete(s.unattached, attach.Name)
-		}
-	case wire.KindFlow:
-		var flow wire.Flow
-		if flow.Decode(frame.Fields) == nil && flow.LinkCredit.Value > 0 {
-			signal(s.watchers[frame.Channel])
-		}
-	case wire.KindDetach, wire.KindEnd:
-		if watcher := s.watchers[frame.Channel]; watcher != nil {
-			close(watcher)
-		}
-		delete(s.watchers, frame.Channel)
-	}
-}
-
-// watchCredit signals sent whenever credit leaves for the named link, and closes
-// it when the link ends. The link must attach before attached is called.
-func (s *socket) watchCredit(link string, sent chan<- struct{}) (attached func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.unattached[link] = sent
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.unattached, link)
+	t := s.outgoing[frame.Channel]
+	var flow wire.Flow
+	switch {
+	case frame.Kind == wire.KindAttach:
+		s.outgoing[frame.Channel] = claim(s.expected, frame)
+	case t == nil:
+	case frame.Kind == wire.KindFlow && flow.Decode(frame.Fields) == nil && flow.LinkCredit.Value > 0:
+		signal(t.creditSent)
+	case frame.Kind == wire.KindDetach || frame.Kind == wire.KindEnd:
+		delete(s.outgoing, frame.Channel)
+		close(t.creditSent)
 	}
 }
 
 func (s *socket) SetWriteDeadline(time.Time) error { return nil }
 
-// expectAnswer makes Close wait for the broker to answer the close frame, by
-// when it has let go of the client id. go-amqp alone would not wait.
-func (s *socket) expectAnswer() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.answered = make(chan struct{})
+// sayGoodbye sends the close frame. go-amqp would hang up straight after its
+// own, before the broker has let go of the client id; this way it reads on
+// until the broker answers.
+func (s *socket) sayGoodbye() error {
+	return s.writer.AppendNow(func(b []byte) ([]byte, error) {
+		s.leaving = true
+		return wire.AppendFrame(b, wire.FrameAMQP, 0, wire.Close{}), nil
+	})
 }
 
 func (s *socket) Close() error {
-	s.mu.Lock()
-	answered := s.answered
-	s.mu.Unlock()
-	if answered != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), goodbyeTimeout)
-		defer cancel()
-		select {
-		case <-answered:
-		case <-ctx.Done():
-		}
-	}
 	s.abort()
 	return nil
 }

@@ -1,5 +1,7 @@
 package amqp
 
+import "encoding/binary"
+
 // Message annotations that JMS clients and brokers agree on.
 const (
 	// AnnotationBodyType holds a BodyType.
@@ -71,6 +73,21 @@ const SoleConnection = "sole-connection-for-container"
 // its reconnects, and says that its message ids have OpenWire's form, so that
 // one sent again is dropped.
 const ConnectionID = "petrel:connection-id"
+
+// Expired, as the condition of a rejection, tells Petrel that the message
+// outlived its time at the receiver.
+const Expired Symbol = "petrel:expired"
+
+// DeliveryTag is Petrel's tag for a delivery. It starts with the broker's number
+// for the stored message, by which a client knows it again after a reconnect.
+func DeliveryTag(sequence uint64, deliveryID uint32) (tag [12]byte) {
+	binary.BigEndian.PutUint64(tag[:], sequence)
+	binary.BigEndian.PutUint32(tag[8:], deliveryID)
+	return tag
+}
+
+// TagSequence returns the number in a DeliveryTag.
+func TagSequence(tag []byte) uint64 { return bigEndian(tag[:min(len(tag), 8)]) }
 
 // Product is what Petrel's broker and client call themselves when they connect.
 const Product = "Petrel"

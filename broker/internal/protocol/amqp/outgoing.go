@@ -1,7 +1,6 @@
 package amqp
 
 import (
-	"encoding/binary"
 	"slices"
 
 	"github.com/petrel/petrel/broker/internal/core"
@@ -129,8 +128,7 @@ func (l *sender) begin(out *protocol.Output, o *outgoing) bool {
 	if !l.presettles {
 		s.remember(id, l, o.event.Seq)
 	}
-	var tag [4]byte
-	binary.BigEndian.PutUint32(tag[:], id)
+	tag := wire.DeliveryTag(o.event.Seq, id)
 	first := wire.Transfer{Handle: l.handle, DeliveryID: wire.Some(id), Tag: tag[:], Format: wire.Some[uint32](0)}
 	if l.transmit(out, o, first, &p) {
 		return true

@@ -104,7 +104,9 @@ func (l *sender) settlement(state *wire.State) core.Settlement {
 	switch {
 	case state.Outcome == wire.KindAccepted:
 		return core.Settlement{Outcome: core.Consumed}
-	case state.Outcome == wire.KindRejected && state.Error != nil:
+	case state.Error != nil && state.Error.Condition == wire.Expired:
+		return core.Settlement{Outcome: core.Expired}
+	case state.Error != nil:
 		return core.Settlement{Outcome: core.Poisoned, Cause: cmp.Or(state.Error.Description, string(state.Error.Condition))}
 	case state.Outcome == wire.KindRejected:
 		return core.Settlement{Outcome: core.Poisoned, Cause: "an AMQP consumer rejected it"}
