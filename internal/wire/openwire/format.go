@@ -87,7 +87,7 @@ func (f Format) AppendOffer(dst []byte) []byte {
 		"MaxFrameSize":                     cmp.Or(f.MaxFrameSize, math.MaxInt64),
 		"MaxFrameSizeEnabled":              true,
 		"MaxInactivityDuration":            f.MaxInactivity.Milliseconds(),
-		"MaxInactivityDurationInitalDelay": f.InitialDelay.Milliseconds(), //nolint:misspell // so on the wire
+		"MaxInactivityDurationInitalDelay": f.InitialDelay.Milliseconds(),
 		"ProviderName":                     "Petrel",
 		"PlatformDetails":                  "Go",
 	})
@@ -127,7 +127,7 @@ func (f Format) Agree(peer *WireFormatInfo) (Format, error) {
 		f.MaxFrameSize = limit
 	}
 	f.MaxInactivity = shorter(f.MaxInactivity, "MaxInactivityDuration")
-	f.InitialDelay = shorter(f.InitialDelay, "MaxInactivityDurationInitalDelay") //nolint:misspell // so on the wire
+	f.InitialDelay = shorter(f.InitialDelay, "MaxInactivityDurationInitalDelay")
 	return f, nil
 }
 

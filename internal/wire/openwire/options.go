@@ -21,7 +21,7 @@ func (f *Format) ReadOptions(options *uri.Options) {
 		options.Note("wireFormat.cacheSize", fmt.Sprintf("it is kept from %d to %d, the range that Java can use", minCacheSize, math.MaxInt16))
 	}
 	options.Duration("wireFormat.maxInactivityDuration", &f.MaxInactivity)
-	options.Duration("wireFormat.maxInactivityDurationInitalDelay", &f.InitialDelay) //nolint:misspell // ActiveMQ's spelling
+	options.Duration("wireFormat.maxInactivityDurationInitalDelay", &f.InitialDelay)
 	f.MaxInactivity, f.InitialDelay = max(f.MaxInactivity, 0), max(f.InitialDelay, 0)
 	options.Ignore("every frame states its size, which any peer accepts", "wireFormat.sizePrefixDisabled")
 	options.Ignore("wireFormat.maxFrameSize is always enforced", "wireFormat.maxFrameSizeEnabled")

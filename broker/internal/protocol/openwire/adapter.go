@@ -19,6 +19,8 @@ func New(options *uri.Options) protocol.Adapter {
 	a.offer.ReadOptions(options)
 	options.Bool("transport.useInactivityMonitor", &monitored)
 	options.Bool("useInactivityMonitor", &monitored)
+	options.Ignore("keep-alives are sent whenever the inactivity monitor is on",
+		"useKeepAlive", "transport.useKeepAlive", "keepAliveResponseRequired", "transport.keepAliveResponseRequired")
 	if !monitored {
 		a.offer.MaxInactivity = 0
 	}
@@ -37,6 +39,9 @@ func (a adapter) Serve(socket *protocol.Conn) error {
 	// Java logs in at first use, which for a pooled connection may be much later.
 	socket.Established(heartbeats(format))
 
+	// A dispatch is a little larger than the send that was accepted, so whether it
+	// is too large is left to the client.
+	format.MaxFrameSize = 0
 	out := &writer{socket: socket, frames: wire.NewEncoder(format)}
 	c := &connection{socket: socket, frames: frames, version: format.Version}
 	c.core = socket.Open(protocol.Encoder{Event: out.encode, EndBatch: out.endBatch})

@@ -8,7 +8,8 @@ import (
 )
 
 // The fields that only OpenWire has are stored as a version byte and then the
-// frame, in nativeFormat, of a message that has nothing else.
+// frame, in nativeFormat, that dispatches a message with nothing else. What can
+// be stored can therefore be dispatched.
 const nativeVersion = 1
 
 var nativeFormat = wire.Format{Version: 12, Tight: true}
@@ -31,7 +32,7 @@ func hasRareFields(m *wire.Message) bool {
 // A packer encodes native fields. The messages of a transaction share one result.
 type packer struct {
 	encoder  *wire.Encoder
-	scratch  *wire.Message
+	scratch  *wire.MessageDispatch
 	lastTx   wire.TransactionID
 	lastPack []byte
 }
@@ -56,12 +57,12 @@ func (p *packer) pack(m *wire.Message) ([]byte, error) {
 
 func (p *packer) encode(m *wire.Message) ([]byte, error) {
 	if p.encoder == nil {
-		p.encoder, p.scratch = wire.NewEncoder(nativeFormat), new(wire.Message)
+		p.encoder, p.scratch = wire.NewEncoder(nativeFormat), &wire.MessageDispatch{Message: new(wire.Message)}
 	}
-	p.scratch.Kind = wire.CodePlainMessage
-	copyNative(p.scratch, m)
+	p.scratch.Message.Kind = wire.CodePlainMessage
+	copyNative(p.scratch.Message, m)
 	packed, err := p.encoder.Append(append(make([]byte, 0, 112), nativeVersion), p.scratch)
-	*p.scratch = wire.Message{}
+	*p.scratch.Message = wire.Message{}
 	return packed, err
 }
 
@@ -87,11 +88,11 @@ func (u *unpacker) unpack(to *wire.Message, packed []byte) error {
 		if err != nil {
 			return fmt.Errorf("the stored fields of message %v: %w", to.MessageID, err)
 		}
-		fields, ok := cmd.(*wire.Message)
-		if !ok {
+		dispatch, ok := cmd.(*wire.MessageDispatch)
+		if !ok || dispatch.Message == nil {
 			return fmt.Errorf("the stored fields of message %v are of %v", to.MessageID, cmd.Code())
 		}
-		u.packed, u.fields = packed, fields
+		u.packed, u.fields = packed, dispatch.Message
 	}
 	copyNative(to, u.fields)
 	return nil

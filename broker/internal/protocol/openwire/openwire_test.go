@@ -243,9 +243,9 @@ func TestIdsMustBeRegistered(t *testing.T) {
 	c.logIn(&wire.ConnectionInfo{ConnectionID: c.id})
 	stranger := wire.ConsumerID{ConnectionID: "ID:b", SessionID: 1, Value: 1}
 	require.Equal(t, "java.lang.IllegalStateException", c.refused(&wire.ConsumerInfo{ConsumerID: stranger, Destination: orders}).Class)
-	c.refused(&wire.RemoveInfo{ObjectID: c.consumer})
-	c.refused(&wire.RemoveInfo{})
-	c.refused(c.message(wire.Destination{}, "nowhere"))
+	require.ErrorContains(t, c.refused(&wire.RemoveInfo{ObjectID: c.consumer}), "consumer ID:a:1:1 is not registered")
+	require.ErrorContains(t, c.refused(&wire.RemoveInfo{}), "names nothing")
+	require.ErrorContains(t, c.refused(c.message(wire.Destination{}, "nowhere")), "InvalidDestinationException")
 	c.do(&wire.MessageAck{ConsumerID: c.consumer, AckType: wire.AckStandard})
 	require.Empty(t, c.pullAll())
 	require.Contains(t, c.refused(&wire.MessageAck{ConsumerID: c.consumer, AckType: wire.AckStandard}).Message, "unmatched")
@@ -275,6 +275,25 @@ func TestAFrameOverTheLimitClosesOnlyItsConnection(t *testing.T) {
 	require.Contains(t, expect[*wire.ConnectionError](offender).Exception.Message, "wireFormat.maxFrameSize")
 	offender.expectHangUp()
 	other.do(other.message(orders, "fine"))
+}
+
+func TestAMessageAtTheLimitIsDelivered(t *testing.T) {
+	c := connect(t, start(t, broker.Config{Connectors: []broker.Connector{{URI: "vm://?wireFormat.maxFrameSize=4096"}}}), "ID:a")
+	m := c.message(orders, "")
+	empty, err := wire.NewEncoder(c.format).Append(nil, m)
+	require.NoError(t, err)
+	m.Content = make([]byte, 4096-len(empty))
+	c.do(m)
+	require.Len(t, c.pullAll(), 1)
+}
+
+func TestAPayloadTooDeepToDispatchIsRefused(t *testing.T) {
+	c := connect(t, start(t, broker.Config{}), "ID:a")
+	m := c.message(orders, "")
+	for range 100 {
+		m.DataStructure = &wire.DataResponse{Data: m.DataStructure}
+	}
+	require.ErrorContains(t, c.refused(m), "nest")
 }
 
 func TestANetworkConnectorIsRefusedByName(t *testing.T) {
