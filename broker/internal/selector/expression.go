@@ -106,12 +106,13 @@ func (i *in) test(m Fields) truth {
 type match struct {
 	operand expression
 	matches func(string) bool
+	ifNull  truth
 }
 
 func (p *match) test(m Fields) truth {
 	v := p.operand.evaluate(m)
 	if v.kind == nullKind {
-		return unknown
+		return p.ifNull
 	}
 	return truthOf(v.kind == stringKind && p.matches(v.text))
 }

@@ -162,7 +162,7 @@ func (p *parser) test(left expression) condition {
 		return &between{left, low, high, negated, p.convertStrings}
 	case p.accept("LIKE"):
 		p.requireString(left, operator)
-		return negatedIf(negated, &match{left, p.like().matches})
+		return negatedIf(negated, &match{left, p.like().matches, unknown})
 	case p.accept("IN"):
 		p.requireString(left, operator)
 		return negatedIf(negated, &in{left, p.stringSet()})

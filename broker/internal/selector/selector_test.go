@@ -45,7 +45,7 @@ var verdicts = map[truth][]string{
 	no: {
 		"colour = 'blue'", "late", "colour", "digits = 42", "digits <> 42", "digits > 1", "urgent = 1", "blob = blob",
 		"colour BETWEEN 1 AND 2", "colour NOT BETWEEN 1 AND 2", "size LIKE '7'", "sku LIKE 'AB'", "sku LIKE 'A.%'",
-		"nan = nan", "nan < 1", "missing = 1 AND late", "size IS NULL", "REGEX('^B', sku)", "INLIST(SPLIT(tags, ','), 'z')",
+		"nan = nan", "nan < 1", "missing = 1 AND late", "size IS NULL", "REGEX('^B', sku)", "REGEX('', missing)", "INLIST(SPLIT(tags, ','), 'z')",
 		"convert_string_expressions:colour > 1", "convert_string_expressions:digits = '042'",
 	},
 	unknown: {
