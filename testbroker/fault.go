@@ -13,16 +13,11 @@ import (
 	"github.com/petrel/petrel/jms"
 )
 
-// DropConnections cuts every client's connection, as a failing network would.
-// Unacknowledged messages are delivered again.
+// DropConnections cuts the connections of all the code under test, as a failing
+// network would. Unacknowledged messages are delivered again.
 func (b *Broker) DropConnections() {
 	b.t.Helper()
-	running := b.needRunning("DropConnections")
-	for _, c := range running.Connections() {
-		if c.ClientID == "" || c.ClientID != b.topics.clientID {
-			running.Disconnect(c.ID)
-		}
-	}
+	b.needRunning("DropConnections").broker.DropConnections(privateConnector)
 	b.noticeLoss()
 }
 

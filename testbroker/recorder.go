@@ -2,7 +2,6 @@ package testbroker
 
 import (
 	"context"
-	"crypto/rand"
 
 	"github.com/petrel/petrel/jms"
 )
@@ -15,7 +14,7 @@ func (b *Broker) Subscribe(topic jms.Destination) {
 		b.t.Fatalf("testbroker: Subscribe to %s: a queue keeps its messages anyway", topic)
 	}
 	if b.topics.recordings == nil {
-		b.topics = recorder{clientID: "testbroker-" + rand.Text(), recordings: map[jms.Destination]*recording{}}
+		b.topics.recordings = map[jms.Destination]*recording{}
 	}
 	if b.topics.recordings[topic] == nil {
 		b.topics.recordings[topic] = &recording{}
@@ -32,9 +31,8 @@ func (b *Broker) recording(topic jms.Destination) *recording {
 	return r
 }
 
-// recorder holds the subscriptions of Subscribe, on one connection that faults spare.
+// recorder holds the subscriptions of Subscribe, on a connection of their own.
 type recorder struct {
-	clientID   string
 	connection *jms.Connection
 	recordings map[jms.Destination]*recording
 }
@@ -50,7 +48,7 @@ func (b *Broker) subscribeAll() (err error) {
 	r := &b.topics
 	for topic, recording := range r.recordings {
 		if r.connection == nil {
-			if r.connection, err = b.tmpl.Factory().Connect(ctx, jms.ClientID(r.clientID)); err != nil {
+			if r.connection, err = b.tmpl.Factory().Connect(ctx); err != nil {
 				return err
 			}
 		}

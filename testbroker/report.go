@@ -74,7 +74,7 @@ func (b *Broker) reportMessages(ctx context.Context, out io.Writer, d jms.Destin
 			fmt.Fprintf(out, " from %s", m.OriginalDestination)
 		}
 		if len(m.Properties) > 0 {
-			fmt.Fprintf(out, " %.300v", map[string]any(m.Properties))
+			fmt.Fprintf(out, " %.300s", fmt.Sprint(map[string]any(m.Properties)))
 		}
 	}
 }

@@ -15,12 +15,14 @@ import (
 
 var errStopped = errors.New("the broker is stopped; call Restart first")
 
+const privateConnector = "testbroker"
+
 // server is the broker in this process, across restarts.
 type server struct {
 	owner *Broker
 	store *memory.Engine
-	// The test broker's own client has a private address, so that after a restart
-	// it can subscribe before anyone else is let in.
+	// The test broker's own client has a private address, so that it is spared when
+	// connections are dropped, and can subscribe first after a restart.
 	public, private string
 	opening         sync.Mutex        // parallel subtests may ask for a URL at once
 	ports           map[string]string // URLs by scheme
@@ -47,7 +49,7 @@ func (s *server) start(prepare func() error) error {
 	for _, change := range s.owner.configure {
 		change(&config)
 	}
-	config.Connectors = append(config.Connectors, broker.Connector{URI: s.private})
+	config.Connectors = append(config.Connectors, broker.Connector{Name: privateConnector, URI: s.private})
 	ctx, cancel := s.owner.deadline()
 	defer cancel()
 	started, err := broker.Start(ctx, config)

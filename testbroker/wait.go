@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/clock"
 	"github.com/petrel/petrel/container"
 	"github.com/petrel/petrel/jms"
@@ -49,13 +50,13 @@ var errMoving = errors.New("messages are still moving")
 
 // unsettled says what is still under way. The first round trip brings every
 // delivery to its client and the second brings every answer back, so if the
-// broker saw no change meanwhile, nothing was in flight.
+// broker made no progress meanwhile, nothing was in flight.
 func (b *Broker) unsettled(ctx context.Context) error {
 	running := b.server.running()
 	if running == nil {
 		return b.busy()
 	}
-	changed := running.Changed()
+	before := running.progress()
 	if err := errors.Join(running.broker.Settle(ctx), b.ping(ctx), b.busy(), b.ping(ctx), running.broker.Settle(ctx)); err != nil {
 		return err
 	}
@@ -64,12 +65,28 @@ func (b *Broker) unsettled(ctx context.Context) error {
 			return listener.Ready()
 		}
 	}
-	select {
-	case <-changed:
+	if running.progress() != before {
 		return errMoving
-	default:
-		return b.busy()
 	}
+	return b.busy()
+}
+
+// progress differs between two moments if a message moved between them. Admin's
+// Changed is too fine for that: on some protocols the round trip itself is a change.
+type progress struct {
+	totals                       broker.Totals
+	scheduled, parked, consumers int
+	dispatched                   uint64
+}
+
+func (i *instance) progress() progress {
+	stats := i.Stats()
+	p := progress{totals: stats.Totals, scheduled: stats.Scheduled, parked: stats.Parked}
+	for _, d := range i.Destinations() {
+		p.consumers += d.Consumers
+		p.dispatched += d.Dispatched
+	}
+	return p
 }
 
 func (b *Broker) busy() error {
@@ -114,7 +131,7 @@ func (b *Broker) unhandled(ctx context.Context, destinations []jms.Destination) 
 	if running == nil {
 		return errStopped
 	}
-	changed := running.Changed()
+	before := running.progress()
 	b.topics.collect()
 	if err := b.unsettled(ctx); err != nil {
 		return err
@@ -126,12 +143,10 @@ func (b *Broker) unhandled(ctx context.Context, destinations []jms.Destination) 
 			return fmt.Errorf("%s still holds %d, and has %d consumers; a long retry delay needs Advance", d.Address, d.Messages, d.Consumers)
 		}
 	}
-	select {
-	case <-changed:
+	if running.progress() != before {
 		return errMoving
-	default:
-		return nil
 	}
+	return nil
 }
 
 func (b *Broker) unhandledExternally(ctx context.Context, queues []jms.Destination) error {
