@@ -24,7 +24,10 @@ import (
 	"github.com/petrel/petrel/template"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// After refusing a body, net/http sleeps half a second before it closes the socket.
+func TestMain(m *testing.M) {
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("net/http.(*conn).closeWriteAndWait"))
+}
 
 var quiet = slog.New(slog.DiscardHandler)
 

@@ -37,6 +37,10 @@ var adapters = map[transport.Protocol]protocol.NewAdapter{
 	transport.AMQP:     amqp.New,
 }
 
+// defaultMaxConnections is for the carriers whose connections hold no socket,
+// so that the system's limit on open files does not bound them.
+var defaultMaxConnections = map[transport.Carrier]int64{transport.UDP: 1000, transport.HTTP: 10_000}
+
 // connector is a checked Connector, which each term opens anew.
 type connector struct {
 	name     string
@@ -98,12 +102,14 @@ func isLocal(e *transport.Endpoint) bool {
 }
 
 func (c *connector) readLimits(options *uri.Options) {
-	c.maxConnections = math.MaxInt64
+	c.maxConnections = cmp.Or(defaultMaxConnections[c.port.Carrier], math.MaxInt64)
 	var maxFrameSize int64
 	options.Int64("wireFormat.maxFrameSize", &maxFrameSize, 1)
 	c.port.MaxFrameSize = int(min(maxFrameSize, math.MaxInt32))
 	for _, prefix := range []string{"", "transport."} {
 		options.Int64(prefix+"maximumConnections", &c.maxConnections, 1)
+		options.Ignore("an MQTT client always takes over its client id, and no other client does", prefix+"allowLinkStealing")
+		options.Ignore("heart-beats are sent whenever the client expects them", prefix+"useKeepAlive")
 		for _, name := range []string{"protocolDetectionTimeOut", "connectAttemptTimeout"} {
 			if options.Duration(prefix+name, &c.port.HandshakeTimeout) && c.port.HandshakeTimeout == 0 {
 				c.port.HandshakeTimeout = -1

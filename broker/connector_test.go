@@ -2,7 +2,6 @@ package broker_test
 
 import (
 	"context"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -73,6 +72,7 @@ func TestEveryClientOnEveryPort(t *testing.T) {
 				defer cancel()
 				conn, err := connect(t, s.url(t, s.open(t, port, ""), client))
 				require.NoError(t, err)
+				require.NoError(t, conn.Ping(ctx))
 				session, err := conn.NewSession(jms.AutoAcknowledge)
 				require.NoError(t, err)
 				consumer, err := session.NewConsumer(ctx, jms.Topic("news"))
@@ -159,7 +159,6 @@ func TestAnHTTPPortServesTheMessageAPI(t *testing.T) {
 	for size, want := range map[int]int{100: http.StatusOK, 101: http.StatusRequestEntityTooLarge} {
 		response, err := http.Post(b.URL("http")+"/api/message/q?type=queue", "text/plain", strings.NewReader(strings.Repeat("x", size)))
 		require.NoError(t, err)
-		io.Copy(io.Discard, response.Body)
 		response.Body.Close()
 		assert.Equal(t, want, response.StatusCode)
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/e2e/peer"
+	"github.com/petrel/petrel/internal/keystore/keystoretest"
 	"github.com/petrel/petrel/internal/wire/openwire"
 	"github.com/petrel/petrel/jms"
 )
@@ -34,16 +35,22 @@ func memoryKiB(t *testing.T, b *peer.Broker, figure string) int {
 	return size
 }
 
-func TestIdleSubscribersCostUnder32KiBEach(t *testing.T) {
+func TestWhatAnIdleSubscriberCosts(t *testing.T) {
 	const count, dialers = 10_000, 8
 	schemes := []string{"tcp"}
 	if peer.Long() {
-		schemes = append(schemes, "stomp", "mqtt", "amqp")
+		schemes = append(schemes, "stomp", "mqtt", "amqp", "ws", "ssl")
 	}
 	for _, scheme := range schemes {
 		t.Run(scheme, func(t *testing.T) {
-			b := peer.Petrel(t, scheme)
-			before, f := memoryKiB(t, b, "VmRSS"), factory(t, b.URL(scheme))
+			id := keystoretest.New(t, "broker")
+			b := peer.PetrelWith(t, []string{"--tls-cert", id.CertPEM, "--tls-key", id.KeyPEM}, scheme)
+			url, limit := b.URL(scheme), 32.0
+			if scheme == "ssl" {
+				url += "?" + trusting(id.CertPEM)
+				limit += 16 // for the keys and record buffers of crypto/tls
+			}
+			before, f := memoryKiB(t, b, "VmRSS"), factory(t, url)
 			subscribe := func(n int) error {
 				if scheme == "mqtt" { // its Go driver would open a second socket for the consumer
 					return subscribeByMQTT(dial(t, b.URL(scheme)), n)
@@ -69,7 +76,7 @@ func TestIdleSubscribersCostUnder32KiBEach(t *testing.T) {
 			dialling.Wait()
 			each := float64(memoryKiB(t, b, "VmRSS")-before) / count
 			t.Logf("%.1f KiB of RSS for each of %d connections", each, count)
-			assert.Less(t, each, 32.0)
+			assert.Less(t, each, limit)
 		})
 	}
 }

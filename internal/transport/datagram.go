@@ -55,7 +55,7 @@ func (d datagram) payload() []byte {
 	switch {
 	case d.isPiece():
 		return d[pieceHeader:]
-	case d.kind() == typeReplay, d.kind() == typeKeepAlive:
+	case d.kind() == typeReplay:
 		return nil
 	}
 	return d

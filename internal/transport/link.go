@@ -219,6 +219,8 @@ func (l *link) deliver() {
 		payload := d.payload()
 		if startsFrame {
 			l.restoreCorrelationLocked(payload)
+		} else if d.kind() == typeKeepAlive {
+			payload = nil // the answer to a probe must not split a frame
 		}
 		if payload != nil {
 			startsFrame = d.kind() != typePiece
@@ -277,7 +279,7 @@ func (l *link) sendFrames() error {
 func (l *link) number(head datagram) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if head[wantsAnswerOffset] == 1 {
+	if head[wantsAnswerOffset] == 1 && head.kind() != typeKeepAlive {
 		l.asked[l.sent+1] = head.id()
 	}
 	head.setNumber(idOffset, l.sent+1)

@@ -63,13 +63,13 @@ func TestLinksSurviveLossRepeatsAndReordering(t *testing.T) {
 		for i, size := range []int{10, datagramSize, datagramSize + 1, 2 * (datagramSize - pieceHeader), 1 << 20, 11} {
 			request := command(typeBytesMessage, uint32(900+i), size)
 			request[wantsAnswerOffset] = 1
-			go client.Write(request)
+			go func() { _, _ = client.Write(request) }()
 			received := readBytes(t, server, size)
 			require.True(t, bytes.Equal(request[wantsAnswerOffset:], received[wantsAnswerOffset:]))
 
 			answer := command(typeFirstResponse, 0, 14+size)
 			answer.setNumber(fieldsOffset, received.id())
-			go server.Write(answer)
+			go func() { _, _ = server.Write(answer) }()
 			assert.Equal(t, request.id(), readBytes(t, client, len(answer)).number(fieldsOffset))
 		}
 
@@ -114,7 +114,7 @@ func TestUDPOverSockets(t *testing.T) {
 	defer listener.Close()
 	go func() {
 		if conn, err := listener.Accept(); err == nil {
-			io.Copy(conn, conn)
+			_, _ = io.Copy(conn, conn)
 		}
 	}()
 	garbage, err := net.Dial("udp", listener.Addr().String())
@@ -130,7 +130,7 @@ func TestUDPOverSockets(t *testing.T) {
 	defer conn.Close()
 	readBytes(t, conn, len(impliedWireFormat))
 	frame := command(typeBytesMessage, 1, 2<<20)
-	go conn.Write(frame)
+	go func() { _, _ = conn.Write(frame) }()
 	assert.True(t, bytes.Equal(frame, readBytes(t, conn, len(frame))))
 
 	listener.Close()

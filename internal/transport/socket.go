@@ -31,7 +31,7 @@ func readSocketOptions(options *uri.Options, prefix string) socketOptions {
 		options.Duration(p+"soWriteTimeout", &s.writeTimeout)
 		options.Ignore("heart-beats detect a silent peer", p+"soTimeout")
 		options.Ignore("buffers size themselves", p+"ioBufferSize")
-		options.Ignore("the system's setting applies", p+"backlog", p+"trafficClass", p+"diffServ", p+"typeOfService")
+		options.Ignore("the system's setting applies", p+"backlog", p+"reuseAddress", p+"trafficClass", p+"diffServ", p+"typeOfService")
 		options.Ignore("it tunes the Java implementation",
 			p+"closeAsync", p+"daemon", p+"stackSize", p+"threadName", p+"useLocalHost", p+"useQueueForAccept",
 			p+"trace", p+"logWriterName", p+"startLogging", p+"dynamicManagement", p+"jmxPort")

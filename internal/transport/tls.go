@@ -10,6 +10,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/petrel/petrel/internal/keystore"
 	"github.com/petrel/petrel/internal/uri"
@@ -59,14 +60,30 @@ func newServerTLS(options *uri.Options, shared *ServerTLS) (*tls.Config, error) 
 	if err != nil {
 		return nil, err
 	}
-	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
-		config, material := base.Clone(), reloader.Current()
+	return &tls.Config{GetConfigForClient: (&serverKeys{base: base, files: reloader}).config}, nil
+}
+
+// serverKeys gives connections one shared configuration until the files change.
+type serverKeys struct {
+	base  *tls.Config
+	files *keystore.Reloader
+
+	mu      sync.Mutex
+	loaded  keystore.Material
+	current *tls.Config
+}
+
+func (k *serverKeys) config(*tls.ClientHelloInfo) (*tls.Config, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if material := k.files.Current(); k.current == nil || material != k.loaded {
+		k.loaded, k.current = material, k.base.Clone()
 		if material.Certificate != nil {
-			config.Certificates = []tls.Certificate{*material.Certificate}
+			k.current.Certificates = []tls.Certificate{*material.Certificate}
 		}
-		config.ClientCAs = cmp.Or(material.Trusted, config.ClientCAs)
-		return config, nil
-	}}, nil
+		k.current.ClientCAs = cmp.Or(material.Trusted, k.base.ClientCAs)
+	}
+	return k.current, nil
 }
 
 // ClientTLS returns a client's settings for NewDialer. Its key is read again

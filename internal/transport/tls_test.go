@@ -33,9 +33,9 @@ func greeter(t *testing.T, options string) (address string) {
 			if err != nil {
 				return
 			}
-			io.WriteString(conn, "hello")
+			_, _ = io.WriteString(conn, "hello")
 			if chain := transport.PeerCertificates(conn); chain != nil {
-				io.WriteString(conn, " "+chain[0].Subject.CommonName)
+				_, _ = io.WriteString(conn, " "+chain[0].Subject.CommonName)
 			}
 			conn.Close()
 		}

@@ -60,7 +60,7 @@ func (c *webSocketConn) Read(p []byte) (n int, err error) {
 				break
 			}
 		}
-		if n, err = c.message.Read(p); err == io.EOF {
+		if n, err = c.message.Read(p); err == io.EOF { //nolint:errorlint // a wrapped EOF is the socket's, not the message's
 			c.message, err = nil, nil
 		}
 	}

@@ -133,7 +133,14 @@ func (c *Conn) shakeHands() error {
 	if !ok {
 		return nil
 	}
-	err := secure.Handshake()
+	// The handshake needs a deep stack, which the reader would keep while it idles.
+	var err error
+	var handshake sync.WaitGroup
+	handshake.Go(func() {
+		defer c.contain(&err)
+		err = secure.Handshake()
+	})
+	handshake.Wait()
 	if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
 		first := plain.RecordHeader[:]
 		mistake := wrongPort{c.port.speaks() + " over TLS", cmp.Or(detect(first), speaksUnknown)}

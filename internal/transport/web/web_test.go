@@ -53,7 +53,7 @@ func start(t *testing.T, address string, handle func(net.Conn)) string {
 	return listener.Addr().String()
 }
 
-func echo(conn net.Conn) { io.Copy(conn, conn) }
+func echo(conn net.Conn) { _, _ = io.Copy(conn, conn) }
 
 func dial(t *testing.T, address string) net.Conn {
 	conn, err := transport.Dial(t.Context(), address)
@@ -65,7 +65,7 @@ func dial(t *testing.T, address string) net.Conn {
 func assertEchoes(t *testing.T, conn net.Conn) {
 	sent, received := make([]byte, 2<<20), make([]byte, 2<<20)
 	rand.Read(sent)
-	go conn.Write(sent)
+	go func() { _, _ = conn.Write(sent) }()
 	_, err := io.ReadFull(conn, received)
 	require.NoError(t, err)
 	assert.True(t, bytes.Equal(sent, received))
@@ -102,7 +102,7 @@ func TestTunnelPassesABufferingProxy(t *testing.T) {
 }
 
 func TestTunnelDeliversLastWordsInBothDirections(t *testing.T) {
-	address := start(t, "http://127.0.0.1:0", func(conn net.Conn) { io.WriteString(conn, "goodbye") })
+	address := start(t, "http://127.0.0.1:0", func(conn net.Conn) { _, _ = io.WriteString(conn, "goodbye") })
 	heard, err := io.ReadAll(dial(t, "http://"+address))
 	require.NoError(t, err)
 	assert.Equal(t, "goodbye", string(heard))
@@ -112,7 +112,7 @@ func TestTunnelDeliversLastWordsInBothDirections(t *testing.T) {
 		all, _ := io.ReadAll(conn)
 		received <- all
 	}))
-	io.WriteString(conn, "goodbye")
+	_, _ = io.WriteString(conn, "goodbye")
 	conn.Close()
 	assert.Equal(t, "goodbye", string(<-received))
 }
@@ -137,14 +137,14 @@ func TestSTOMPOverWebSocketSendsAFrameAMessage(t *testing.T) {
 		w := transport.NewWriter(conn, func(error) {})
 		defer w.Close()
 		for _, frame := range []string{"one", "two", "\xff"} {
-			w.AppendNow(func(buf []byte) ([]byte, error) { return append(buf, frame...), nil })
+			assert.NoError(t, w.AppendNow(func(buf []byte) ([]byte, error) { return append(buf, frame...), nil }))
 		}
 		echo(conn)
 	})
 	ws, _, err := websocket.Dial(t.Context(), "ws://"+address, //nolint:bodyclose // the library owns the body
 		&websocket.DialOptions{Subprotocols: []string{"v10.stomp", "v12.stomp"}})
 	require.NoError(t, err)
-	defer ws.CloseNow()
+	defer func() { _ = ws.CloseNow() }()
 	assert.Equal(t, "v12.stomp", ws.Subprotocol())
 	for _, want := range []string{"MessageText one", "MessageText two", "MessageBinary \xff"} {
 		kind, data, err := ws.Read(t.Context())
@@ -159,7 +159,7 @@ func TestWebSocketRefusesOtherSites(t *testing.T) {
 		ws, response, err := websocket.Dial(t.Context(), "ws://"+address, //nolint:bodyclose // the library owns the body
 			&websocket.DialOptions{HTTPHeader: http.Header{"Origin": {origin}}})
 		if err == nil {
-			ws.CloseNow()
+			_ = ws.CloseNow()
 		}
 		assert.Equal(t, want, response.StatusCode, origin)
 	}
