@@ -29,6 +29,7 @@ type conn struct {
 	sessions  map[*goamqp.Session]struct{}
 	consumers map[*consumer]struct{}
 	producers map[*producer]struct{}
+	aborted   bool
 	// temporaries are the dynamic nodes, and aliases leads back to their names.
 	temporaries map[driver.Destination]temporary
 	aliases     map[string]driver.Destination
@@ -61,8 +62,20 @@ func newConn(e *endpoint, sock *socket, client *goamqp.Conn, events driver.Event
 	return c
 }
 
+// spawn runs f on a goroutine that Close waits for. Once it waits, f can only
+// find the connection ended, and returns at once.
+func (c *conn) spawn(f func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.aborted {
+		go f()
+	} else {
+		c.goroutines.Go(f)
+	}
+}
+
 func (c *conn) start() {
-	c.goroutines.Go(func() {
+	c.spawn(func() {
 		<-c.client.Done()
 		c.events.Closed(c.lost())
 	})
@@ -89,7 +102,7 @@ func (c *conn) begin(ctx context.Context) (*goamqp.Session, error) {
 	if err := c.settlements.wait(ctx); err != nil {
 		return nil, err
 	}
-	session, err := await(ctx, &c.goroutines, func() (*goamqp.Session, error) {
+	session, err := await(ctx, c, func() (*goamqp.Session, error) {
 		return c.client.NewSession(context.Background(), nil)
 	}, func(late *goamqp.Session) { _ = late.Close(context.Background()) })
 	if err != nil {
@@ -104,13 +117,13 @@ func (c *conn) begin(ctx context.Context) (*goamqp.Session, error) {
 // await obeys ctx on behalf of a call that cannot be given it: go-amqp ends the
 // whole connection when the answer to an abandoned request arrives. A result
 // that comes too late goes to discard.
-func await[T any](ctx context.Context, group *sync.WaitGroup, call func() (T, error), discard func(T)) (T, error) {
+func await[T any](ctx context.Context, c *conn, call func() (T, error), discard func(T)) (T, error) {
 	type result struct {
 		value T
 		err   error
 	}
 	done := make(chan result)
-	group.Go(func() {
+	c.spawn(func() {
 		value, err := call()
 		select {
 		case done <- result{value, err}:
@@ -133,6 +146,10 @@ func (c *conn) end(ctx context.Context, session *goamqp.Session) error {
 	c.mu.Lock()
 	delete(c.sessions, session)
 	c.mu.Unlock()
+	if c.dialect.dropsEnd {
+		c.spawn(func() { _ = session.Close(context.Background()) }) // nothing depends on it
+		return nil
+	}
 	return translate(session.Close(ctx))
 }
 
@@ -143,7 +160,7 @@ func attach[Link any](ctx context.Context, c *conn, newLink func(*goamqp.Session
 	if err != nil {
 		return nil, link, err
 	}
-	link, err = await(ctx, &c.goroutines, func() (Link, error) { return newLink(session) }, func(Link) {})
+	link, err = await(ctx, c, func() (Link, error) { return newLink(session) }, func(Link) {})
 	if err != nil {
 		_ = c.end(ctx, session) // err is the one that explains
 		return nil, link, translate(err)
@@ -160,10 +177,7 @@ func (c *conn) Ping(ctx context.Context) error {
 		return err
 	}
 	// The answer may have overtaken messages inside go-amqp.
-	c.mu.Lock()
-	consumers := slices.Collect(maps.Keys(c.consumers))
-	c.mu.Unlock()
-	for _, r := range consumers {
+	for _, r := range members(c, c.consumers) {
 		if err := r.catchUp(ctx); err != nil {
 			return err
 		}
@@ -276,20 +290,19 @@ func (c *conn) Close(ctx context.Context) error {
 	if err := c.settlements.wait(ctx); err != nil {
 		return err
 	}
-	c.mu.Lock()
-	producers := slices.Collect(maps.Keys(c.producers))
-	c.mu.Unlock()
-	for _, p := range producers {
+	for _, p := range members(c, c.producers) {
 		if err := p.Close(ctx); err != nil {
 			return err
 		}
 	}
+	for _, r := range members(c, c.consumers) {
+		if err := r.confirmSettlements(ctx); err != nil {
+			return err
+		}
+	}
 	// The answer to each end shows that the broker has read all before it.
-	c.mu.Lock()
-	sessions := slices.Collect(maps.Keys(c.sessions))
-	c.mu.Unlock()
 	var ending sync.WaitGroup
-	for _, session := range sessions {
+	for _, session := range members(c, c.sessions) {
 		ending.Go(func() { _ = c.end(ctx, session) }) // one that failed has been reported by its link
 	}
 	ending.Wait()
@@ -308,5 +321,15 @@ func (c *conn) Close(ctx context.Context) error {
 func (c *conn) abort() {
 	c.sock.abort()
 	_ = c.client.Close() // it reports only that the socket is closed
+	c.mu.Lock()
+	c.aborted = true
+	c.mu.Unlock()
 	c.goroutines.Wait()
+}
+
+// members lists one of the connection's sets.
+func members[T comparable](c *conn, set map[T]struct{}) []T {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Keys(set))
 }

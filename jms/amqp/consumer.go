@@ -135,9 +135,9 @@ func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink dri
 	var running context.Context
 	running, r.stop = context.WithCancel(context.Background())
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	c.consumers[r] = struct{}{}
-	c.goroutines.Go(func() {
+	c.mu.Unlock()
+	c.spawn(func() {
 		defer close(r.stopped)
 		err := translate(receive(running))
 		if err != nil && running.Err() == nil && !errors.Is(err, driver.ErrConnectionLost) {
@@ -381,11 +381,24 @@ func (r *consumer) Close(ctx context.Context, lastSeen driver.Tag) error {
 	if r.conn.dialect.capabilities.Has(driver.DeliveryCounts) && !r.spec.Browser {
 		r.releaseUnseen(ctx, lastSeen)
 	}
-	if err := r.conn.settlements.wait(ctx); err != nil {
-		r.conn.goroutines.Go(func() { _ = r.conn.end(context.Background(), r.session) })
+	if err := r.confirmSettlements(ctx); err != nil {
+		r.conn.spawn(func() { _ = r.conn.end(context.Background(), r.session) })
 		return err
 	}
 	return r.conn.end(ctx, r.session)
+}
+
+// confirmSettlements waits until they are on their way, ahead of the end of the
+// session. A broker that may not answer that is asked to detach instead.
+func (r *consumer) confirmSettlements(ctx context.Context) error {
+	if err := r.conn.settlements.wait(ctx); err != nil || !r.conn.dialect.dropsEnd {
+		return err
+	}
+	r.stop()
+	// go-amqp does not take RabbitMQ's detach, which is not a closing one, for an answer.
+	r.conn.spawn(func() { _ = r.link.Close(context.Background()) })
+	_, err := receiveFrom(ctx, r, r.tap.detached)
+	return err
 }
 
 // releaseUnseen gives back what the program never saw, with its delivery count

@@ -25,6 +25,8 @@ type dialect struct {
 	queueDurability goamqp.Durability
 	// flagsRedelivery says that first-acquirer tells of a redelivery, as there is no count.
 	flagsRedelivery bool
+	// dropsEnd says that the end of a session is not always answered.
+	dropsEnd bool
 }
 
 const (
@@ -67,7 +69,7 @@ var dialects = map[string]*dialect{
 		product:      "RabbitMQ",
 		capabilities: everywhere | driver.Expiry,
 		queuePrefix:  "/queue/", topicPrefix: "/topic/", restWildcard: "#",
-		queueDurability: goamqp.DurabilityConfiguration, flagsRedelivery: true,
+		queueDurability: goamqp.DurabilityConfiguration, flagsRedelivery: true, dropsEnd: true,
 	},
 	"generic": {product: "this broker", capabilities: everywhere | driver.Expiry, restWildcard: ">"},
 }

@@ -48,6 +48,8 @@ type tap struct {
 	creditSent chan struct{}
 	// arrived counts whole messages, which then pass through go-amqp's queues.
 	arrived atomic.Uint64
+	// detached is closed when the broker has ended the link or its session.
+	detached chan struct{}
 }
 
 func newSocket(conn net.Conn, frameLimit int) *socket {
@@ -62,7 +64,7 @@ func newSocket(conn net.Conn, frameLimit int) *socket {
 
 // watch taps the next link with this name that attaches.
 func (s *socket) watch(link string) *tap {
-	t := &tap{creditSent: make(chan struct{}, 1)}
+	t := &tap{creditSent: make(chan struct{}, 1), detached: make(chan struct{})}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.expected[link], s.answerable[link] = t, t
@@ -135,7 +137,10 @@ func (s *socket) noteIngoingLocked(frame wire.Frame) {
 		if t := s.ingoing[frame.Channel]; t != nil && transfer.Decode(frame.Fields) == nil && !transfer.More && !transfer.Aborted {
 			t.arrived.Add(1)
 		}
-	case wire.KindEnd:
+	case wire.KindDetach, wire.KindEnd:
+		if t := s.ingoing[frame.Channel]; t != nil {
+			close(t.detached)
+		}
 		delete(s.ingoing, frame.Channel)
 	}
 }

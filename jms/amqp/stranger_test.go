@@ -100,6 +100,8 @@ func (s *stranger) answer(frame wire.Frame) (out []byte) {
 		}
 	case wire.KindTransfer:
 		say(wire.Disposition{Role: wire.Receiver, Settled: true, State: wire.State{Outcome: s.outcome}})
+	case wire.KindDetach:
+		say(wire.Detach{})
 	case wire.KindEnd:
 		say(wire.End{})
 	case wire.KindClose:
