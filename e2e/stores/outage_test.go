@@ -108,7 +108,7 @@ func formerMasterCannotWrite(t *testing.T, server *peer.SQLServer) {
 func repeatsACommitInDoubt(t *testing.T, server *peer.SQLServer) {
 	var commits atomic.Int64
 	config := relay(t, configFor(t, server.NewDatabase(t)), func(sent []byte) bool {
-		return bytes.Contains(bytes.ToUpper(sent), []byte("COMMIT")) && len(sent) < 16 && commits.Add(1)%3 == 0
+		return bytes.Contains(sent, []byte(";COMMIT")) && commits.Add(1)%3 == 0
 	})
 	s := storetest.Acquire(t, sqlstore.New(config))
 	want := storetest.NewState()

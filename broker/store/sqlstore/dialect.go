@@ -21,8 +21,13 @@ type dialect struct {
 	numbered bool
 	// upsert ends an insert into the state table; ignoreDuplicate one into the acks table.
 	upsert, ignoreDuplicate string
+	// beginWrite and beginRead start transactions; the second reads from one snapshot.
+	beginWrite, beginRead string
 	// lock takes the lock in a transaction, or fails at once.
 	lock string
+	// withoutSnapshot ends a query in the lock's transaction. A snapshot that stayed
+	// open there would keep every row that is ever deleted.
+	withoutSnapshot string
 	// now is the server's clock in Unix ms.
 	now string
 }

@@ -16,33 +16,20 @@ import (
 
 // takeLock takes the lock or the lease, or returns store.ErrInUse.
 func (s *session) takeLock(ctx context.Context) error {
-	// The row lock's transaction outlives this call, but must not hang it.
-	txCtx, cancel := context.WithCancel(context.Background())
-	defer context.AfterFunc(ctx, cancel)()
-	tx, err := s.db.BeginTx(txCtx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
-	if err != nil {
-		cancel()
-		return err
-	}
-	s.lockTx, s.cancelLock = tx, cancel
-	t := transaction{session: s, ctx: ctx, tx: tx}
-	if t.exec(s.statement(s.dialect.lock)); s.dialect.classify(t.err) == busy {
+	t := s.begin(ctx, s.dialect.beginWrite)
+	t.exec(s.statement(s.dialect.lock))
+	if t.send(); s.dialect.classify(t.err) == busy {
 		t.err = store.ErrInUse
 	}
 	var holder sql.NullString
-	t.query(s.statement("SELECT BROKER_NAME FROM ACTIVEMQ_LOCK WHERE ID = 1 AND TIME > ", s.dialect.now),
+	t.query(s.statement("SELECT BROKER_NAME FROM ACTIVEMQ_LOCK WHERE ID = 1 AND TIME > ", s.dialect.now, s.dialect.withoutSnapshot),
 		func() error { return fmt.Errorf("%w: %q has the lease", store.ErrInUse, holder.String) }, &holder)
-	if s.config.Lease == 0 {
-		// PostgreSQL keeps the last query's snapshot, and so holds back VACUUM,
-		// until another statement replaces it.
-		if t.exec(s.statement("SELECT 1")); t.err == nil {
-			return nil
-		}
-	} else if t.exec(s.extendLease()); t.err == nil {
-		t.err = tx.Commit()
+	if s.config.Lease > 0 || t.err != nil {
+		t.exec(s.extendLease())
+		return t.end("COMMIT")
 	}
-	s.dropRowLock()
-	return t.err
+	s.rowLock = t
+	return nil
 }
 
 func (s *session) extendLease() *statement {
@@ -51,12 +38,14 @@ func (s *session) extendLease() *statement {
 }
 
 func (s *session) dropRowLock() {
-	if s.lockTx != nil {
-		defer time.AfterFunc(time.Second, s.cancelLock).Stop()
-		_ = s.lockTx.Rollback() // if it fails, the session is gone and the lock with it
-		s.cancelLock()
-		s.lockTx = nil
+	if s.rowLock == nil {
+		return
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), s.config.silence())
+	defer cancel()
+	s.rowLock.ctx = ctx
+	_ = s.rowLock.end("ROLLBACK") // if it fails, the session is gone and the lock with it
+	s.rowLock = nil
 }
 
 // releaseLease lets a standby take over at once. If it fails, the lease runs out.
@@ -101,7 +90,9 @@ func (s *session) keepLock() {
 }
 
 func (s *session) renewLock() error {
-	ctx, cancel := context.WithTimeout(s.ctx, s.config.silence())
+	// Not the term's context: cutting a statement short closes its connection, and
+	// the lock would then outlast Close until the server noticed.
+	ctx, cancel := context.WithTimeout(context.Background(), s.config.silence())
 	defer cancel()
 	var epoch int64
 	if err := s.db.QueryRowContext(ctx, "SELECT NUM FROM PETREL_STATE"+whereTotal).Scan(&epoch); err != nil {
@@ -120,8 +111,10 @@ func (s *session) renewLock() error {
 		}
 		return errDeposed
 	}
-	if s.lockTx != nil {
-		if _, err := s.lockTx.ExecContext(ctx, "SELECT 1"); err == nil {
+	if t := s.rowLock; t != nil {
+		t.ctx = ctx
+		t.exec(s.statement("SELECT 1"))
+		if t.send(); t.err == nil {
 			return nil
 		}
 		s.dropRowLock()

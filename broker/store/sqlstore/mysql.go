@@ -19,7 +19,10 @@ var mysqlDialect = dialect{
 	blob: "LONGBLOB", tableOptions: " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4",
 	upsert:          " ON DUPLICATE KEY UPDATE NUM = VALUES(NUM), DATA = VALUES(DATA)",
 	ignoreDuplicate: " ON DUPLICATE KEY UPDATE XID = XID",
+	beginWrite:      "START TRANSACTION",
+	beginRead:       "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION READ ONLY",
 	lock:            "SELECT ID FROM ACTIVEMQ_LOCK FOR UPDATE NOWAIT",
+	withoutSnapshot: " FOR UPDATE",
 	now:             "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000)",
 }
 
@@ -27,7 +30,7 @@ func openMySQL(d Database, silence time.Duration) (*sql.DB, error) {
 	config := mysql.NewConfig()
 	config.Net, config.Addr, config.DBName, config.User, config.Passwd = "tcp", d.address(), d.Name, d.User, d.Password
 	config.Timeout, config.Logger = d.ConnectTimeout, &mysql.NopLogger{}
-	config.InterpolateParams = true // one round trip for a statement, not three
+	config.InterpolateParams, config.MultiStatements = true, true // several statements in one round trip
 	config.ClientFoundRows = true
 	config.Params = map[string]string{
 		"wait_timeout": fmt.Sprint(math.Ceil(silence.Seconds())),

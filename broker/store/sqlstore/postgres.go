@@ -19,6 +19,8 @@ var postgresDialect = dialect{
 	blob: "BYTEA", numbered: true,
 	upsert:          " ON CONFLICT (KIND, OWNER_ID, ITEM_ID) DO UPDATE SET NUM = EXCLUDED.NUM, DATA = EXCLUDED.DATA",
 	ignoreDuplicate: " ON CONFLICT DO NOTHING",
+	beginWrite:      "BEGIN ISOLATION LEVEL READ COMMITTED",
+	beginRead:       "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
 	// This shuts out ActiveMQ's FOR UPDATE as well as that does. But it takes no
 	// transaction id, which, held for months, would stop VACUUM from ever
 	// reclaiming a consumed message.
@@ -48,8 +50,14 @@ func openPostgres(d Database, silence time.Duration) (*sql.DB, error) {
 	config.RuntimeParams["application_name"] = "petrel"
 	config.RuntimeParams["client_encoding"] = "UTF8"
 	config.RuntimeParams["idle_in_transaction_session_timeout"] = fmt.Sprint(silence.Milliseconds())
+	// A queue's size changes faster than its statistics. Every statement here is a
+	// walk along an index, and a plan that read a whole backlog for a page would stall.
+	for _, setting := range []string{"enable_seqscan", "enable_bitmapscan", "jit"} {
+		config.RuntimeParams[setting] = "off"
+	}
 	config.ConnectTimeout = d.ConnectTimeout
-	config.DefaultQueryExecMode = pgx.QueryExecModeExec // few statements repeat, so none is prepared
+	config.DefaultQueryExecMode = pgx.QueryExecModeSimpleProtocol // several statements in one round trip
+	config.RuntimeParams["standard_conforming_strings"] = "on"    // which that mode insists on
 	return stdlib.OpenDB(*config, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
 		_, err := conn.Exec(ctx, "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'")
 		return err

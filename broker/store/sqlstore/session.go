@@ -36,10 +36,9 @@ type session struct {
 	cancel context.CancelFunc
 	epoch  int64
 
-	// lockTx holds the row lock. It belongs to the keeper while that runs.
-	lockTx     *sql.Tx
-	cancelLock context.CancelFunc
-	keeper     sync.WaitGroup
+	// rowLock belongs to the keeper while that runs.
+	rowLock *transaction
+	keeper  sync.WaitGroup
 
 	writeMu sync.Mutex
 	ledger  *ledger.Ledger
@@ -72,30 +71,8 @@ func (s *session) mayPass(err error) bool {
 		return kind == transient || kind == busy
 	}
 	_, isNetwork := errors.AsType[net.Error](err)
-	return isNetwork || slices.ContainsFunc([]error{driver.ErrBadConn, sql.ErrTxDone, io.EOF, io.ErrUnexpectedEOF},
+	return isNetwork || slices.ContainsFunc([]error{driver.ErrBadConn, sql.ErrConnDone, io.EOF, io.ErrUnexpectedEOF},
 		func(target error) bool { return errors.Is(err, target) })
-}
-
-func (s *session) transact(ctx context.Context, options *sql.TxOptions, run func(*transaction) error) error {
-	// The statements have their own time limits; this one is for the first and last.
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	limit := time.AfterFunc(s.config.OutageLimit, cancel)
-	defer limit.Stop()
-	tx, err := s.db.BeginTx(ctx, options)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback() //nolint:errcheck // after a commit, or a failure that is already known
-	limit.Stop()
-	t := &transaction{session: s, ctx: ctx, tx: tx}
-	if err := run(t); t.err != nil {
-		return t.err
-	} else if err != nil {
-		return err
-	}
-	limit.Reset(s.config.OutageLimit)
-	return tx.Commit()
 }
 
 // persist repeats an attempt for as long as an outage may last.
@@ -125,7 +102,7 @@ func (s *session) becomeMaster(ctx context.Context) error {
 	// An ActiveMQ may have been master while this broker waited.
 	err := errors.Join(s.refuseForeign(ctx, "ACTIVEMQ_MSGS"), s.refuseForeign(ctx, "ACTIVEMQ_ACKS"))
 	if err == nil {
-		err = s.transact(ctx, nil, func(t *transaction) error {
+		err = s.transact(ctx, s.dialect.beginWrite, func(t *transaction) error {
 			t.exec(s.statement("UPDATE PETREL_STATE SET NUM = NUM + 1", whereTotal))
 			t.query(s.statement("SELECT NUM FROM PETREL_STATE", whereTotal), func() error { return nil }, &s.epoch)
 			s.ledger = t.loadLedger()
@@ -150,7 +127,7 @@ func (s *session) submit(ops []store.Op) error {
 	// A commit whose answer was lost may have happened. Batches can be repeated,
 	// so it is enough to learn what the database holds now.
 	err := s.persist(func(again bool) error {
-		return s.transact(s.ctx, nil, func(t *transaction) error {
+		return s.transact(s.ctx, s.dialect.beginWrite, func(t *transaction) error {
 			if err := t.fence(); err != nil {
 				return err
 			}
@@ -170,17 +147,18 @@ func (s *session) submit(ops []store.Op) error {
 // fence checks that this broker is still master. The epoch's row stays locked
 // until the commit, so no new master can slip in before that.
 func (t *transaction) fence() error {
-	err := errDeposed
-	t.query(t.statement("SELECT 1 FROM PETREL_STATE", whereTotal, " AND NUM = ", t.epoch, " FOR UPDATE"),
-		func() error { err = nil; return nil }, new(int))
-	return err
+	t.exec(t.statement("UPDATE PETREL_STATE SET NUM = NUM", whereTotal, " AND NUM = ", t.epoch))
+	if t.send() == 0 && t.err == nil {
+		return errDeposed
+	}
+	return t.err
 }
 
 func (s *session) read(run func(*transaction) error) error {
 	s.scans <- struct{}{}
 	defer func() { <-s.scans }()
 	return s.persist(func(bool) error {
-		return s.transact(s.ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}, run)
+		return s.transact(s.ctx, s.dialect.beginRead, run)
 	})
 }
 

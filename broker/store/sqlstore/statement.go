@@ -1,8 +1,7 @@
 package sqlstore
 
 import (
-	"context"
-	"database/sql"
+	"bytes"
 	"fmt"
 	"strconv"
 	"strings"
@@ -15,13 +14,28 @@ type statement struct {
 	session *session
 	sql     []byte
 	args    []any
-	// size is about what the statement takes on the wire.
+	// size is the length of the arguments.
 	size int
 }
 
 func (s *session) statement(parts ...any) *statement { return (&statement{session: s}).add(parts...) }
 
-func (s *statement) String() string { return string(s.sql) }
+// String returns the SQL with its parameters marked as the server wants them.
+func (s *statement) String() string {
+	if !s.session.dialect.numbered {
+		return string(s.sql)
+	}
+	var numbered []byte
+	for i, part := range bytes.Split(s.sql, []byte("?")) {
+		if i > 0 {
+			numbered = strconv.AppendInt(append(numbered, '$'), int64(i), 10)
+		}
+		numbered = append(numbered, part...)
+	}
+	return string(numbered)
+}
+
+func (s *statement) length() int { return len(s.sql) + s.size }
 
 // add appends SQL and numbers.
 func (s *statement) add(parts ...any) *statement {
@@ -47,9 +61,6 @@ func (s *statement) in(numbers []uint64) *statement {
 
 func (s *statement) parameter(value any, size int) *statement {
 	s.args, s.size = append(s.args, value), s.size+size
-	if s.session.dialect.numbered {
-		return s.add("$", len(s.args))
-	}
 	return s.add("?")
 }
 
@@ -76,52 +87,6 @@ func (s *statement) text(text string) *statement {
 	return s.parameter(text, len(text))
 }
 
-// transaction runs statements, and skips them after its first error.
-type transaction struct {
-	*session
-	ctx context.Context
-	tx  *sql.Tx
-	err error
-	// alone has the entry of each message in the last Load that has no entry row.
-	alone map[uint64]aloneEntry
-}
-
-// exec returns the number of rows that the statement matched.
-func (t *transaction) exec(s *statement) (rows int64) {
-	if t.err != nil {
-		return 0
-	}
-	ctx, cancel := context.WithTimeout(t.ctx, t.config.OutageLimit)
-	defer cancel()
-	var result sql.Result
-	if result, t.err = t.tx.ExecContext(ctx, s.String(), s.args...); t.err == nil {
-		rows, t.err = result.RowsAffected()
-	}
-	return rows
-}
-
-// query calls visit after scanning each row into the targets.
-func (t *transaction) query(s *statement, visit func() error, targets ...any) {
-	if t.err != nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(t.ctx, t.config.OutageLimit)
-	defer cancel()
-	rows, err := t.tx.QueryContext(ctx, s.String(), s.args...)
-	if t.err = err; err != nil {
-		return
-	}
-	defer rows.Close()
-	for t.err == nil && rows.Next() {
-		if t.err = rows.Scan(targets...); t.err == nil {
-			t.err = visit()
-		}
-	}
-	if t.err == nil {
-		t.err = rows.Err()
-	}
-}
-
 // insert gathers rows into as few statements as the server's limits allow.
 type insert struct {
 	*transaction
@@ -131,9 +96,8 @@ type insert struct {
 
 // row starts a row, to which the caller adds the values and the closing bracket.
 func (i *insert) row(parts ...any) *statement {
-	const maxBytes, maxParameters = partSize / 2, 10_000
-	if p := i.pending; p != nil && (p.size+len(p.sql) > maxBytes || len(p.args) > maxParameters) {
-		i.flush()
+	if i.pending != nil && i.pending.length() > partSize/2 {
+		i.finish()
 	}
 	if i.pending == nil {
 		i.pending = i.statement(i.start, " VALUES (")
@@ -143,7 +107,7 @@ func (i *insert) row(parts ...any) *statement {
 	return i.pending.add(parts...)
 }
 
-func (i *insert) flush() {
+func (i *insert) finish() {
 	if i.pending != nil {
 		i.exec(i.pending.add(i.end))
 		i.pending = nil

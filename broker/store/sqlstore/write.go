@@ -42,8 +42,8 @@ func (t *transaction) Write(changes *ledger.Changes) error {
 		c.value(key, value)
 	}
 	c.state.row(totalsRow, ", 0, 0, ", t.epoch, ", ").bytes(t.ledger.Encode(formatVersion)).add(")")
-	c.messages.flush()
-	c.state.flush()
+	c.messages.finish()
+	c.state.finish()
 	c.staleState.each(t.session, "DELETE FROM PETREL_STATE", func(s *statement) { t.exec(s) })
 	c.execIn(t.statement("DELETE FROM ACTIVEMQ_MSGS WHERE ID"), c.gone)
 	c.execIn(t.statement("DELETE FROM PETREL_STATE WHERE KIND = ", partRow, " AND OWNER_ID"), c.goneParts)
@@ -138,7 +138,7 @@ func (c *rowChanges) subscriptions(changes *ledger.Changes) {
 			row.add(")")
 		}
 	}
-	if rows.flush(); len(c.acked) == 0 {
+	if rows.finish(); len(c.acked) == 0 {
 		return
 	}
 	update := c.statement("UPDATE ACTIVEMQ_ACKS SET LAST_ACKED_ID = GREATEST(LAST_ACKED_ID, CASE PRIORITY")
