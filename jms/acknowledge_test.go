@@ -110,6 +110,17 @@ func TestExpiryFollowsTheInjectedClock(t *testing.T) {
 	}
 }
 
+func TestConsumerSettingsReachTheBroker(t *testing.T) {
+	b := startScripted(t, nil)
+	session := open(t, newFactory(t, b.url+"?jms.dispatchAsync=false&jms.optimizeAcknowledge=true"), jms.AutoAcknowledge)
+	must(session.NewConsumer(t.Context(), jms.Topic("t?consumer.maximumPendingMessageLimit=8&consumer.priority=3&consumer.noLocal=true&consumer.retroactive=true&consumer.exclusive=true")))
+	got := next[*wire.ConsumerInfo](<-b.sockets)
+	assert.Equal(t, &wire.ConsumerInfo{
+		Header: got.Header, ConsumerID: got.ConsumerID, Destination: wire.Destination{Kind: wire.CodeTopic, Name: "t"},
+		PrefetchSize: 32767, MaximumPendingMessageLimit: 8, Priority: 3, NoLocal: true, Retroactive: true, Exclusive: true, OptimizedAcknowledge: true,
+	}, got)
+}
+
 func TestCallsThatTheModeRulesOut(t *testing.T) {
 	b := testbroker.Start(t)
 	b.Send(orders, "x")

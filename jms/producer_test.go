@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/petrel/petrel/broker"
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 	"github.com/petrel/petrel/jms"
 	"github.com/petrel/petrel/testbroker"
@@ -88,6 +89,20 @@ func TestAsynchronousSends(t *testing.T) {
 		require.NoError(t, producer.Flush(t.Context()))
 		assert.Equal(t, []string{"a", "b", "c"}, called)
 	})
+	inBubble(t, "that are in doubt at Close are not forgotten by a goodbye", func(t *testing.T) {
+		b := startScripted(t, func(_ *scriptedSocket, cmd wire.Command) bool {
+			_, ignored := cmd.(*wire.Message)
+			_, goodbye := cmd.(*wire.RemoveInfo)
+			assert.False(t, goodbye)
+			return ignored
+		})
+		session := open(t, newFactory(t, b.url), jms.AutoAcknowledge)
+		failed := make(chan error)
+		require.NoError(t, must(session.NewProducer(t.Context(), orders)).SendAsync(t.Context(), &jms.Message{},
+			func(_ jms.SendResult, err error) { failed <- err }))
+		require.NoError(t, session.Connection().Close())
+		assert.ErrorIs(t, <-failed, jms.ErrOutcomeUnknown)
+	})
 	for name, window := range map[string]jms.ProducerOption{"messages": jms.MaxInFlight(3, 1000), "bytes": jms.MaxInFlight(1000, 30)} {
 		inBubble(t, "push back at the limit of "+name, func(t *testing.T) {
 			producer, confirmations := withheld(t, window, jms.SendTimeout(time.Second))
@@ -127,6 +142,8 @@ func TestEveryAcceptedSendIsCalledBackOnceThroughFailuresAndClose(t *testing.T) 
 					err := producer.SendAsync(t.Context(), jms.NewTextMessage("x"), func(_ jms.SendResult, err error) {
 						if called.Add(1); err == nil {
 							confirmed.Add(1)
+						} else {
+							assert.ErrorIs(t, err, jms.ErrOutcomeUnknown)
 						}
 					})
 					if err == nil {
@@ -135,10 +152,10 @@ func TestEveryAcceptedSendIsCalledBackOnceThroughFailuresAndClose(t *testing.T) 
 				}
 			})
 		}
-		for range 5 {
+		for _, interrupt := range []func(){b.DropConnections, b.Restart, b.DropConnections, b.Restart, b.DropConnections} {
 			goal := confirmed.Load() + 50
 			b.WaitFor("more are confirmed", func() bool { return confirmed.Load() > goal })
-			b.DropConnections()
+			interrupt()
 		}
 		_ = session.Connection().Close() // It may or may not have a broker to say goodbye to.
 		senders.Wait()
@@ -152,6 +169,32 @@ func TestEveryAcceptedSendIsCalledBackOnceThroughFailuresAndClose(t *testing.T) 
 		assert.Len(t, ids, len(held), "no duplicates")
 		assert.GreaterOrEqual(t, int64(len(held)), confirmed.Load())
 	}
+}
+
+func TestAFullBrokerMayRefuse(t *testing.T) {
+	b := testbroker.Start(t, testbroker.Configure(func(c *broker.Config) { c.Limits.FailIfNoSpace = true }))
+	producer := must(open(t, b.Factory(), jms.AutoAcknowledge).NewProducer(t.Context(), orders))
+	free := b.FillStore()
+	refused, err := producer.Send(t.Context(), jms.NewTextMessage("x"))
+	require.ErrorIs(t, err, jms.ErrBrokerFull)
+	assert.True(t, jms.Retryable(err))
+	free()
+	must(producer.Resend(t.Context(), refused))
+	assert.Equal(t, refused.MessageID, b.Receive(orders).ID)
+}
+
+func TestRemoveAllJobs(t *testing.T) {
+	session := open(t, testbroker.Start(t).Factory(), jms.AutoAcknowledge)
+	must(must(session.NewProducer(t.Context(), orders)).Send(t.Context(), &jms.Message{}, jms.Repeat(time.Hour, jms.RepeatForever)))
+	repeats := func() (counts []int) {
+		for job, err := range session.Connection().ScheduledJobs(t.Context()) {
+			counts = append(counts, must(job, err).Repeat)
+		}
+		return counts
+	}
+	assert.Equal(t, []int{jms.RepeatForever}, repeats())
+	require.NoError(t, session.Connection().RemoveAllJobs(t.Context()))
+	assert.Empty(t, repeats())
 }
 
 func TestSharedConnections(t *testing.T) {

@@ -52,7 +52,7 @@ var connectionCases = []testCase{
 		}
 		_, err = factory.Connect(f.briefly(), jms.ClientID(""))
 		f.ErrorIs(err, context.DeadlineExceeded)
-		await(f, background(conn.Close))
+		_ = await(f, background(conn.Close)) // It returns, though no goodbye is answered.
 	}},
 	{"CloseWakesEveryWaiter", 0, func(f *fixture) {
 		p := f.proxy()
@@ -66,7 +66,7 @@ var connectionCases = []testCase{
 		sending := background(func() error { _, err := producer.Send(f.ctx, jms.NewTextMessage("x")); return err })
 		f.until("both sends have left", func() bool { return conn.Stats().Sent == 2 })
 
-		await(f, background(conn.Close))
+		_ = await(f, background(conn.Close)) // It returns, though no goodbye is answered.
 		f.ErrorIs(await(f, receiving), jms.ErrClosed)
 		f.ErrorIs(await(f, sending), jms.ErrOutcomeUnknown)
 		f.ErrorIs(await(f, answered), jms.ErrOutcomeUnknown)

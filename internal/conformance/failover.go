@@ -73,6 +73,27 @@ var failoverCases = []testCase{
 		f.NoError(producer.Flush(f.ctx))
 		f.expectLeft(f.queue(), numbers(4)...)
 	}},
+	{"TrackedMessagesAreReplayedThoughNotPersistent", jms.Queues | jms.MessageIDs, func(f *fixture) {
+		p := f.proxy()
+		producer := f.producer(f.connectTo(failover("trackMessages=true", p)), f.queue(), jms.Persistent(false))
+		f.sendWith(producer, "0")
+		f.NoError(producer.Flush(f.ctx))
+		p.deaf.Store(true)
+		f.sendWith(producer, "1", "2")
+		p.cut()
+		f.NoError(producer.Flush(f.ctx))
+		f.expectLeft(f.queue(), numbers(3)...)
+	}},
+	{"ASubscriberKeepsWhatItHadPrefetched", 0, func(f *fixture) {
+		p := f.proxy()
+		conn := f.connectTo(failover("", p))
+		consumer := f.consumerIn(f.session(conn, jms.IndividualAcknowledge), f.topic())
+		f.send(f.topic(), "a", "b")
+		f.untilBuffered(consumer, 2)
+		p.cut()
+		f.until("it is back", func() bool { return conn.Stats().Reconnects == 1 })
+		f.NoError(f.expectOnly(consumer, f.topic(), "a", "b")[0].Acknowledge())
+	}},
 	{"ASendWhoseConfirmationWasLostArrivesOnce", jms.Queues | jms.MessageIDs | jms.DeliveryCounts, func(f *fixture) {
 		p := f.proxy()
 		producer := f.producer(f.connectTo(failover("", p)), f.queue())

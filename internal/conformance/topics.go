@@ -66,8 +66,9 @@ var topicCases = []testCase{
 	{"ARetroactiveConsumerGetsWhatWasKept", jms.RetroactiveConsumers, func(f *fixture) {
 		topic := jms.Topic(f.configured(RetainingTopics))
 		f.send(topic, "older", "latest")
-		f.expectOnly(f.consumer(jms.AutoAcknowledge, topic), topic)
-		f.expectOnly(f.consumer(jms.AutoAcknowledge, topic, jms.Retroactive(true)), topic, "end")
+		ordinary := f.consumer(jms.AutoAcknowledge, topic)
+		f.expectOnly(f.consumer(jms.AutoAcknowledge, topic, jms.Retroactive(true)), topic, "latest")
+		f.expect(ordinary, "end")
 	}},
 	{"AVirtualTopicFeedsEachGroupsQueue", jms.Queues | jms.CompositeDestinations, func(f *fixture) {
 		billing := f.consumer(jms.AutoAcknowledge, jms.VirtualTopicQueue("billing", f.name))

@@ -39,6 +39,16 @@ var transactionCases = []testCase{
 		f.expectLeft(f.queue(), "c")
 		f.expectLeft(onward, "second try")
 	}},
+	{"ARefusedSendFailsItsTransaction", transacting | jms.TemporaryDestinations | jms.DestinationRemoval, func(f *fixture) {
+		session := f.session(f.connect(expectErrors), jms.Transacted)
+		producer := f.producerIn(session, jms.Destination{})
+		for _, d := range []jms.Destination{f.queue(), f.deletedQueue()} {
+			_, err := producer.SendTo(f.ctx, d, jms.NewTextMessage("x"))
+			f.NoError(err)
+		}
+		f.ErrorIs(session.Commit(f.ctx), jms.ErrRolledBack)
+		f.expectLeft(f.queue())
+	}},
 	{"ATransactionOutlivesItsConsumer", transacting, func(f *fixture) {
 		f.send(f.queue(), "a", "b")
 		session := f.session(f.connect(), jms.Transacted)

@@ -226,6 +226,13 @@ func (c *conn) Close(ctx context.Context) error {
 	if c.lostErr() != nil {
 		return nil
 	}
+	// After a goodbye the broker forgets which messages it has had, so with a
+	// send still in doubt, which may be resent, it is safer to just hang up.
+	if c.hasUnconfirmedSends() {
+		if err := c.Ping(ctx); err != nil || c.hasUnconfirmedSends() {
+			return err
+		}
+	}
 	if err := c.request(ctx, goodbye); err != nil {
 		return err
 	}
@@ -234,4 +241,15 @@ func (c *conn) Close(ctx context.Context) error {
 		_ = c.writer.Flush(ctx)
 	}
 	return nil
+}
+
+func (c *conn) hasUnconfirmedSends() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, receipt := range c.waiting {
+		if _, isRequest := receipt.(answer); !isRequest {
+			return true
+		}
+	}
+	return false
 }
