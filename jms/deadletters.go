@@ -19,7 +19,8 @@ const (
 // ReplayDeadLetters moves the messages of a dead-letter queue back to where they
 // were first sent, and returns how many it moved. A [Selector] picks some of
 // them. Each moves in a transaction, so none is lost or doubled, and arrives as
-// a new message. One whose origin is unknown stays.
+// a new message. One that cannot be sent, because its origin is unknown or its
+// content unreadable, is logged and stays.
 func (c *Connection) ReplayDeadLetters(ctx context.Context, queue Destination, opts ...ConsumerOption) (moved int, err error) {
 	settings, err := c.factory.consumerSettings(defaultSettings().consumer, queue, opts)
 	if err != nil {
@@ -60,11 +61,12 @@ func (c *Connection) ReplayDeadLetters(ctx context.Context, queue Destination, o
 		}
 		batch := 0
 		for ; err == nil && m != nil; m = consumer.Poll() {
-			if m.OriginalDestination.IsZero() {
+			if err = replayOne(ctx, producer, m, run); isAny(err, ErrInvalidMessage, ErrInvalidDestination) {
+				c.log.Warn("a dead letter cannot be replayed", "message", m.ID, "error", err)
 				m.Release()
+				err = nil
 				continue
 			}
-			err = replayOne(ctx, producer, m, run)
 			if batch++; batch == replayBatch {
 				break
 			}
@@ -80,6 +82,9 @@ func (c *Connection) ReplayDeadLetters(ctx context.Context, queue Destination, o
 }
 
 func replayOne(ctx context.Context, p *Producer, m *Message, run string) error {
+	if m.OriginalDestination.IsTemporary() {
+		return fmt.Errorf("%w: its origin %s was temporary", ErrInvalidDestination, m.OriginalDestination)
+	}
 	for _, name := range []string{deadLetterCauseProperty, "originalExpiration", "originalDeliveryMode"} {
 		delete(m.Properties, name)
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -422,66 +421,4 @@ func (p *Producer) bind(ctx context.Context, l *link) (driver.Producer, error) {
 	}
 	p.bound.Store(&binding{l, handle})
 	return handle, nil
-}
-
-// detach fails the unconfirmed sends that will not be replayed.
-func (p *Producer) detach(l *link) {
-	// A send that holds the turn is about to fail, or to join the outbox.
-	if p.turn.take(p.conn.life, nil) != nil {
-		return
-	}
-	defer p.turn.give()
-	switch {
-	case p.session.mode == Transacted:
-		p.outbox.failAll(fmt.Errorf("%w: %w", ErrRolledBack, l.err))
-	case !p.conn.settings.reconnect.failover:
-		p.outbox.failAll(fmt.Errorf("%w: %w", ErrOutcomeUnknown, l.err))
-	}
-}
-
-// replay sends again on l what was never confirmed, with the same ids and in
-// the same order.
-func replay(ctx context.Context, l *link, producers []*Producer) error {
-	type owed struct {
-		producer *Producer
-		*pendingSend
-	}
-	var sends []owed
-	for _, p := range producers {
-		for _, pending := range p.outbox.unconfirmedSends() {
-			sends = append(sends, owed{p, pending})
-		}
-	}
-	slices.SortFunc(sends, func(a, b owed) int { return cmp.Compare(a.order, b.order) })
-	for _, s := range sends {
-		err := s.producer.replay(ctx, l, s.pendingSend)
-		if errors.Is(err, ErrConnectionLost) || ctx.Err() != nil {
-			return cmp.Or(err, ctx.Err())
-		}
-		if err != nil {
-			s.Confirm(err)
-		}
-	}
-	return nil
-}
-
-func (p *Producer) replay(ctx context.Context, l *link, pending *pendingSend) error {
-	if err := p.turn.take(ctx, nil); err != nil {
-		return err
-	}
-	defer p.turn.give()
-	handle, err := p.bind(ctx, l)
-	if err != nil {
-		return err
-	}
-	sent, err := p.outbox.borrow(pending)
-	if sent.Message == nil {
-		return err
-	}
-	out, err := p.encode(&sent, pending.sequence, pending.resent)
-	if err != nil {
-		return err
-	}
-	out.Receipt = pending
-	return handle.Send(ctx, out)
 }

@@ -206,11 +206,12 @@ var acknowledgementCases = []testCase{
 		f.expect(watcher, "a", "b")
 		f.NoError(watcher.Close())
 
+		f.sendMessage(jms.DeadLetterQueue, f.marked("with no origin"))
 		moved, err := f.conn().ReplayDeadLetters(f.ctx, jms.DeadLetterQueue, f.markedOnly())
 		f.NoError(err)
 		f.Equal(2, moved)
 		f.Empty(f.expectLeft(f.queue(), "a", "b")[0].DeadLetterCause())
 		f.sendMessage(jms.DeadLetterQueue, f.marked("end"))
-		f.expect(f.deadLetters(), "end")
+		f.expect(f.deadLetters(), "with no origin", "end")
 	}},
 }
