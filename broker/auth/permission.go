@@ -1,0 +1,189 @@
+package auth
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/petrel/petrel/broker"
+	"github.com/petrel/petrel/broker/address"
+)
+
+// Everyone is the group to which every user belongs, the anonymous one too.
+const Everyone = "*"
+
+// Permissions are those of ActiveMQ's authorizationPlugin. The rules that match
+// a destination add up, and what none grants is forbidden.
+type Permissions struct {
+	Rules []Rule
+	// Temporary is for all temporary destinations. Nil leaves them to every
+	// user. Either way, only its own connection reads or removes one.
+	Temporary *Grant
+}
+
+// Rule grants access to the queues or topics that Match: a name, a wildcard or
+// a composite.
+type Rule struct {
+	Match address.Address
+	Grant
+}
+
+// Grant lists the groups that may consume or browse (Read), send (Write), and
+// create or remove a destination (Admin). A destination's first use creates it.
+type Grant struct {
+	Read, Write, Admin []string
+}
+
+type operations uint8
+
+const (
+	mayRead operations = 1 << iota
+	mayWrite
+	mayAdmin
+	mayAll = mayRead | mayWrite | mayAdmin
+)
+
+func (g Grant) each(visit func(group string, granted operations)) {
+	for granted, groups := range map[operations][]string{mayRead: g.Read, mayWrite: g.Write, mayAdmin: g.Admin} {
+		for _, group := range groups {
+			visit(group, granted)
+		}
+	}
+}
+
+// Identity is a user who has logged in.
+type Identity struct {
+	name   string
+	groups []string
+	rights []*groupRights
+}
+
+// Name returns the user's name.
+func (i *Identity) Name() string { return i.name }
+
+// InGroup reports whether the user belongs to a group.
+func (i *Identity) InGroup(group string) bool {
+	return group == Everyone || slices.Contains(i.groups, group)
+}
+
+// May reports whether a rule grants the operation on a destination, or on all
+// that a wildcard stands for. It allocates nothing, and its time does not grow
+// with the number of rules.
+func (i *Identity) May(operation broker.Operation, a address.Address) bool {
+	var wanted operations
+	switch operation {
+	case broker.OperationRead:
+		wanted = mayRead
+	case broker.OperationWrite:
+		wanted = mayWrite
+	case broker.OperationAdmin:
+		wanted = mayAdmin
+	}
+	for _, group := range i.rights {
+		switch {
+		case a.IsTemporary() && group.temporary&wanted != 0,
+			a.Kind == address.KindQueue && group.queues.grants(wanted, a.Name, true),
+			a.Kind == address.KindTopic && group.topics.grants(wanted, a.Name, true):
+			return true
+		}
+	}
+	return false
+}
+
+// rights is Permissions, arranged by group.
+type rights struct{ groups map[string]*groupRights }
+
+type groupRights struct {
+	queues, topics segment
+	temporary      operations
+}
+
+func compileRights(permissions *Permissions) (*rights, error) {
+	r := &rights{map[string]*groupRights{}}
+	if permissions == nil {
+		*r.of(Everyone) = groupRights{segment{rest: mayAll}, segment{rest: mayAll}, mayAll}
+		return r, nil
+	}
+	if permissions.Temporary == nil {
+		r.of(Everyone).temporary = mayAll
+	} else {
+		permissions.Temporary.each(func(group string, granted operations) { r.of(group).temporary |= granted })
+	}
+	for _, rule := range permissions.Rules {
+		for _, part := range rule.Match.Parts() {
+			if part.Name == "" || part.Kind != address.KindQueue && part.Kind != address.KindTopic {
+				return nil, fmt.Errorf("a rule must match queues or topics, not %q", part)
+			}
+			rule.each(func(group string, granted operations) {
+				root := &r.of(group).topics
+				if part.IsQueue() {
+					root = &r.of(group).queues
+				}
+				root.add(part.Name, granted)
+			})
+		}
+	}
+	return r, nil
+}
+
+func (r *rights) of(group string) *groupRights {
+	if r.groups[group] == nil {
+		r.groups[group] = &groupRights{}
+	}
+	return r.groups[group]
+}
+
+func (r *rights) identity(name string, groups []string) *Identity {
+	who := &Identity{name: name, groups: slices.Clone(groups)}
+	for _, group := range append([]string{Everyone}, groups...) {
+		if granted := r.groups[group]; granted != nil {
+			who.rights = append(who.rights, granted)
+		}
+	}
+	return who
+}
+
+// segment is a node in a tree of patterns, which branches at each dot.
+type segment struct {
+	// here is granted on the name that ends here, and rest on it and all below it.
+	here, rest operations
+	named      map[string]*segment
+	any        *segment
+}
+
+func (s *segment) add(pattern string, granted operations) {
+	for name := range strings.SplitSeq(pattern, ".") {
+		switch name {
+		case ">":
+			s.rest |= granted
+			return
+		case "*":
+			if s.any == nil {
+				s.any = &segment{}
+			}
+			s = s.any
+		default:
+			if s.named == nil {
+				s.named = map[string]*segment{}
+			}
+			if s.named[name] == nil {
+				s.named[name] = &segment{}
+			}
+			s = s.named[name]
+		}
+	}
+	s.here |= granted
+}
+
+func (s *segment) grants(wanted operations, name string, more bool) bool {
+	switch {
+	case s == nil:
+		return false
+	case s.rest&wanted != 0:
+		return true
+	case !more:
+		return s.here&wanted != 0
+	}
+	first, name, more := strings.Cut(name, ".")
+	return first != ">" && (s.named[first].grants(wanted, name, more) || s.any.grants(wanted, name, more))
+}

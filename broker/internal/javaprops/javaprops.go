@@ -1,0 +1,85 @@
+// Package javaprops reads the text files of a Java installation.
+package javaprops
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/magiconair/properties"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MaxFileSize bounds each configuration file.
+const MaxFileSize = 16 << 20
+
+// ReadBytes returns a file's content. A byte order mark is applied and dropped,
+// which makes the content UTF-8; marked says that there was one.
+func ReadBytes(path string) (content []byte, marked bool, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, false, err
+	}
+	defer file.Close()
+	raw, err := io.ReadAll(io.LimitReader(file, MaxFileSize+1))
+	if err != nil {
+		return nil, false, err
+	}
+	if len(raw) > MaxFileSize {
+		return nil, false, fmt.Errorf("%s is larger than %d MiB", path, MaxFileSize>>20)
+	}
+	content, _, err = transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), raw)
+	return content, string(content) != string(raw), err
+}
+
+// ReadText returns a file's text. As in a Java resource bundle, a file that is
+// not UTF-8 is Latin-1.
+func ReadText(path string) (string, error) {
+	content, _, err := ReadBytes(path)
+	if err == nil && !utf8.Valid(content) {
+		content, err = charmap.ISO8859_1.NewDecoder().Bytes(content)
+	}
+	return string(content), err
+}
+
+// Read returns the values of a properties file, without the space around them.
+func Read(path string) (map[string]string, error) {
+	text, err := ReadText(path)
+	if err != nil {
+		return nil, err
+	}
+	values, err := Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return values, nil
+}
+
+// Parse is Read for text that is at hand.
+func Parse(text string) (map[string]string, error) {
+	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
+	loaded, err := loader.LoadBytes([]byte(strings.ReplaceAll(text, "\r\n", "\n") + "\n"))
+	if err != nil {
+		return nil, err
+	}
+	values := loaded.Map()
+	for key, value := range values {
+		values[key] = strings.TrimSpace(value)
+	}
+	return values, nil
+}
+
+// List splits at commas, and drops space and empty items.
+func List(text string) (items []string) {
+	for item := range strings.SplitSeq(text, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
+}
