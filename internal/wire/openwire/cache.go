@@ -10,7 +10,7 @@ func (null) Code() Code { return 0 }
 
 // sentCache is the writer's view of the peer's table. The writer may use the
 // slots as it likes, so slot 0 is null and each type that messages and acks
-// repeat has a range of its own. Other types are sent whole every time.
+// repeat has a share of its own. Other types are sent whole every time.
 type sentCache struct {
 	nullSent     bool
 	destinations ring[Destination]
@@ -19,17 +19,22 @@ type sentCache struct {
 	transactions ring[TransactionID]
 }
 
+// rings is how many types share the slots.
+const rings = 4
+
 func (s *sentCache) reset(size int) {
-	eighth := max(size-1, 0) / 8
+	share := max(size-1, 0) / rings
 	*s = sentCache{
-		destinations: ring[Destination]{first: 1, size: 3 * eighth},
-		producers:    ring[ProducerID]{first: 1 + 3*eighth, size: 2 * eighth},
-		consumers:    ring[ConsumerID]{first: 1 + 5*eighth, size: 2 * eighth},
-		transactions: ring[TransactionID]{first: 1 + 7*eighth, size: eighth},
+		destinations: ring[Destination]{first: 1, size: share},
+		producers:    ring[ProducerID]{first: 2, size: share},
+		consumers:    ring[ConsumerID]{first: 3, size: share},
+		// An id is never used again once its transaction ends.
+		transactions: ring[TransactionID]{first: 4, size: min(share, 16)},
 	}
 }
 
-// A ring hands out a range of slots, replacing the oldest value when full.
+// A ring hands out every fourth slot, replacing the oldest value when full. Low
+// numbers go first, which keeps the peer's table small.
 type ring[T comparable] struct {
 	first, size int
 	values      []T
@@ -43,7 +48,7 @@ func (r *ring[T]) slot(v *T) (slot int, isNew bool) {
 		return noSlot, true
 	}
 	if len(r.values) > 0 && r.values[r.last] == *v {
-		return r.first + r.last, false
+		return r.first + rings*r.last, false
 	}
 	at, known := r.index[*v]
 	if !known {
@@ -60,7 +65,7 @@ func (r *ring[T]) slot(v *T) (slot int, isNew bool) {
 		r.index[*v] = at
 	}
 	r.last = at
-	return r.first + at, !known
+	return r.first + rings*at, !known
 }
 
 // cached moves a field that may be a reference into the cache. The value itself
