@@ -110,6 +110,8 @@ func TestMistakeNamesItsCause(t *testing.T) {
 		"- a":                                   `app.yaml:1: a wiring file must hold "name: value" lines, not a list`,
 		"listeners:\n- name: orders":            `app.yaml:1: listeners must hold "name: value" lines, not a list`,
 		"listeners:\n\torders: {}":              "app.yaml:2: not valid YAML: the line is indented with a tab",
+		"a: 1\nlisteners:\u00a0{}\nb: 1":        "app.yaml:2: not valid YAML: the line has a no-break space",
+		"```yaml\nlisteners: {}\n```":           "app.yaml:1: not valid YAML: the line has a no-break space or a ``` fence",
 		"# caf\xe9\nlisteners: {}":              "save the file as UTF-8",
 		"listeners: {}\n---\ndefaults: {}":      "app.yaml:2: a second YAML document",
 		"defaults: &a {<<: *a}":                 "app.yaml:1: << merges more than the limit",

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -63,18 +64,25 @@ func (r *reader) parse(source io.Reader) *yaml.Node {
 	}
 }
 
-var syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+var (
+	syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+	pastedBadly = regexp.MustCompile("^```|^[ \\w-]*:?\u00a0")
+)
 
 func (r *reader) failSyntax(err error, content []byte) {
 	parts := syntaxError.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1])
 	reason := parts[2]
-	switch lines := bytes.Split(content, []byte("\n")); {
+	lines := strings.Split(string(content), "\n")
+	pasted := slices.IndexFunc(lines, pastedBadly.MatchString)
+	switch {
+	case pasted >= 0:
+		line, reason = pasted+1, "the line has a no-break space or a ``` fence, as text copied from a web page may"
 	case strings.Contains(reason, "UTF-8"):
 		reason += "; save the file as UTF-8"
 	case strings.HasPrefix(reason, "unknown anchor"): // which would quote a password that starts with *
 		reason = "a value that starts with * must be in quotes, unless it names an earlier &anchor"
-	case line > 0 && line <= len(lines) && bytes.HasPrefix(bytes.TrimLeft(lines[line-1], " "), []byte("\t")):
+	case line > 0 && line <= len(lines) && strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t"):
 		reason = "the line is indented with a tab; use spaces"
 	}
 	r.mistakes.add(place{r.file, line}, "not valid YAML: %s", reason)

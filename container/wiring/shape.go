@@ -114,7 +114,7 @@ var boolean = shape[bool]{
 		}
 		return false, fmt.Errorf("%.60q is neither true nor false", s)
 	},
-	schema: textOr("boolean", `[Tt]rue|TRUE|[Ff]alse|FALSE|[Yy]es|[Nn]o|[Oo]n|[Oo]ff`),
+	schema: textOr("boolean", `true|True|TRUE|false|False|FALSE|[Yy]es|[Nn]o|[Oo]n|[Oo]ff`),
 }
 
 func integer(least int) shape[int] {
