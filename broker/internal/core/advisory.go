@@ -166,7 +166,7 @@ func (c *Core) adviseOfMessage(topic string, m *Message) {
 }
 
 func (conn *Conn) facts() ConnectionFacts {
-	return ConnectionFacts{conn.login.ID, conn.login.ClientID, conn.User(), conn.login.Protocol, conn.login.RemoteAddress}
+	return ConnectionFacts{conn.login.ID, conn.login.ClientID, cmp.Or(conn.User(), conn.login.User), conn.login.Protocol, conn.login.RemoteAddress}
 }
 
 func (conn *Conn) advisory(removed bool) advice {

@@ -57,10 +57,11 @@ type backlog struct {
 // listExtra is the Core's own part of a stored list.
 type listExtra struct {
 	// Expires says that it has held messages that expire, so a restart must look for them.
-	Expires bool   `json:"expires,omitempty"`
-	Paused  bool   `json:"paused,omitempty"`
-	NoLocal bool   `json:"noLocal,omitempty"`
-	Owner   string `json:"owner,omitempty"`
+	Expires               bool   `json:"expires,omitempty"`
+	Paused                bool   `json:"paused,omitempty"`
+	NoLocal               bool   `json:"noLocal,omitempty"`
+	PersistentOnlyOffline bool   `json:"persistentOnlyOffline,omitempty"`
+	Owner                 string `json:"owner,omitempty"`
 }
 
 // lane is one priority band of a backlog. Each of its messages up to loadedTo

@@ -77,7 +77,7 @@ func (conn *Conn) Login(login Login) error {
 		c.log.Warn("login refused", "user", login.User, "from", login.RemoteAddress)
 		return err
 	}
-	login.Credentials = Credentials{}
+	login.Credentials = Credentials{User: login.User[:min(len(login.User), maxIdentifier)]}
 
 	c.lock()
 	defer c.unlock()

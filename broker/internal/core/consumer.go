@@ -25,9 +25,12 @@ type ConsumerOptions struct {
 	DefaultPrefetch bool
 	// Subscription names a durable subscription of the connection's client id.
 	Subscription string
-	Browse       bool
-	NoLocal      bool
-	Exclusive    bool
+	// PersistentOnlyOffline keeps non-persistent messages out of a new durable
+	// subscription while it has no consumer.
+	PersistentOnlyOffline bool
+	Browse                bool
+	NoLocal               bool
+	Exclusive             bool
 	// Retroactive starts a new subscription with its topics' history or retained messages.
 	Retroactive bool
 	Priority    int
@@ -121,7 +124,9 @@ func (consumer *Consumer) start() error {
 	}
 	consumer.guarded = conn.who != nil && slices.ContainsFunc(topics, address.Address.IsWildcard)
 	consumer.filters = consumer.guarded || len(queues)+len(consumer.wildcardQueues()) > 0 && (consumer.selector != nil || options.NoLocal)
-	consumer.applyPrefetchPolicy()
+	if options.DefaultPrefetch {
+		consumer.applyPrefetchPolicy()
+	}
 
 	switch {
 	case options.Subscription != "" && (len(topics) < len(consumer.parts) || options.Browse || slices.ContainsFunc(topics, address.Address.IsTemporary)):
@@ -195,7 +200,7 @@ func (consumer *Consumer) wants(queue address.Address) bool {
 }
 
 func (consumer *Consumer) applyPrefetchPolicy() {
-	if !consumer.options.DefaultPrefetch || isAdvisory(consumer.parts[0]) {
+	if isAdvisory(consumer.parts[0]) {
 		return
 	}
 	rules := consumer.conn.core.policyFor(consumer.parts[0])
@@ -243,6 +248,14 @@ func (consumer *Consumer) adjust(change func()) {
 		change()
 		consumer.touch()
 	}
+}
+
+// SetDefaultPrefetch is SetPrefetch for a figure that the client did not choose, so that a policy may.
+func (consumer *Consumer) SetDefaultPrefetch(n int) {
+	consumer.adjust(func() {
+		consumer.prefetch = max(n, 0)
+		consumer.applyPrefetchPolicy()
+	})
 }
 
 // SetPrefetch changes the prefetch.

@@ -151,6 +151,7 @@ func TestLimitsAreRefusedByName(t *testing.T) {
 		require.ErrorContains(t, c.try(c.message(address.Queue("more"), "x")), "3 destinations")
 		require.ErrorContains(t, c.try(c.message(address.Queue(strings.Repeat("n", 3000)), "x")), "2048 bytes")
 		require.ErrorContains(t, c.try(c.message(orders, "x", "p", strings.Repeat("v", 100))), "may take 100")
+		require.ErrorContains(t, c.try(c.message(orders, strings.Repeat("h", 40_000))), "may have 32767")
 		require.NoError(t, c.AddProducer(ProducerID{Value: 1}, orders))
 		require.ErrorContains(t, c.AddProducer(ProducerID{Value: 2}, orders), "1 producers")
 

@@ -12,6 +12,9 @@ import (
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
 
+// maxHeaderBytes bounds each text header, so that every protocol can pass it on.
+const maxHeaderBytes = 32767
+
 // Send is a request to accept a message.
 type Send struct {
 	Message *Message
@@ -72,6 +75,10 @@ func (c *Core) admit(m *Message, who Identity) error {
 	}
 	if len(m.ID.Producer.Connection) > maxIdentifier {
 		return fmt.Errorf("%w: its producer id is longer than %d bytes", ErrLimit, maxIdentifier)
+	}
+	longest := max(len(m.CorrelationID), len(m.Type), len(m.GroupID), len(m.UserID), len(m.ID.Text), len(m.ReplyTo.Name), len(m.OriginalDestination.Name), len(m.Destination.Name))
+	if longest > maxHeaderBytes {
+		return fmt.Errorf("%w: a header has %d bytes, and may have %d", ErrLimit, longest, maxHeaderBytes)
 	}
 	m.Priority = min(m.Priority, store.Bands-1)
 	if m.NativeFormat == FormatAdvisory {

@@ -68,7 +68,7 @@ func (s *subscription) admits(m *Message, clientID string) bool {
 	if b.extra.NoLocal && clientID == b.description.ClientID || s.consumer != nil && !s.consumer.mayHave(m) {
 		return false
 	}
-	return s.selector.Matches(m)
+	return (m.Persistent || s.consumer != nil || !b.extra.PersistentOnlyOffline) && s.selector.Matches(m)
 }
 
 func (consumer *Consumer) subscribe(topics []address.Address) error {
@@ -83,7 +83,7 @@ func (consumer *Consumer) subscribe(topics []address.Address) error {
 	}
 	if options := &consumer.options; fresh && options.Subscription != "" {
 		key := durableKey{consumer.conn.login.ClientID, options.Subscription}
-		s.backlog.extra = listExtra{NoLocal: options.NoLocal, Owner: consumer.conn.User()}
+		s.backlog.extra = listExtra{NoLocal: options.NoLocal, PersistentOnlyOffline: options.PersistentOnlyOffline, Owner: consumer.conn.User()}
 		s.backlog.makeDurable(store.List{
 			Kind: store.Subscription, Destination: options.Destination.String(),
 			ClientID: key.clientID, Name: key.name, Selector: options.Selector,

@@ -170,3 +170,16 @@ func TestStatisticsAnswerForEachMatch(t *testing.T) {
 		require.Equal(t, int64(2), values["size"])
 	})
 }
+
+func TestOfflineSubscriptionMayDeclineNonPersistentMessages(t *testing.T) {
+	withRig(t, policy.Messaging{}, func(t *testing.T, r *rig) {
+		c := r.connect(Login{ClientID: "device"})
+		options := ConsumerOptions{Destination: prices, Subscription: "s", PersistentOnlyOffline: true, Prefetch: 9}
+		c.subscribe(options).Close(SeenNone)
+		c.put(c.bulky(prices, "missed", false))
+		c.send(prices, "kept")
+		c.subscribe(options)
+		c.put(c.bulky(prices, "live", false))
+		require.Equal(t, words("kept live"), c.received())
+	})
+}
