@@ -75,6 +75,7 @@ func (c *conn) spawn(f func()) {
 }
 
 func (c *conn) start() {
+	c.spawn(func() { c.sock.output.run(c.client.Done()) })
 	c.spawn(func() {
 		<-c.client.Done()
 		c.events.Closed(c.lost())

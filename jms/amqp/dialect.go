@@ -85,9 +85,19 @@ func dialectOf(product string) *dialect {
 
 func (d *dialect) require(wanted driver.Capabilities) error {
 	if missing := wanted &^ d.capabilities; missing != 0 {
-		return fmt.Errorf("%w: %s over AMQP with %s", driver.ErrUnsupported, missing, d.product)
+		return fmt.Errorf("%w: %s over AMQP with %s (with the URL option amqp.broker=%s, this is known beforehand and avoided where possible)",
+			driver.ErrUnsupported, missing, d.product, d.option())
 	}
 	return nil
+}
+
+func (d *dialect) option() string {
+	for name, known := range dialects {
+		if known == d {
+			return name
+		}
+	}
+	return ""
 }
 
 func nodeType(kind driver.DestinationKind) wire.NodeType { return wire.NodeType(kind - driver.Queue) }

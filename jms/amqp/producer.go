@@ -137,7 +137,9 @@ func (p *producer) Send(ctx context.Context, send *driver.Send) error {
 		if err != nil {
 			return err
 		}
+		c.sock.output.beginSend()
 		answer, err := s.link.SendWithReceipt(ctx, message, nil)
+		c.sock.output.endSend()
 		if err == nil {
 			s.outcomes.add(outcome{answer, send.Receipt})
 			return nil

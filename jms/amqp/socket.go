@@ -2,30 +2,26 @@ package amqp
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"net"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/petrel/petrel/internal/transport"
 	wire "github.com/petrel/petrel/internal/wire/amqp"
 	"github.com/petrel/petrel/internal/wire/readbuf"
 	"github.com/petrel/petrel/jms/driver"
 )
 
-// socket lies between go-amqp and the network. It gathers frames, for each of
-// which go-amqp would make a system call; drops write deadlines, by which one
-// call's context would end the connection; refuses an oversized frame, which
-// go-amqp would buffer; and tells a consumer what go-amqp does not.
+// socket lies between go-amqp and the network. It gathers frames; drops write
+// deadlines, by which one call's context would end the connection; refuses an
+// oversized frame, which go-amqp would buffer; and tells a consumer what go-amqp
+// does not.
 type socket struct {
 	net.Conn
 	frameLimit int
 
-	writer *transport.Writer
-	// leaving says that the close frame is written. The writer's lock guards it.
-	leaving bool
+	output *batcher
 
 	input *readbuf.Buffer
 	// checked is how many buffered bytes Read may pass on.
@@ -55,8 +51,7 @@ type tap struct {
 func newSocket(conn net.Conn, frameLimit int) *socket {
 	return &socket{
 		Conn: conn, frameLimit: frameLimit, input: readbuf.New(conn),
-		// A failed write closes conn, so go-amqp hears of it from its reader.
-		writer:   transport.NewWriter(conn, func(error) {}),
+		output:   newBatcher(conn),
 		expected: map[string]*tap{}, answerable: map[string]*tap{},
 		outgoing: map[uint16]*tap{}, ingoing: map[uint16]*tap{},
 	}
@@ -157,16 +152,11 @@ func claim(taps map[string]*tap, frame wire.Frame) *tap {
 
 // Write takes one whole frame, which is how go-amqp writes.
 func (s *socket) Write(p []byte) (int, error) {
-	err := s.writer.Append(context.Background(), func(b []byte) ([]byte, error) {
-		if s.leaving {
-			return b, nil
-		}
-		if frame, err := wire.ParseFrame(p); err == nil && frame.Kind != wire.KindTransfer && frame.Kind != wire.KindDisposition {
-			s.noteOutgoing(frame)
-		}
-		return append(b, p...), nil
-	})
-	if err != nil {
+	frame, _ := wire.ParseFrame(p) // a protocol header gives no kind
+	if frame.Kind != wire.KindTransfer && frame.Kind != wire.KindDisposition {
+		s.noteOutgoing(frame)
+	}
+	if err := s.output.write(p, frame); err != nil {
 		return 0, err
 	}
 	return len(p), nil
@@ -195,10 +185,8 @@ func (s *socket) SetWriteDeadline(time.Time) error { return nil }
 // own, before the broker has let go of the client id; this way it reads on
 // until the broker answers.
 func (s *socket) sayGoodbye() error {
-	return s.writer.AppendNow(func(b []byte) ([]byte, error) {
-		s.leaving = true
-		return wire.AppendFrame(b, wire.FrameAMQP, 0, wire.Close{}), nil
-	})
+	_, err := s.Write(wire.AppendFrame(nil, wire.FrameAMQP, 0, wire.Close{}))
+	return err
 }
 
 func (s *socket) Close() error {
@@ -206,7 +194,7 @@ func (s *socket) Close() error {
 	return nil
 }
 
-func (s *socket) abort() { s.writer.Close() }
+func (s *socket) abort() { s.output.writer.Close() }
 
 // signal wakes whoever waits on a channel of capacity one.
 func signal(c chan<- struct{}) {
