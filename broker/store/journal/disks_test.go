@@ -123,7 +123,13 @@ func TestFullDiskLetsConsumersDrainAndRecovers(t *testing.T) {
 				}
 				pass(3 * time.Second)
 				require.False(t, s.Usage().Full)
-				send(t, s, 1, last+1, last+100, 500)
+				for seq := last; seq < last+100; seq += 10 {
+					if pass(time.Second); s.Usage().Full {
+						pass(time.Second) // as the broker would, until clean-up has run
+					}
+					require.False(t, s.Usage().Full)
+					send(t, s, 1, seq+1, seq+10, 500)
+				}
 				require.Len(t, storetest.Seqs(t, s, 1), 100)
 				require.Equal(t, []uint64{1}, storetest.Seqs(t, s, 2))
 			})

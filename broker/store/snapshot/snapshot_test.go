@@ -43,15 +43,17 @@ func TestBadSnapshotIsNamedAndLeavesNothing(t *testing.T) {
 	clean, _ := fixture(t)
 	lines := strings.SplitAfter(clean, "\n")
 	for problem, file := range map[string]string{
-		"not a snapshot":          `{"body":"hello"}`,
-		"format version 2":        strings.Replace(clean, `"version":1`, `"version":2`, 1),
-		"cut short after line 6":  strings.Join(lines[:6], ""),
-		"line 2: invalid char":    lines[0] + "oops\n",
-		"line 5: the data fails":  strings.Replace(clean, "dHdv", "dHdw", 1),
-		"should hold":             strings.Join(slices.Delete(slices.Clone(lines), 5, 6), ""),
-		"no earlier line":         strings.Replace(clean, `"lists":[3]`, `"lists":[9]`, 1),
-		"invalid operation":       strings.Replace(clean, `"band":9`, `"band":10`, 1),
-		"more after the snapshot": clean + clean,
+		"not a snapshot":           `{"body":"hello"}`,
+		"is empty":                 "\n",
+		"line 1 is not the header": "# backup\n" + clean,
+		"format version 2":         strings.Replace(clean, `"version":1`, `"version":2`, 1),
+		"cut short after line 6":   strings.Join(lines[:6], ""),
+		"line 2: invalid char":     lines[0] + "oops\n",
+		"line 5: the data fails":   strings.Replace(clean, "dHdv", "dHdw", 1),
+		"should hold":              strings.Join(slices.Delete(slices.Clone(lines), 5, 6), ""),
+		"no earlier line":          strings.Replace(clean, `"lists":[3]`, `"lists":[9]`, 1),
+		"invalid operation":        strings.Replace(clean, `"band":9`, `"band":10`, 1),
+		"more after the snapshot":  clean + clean,
 	} {
 		s := storetest.Acquire(t, memory.New())
 		_, err := snapshot.Import(t.Context(), strings.NewReader(file), s)

@@ -83,7 +83,7 @@ func ParseURL(text string) (d Database, notes []string, err error) {
 	// No error quotes the URL, since any part of a malformed one may be a password.
 	scheme, rest, _ := strings.Cut(text, ":")
 	if d.Dialect = dialectOfScheme[strings.ToLower(scheme)]; d.Dialect == "" {
-		return d, nil, errors.New("the database URL must start with jdbc:mysql:, jdbc:mariadb: or jdbc:postgresql:")
+		return d, nil, errors.New("the database URL must start with jdbc:mysql, jdbc:mariadb or jdbc:postgresql")
 	}
 	location, query, _ := strings.Cut(rest, "?")
 	if !strings.HasPrefix(location, "//") && !strings.Contains(location, "://") {
