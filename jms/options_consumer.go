@@ -127,7 +127,8 @@ func ConsumerPriority(n int) ConsumerOption {
 }
 
 // PendingLimit asks the broker to keep at most n messages beyond the prefetch
-// for this topic subscriber, and to drop older ones.
+// for this topic subscriber, and to drop older ones. ActiveMQ heeds it only on a
+// topic whose policy has a pendingMessageLimitStrategy.
 func PendingLimit(n int) ConsumerOption {
 	return consumerOption(func(s *consumerSettings) error {
 		s.pendingLimit = n

@@ -69,6 +69,13 @@ var acknowledgementCases = []testCase{
 		f.NoError(consumer.Close())
 		f.expectLeft(f.queue())
 	}},
+	{"ASubscribersWindowWidensToo", jms.PrefetchChanges, func(f *fixture) {
+		consumer := f.consumer(jms.IndividualAcknowledge, f.topic(), jms.Prefetch(1))
+		f.NoError(consumer.SetPrefetch(2))
+		f.send(f.topic(), numbers(8)...)
+		f.untilBuffered(consumer, 2)
+		f.expect(consumer, numbers(8)...)
+	}},
 	{"AStrictPrefetchBoundsWhatIsHeld", jms.Queues, func(f *fixture) {
 		f.send(f.queue(), numbers(8)...)
 		hoarder := f.consumer(jms.IndividualAcknowledge, f.queue(), jms.Prefetch(5), jms.StrictPrefetch(true))

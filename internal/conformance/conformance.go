@@ -31,7 +31,8 @@ type Target struct {
 const (
 	// PriorityQueues have prioritizedMessages.
 	PriorityQueues = "priority.>"
-	// RetainingTopics keep their last message for retroactive consumers.
+	// RetainingTopics keep their last message for retroactive consumers, and
+	// honour a consumer's pending limit.
 	RetainingTopics = "retaining.>"
 	// SmallQueues have a memory limit of 64 KiB, and hold up the producers of
 	// non-persistent messages there. ActiveMQ needs a vmQueueCursor for that.

@@ -81,7 +81,7 @@ var connectionCases = []testCase{
 		defer stop()
 		listening := background(func() error {
 			return listener.Listen(ctx, func(ctx context.Context, m *jms.Message) error {
-				_, err := producer.Send(f.ctx, jms.NewTextMessage(m.Body.String()))
+				_, err := producer.Send(f.ctx, &jms.Message{Body: m.Body})
 				<-ctx.Done()
 				return err
 			})

@@ -23,6 +23,7 @@ const ActiveMQElements = `
   </policyEntry>
   <policyEntry topic="` + RetainingTopics + `">
     <subscriptionRecoveryPolicy><lastImageSubscriptionRecoveryPolicy/></subscriptionRecoveryPolicy>
+    <pendingMessageLimitStrategy><constantPendingMessageLimitStrategy limit="1000"/></pendingMessageLimitStrategy>
   </policyEntry>
 </policyEntries></policyMap></destinationPolicy>
 <plugins><statisticsBrokerPlugin/></plugins>`

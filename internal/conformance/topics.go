@@ -70,6 +70,17 @@ var topicCases = []testCase{
 		f.expectOnly(f.consumer(jms.AutoAcknowledge, topic, jms.Retroactive(true)), topic, "latest")
 		f.expect(ordinary, "end")
 	}},
+	{"ASlowSubscriberLosesWhatIsPastItsPendingLimit", jms.PendingLimits, func(f *fixture) {
+		const count = 20
+		topic := jms.Topic(f.configured(RetainingTopics))
+		consumer := f.consumer(jms.AutoAcknowledge, topic, jms.Prefetch(1), jms.PendingLimit(2))
+		f.send(topic, numbers(count)...)
+		received := 1
+		for f.text(f.receive(consumer)) != numbers(count)[count-1] {
+			received++
+		}
+		f.Less(received, count/2)
+	}},
 	{"AVirtualTopicFeedsEachGroupsQueue", jms.Queues | jms.CompositeDestinations, func(f *fixture) {
 		billing := f.consumer(jms.AutoAcknowledge, jms.VirtualTopicQueue("billing", f.name))
 		f.NoError(f.consumer(jms.AutoAcknowledge, jms.VirtualTopicQueue("audit", f.name)).Close())
