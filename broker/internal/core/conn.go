@@ -32,6 +32,8 @@ type Login struct {
 	// OrderedSends parks every send behind a parked one, whatever its
 	// destination, so that their receipts are always in order.
 	OrderedSends bool
+	// Blameless says that losing this connection is no evidence against the messages that it held.
+	Blameless bool
 	// Protocol and RemoteAddress are for operators.
 	Protocol, RemoteAddress string
 }
@@ -159,7 +161,7 @@ func (conn *Conn) Close(lastSeen uint64) {
 // Lost ends a connection whose socket broke. It does nothing after Close.
 func (conn *Conn) Lost() {
 	_ = conn.change(func() error {
-		conn.end(SeenAll, true)
+		conn.end(SeenAll, !conn.login.Blameless)
 		return nil
 	})
 }
