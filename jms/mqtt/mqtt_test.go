@@ -82,7 +82,7 @@ func TestAFullConsumerStopsReadingButKeepsItsConnection(t *testing.T) {
 		}
 		time.Sleep(time.Minute)
 		require.NoError(t, session.Connection().Err())
-		require.Equal(t, 1, consumer.Buffered())
+		require.Equal(t, 1, consumer.Stats().Buffered)
 		for range 20 {
 			require.NoError(t, receive(t, consumer, body).Acknowledge())
 		}
@@ -130,7 +130,7 @@ func TestAReconnectSubscribesAgain(t *testing.T) {
 	b.Listen(readings, container.Handle(func(_ context.Context, body string) error {
 		got <- body
 		return nil
-	}))
+	}), container.DeadLetterTo(jms.Topic("failed")))
 	b.Restart()
 	b.WaitFor("a message after the restart", func() bool {
 		b.Send(readings, "x")

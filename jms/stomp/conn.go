@@ -177,8 +177,11 @@ func (c *conn) Rollback(ctx context.Context, tx driver.TxID) error {
 	return c.request(ctx, wire.Abort, txHeader(tx))
 }
 
-// Ping aborts an empty transaction, as STOMP has no frame that does nothing.
+// Ping aborts an empty transaction, as only Petrel has a frame that does nothing.
 func (c *conn) Ping(ctx context.Context) error {
+	if c.petrel {
+		return c.request(ctx, wire.Begin, header(wire.HeaderPing, "true"))
+	}
 	tx := driver.TxID(-c.lastID.Add(1))
 	if err := c.Begin(tx); err != nil {
 		return err

@@ -82,6 +82,8 @@ const (
 	HeaderRefusal = "petrel.refusal"
 	// HeaderDeleteTemporary, on UNSUBSCRIBE, names a temporary destination to delete.
 	HeaderDeleteTemporary = "petrel.delete"
+	// HeaderPing, on BEGIN, makes it a frame that does nothing but get its receipt.
+	HeaderPing = "petrel.ping"
 	// HeaderDeliveryCount is on a MESSAGE that was delivered before.
 	HeaderDeliveryCount = "JMSXDeliveryCount"
 	// HeaderCause, on NACK, is recorded in the dead letter.

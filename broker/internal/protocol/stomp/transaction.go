@@ -20,6 +20,9 @@ func keep(name string) (string, error) {
 }
 
 func (c *client) begin(frame *wire.Frame) error {
+	if _, ping := frame.Lookup(wire.HeaderPing); ping {
+		return nil
+	}
 	name, err := required(frame, wire.HeaderTransaction)
 	if err != nil {
 		return err
