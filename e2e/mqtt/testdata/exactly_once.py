@@ -9,7 +9,7 @@ import paho.mqtt.client as mqtt
 
 HOST, PORT = sys.argv[1].split(":")
 PER_KILL = 300
-TOTAL = PER_KILL * (int(sys.argv[2]) + 1)
+KILLS = int(sys.argv[2])
 PATIENCE = 120
 
 
@@ -28,19 +28,19 @@ subscriber.subscribe("numbers", 2)
 assert subscribed.wait(PATIENCE)
 
 publisher = connect("publisher")
-sent = 0
-for wanted in range(TOTAL):
-    # Enough is in flight that a kill finds every step of both handshakes under way.
-    while sent < min(wanted + 100, TOTAL):
-        publisher.publish("numbers", str(sent), 2)
-        sent += 1
-    got = received.get(timeout=PATIENCE)
-    assert got == wanted, f"wanted {wanted}, got {got}"
-    if wanted % PER_KILL == PER_KILL - 1 and wanted < TOTAL - 1:
-        # paho 1.6 must reconnect at its first try. A second makes it forget its
-        # PUBRECs and publish those messages again, which MQTT forbids.
-        input("kill\n")
-        for client in publisher, subscriber:
-            client.loop_stop()
-            client.reconnect()
-            client.loop_start()
+for turn in range(KILLS + 1):
+    numbers = range(turn * PER_KILL, (turn + 1) * PER_KILL)
+    for number in numbers:
+        publisher.publish("numbers", str(number), 2)
+    for wanted in numbers:
+        got = received.get(timeout=PATIENCE)
+        assert got == wanted, f"wanted {wanted}, got {got}"
+        # The rest are still under way, at every step of both handshakes.
+        if wanted == numbers[turn % 100] and turn < KILLS:
+            input("kill\n")
+            # paho 1.6 must reconnect at its first try. A second makes it forget
+            # its PUBRECs and publish those messages again, which MQTT forbids.
+            for client in publisher, subscriber:
+                client.loop_stop()
+                client.reconnect()
+                client.loop_start()

@@ -1,0 +1,19 @@
+package stomp_test
+
+import (
+	"log/slog"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/petrel/petrel/broker"
+	"github.com/petrel/petrel/internal/conformance"
+	"github.com/petrel/petrel/testbroker"
+)
+
+func TestConformance(t *testing.T) {
+	b := testbroker.Start(t, testbroker.Over(testbroker.STOMP), testbroker.LogLevel(slog.LevelError),
+		testbroker.Configure(func(config *broker.Config) { config.Policies = conformance.PetrelPolicies() }))
+	shown := conformance.Run(t, conformance.Target{URL: b.URLFor(testbroker.STOMP), Configured: true})
+	require.Empty(t, (b.Factory().Capabilities() &^ shown).String(), "no case shows these capabilities")
+}
