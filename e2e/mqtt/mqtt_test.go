@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/e2e/peer"
+	"github.com/petrel/petrel/internal/conformance"
 	_ "github.com/petrel/petrel/jms/mqtt"
 )
 
@@ -73,4 +74,19 @@ func TestQoS2IsExactlyOnceAndInOrderAcrossKills(t *testing.T) {
 	}
 	require.NoError(t, script.Wait(), "%s", &complaints)
 	require.Zero(t, kills)
+}
+
+func TestDriverOnPetrel(t *testing.T) {
+	b := peer.Petrel(t, "mqtt", "ws")
+	for name, url := range map[string]string{"QoS 1": b.URL("mqtt"), "QoS 2": b.URL("mqtt") + "?mqtt.qos=2", "WebSocket": "mqtt+" + b.URL("ws")} {
+		t.Run(name, func(t *testing.T) { conformance.Run(t, conformance.Target{URL: url}) })
+	}
+}
+
+func TestDriverOnMosquitto(t *testing.T) {
+	conformance.Run(t, conformance.Target{URL: peer.Mosquitto(t).URL("mqtt")})
+}
+
+func TestDriverOnActiveMQ(t *testing.T) {
+	conformance.Run(t, conformance.Target{URL: peer.ActiveMQ(t, "mqtt").URL("mqtt")})
 }

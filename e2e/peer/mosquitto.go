@@ -19,7 +19,7 @@ func Mosquitto(t testing.TB) *Broker {
 	host, port, err := net.SplitHostPort(addresses[0])
 	require.NoError(t, err)
 	config := filepath.Join(b.Dir, "mosquitto.conf")
-	settings := fmt.Appendf(nil, "listener %s %s\nallow_anonymous true\nmax_queued_messages 0\nset_tcp_nodelay true\n", port, host)
+	settings := fmt.Appendf(nil, "listener %s %s\nallow_anonymous true\nmax_queued_messages 0\nset_tcp_nodelay true\nconnection_messages false\n", port, host)
 	require.NoError(t, os.WriteFile(config, settings, 0o600))
 	b.Process = Start(t, addresses, program, "-c", config)
 	return b

@@ -56,7 +56,7 @@ func (e *endpoint) openLink(ctx context.Context, spec linkSpec) (*link, error) {
 	connected := l.client.Connect().(*paho.ConnectToken)
 	stop := context.AfterFunc(ctx, l.socket.writer.Close)
 	<-connected.Done()
-	if err = connectError(connected, raw.RemoteAddr()); !stop() {
+	if err = connectError(connected, l.socket); !stop() {
 		err = ctx.Err()
 	}
 	if err != nil {
@@ -100,13 +100,13 @@ func (e *endpoint) clientOptions(spec linkSpec, l *link) *paho.ClientOptions {
 	return options
 }
 
-func connectError(token *paho.ConnectToken, peer net.Addr) error {
+func connectError(token *paho.ConnectToken, s *socket) error {
 	err := token.Error()
 	switch code := token.ReturnCode(); {
 	case code == packets.Accepted && err == nil:
 		return nil
 	case code == packets.ErrNetworkError:
-		return lost(fmt.Errorf("%s gave no answer to MQTT's CONNECT: %w", peer, err))
+		return lost(fmt.Errorf("%s gave no answer to MQTT's CONNECT: %w", s.RemoteAddr(), err))
 	case code == packets.ErrRefusedServerUnavailable:
 		return lost(err)
 	case code == packets.ErrRefusedBadUsernameOrPassword, code == packets.ErrRefusedNotAuthorised:
@@ -114,7 +114,12 @@ func connectError(token *paho.ConnectToken, peer net.Addr) error {
 	case code == packets.ErrRefusedIDRejected:
 		return &driver.BrokerError{Kind: driver.ErrInvalidOption, Text: "client " + err.Error()}
 	default:
-		return &driver.BrokerError{Kind: driver.ErrProtocol, Text: fmt.Sprintf("CONNACK %d %s", code, packets.ConnackReturnCodes[code])}
+		text := fmt.Sprintf("CONNACK %d %s", code, packets.ConnackReturnCodes[code])
+		// On a port of another protocol, Petrel says which after the packet.
+		if words, _ := s.reader.Peek(min(s.reader.Buffered(), 200)); len(words) > 0 {
+			text = fmt.Sprintf("%q", words)
+		}
+		return &driver.BrokerError{Kind: driver.ErrProtocol, Text: text}
 	}
 }
 

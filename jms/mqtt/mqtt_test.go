@@ -215,3 +215,12 @@ func TestMQTTsOwnNamesNeedAnOption(t *testing.T) {
 	require.NoError(t, send(t.Context(), session, jms.Topic("sensors/v1.2"), jms.NewTextMessage("kept")))
 	require.Equal(t, jms.Topic("sensors/v1.2"), receive(t, subscribe(t, session, jms.Topic("sensors/+")), "kept").Destination)
 }
+
+func TestAnotherProtocolsPortIsNamed(t *testing.T) {
+	factory, err := jms.NewConnectionFactory("mqtt" + strings.TrimPrefix(start(t).URLFor(testbroker.STOMP), "stomp"))
+	require.NoError(t, err)
+	defer factory.Close()
+	_, err = factory.Connect(t.Context())
+	require.ErrorIs(t, err, jms.ErrProtocol)
+	require.ErrorContains(t, err, "speaks STOMP")
+}

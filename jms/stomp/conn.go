@@ -167,7 +167,12 @@ func txHeader(tx driver.TxID) wire.Header {
 	return header(wire.HeaderTransaction, strconv.FormatInt(int64(tx), 10))
 }
 
-func (c *conn) Begin(tx driver.TxID) error { return c.post(wire.Begin, txHeader(tx)) }
+func (c *conn) Begin(tx driver.TxID) error {
+	if err := c.dialect.require(driver.Transactions); err != nil {
+		return err
+	}
+	return c.post(wire.Begin, txHeader(tx))
+}
 
 func (c *conn) Commit(ctx context.Context, tx driver.TxID) error {
 	return c.request(ctx, wire.Commit, txHeader(tx))
@@ -183,7 +188,7 @@ func (c *conn) Ping(ctx context.Context) error {
 		return c.request(ctx, wire.Begin, header(wire.HeaderPing, "true"))
 	}
 	tx := driver.TxID(-c.lastID.Add(1))
-	if err := c.Begin(tx); err != nil {
+	if err := c.post(wire.Begin, txHeader(tx)); err != nil {
 		return err
 	}
 	return c.Rollback(ctx, tx)

@@ -3,7 +3,6 @@ package stomp
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -21,6 +20,11 @@ type consumer struct {
 	id      string
 	browser bool
 	sink    driver.Sink
+
+	// Under the connection's lock.
+	closing bool
+	// held is the unsettled tags, on RabbitMQ only.
+	held map[string]struct{}
 }
 
 func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink driver.Sink) (driver.Consumer, error) {
@@ -29,6 +33,9 @@ func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink dri
 		return nil, err
 	}
 	sub := &consumer{conn: c, id: strconv.FormatInt(c.lastID.Add(1), 10), browser: spec.Browser, sink: sink}
+	if c.dialect == rabbitMQ && spec.Destination.Kind != driver.Topic {
+		sub.held = map[string]struct{}{}
+	}
 	c.mu.Lock()
 	c.consumers[sub.id] = sub
 	c.mu.Unlock()
@@ -83,20 +90,6 @@ func (c *conn) subscriptionHeaders(spec driver.ConsumerSpec) ([]wire.Header, err
 	return append(headers, header(wire.HeaderDestination, from.String())), nil
 }
 
-// rabbitPattern writes ActiveMQ's wildcards as RabbitMQ's, which only topics have.
-func rabbitPattern(p path, kind driver.DestinationKind) (path, error) {
-	segments := strings.Split(p.name, ".")
-	for i, segment := range segments {
-		if (segment == "*" || segment == ">") && kind != driver.Topic {
-			return path{}, fmt.Errorf("%w: RabbitMQ has no wildcards for queues", driver.ErrUnsupported)
-		}
-		if segment == ">" {
-			segments[i] = "#"
-		}
-	}
-	return path{p.prefix, strings.Join(segments, ".")}, nil
-}
-
 func (c *conn) Unsubscribe(ctx context.Context, name string) error {
 	if err := c.dialect.require(driver.DurableSubscriptions); err != nil {
 		return err
@@ -109,9 +102,13 @@ func (c *conn) Unsubscribe(ctx context.Context, name string) error {
 func (c *conn) deliver(frame *wire.Frame, d *driver.Delivery) error {
 	c.mu.Lock()
 	sub := c.consumers[frame.Get(wire.HeaderSubscription)]
+	wanted := sub != nil && !sub.closing
+	if sub != nil && sub.held != nil {
+		sub.held[frame.Get(wire.HeaderAck)] = struct{}{}
+	}
 	c.mu.Unlock()
 	switch {
-	case sub == nil: // It is closing, and the broker takes the message back.
+	case !wanted: // The broker takes the message back.
 		return nil
 	case sub.browser && frame.Get(wire.HeaderBrowser) == "end":
 		sub.sink.Drained()
@@ -150,8 +147,10 @@ func (c *conn) decode(frame *wire.Frame, d *driver.Delivery) {
 	}
 	d.Tag = ack
 	d.Body = driver.Body{Kind: driver.BytesBody, Data: bytes.Clone(frame.Body)}
-	// Outside ActiveMQ's dialect every frame may have a length, and only the media type tells.
-	isText := !hasLength || bodyType == "text" || c.dialect != activeMQ && strings.HasPrefix(d.ContentType, "text/")
+	isText := !hasLength || bodyType == "text"
+	if c.dialect != activeMQ { // There a length says nothing of the body.
+		isText = bodyType == "text" || bodyType == "" && strings.HasPrefix(d.ContentType, "text/")
+	}
 	if isText && utf8.Valid(frame.Body) {
 		d.Body.Kind = driver.TextBody
 	}
@@ -219,6 +218,13 @@ func (s *consumer) Ack(a driver.Ack) error {
 		command = wire.Nack
 	case driver.Consumed, driver.Expired:
 	}
+	if s.held != nil {
+		c.mu.Lock()
+		for _, tag := range a.Tags {
+			delete(s.held, tag.(string))
+		}
+		c.mu.Unlock()
+	}
 	return c.postEncoded(func(buf []byte) ([]byte, error) {
 		for _, tag := range a.Tags {
 			e := wire.Encode(buf, c.version, command)
@@ -248,8 +254,14 @@ func (s *consumer) SetPrefetch(int) error { return s.conn.dialect.require(driver
 func (s *consumer) Pull(time.Duration) error { return s.conn.dialect.require(driver.Pulling) }
 
 func (s *consumer) Close(ctx context.Context, _ driver.Tag) error {
-	s.forget()
-	return s.conn.request(ctx, wire.Unsubscribe, header(wire.HeaderID, s.id))
+	defer s.forget()
+	s.conn.mu.Lock()
+	s.closing = true
+	s.conn.mu.Unlock()
+	if err := s.conn.request(ctx, wire.Unsubscribe, header(wire.HeaderID, s.id)); err != nil {
+		return err
+	}
+	return s.requeue(ctx)
 }
 
 func (s *consumer) forget() {

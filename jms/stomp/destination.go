@@ -10,9 +10,6 @@ import (
 	"github.com/petrel/petrel/jms/driver"
 )
 
-// rabbitQueuePrefix reaches a queue of RabbitMQ's without declaring it.
-const rabbitQueuePrefix = "/amq/queue/"
-
 var destinationPrefixes = []struct {
 	prefix string
 	kind   driver.DestinationKind

@@ -18,8 +18,9 @@ var (
 	plain = &dialect{"plain", driver.Queues | driver.Headers | driver.MessageProperties | driver.TextBodies | driver.Transactions}
 
 	// A NACK is a dead letter on RabbitMQ only if the queue was set up for it,
-	// and a loss otherwise, so DeadLetters is not among these.
-	rabbitMQ = &dialect{"rabbitmq", plain.capabilities | driver.Expiry | driver.TemporaryDestinations}
+	// and a loss otherwise. Its transactions only put frames off until COMMIT,
+	// and are not atomic.
+	rabbitMQ = &dialect{"rabbitmq", plain.capabilities&^driver.Transactions | driver.Expiry | driver.TemporaryDestinations}
 
 	activeMQ = &dialect{"activemq", plain.capabilities | driver.TemporaryDestinations | driver.CompositeDestinations |
 		driver.Priorities | driver.Expiry | driver.Groups | driver.Delays | driver.Schedules |

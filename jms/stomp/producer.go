@@ -132,9 +132,6 @@ func (p producer) encodeHeaders(e *wire.Encoder, s *driver.Send) {
 	encodeProperties(e, s.Properties)
 }
 
-// rabbitTimeToLive is RabbitMQ's header for a time to live in milliseconds.
-const rabbitTimeToLive = "expiration"
-
 // encodeProperties leaves out a nil, which JMS reads the same as an absent property.
 func encodeProperties(e *wire.Encoder, properties map[string]any) {
 	for name, value := range properties {
