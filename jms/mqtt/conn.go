@@ -131,14 +131,15 @@ func (c *conn) awaitRoom(ctx context.Context) error {
 	}
 }
 
-func (c *conn) Ping(ctx context.Context) error { return c.link.roundTrip(ctx) }
+func (c *conn) allConsumers() []*consumer {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Keys(c.consumers))
+}
 
 func (c *conn) Close(ctx context.Context) error {
-	c.mu.Lock()
-	consumers := slices.Collect(maps.Keys(c.consumers))
-	c.mu.Unlock()
 	var errs []error
-	for _, s := range consumers {
+	for _, s := range c.allConsumers() {
 		errs = append(errs, s.Close(ctx, nil))
 	}
 	return errors.Join(append(errs, c.link.close(ctx))...)

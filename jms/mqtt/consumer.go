@@ -46,7 +46,9 @@ type consumer struct {
 	unacknowledged []*arrival
 	// inWindow counts the deliveries that take up the prefetch.
 	inWindow, prefetch int
-	closed             bool
+	// arrived counts the messages that paho has handed over.
+	arrived            uint64
+	delivering, closed bool
 }
 
 // arrival is a message and its tag.
@@ -157,6 +159,8 @@ func (s *consumer) enqueue(m paho.Message) {
 	if s.closed {
 		return
 	}
+	s.arrived++
+	s.changed.Broadcast()
 	a := &arrival{Message: m}
 	if m.Qos() > 0 {
 		s.unacknowledged = append(s.unacknowledged, a)
@@ -168,7 +172,6 @@ func (s *consumer) enqueue(m paho.Message) {
 	}
 	s.waiting = append(s.waiting, a)
 	s.waitingBytes += a.size()
-	s.changed.Broadcast()
 }
 
 func (s *consumer) deliver() {
@@ -190,11 +193,16 @@ func (s *consumer) deliver() {
 	}
 }
 
+func (s *consumer) canDeliverLocked() bool { return len(s.waiting) > 0 && s.inWindow < s.prefetch }
+
 // next waits for a message and room in the window. It returns nil once the consumer is closed.
 func (s *consumer) next() *arrival {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for !s.closed && (len(s.waiting) == 0 || s.inWindow >= s.prefetch) {
+	if s.delivering = false; !s.canDeliverLocked() {
+		s.changed.Broadcast()
+	}
+	for !s.closed && !s.canDeliverLocked() {
 		s.changed.Wait()
 	}
 	if s.closed {
@@ -203,7 +211,7 @@ func (s *consumer) next() *arrival {
 	a := s.waiting[0]
 	s.waiting[0], s.waiting = nil, s.waiting[1:]
 	s.waitingBytes -= a.size()
-	a.inWindow = true
+	a.inWindow, s.delivering = true, true
 	s.inWindow++
 	s.changed.Broadcast()
 	return a

@@ -224,3 +224,17 @@ func TestAnotherProtocolsPortIsNamed(t *testing.T) {
 	require.ErrorIs(t, err, jms.ErrProtocol)
 	require.ErrorContains(t, err, "speaks STOMP")
 }
+
+func TestSettleWaitsForTheHandler(t *testing.T) {
+	b := start(t)
+	handled := make(chan struct{}, 200)
+	b.Listen(readings, container.Handle(func(context.Context, string) error {
+		handled <- struct{}{}
+		return nil
+	}), container.DeadLetterTo(jms.Topic("failed")))
+	for i := range cap(handled) {
+		b.Send(readings, "x")
+		b.Settle()
+		require.Len(t, handled, i+1)
+	}
+}

@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"bufio"
+	"encoding/binary"
 	"errors"
 	"io"
 	"net"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/internal/transport"
+	wire "github.com/petrel/petrel/internal/wire/mqtt"
 	"github.com/petrel/petrel/jms/internal/heartbeat"
 )
 
@@ -22,6 +24,10 @@ type socket struct {
 	writer *transport.Writer
 	// parting leaves the closing to link.close, which first flushes DISCONNECT.
 	parting atomic.Bool
+	// publishes counts the PUBLISH packets that paho has begun to read.
+	publishes atomic.Uint64
+	// packetLeft is how much of the current packet it has not read.
+	packetLeft int
 }
 
 func newSocket(raw net.Conn, keepAlive time.Duration) *socket {
@@ -34,12 +40,36 @@ func newSocket(raw net.Conn, keepAlive time.Duration) *socket {
 }
 
 // Read hides net.ErrClosed, on which paho stops reading without telling anyone.
-func (s *socket) Read(p []byte) (int, error) {
-	n, err := s.reader.Read(p)
+func (s *socket) Read(p []byte) (n int, err error) {
+	if s.packetLeft == 0 {
+		err = s.beginPacket()
+	}
+	if err == nil {
+		n, err = s.reader.Read(p[:min(len(p), s.packetLeft)])
+		s.packetLeft -= n
+	}
 	if errors.Is(err, net.ErrClosed) {
 		err = io.ErrClosedPipe
 	}
 	return n, err
+}
+
+func (s *socket) beginPacket() error {
+	const longestFixedHeader = 5
+	for size := 2; size <= longestFixedHeader; size++ {
+		header, err := s.reader.Peek(size)
+		if err != nil {
+			return err
+		}
+		if length, n := binary.Uvarint(header[1:]); n > 0 {
+			s.packetLeft = size + int(length)
+			if wire.Type(header[0]>>4) == wire.Publish {
+				s.publishes.Add(1)
+			}
+			return nil
+		}
+	}
+	return wire.ErrMalformed
 }
 
 func (s *socket) Write(p []byte) (int, error) {
