@@ -93,7 +93,11 @@ func naturalID(seq uint64) uint16 { return uint16(seq%math.MaxUint16) + 1 }
 // detach readies the flights for the next connection.
 func (s *session) detach() {
 	for _, f := range s.flights {
-		if f.consumer = nil; f.state != awaitsPubcomp {
+		// A whole connection has passed without its message, which may have
+		// expired. If it does come, it gets the same identifier anyway.
+		if f.consumer == nil && !f.stored && s.resends[f.deliveryKey] == f {
+			s.forgetFlight(f)
+		} else if f.consumer = nil; f.state != awaitsPubcomp {
 			put(&s.resends, f.deliveryKey, f)
 		}
 	}

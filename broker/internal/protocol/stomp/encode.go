@@ -129,7 +129,12 @@ func (c *client) encodeBrowseEnd(out *protocol.Output, sub *subscription) {
 	e.Optional(wire.HeaderSubscription, sub.id)
 	e.Header(wire.HeaderBrowser, "end")
 	e.Header(wire.HeaderDestination, "")
-	e.Header(wire.HeaderMessageID, "0")
+	// It is no message, but a client may acknowledge it like one.
+	id := string(appendAckID(nil, sub, 0))
+	e.Header(wire.HeaderMessageID, id)
+	if c.version == wire.V12 && sub.ack != wire.AckAuto {
+		e.Header(wire.HeaderAck, id)
+	}
 	out.Buf = e.End(nil)
 }
 
@@ -257,6 +262,10 @@ func encodeUserHeaders(e *wire.Encoder, m *core.Message, mediaType string) error
 				return
 			}
 			mediaType = string(value)
+		case wire.HeaderBrowser:
+			if string(value) == "end" {
+				return
+			}
 		case wire.HeaderTransformation:
 			if converted {
 				return

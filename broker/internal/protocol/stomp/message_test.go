@@ -241,11 +241,13 @@ func TestBrowsingEndsWithAMarkAndTakesNothing(t *testing.T) {
 	c := connect(t, b)
 	for _, bodies := range [][]string{nil, {"a", "b"}} {
 		fill(c, bodies...)
-		c.do("SUBSCRIBE", "", "id:s", "destination:/queue/q", "browser:true")
+		c.do("SUBSCRIBE", "", "id:s", "destination:/queue/q", "browser:true", "ack:client")
 		for _, body := range bodies {
 			c.receive(body)
 		}
-		require.Equal(t, "end", c.receive("").Get("browser"))
+		end := c.receive("")
+		require.Equal(t, "end", end.Get("browser"))
+		c.do("ACK", "", "id:"+end.Get("ack"))
 		c.do("UNSUBSCRIBE", "", "id:s")
 		require.Len(t, b.Peek(jms.Queue("q")), len(bodies))
 	}

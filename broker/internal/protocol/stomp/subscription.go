@@ -248,7 +248,7 @@ func (c *client) acknowledge(frame *wire.Frame) error {
 		return err
 	case sub == nil:
 		err = fmt.Errorf("%w: no subscription of this connection holds that message", core.ErrUnmatched)
-	case sub.ack == wire.AckAuto:
+	case sub.ack == wire.AckAuto, settlement.Last == core.Ref{}: // the second is the end of a browse
 		return nil
 	default:
 		settlement.Single = sub.ack == wire.AckIndividual
