@@ -37,7 +37,9 @@ func TestASessionKeepsItsSubscriptionsUntilACleanStart(t *testing.T) {
 		c.unsubscribe("never joined")
 		interrupt()
 		sender := connect(t, b, "sender")
+		b.Settle()
 		sender.publish("left", "no", 1)
+		sender.publish("kept", "QoS 0 is not kept for an absent client", 0)
 		sender.publish("kept", "yes", 2)
 		interrupt()
 

@@ -35,7 +35,7 @@ func durableName(filter string) string {
 // addSubscription makes a consumer that gets nothing until start.
 func (c *client) addSubscription(filter string, qos wire.QoS, durable bool) (sub *subscription, err error) {
 	sub = &subscription{filter: filter, qos: qos}
-	options := core.ConsumerOptions{Destination: c.addressOf(filter), Attachment: sub}
+	options := core.ConsumerOptions{Destination: c.addressOf(filter), PersistentOnlyOffline: durable, Attachment: sub}
 	if durable {
 		options.Subscription = durableName(filter)
 	}
