@@ -136,6 +136,7 @@ func (c *client) accept(request *packets.ConnectPacket) (err error) {
 	}
 	login := c.conn.Login(request.Username, string(request.Password))
 	login.ClientID, login.TakeOver, login.OrderedSends = request.ClientIdentifier, true, true
+	login.Blameless = true // Devices lose their networks all the time.
 	if err := c.registry.logIn(c, login); err != nil {
 		return err
 	}
@@ -198,8 +199,6 @@ func (c *client) end() {
 		c.session.detach()
 	}
 	c.mu.Unlock()
-	// Devices lose their networks all the time, which is no fault of the
-	// messages that they hold, so this is not the core's Lost.
 	c.core.Close(core.SeenNone)
 	if c.will != nil {
 		c.stamp(c.will)
