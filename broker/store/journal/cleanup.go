@@ -51,7 +51,7 @@ func (j *journal) worthCopying() *segment {
 	for _, s := range files {
 		live += s.live
 	}
-	waste, limit := newest.end-files[0].base-live, live+live/2+2*j.config.MaxFileLength
+	waste, limit := newest.end-files[0].base-live, live+live/2+j.config.MaxFileLength
 	if j.spares.full() {
 		limit = j.config.MaxFileLength
 	}

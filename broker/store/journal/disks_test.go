@@ -3,6 +3,7 @@ package journal
 import (
 	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -175,6 +176,26 @@ func TestIdleBacklogIsNotRewrittenOnEveryLap(t *testing.T) {
 		}
 		require.Less(t, dir.Written()-before, int64(3*traffic*size))
 		require.Len(t, storetest.Seqs(t, s, 1), backlog)
+	})
+}
+
+func TestSteadyTrafficReusesFilesInsteadOfPrewriting(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := disktest.New()
+		var created atomic.Int64
+		dir.Before = func(op disktest.Op, _ string) error {
+			if op == disktest.Create {
+				created.Add(1)
+			}
+			return nil
+		}
+		s := storetest.Acquire(t, simulated(Config{Dir: t.TempDir(), MaxFileLength: 32 << 10}, dir))
+		storetest.Apply(t, s, storetest.PutQueue(1))
+		for seq := uint64(1); seq < 2000; seq++ { // about 60 files
+			storetest.Apply(t, s, storetest.Add(seq, make([]byte, 1000), 1), storetest.Remove(1, seq-4))
+			synctest.Wait()
+		}
+		require.LessOrEqual(t, created.Load(), int64(6))
 	})
 }
 
