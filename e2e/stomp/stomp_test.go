@@ -10,6 +10,7 @@ import (
 
 	"github.com/petrel/petrel/e2e/peer"
 	"github.com/petrel/petrel/internal/conformance"
+	"github.com/petrel/petrel/jms"
 	_ "github.com/petrel/petrel/jms/stomp"
 )
 
@@ -34,7 +35,14 @@ func TestDriverOnActiveMQ(t *testing.T) {
 }
 
 func TestDriverOnRabbitMQ(t *testing.T) {
-	conformance.Run(t, conformance.Target{URL: peer.RabbitMQ(t).URL("stomp") + "?stomp.dialect=rabbitmq", Skip: map[string]string{
+	url := peer.RabbitMQ(t).URL("stomp")
+	factory, err := jms.NewConnectionFactory(url)
+	require.NoError(t, err)
+	defer factory.Close()
+	_, err = factory.Connect(t.Context())
+	require.ErrorContains(t, err, "stomp.dialect=rabbitmq", "RabbitMQ takes the host for a virtual host")
+
+	conformance.Run(t, conformance.Target{URL: url + "?stomp.dialect=rabbitmq", Skip: map[string]string{
 		"ATemporaryTopicDelivers": "RabbitMQ has temporary queues only",
 	}})
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -35,8 +36,17 @@ func newSocket(raw net.Conn, keepAlive time.Duration) *socket {
 		Conn:   raw,
 		reader: bufio.NewReaderSize(&heartbeat.Watch{Conn: raw, Interval: keepAlive}, 32<<10),
 		// A failed write closes raw, and the reader then reports the end.
-		writer: transport.NewWriter(raw, func(error) {}),
+		writer: transport.NewWriter(yielding{raw}, func(error) {}),
 	}
+}
+
+// yielding lets paho's goroutines run after each write. They hand over one
+// packet at a time, and the writer would otherwise send each by itself.
+type yielding struct{ net.Conn }
+
+func (y yielding) Write(p []byte) (int, error) {
+	defer runtime.Gosched()
+	return y.Conn.Write(p)
 }
 
 // Read hides net.ErrClosed, on which paho stops reading without telling anyone.

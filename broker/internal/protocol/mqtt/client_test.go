@@ -32,7 +32,12 @@ type client struct {
 
 func dial(t *testing.T, b *testbroker.Broker) *client {
 	t.Helper()
-	socket, err := transport.Dial(context.Background(), b.InProcessURL())
+	return dialURL(t, b, b.InProcessURL())
+}
+
+func dialURL(t *testing.T, b *testbroker.Broker, url string) *client {
+	t.Helper()
+	socket, err := transport.Dial(context.Background(), url)
 	require.NoError(t, err)
 	c := &client{t: t, b: b, socket: socket, packets: make(chan packets.ControlPacket, 1<<16)}
 	t.Cleanup(func() { socket.Close() })

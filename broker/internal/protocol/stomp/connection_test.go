@@ -198,3 +198,22 @@ func TestDisconnectIsConfirmedAndAbortsTransactions(t *testing.T) {
 	require.Nil(t, c.next())
 	require.Equal(t, []string{"kept"}, testbroker.Peek[string](b, jms.Queue("q")))
 }
+
+func TestConnectorOptions(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const url = "stomp+vm://options"
+		start(t, testbroker.Configure(func(config *broker.Config) {
+			const options = "?transport.defaultHeartBeat=2000,0&transport.hbGracePeriodMultiplier=1.5&wireFormat.maxDataLength=3"
+			config.Connectors = append(config.Connectors, broker.Connector{URI: url + options})
+		}))
+		silent, wordy, began := dial(t, url), dial(t, url), time.Now()
+		for _, c := range []*client{silent, wordy} {
+			c.send("CONNECT", "")
+			c.expect(wire.Connected)
+		}
+		wordy.send("SEND", "four", "destination:q")
+		wordy.refused("maxDataLength")
+		require.Nil(t, silent.next())
+		require.InDelta(t, 3, time.Since(began).Seconds(), 0.1)
+	})
+}
