@@ -35,6 +35,7 @@ type settings struct {
 	codec     codec.Codec
 	client    []jms.Option
 	configure []func(*broker.Config)
+	err       error // of an option
 }
 
 // Option changes a default of [Start].

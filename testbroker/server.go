@@ -49,6 +49,7 @@ func (s *server) start(prepare func() error) error {
 	for _, change := range s.owner.configure {
 		change(&config)
 	}
+	admitOwnUser(&config)
 	config.Connectors = append(config.Connectors, broker.Connector{Name: privateConnector, URI: s.private})
 	ctx, cancel := s.owner.deadline()
 	defer cancel()

@@ -59,6 +59,7 @@ func Start(t testing.TB, options ...Option) *Broker {
 	for _, option := range options {
 		option(&b.settings)
 	}
+	b.must("start", b.err)
 	b.log = newLogger(t, b.logLevel)
 	switch {
 	case b.external == "":
@@ -73,8 +74,12 @@ func Start(t testing.TB, options ...Option) *Broker {
 		b.must("start", b.server.start(nil))
 	}
 	b.factory = b.Factory()
+	own := []jms.Option{jms.ClientID("")}
+	if b.server != nil {
+		own = append(own, jms.Credentials(ownUser{}.Name(), ownPassword))
+	}
 	var err error
-	b.tmpl, err = template.New(b.newFactory(b.ownURL(), jms.ClientID("")), template.Codec(b.codec),
+	b.tmpl, err = template.New(b.newFactory(b.ownURL(), own...), template.Codec(b.codec),
 		template.Defaults(template.With(jms.AlwaysSyncSend(true))))
 	b.must("start", err)
 	return b

@@ -26,6 +26,8 @@ const (
 
 type commands struct {
 	Serve   serveCommand   `cmd:"" help:"Run the broker."`
+	Check   checkCommand   `cmd:"" help:"Say what becomes of each setting in an activemq.xml."`
+	Passwd  passwdCommand  `cmd:"" help:"Add, change or remove a user, or hash a password."`
 	Send    sendCommand    `cmd:"" help:"Send messages to a queue or topic."`
 	Receive receiveCommand `cmd:"" help:"Consume messages and print them."`
 	Bench   benchCommand   `cmd:"" help:"Measure a broker's rate and latency."`

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"io"
 	"log/slog"
 
@@ -10,17 +9,10 @@ import (
 )
 
 type serveCommand struct {
-	Data           string   `default:"${dataDir}" placeholder:"DIR" help:"Where messages are stored. Default: ${default}."`
-	Listen         []string `sep:"none" placeholder:"URI" help:"A port to open, as an ActiveMQ connector URI. Repeat it for more; only those given open."`
-	AllowAnonymous bool     `help:"Let anyone in, also on an address that is not loopback."`
-	Name           string   `placeholder:"NAME" help:"The broker's name. Default: localhost."`
-	TLSCert        string   `name:"tls-cert" placeholder:"FILE" help:"Certificate chain for TLS ports: PEM, PKCS#12 or JKS."`
-	TLSKey         string   `name:"tls-key" placeholder:"FILE" help:"Its PEM key, if that is a separate file."`
-	TLSPassword    string   `name:"tls-password" env:"PETREL_TLS_PASSWORD" placeholder:"TEXT" help:"Password of a PKCS#12 or JKS file."`
-	LogLevel       string   `default:"info" enum:"debug,info,warn,error" help:"The least that is logged: ${enum}."`
-	JSON           bool     `help:"Log in JSON."`
-	Standby        bool     `help:"If another broker has the store, wait with no port open, and take over when it ends."`
-	storeFlags
+	brokerFlags
+	LogLevel string `default:"info" enum:"debug,info,warn,error" help:"The least that is logged: ${enum}."`
+	JSON     bool   `help:"Log in JSON."`
+	Standby  bool   `help:"If another broker has the store, wait with no port open, and take over when it ends."`
 }
 
 func (*serveCommand) Help() string {
@@ -29,6 +21,8 @@ func (*serveCommand) Help() string {
 Examples:
 
     petrel serve
+    petrel serve --config /opt/activemq/conf/activemq.xml
+    petrel serve --listen tcp://0.0.0.0:61616 --users users.txt
     petrel serve --data /var/lib/petrel --listen tcp://127.0.0.1:61616
     petrel serve --listen 'tcp://0.0.0.0:61616?maximumConnections=1000' --allow-anonymous
     petrel serve --listen ssl://127.0.0.1:61617 --tls-cert cert.pem --tls-key key.pem
@@ -36,44 +30,34 @@ Examples:
 }
 
 func (c *serveCommand) Run(ctx context.Context, std streams) error {
-	config, err := c.config(std.out)
+	log, err := c.logger(std.out)
 	if err != nil {
 		return usageError{err}
 	}
-	use := storeUse{dataDir: c.Data, brokerName: c.Name, standby: c.Standby, log: config.Logger}
-	if config.Store, err = c.engine(use); err != nil {
+	file, err := c.describe(log)
+	if err != nil {
+		return refusal(err)
+	}
+	logSettings(log, file.Settings)
+	if file.Broker.Store, err = c.storeOf(file, c.Standby); err != nil {
 		return usageError{err}
 	}
-	defer config.Store.Close()
-	c.warnOfOtherStores(use)
-	b, err := broker.New(config)
+	defer file.Broker.Store.Close()
+	b, err := broker.New(file.Broker)
 	if err != nil {
-		return usageError{err}
+		return refusal(err)
 	}
 	return b.Run(ctx)
 }
 
-func (c *serveCommand) config(log io.Writer) (broker.Config, error) {
-	config := broker.Config{
-		Name: c.Name, DataDir: c.Data, AllowAnonymous: c.AllowAnonymous,
-		TLS: broker.TLS{KeyStore: c.TLSCert, KeyFile: c.TLSKey, KeyStorePassword: c.TLSPassword},
-	}
-	if c.Data == "" {
-		return config, errors.New("--data is empty")
-	}
-	for _, uri := range c.Listen {
-		config.Connectors = append(config.Connectors, broker.Connector{URI: uri})
-	}
-	if len(c.Listen) == 0 {
-		config.Connectors = broker.DefaultConnectors()
-	}
+func (c *serveCommand) logger(out io.Writer) (*slog.Logger, error) {
 	var level slog.Level
 	if err := level.UnmarshalText([]byte(c.LogLevel)); err != nil {
-		return config, err
+		return nil, err
 	}
 	options := &slog.HandlerOptions{Level: level}
-	if config.Logger = slog.New(slog.NewTextHandler(log, options)); c.JSON {
-		config.Logger = slog.New(slog.NewJSONHandler(log, options))
+	if c.JSON {
+		return slog.New(slog.NewJSONHandler(out, options)), nil
 	}
-	return config, nil
+	return slog.New(slog.NewTextHandler(out, options)), nil
 }

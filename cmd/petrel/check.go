@@ -1,0 +1,95 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+
+	"github.com/petrel/petrel/broker"
+	"github.com/petrel/petrel/broker/config"
+)
+
+type checkCommand struct {
+	brokerFlags
+	JSON bool `help:"Print a line of JSON for each setting."`
+}
+
+func (*checkCommand) Help() string {
+	return `It lists each setting with its line as applied, not needed, unsupported (ignored, which is safe) or refused, and fails if serve would refuse the file with the same flags. It writes nothing, opens no port and connects to no database.
+
+Examples:
+
+    petrel check --config conf/activemq.xml
+    petrel check --config conf/activemq.xml --allow-anonymous -D activemq.data=/var/lib/petrel
+    petrel check --config conf/activemq.xml --json`
+}
+
+func (c *checkCommand) Run(std streams) error {
+	if c.Config == "" {
+		return usageError{errors.New("name the file with --config")}
+	}
+	file, err := c.describe(slog.New(slog.DiscardHandler))
+	if file != nil {
+		if err := c.print(std.out, file.Settings); err != nil {
+			return err
+		}
+	}
+	if err == nil {
+		err = c.assemble(file)
+	}
+	if err != nil {
+		return errors.New(refusal(err).Error()) // a verdict, and so not wrong usage
+	}
+	return nil
+}
+
+// assemble makes the broker as serve would, and does not run it.
+func (c *checkCommand) assemble(file *config.File) (err error) {
+	if file.Broker.Store, err = c.storeOf(file, false); err != nil {
+		return err
+	}
+	defer file.Broker.Store.Close()
+	_, err = broker.New(file.Broker)
+	return err
+}
+
+func (c *checkCommand) print(out io.Writer, settings []config.Setting) error {
+	var report strings.Builder
+	var path string
+	counts := map[config.Status]int{}
+	for _, setting := range settings {
+		if c.JSON {
+			_ = json.NewEncoder(&report).Encode(setting) // strings and numbers, into memory
+			continue
+		}
+		if setting.File != path {
+			path = setting.File
+			fmt.Fprintln(&report, path)
+		}
+		counts[setting.Status]++
+		fmt.Fprintf(&report, "%5d  %-11s  %s\n", setting.Line, setting.Status, escapeControls(setting.Summary()))
+	}
+	if !c.JSON {
+		fmt.Fprintf(&report, "\n%d applied, %d not needed, %d unsupported, %d refused\n",
+			counts[config.Applied], counts[config.NotNeeded], counts[config.Unsupported], counts[config.Refused])
+	}
+	_, err := io.WriteString(out, report.String())
+	return err
+}
+
+// logSettings tells of each setting that is ignored, and counts the rest.
+func logSettings(log *slog.Logger, settings []config.Setting) {
+	counts := map[config.Status]int{}
+	for _, setting := range settings {
+		if counts[setting.Status]++; setting.Status == config.Unsupported {
+			log.Warn("unsupported setting", "at", fmt.Sprintf("%s:%d", setting.File, setting.Line), "setting", setting.Name, "effect", setting.Note)
+		}
+	}
+	if settings != nil {
+		log.Info("configuration read; `petrel check` lists each setting",
+			"applied", counts[config.Applied], "notNeeded", counts[config.NotNeeded], "unsupported", counts[config.Unsupported])
+	}
+}

@@ -1,0 +1,70 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/petrel/petrel/broker/config"
+	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/broker/store/journal"
+	"github.com/petrel/petrel/broker/store/leveldb"
+	"github.com/petrel/petrel/broker/store/memory"
+	"github.com/petrel/petrel/broker/store/sqlstore"
+)
+
+func (f *brokerFlags) storeIsFromFile() bool { return f.Config != "" && f.Store == "" }
+
+// storeOf returns the engine that --store names, or else the file. It is not acquired yet.
+func (f *brokerFlags) storeOf(file *config.File, standby bool) (store.Engine, error) {
+	use := storeUse{dataDir: file.Broker.DataDir, brokerName: file.Broker.Name, standby: standby, log: file.Broker.Logger}
+	if !f.storeIsFromFile() {
+		engine, err := f.engine(use)
+		if err == nil {
+			f.warnOfOtherStores(use)
+		}
+		return engine, err
+	}
+	if f.Lease != 0 {
+		return nil, errors.New("--lease goes with --store; in the file, <lease-database-locker> does the same")
+	}
+	described := file.Store
+	use.standby = standby || described.Standby
+	switch described.Kind {
+	case config.StoreJournal:
+		described.Journal.Standby, described.Journal.Logger = use.standby, use.log
+		return journal.New(described.Journal), nil
+	case config.StoreLevelDB:
+		return leveldb.New(leveldb.Config{Dir: described.Dir, CacheSize: described.CacheSize, Standby: use.standby, Logger: use.log}), nil
+	case config.StoreSQL:
+		settings, _, err := f.sqlConfig(described.SQL, use)
+		return sqlstore.New(settings), err
+	case config.StoreMemory:
+		return memory.New(), nil
+	}
+	return nil, fmt.Errorf("there is no %s store", described.Kind)
+}
+
+// checkStore lets the engine judge the file's settings while their line is known.
+func (f *brokerFlags) checkStore(described config.Store) (notes []string, err error) {
+	use := storeUse{log: slog.New(slog.DiscardHandler)}
+	if described.Kind == config.StoreSQL && described.SQL.URL != "" {
+		_, notes, err = f.sqlConfig(described.SQL, use)
+	}
+	return notes, err
+}
+
+func (f *brokerFlags) sqlConfig(described config.SQL, use storeUse) (sqlstore.Config, []string, error) {
+	database, notes, err := sqlstore.ParseURL(string(described.URL))
+	if err != nil {
+		return sqlstore.Config{}, nil, err
+	}
+	database.User = cmp.Or(described.User, database.User)
+	database.Password = cmp.Or(string(described.Password), database.Password, f.StorePassword)
+	settings := sqlstore.Config{
+		Database: database, SkipCreateTables: described.SkipCreateTables, Lease: described.Lease, KeepAlive: described.KeepAlive,
+		BrokerName: use.brokerName, Standby: use.standby, Logger: use.log,
+	}
+	return settings, notes, settings.Validate()
+}
