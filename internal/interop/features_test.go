@@ -19,6 +19,7 @@ import (
 // The table says yes exactly where a conformance case that needs the feature has
 // passed, and a driver claims no more than that.
 func TestConformanceAndTheTableOfFeatures(t *testing.T) {
+	t.Parallel()
 	var columns []jms.Capabilities
 	for _, protocol := range protocols {
 		t.Run(string(protocol), func(t *testing.T) {

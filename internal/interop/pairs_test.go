@@ -75,6 +75,7 @@ func (p pair) carry(t *testing.T, m *jms.Message, options ...jms.SendOption) (jm
 }
 
 func TestBodiesCrossEveryPair(t *testing.T) {
+	t.Parallel()
 	const large = 10 << 20
 	noise := make([]byte, large)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)

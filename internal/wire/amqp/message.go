@@ -1,6 +1,9 @@
 package amqp
 
-import "math"
+import (
+	"cmp"
+	"math"
+)
 
 // DefaultPriority is the priority of a message that states none.
 const DefaultPriority = 4
@@ -104,6 +107,7 @@ type Message struct {
 // passed on can be read by its receiver.
 func (m *Message) Decode(b []byte) error {
 	*m = Message{Header: Header{Priority: DefaultPriority}}
+	checker := newWalker(len(b))
 	var previous Kind
 	var head, bodies int // where they end
 	start := 0           // of the head
@@ -119,7 +123,7 @@ func (m *Message) Decode(b []byte) error {
 		if kind < previous || kind == previous && kind != KindData && kind != KindSequence {
 			return malformed("section %s follows %s", kind, previous)
 		}
-		if err := m.section(kind, content); err != nil {
+		if err := cmp.Or(m.section(kind, content), checker.check(content)); err != nil {
 			return err
 		}
 		previous, rest = kind, after
@@ -170,14 +174,14 @@ func (m *Message) section(kind Kind, content Value) error {
 		return malformed("section %s follows %s", kind, m.BodyKind)
 	}
 	m.Sections++
-	return content.Check()
+	return nil
 }
 
 func checkMap(kind Kind, content Value) error {
 	if !content.IsNull() && content[0]&^wide != codeMap8 {
 		return malformed("section %s is not a map", kind)
 	}
-	return content.Check()
+	return nil
 }
 
 // EachBody yields the content of each body section of a decoded message.

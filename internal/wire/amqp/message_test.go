@@ -60,6 +60,15 @@ func TestSectionsOutOfOrderAreRefused(t *testing.T) {
 	}
 }
 
+func TestSectionsShareOneLimitOfElements(t *testing.T) {
+	nulls := append(AppendDescriptor(nil, KindSequence), fromHex(t, "c0 05 01 e0 02 ff 40")...)
+	require.NoError(t, new(Message).Decode(nulls))
+	require.ErrorContains(t, new(Message).Decode(slices.Repeat(nulls, 10)), "too many")
+
+	huge := Append(AppendDescriptor(nil, KindValue), make([]any, MaxElements+1))
+	require.ErrorContains(t, new(Message).Decode(huge), "too many")
+}
+
 func FuzzMessage(f *testing.F) {
 	f.Add(foreignMessage(f))
 	f.Add(Control{Kind: KindDischarge, Transaction: []byte{1}}.Append(AppendDescriptor(nil, KindValue)))

@@ -31,6 +31,10 @@ func (u UUID) String() string {
 	return fmt.Sprintf("%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:])
 }
 
+// MaxElements is how many elements the lists, maps and arrays of one value or
+// one message may have together. Decoded, each takes many times its bytes.
+const MaxElements = 1 << 22
+
 // spareElements is how many more elements than bytes a value may have. Only an
 // array of a type without width, such as null, has more, and ten bytes of one
 // could otherwise claim four billion.
@@ -38,19 +42,29 @@ const spareElements = 1024
 
 // Decode returns v as nil, a bool, a sized integer or float, a string, a
 // []byte, a []any (for a list or an array) or one of this package's types.
-func (v Value) Decode() (any, error) { return v.walk(true) }
+func (v Value) Decode() (any, error) {
+	w := newWalker(len(v))
+	w.build = true
+	return w.whole(v)
+}
 
 // Check reports what Decode would, without building anything.
 func (v Value) Check() error {
-	_, err := v.walk(false)
+	w := newWalker(len(v))
+	return w.check(v)
+}
+
+func newWalker(size int) walker { return walker{budget: min(uint64(size)+spareElements, MaxElements)} }
+
+func (w *walker) check(v Value) error {
+	_, err := w.whole(v)
 	return err
 }
 
-func (v Value) walk(build bool) (any, error) {
+func (w *walker) whole(v Value) (any, error) {
 	if len(v) == 0 {
 		return nil, nil
 	}
-	w := walker{build: build, budget: uint64(len(v)) + spareElements}
 	value, rest, err := w.value(v, 0)
 	if err == nil && len(rest) > 0 {
 		return nil, malformed("%d bytes follow a value", len(rest))
@@ -121,7 +135,7 @@ func (w *walker) compound(code byte, content []byte, depth int) (any, error) {
 	case depth > MaxDepth:
 		return nil, errTooDeep
 	case uint64(count) > w.budget:
-		return nil, malformed("%d elements do not fit in %d bytes", count, len(b))
+		return nil, malformed("%d elements are too many: there may be one a byte, and %d in all", count, MaxElements)
 	case code&^wide == codeMap8 && count%2 != 0:
 		return nil, malformed("a map has a key without a value")
 	}

@@ -65,7 +65,7 @@ func TestBadValuesAreRefusedWithTheCause(t *testing.T) {
 	}
 	for cause, inputs := range map[string][][]byte{
 		"cut short":           {fromHex(t, "b0 ffffffff 00"), fromHex(t, "71 00"), fromHex(t, "c0 00"), fromHex(t, "c0 02 02 40")},
-		"do not fit":          {fromHex(t, "f0 00000005 ffffffff 40"), fromHex(t, "d0 00000004 7fffffff")},
+		"too many":            {fromHex(t, "f0 00000005 ffffffff 40"), fromHex(t, "d0 00000004 7fffffff")},
 		"nest more than":      {Append(nil, nested), append(bytes.Repeat(fromHex(t, "00 44"), 100000), codeNull)},
 		"not UTF-8":           {fromHex(t, "a1 01 ff")},
 		"unknown format code": {{0x01}, {0x46}, fromHex(t, "00 00 44 44 44")},

@@ -62,9 +62,10 @@ type conn struct {
 	// sharedID is why the container id did not become the client id, if it did not.
 	sharedID error
 
-	mu       sync.Mutex
-	sessions map[uint16]*session
-	links    int
+	mu             sync.Mutex
+	sessions       map[uint16]*session
+	links          int
+	pausedSessions int
 	// partial is the bytes of all messages that have not arrived whole.
 	partial      int
 	transactions map[string]*transaction

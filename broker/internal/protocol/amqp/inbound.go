@@ -40,8 +40,8 @@ type inbound struct {
 }
 
 // toCore translates a message. Nothing in the result points into the decoded
-// bytes, unless they are owned.
-func (c *conn) toCore(decoded *wire.Message, target address.Address, owned bool) (*core.Message, error) {
+// bytes.
+func (c *conn) toCore(decoded *wire.Message, target address.Address) (*core.Message, error) {
 	in := inbound{Message: decoded, now: c.socket.Core().Now().UnixMilli(), toKind: address.KindQueue, replyToKind: address.KindQueue}
 	in.properties = decodeMap(in.ApplicationProperties)
 	if err := in.Annotations.Entries(in.readAnnotation); err != nil {
@@ -81,7 +81,7 @@ func (c *conn) toCore(decoded *wire.Message, target address.Address, owned bool)
 	if m.Properties, err = primitive.EncodeMap(in.properties); err != nil {
 		return nil, fmt.Errorf("%w: %w", core.ErrMessage, err)
 	}
-	return m, in.store(m, owned)
+	return m, in.store(m)
 }
 
 func (in *inbound) set(name string, value any) {
@@ -184,7 +184,7 @@ func parseNumberedID(text string) (id core.MessageID, ok bool) {
 }
 
 // store gives m its body and its native bytes.
-func (in *inbound) store(m *core.Message, owned bool) error {
+func (in *inbound) store(m *core.Message) error {
 	n := native{
 		fingerprint: fingerprint(m), priority: in.Header.Priority, hadTTL: in.Header.TTL > 0,
 		annotations: in.Annotations, head: in.Head, footer: in.Footer,
@@ -198,19 +198,16 @@ func (in *inbound) store(m *core.Message, owned bool) error {
 		m.Native = n.encode(0)
 		return in.complexBody(m)
 	}
-	switch {
-	case m.Kind != core.BodyText && owned:
-		m.Native, m.Body = n.encode(0), content
-	case m.Kind == core.BodyText && !sameInJava(content):
+	if m.Kind == core.BodyText && !sameInJava(content) {
 		m.Native, m.Body = n.encode(0), primitive.EncodeText(string(content))
-	default:
-		b := n.encode(4 + len(content))
-		m.Native, m.Body = slices.Clip(b), b[len(b):]
-		if m.Kind == core.BodyText {
-			m.Body = binary.BigEndian.AppendUint32(m.Body, uint32(len(content)))
-		}
-		m.Body = append(m.Body, content...)
+		return nil
 	}
+	b := n.encode(4 + len(content))
+	m.Native, m.Body = slices.Clip(b), b[len(b):]
+	if m.Kind == core.BodyText {
+		m.Body = binary.BigEndian.AppendUint32(m.Body, uint32(len(content)))
+	}
+	m.Body = append(m.Body, content...)
 	return nil
 }
 

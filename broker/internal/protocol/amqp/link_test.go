@@ -73,6 +73,26 @@ func TestSessionWindowStallsAMessageBetweenFrames(t *testing.T) {
 	require.EqualValues(t, 10, expect[wire.Flow](c, wire.KindFlow).DeliveryCount.Value)
 }
 
+func TestClosedWindowLeavesTheBacklogToOthers(t *testing.T) {
+	s := start(t)
+	stuck := s.connectAs(wire.Open{}, 0)
+	link := stuck.attach(wire.Attach{Role: wire.Receiver, Source: source("q")}).Handle
+	stuck.send(wire.Flow{Handle: wire.Some(link), LinkCredit: wire.Some[uint32](1000)})
+	stuck.quiet()
+	s.publish("q", text("held"))
+	stuck.quiet()
+	s.publish("q", text("1"), text("2"))
+
+	other := s.connect()
+	other.consumer(source("q"), 10)
+	require.Equal(t, "1", other.receive().Value)
+	require.Equal(t, "2", other.receive().Value)
+	require.Nil(t, stuck.detach(link, true))
+	held := other.receive()
+	require.Equal(t, "held", held.Value)
+	require.Zero(t, held.Header.DeliveryCount)
+}
+
 func TestMultiFrameAndAbortedTransfers(t *testing.T) {
 	s := start(t)
 	c := s.connect()

@@ -45,7 +45,7 @@ func (n *native) pieces() [4]*[]byte {
 	return [...]*[]byte{(*[]byte)(&n.annotations), &n.head, &n.bodies, &n.footer}
 }
 
-// encode leaves room for spare more bytes, so that a small body shares the allocation.
+// encode leaves room for spare more bytes, so that the body shares the allocation.
 func (n *native) encode(spare int) []byte {
 	size := nativeFixedSize + spare
 	for _, piece := range n.pieces() {

@@ -49,7 +49,7 @@ func (p *parts) moveTo(out *protocol.Output, n int) {
 	out.Buf = append(out.Buf, cut(&p.footer)...)
 }
 
-// send writes o, or queues it behind a closed window. The link then gets
+// send writes o, or queues it behind a closed window. The session then gets
 // nothing more from the core, so that the queue stays short.
 func (s *session) send(out *protocol.Output, o outgoing) {
 	if !o.link.live() || len(s.stalled) == 0 && s.try(out, &o) {
@@ -60,13 +60,42 @@ func (s *session) send(out *protocol.Output, o outgoing) {
 		return
 	}
 	s.stalled = append(s.stalled, o)
-	if !o.link.paused {
-		o.link.paused = true
-		o.link.allow()
+	s.setPaused(true)
+}
+
+// maxPausedSessions bounds what waits in one connection: with this many windows
+// closed, its other sessions are paused too.
+const maxPausedSessions = 32
+
+func (s *session) setPaused(paused bool) {
+	if s.paused == paused {
+		return
+	}
+	c := s.conn
+	wasFull := c.pausedSessions >= maxPausedSessions
+	if s.paused = paused; paused {
+		c.pausedSessions++
+	} else {
+		c.pausedSessions--
+	}
+	if wasFull == (c.pausedSessions >= maxPausedSessions) {
+		s.allowSenders()
+		return
+	}
+	for _, other := range c.sessions {
+		other.allowSenders()
 	}
 }
 
-// maxStalled is far above what the core has ready when a link is paused. Only
+func (s *session) allowSenders() {
+	for _, e := range s.links {
+		if l, ok := e.(*sender); ok {
+			l.allow()
+		}
+	}
+}
+
+// maxStalled is far above what the core has ready when a session is paused. Only
 // a client that keeps asking for echoes reaches it.
 const maxStalled = 1 << 16
 
@@ -81,12 +110,7 @@ func (s *session) resume(out *protocol.Output) {
 		}
 	}
 	s.stalled = nil
-	for _, e := range s.links {
-		if l, ok := e.(*sender); ok && l.paused {
-			l.paused = false
-			l.allow()
-		}
-	}
+	s.setPaused(false)
 }
 
 // try reports whether o is done with.

@@ -1,6 +1,8 @@
 package amqp
 
 import (
+	"slices"
+
 	"github.com/petrel/petrel/broker/internal/core"
 	"github.com/petrel/petrel/broker/internal/protocol"
 	wire "github.com/petrel/petrel/internal/wire/amqp"
@@ -100,9 +102,8 @@ func (r *receiver) dropPartial() {
 type complete struct {
 	arrival
 	link *receiver
-	// payload lies in the input buffer unless it is owned.
+	// payload may lie in the input buffer.
 	payload []byte
-	owned   bool
 	tx      *transaction
 }
 
@@ -156,8 +157,11 @@ func (c *conn) assemble(frame wire.Frame, transfer *wire.Transfer) (complete, er
 		return complete{}, nil
 	}
 
-	whole := complete{arrival: r.first, link: r, payload: frame.Payload, owned: transfer.More || len(r.partial) > 0}
-	if whole.owned {
+	whole := complete{arrival: r.first, link: r, payload: frame.Payload}
+	if transfer.More || len(r.partial) > 0 {
+		if len(frame.Payload) > cap(r.partial)-len(r.partial) {
+			r.partial = slices.Grow(r.partial, len(r.partial)+len(frame.Payload)) // append grows too slowly
+		}
 		r.partial = append(r.partial, frame.Payload...)
 		c.partial += len(frame.Payload)
 		whole.payload = r.partial
@@ -221,7 +225,7 @@ func (c *conn) take(whole *complete) error {
 	if whole.link.coordinator {
 		return c.coordinate(whole.link, whole.ticket(), &decoded)
 	}
-	message, err := c.toCore(&decoded, whole.link.address, whole.owned)
+	message, err := c.toCore(&decoded, whole.link.address)
 	if err != nil {
 		return err
 	}

@@ -28,8 +28,6 @@ type sender struct {
 	// one if the client took its credit back as it asked.
 	draining bool
 	drainTo  uint64
-	// paused says that the session's window has stalled one of its messages.
-	paused bool
 	// echoDue is an echo that was asked for before the attach went out.
 	echoDue   bool
 	unsettled int
@@ -192,7 +190,7 @@ func (l *sender) isTransactional(flow *wire.Flow) bool {
 func (l *sender) allow() {
 	switch {
 	case !l.live():
-	case l.paused:
+	case l.session.paused || l.session.conn.pausedSessions >= maxPausedSessions:
 		l.consumer.Allow(0, false)
 	case l.draining:
 		l.consumer.Allow(l.drainTo+l.skew, true)
@@ -249,6 +247,9 @@ func (l *sender) report(out *protocol.Output) {
 func (l *sender) release() {
 	s := l.session
 	s.stalled = slices.DeleteFunc(s.stalled, func(o outgoing) bool { return o.link == l })
+	if s.paused && len(s.stalled) == 0 {
+		s.setPaused(false)
+	}
 	lastSeen, youngest := core.SeenNone, uint32(math.MaxUint32)
 	for id, u := range s.unsettled {
 		if l.unsettled == 0 {

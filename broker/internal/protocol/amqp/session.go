@@ -24,6 +24,8 @@ type session struct {
 	unsettled                          map[uint32]unsettled
 	// stalled is what waits for the window, in order.
 	stalled []outgoing
+	// paused says that its links get nothing from the core meanwhile.
+	paused bool
 
 	beginSent, endSent bool
 }
