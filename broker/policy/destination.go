@@ -35,6 +35,13 @@ type Destination struct {
 	// BlockAtMemoryLimit holds producers back while a queue or subscription has
 	// MemoryLimit bytes in all, as ActiveMQ's vmCursor does.
 	BlockAtMemoryLimit bool
+	// FailIfNoSpace and FailIfNoSpaceAfter are as in Limits, for these destinations alone.
+	FailIfNoSpace      bool
+	FailIfNoSpaceAfter time.Duration
+	// AbortSilentAfter closes a consumer that holds messages and acknowledges
+	// none for this long, and AbortConnection its whole connection.
+	AbortSilentAfter time.Duration
+	AbortConnection  bool
 	// PendingLimit makes a non-durable subscriber that is this many messages
 	// behind its prefetch lose the oldest. Zero loses none.
 	PendingLimit int
@@ -47,6 +54,8 @@ type Destination struct {
 	// or consumer for this long. Zero keeps it.
 	RemoveAfterIdle time.Duration
 
+	// AlwaysRetroactive treats each new subscriber of a topic as retroactive.
+	AlwaysRetroactive bool
 	// History is what a topic keeps for retroactive consumers.
 	History    History
 	DeadLetter DeadLetter

@@ -19,6 +19,11 @@ type Messaging struct {
 	Redeliveries           []Redelivery
 	Limits                 Limits
 
+	// OfflineSubscriptionTimeout deletes a durable subscription that has had no
+	// consumer for this long, counted afresh after a restart. Zero keeps it.
+	OfflineSubscriptionTimeout time.Duration
+	// NoDurableSubscriptions refuses durable subscribers.
+	NoDurableSubscriptions bool
 	// NoScheduler delivers scheduled messages at once (schedulerSupport="false").
 	NoScheduler bool
 	// NoAdvisories silences the advisory topics, but for those of temporary
@@ -51,6 +56,8 @@ type Forward struct {
 	To   []Target
 	// KeepCopy delivers to From as well (forwardOnly="false").
 	KeepCopy bool
+	// KeepUnmatched delivers to From what no target selects (sendWhenNotMatched).
+	KeepUnmatched bool
 }
 
 // Target is where a Forward sends the messages that match Selector, or all if it is empty.

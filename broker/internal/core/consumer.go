@@ -83,7 +83,7 @@ type Consumer struct {
 	draining           bool
 	pull               alarm
 
-	isolation alarm
+	isolation, silence alarm
 	// batches says that it did not acknowledge a suspect by itself.
 	batches bool
 
@@ -374,6 +374,7 @@ func (consumer *Consumer) close(lastSeen uint64, crashed bool) {
 	delete(conn.consumers, consumer)
 	consumer.pull.cancel()
 	consumer.isolation.cancel()
+	consumer.silence.cancel()
 	c.wildcardConsumers = slices.DeleteFunc(c.wildcardConsumers, func(other *Consumer) bool { return other == consumer })
 
 	readers := slices.Clone(consumer.readers)

@@ -190,6 +190,7 @@ func (c *Core) stop(cause error) {
 	}
 	for _, sub := range c.durables {
 		sub.backlog.expiry.cancel()
+		sub.offline.cancel()
 	}
 	c.scheduler.alarm.cancel()
 	c.parked.alarm.cancel()

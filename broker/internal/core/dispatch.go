@@ -197,6 +197,9 @@ func (r *reader) deliver(e *entry) {
 	if consumer.heldWeight > heldWeight || consumer.heldWeight > tightHeldWeight && c.cached > c.cacheBudget {
 		e.hollowOut()
 	}
+	if b.policy.AbortSilentAfter > 0 && !consumer.silence.isSet() && !isAdvisory(m.Destination) {
+		consumer.watchSilence(b.policy)
+	}
 	if b.policy.Advise.Delivered {
 		c.adviseOfMessage("MessageDelivered", m)
 	}

@@ -1,12 +1,14 @@
 package core
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/clock"
 )
 
@@ -53,8 +55,16 @@ func (conn *Conn) lineKey(m *Message) address.Address {
 	return m.Destination
 }
 
-func (c *Core) mustPark(err error) bool {
-	return err != nil && (errors.Is(err, ErrHold) || errors.Is(err, ErrNoSpace) && !c.limits.FailIfNoSpace)
+// lackOfRoom is an ErrNoSpace that a request may wait out: for patience, or for ever if that is 0.
+type lackOfRoom struct {
+	error
+	patience time.Duration
+}
+
+func (l lackOfRoom) Unwrap() error { return l.error }
+
+func mustPark(err error) bool {
+	return err != nil && (errors.Is(err, ErrHold) || errors.As(err, new(lackOfRoom)))
 }
 
 // checkRoom says why the copies must wait, if they must. A transaction that also
@@ -69,7 +79,11 @@ func (c *Core) checkRoom(copies []outgoing, slack bool) error {
 					c.advise(advice{topic: "FULL", subject: d.address, properties: map[string]any{"usageName": err.Error()}})
 				}
 			}
-			return err
+			rules := c.policyFor(out.msg.Destination)
+			if c.limits.FailIfNoSpace || rules.FailIfNoSpace || !errors.Is(err, ErrNoSpace) {
+				return err
+			}
+			return lackOfRoom{err, cmp.Or(rules.FailIfNoSpaceAfter, c.limits.FailIfNoSpaceAfter)}
 		}
 		if out.destination != nil {
 			out.destination.full = false
@@ -233,9 +247,9 @@ func (l *line) retryFirst() bool {
 	if err == nil {
 		return true
 	}
-	patience := c.limits.FailIfNoSpaceAfter.Milliseconds()
-	timedOut := patience > 0 && c.now()-request.since >= patience && errors.Is(err, ErrNoSpace)
-	if c.mustPark(err) && !timedOut {
+	var lack lackOfRoom
+	timedOut := errors.As(err, &lack) && lack.patience > 0 && c.now()-request.since >= lack.patience.Milliseconds()
+	if mustPark(err) && !timedOut {
 		return false
 	}
 	if s.Tx != nil {
@@ -245,4 +259,21 @@ func (l *line) retryFirst() bool {
 	}
 	l.conn.receipt(s.Token, err, false)
 	return true
+}
+
+// watchSilence ends a consumer that goes a whole period holding messages and settling none.
+func (consumer *Consumer) watchSilence(rules *policy.Destination) {
+	c, settled := consumer.conn.core, consumer.settled
+	c.setAlarm(&consumer.silence, c.now()+rules.AbortSilentAfter.Milliseconds(), func() {
+		cause := fmt.Errorf("%w: a consumer of %q acknowledged nothing for %s", ErrLimit, consumer.options.Destination, rules.AbortSilentAfter)
+		switch {
+		case consumer.held.len() == 0:
+		case consumer.settled != settled:
+			consumer.watchSilence(rules)
+		case rules.AbortConnection:
+			consumer.conn.evict(cause)
+		default:
+			consumer.dismiss(cause)
+		}
+	})
 }

@@ -105,6 +105,7 @@ func (c *Core) restoreList(list *store.ListSummary) (*backlog, error) {
 		}
 		sub := c.newSubscription(patterns, filter)
 		sub.backlog.restore(list)
+		sub.deactivate()
 		c.durables[durableKey{list.ClientID, list.Name}] = sub
 		return sub.backlog, nil
 	case store.Schedule:

@@ -29,10 +29,10 @@ type routing struct {
 }
 
 type forward struct {
-	from     address.Address
-	to       []address.Address
-	filters  []*selector.Selector
-	keepCopy bool
+	from                    address.Address
+	to                      []address.Address
+	filters                 []*selector.Selector
+	keepCopy, keepUnmatched bool
 }
 
 type virtualTopic struct {
@@ -68,8 +68,8 @@ func compileRouting(settings policy.Messaging) (routing, error) {
 		})
 	}
 	for _, f := range settings.Forwards {
-		compiled := forward{from: f.From, keepCopy: f.KeepCopy}
-		if len(f.To) == 0 && !f.KeepCopy {
+		compiled := forward{from: f.From, keepCopy: f.KeepCopy, keepUnmatched: f.KeepUnmatched}
+		if len(f.To) == 0 && !f.KeepCopy && !f.KeepUnmatched {
 			return r, fmt.Errorf("%q forwards to nowhere, so its messages would be lost", f.From)
 		}
 		for _, target := range f.To {
@@ -214,8 +214,8 @@ func (c *Core) follow(who Identity, m *Message, copies []outgoing, path []addres
 				return nil, err
 			}
 		}
-		if !f.keepCopy {
-			if len(copies) == before {
+		if unmatched := len(copies) == before; !f.keepCopy && (!unmatched || !f.keepUnmatched) {
+			if unmatched {
 				c.totals.Dropped++
 			}
 			return copies, nil

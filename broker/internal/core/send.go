@@ -53,7 +53,7 @@ func (conn *Conn) Send(s Send) {
 	default:
 		err = conn.trySend(&s)
 	}
-	if s.Tx == nil && c.mustPark(err) {
+	if s.Tx == nil && mustPark(err) {
 		conn.park(conn.lineKey(s.Message), parkedRequest{send: s, weight: s.Message.weight()})
 	} else if err != nil {
 		if s.Tx != nil && s.Token.isZero() {

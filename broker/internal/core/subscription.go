@@ -21,6 +21,7 @@ type subscription struct {
 	// When it began to hold publishers back, and how many it had consumed then.
 	stalledSince int64
 	stalledAt    uint64
+	offline      alarm
 }
 
 type durableKey struct{ clientID, name string }
@@ -91,8 +92,9 @@ func (consumer *Consumer) subscribe(topics []address.Address) error {
 		c.durables[key] = s
 	}
 	s.consumer, consumer.subscription = consumer, s
+	s.offline.cancel()
 	consumer.attach(s.backlog)
-	if fresh && consumer.options.Retroactive {
+	if fresh && (consumer.options.Retroactive || s.backlog.policy.AlwaysRetroactive) {
 		s.replayHistory()
 	}
 	s.replayAdvisories()
@@ -107,6 +109,8 @@ func (consumer *Consumer) resume() (*subscription, error) {
 	switch {
 	case options.Subscription == "":
 		return nil, nil
+	case c.cfg.NoDurableSubscriptions:
+		return nil, fmt.Errorf("%w: this broker allows no durable subscriptions", ErrDenied)
 	case conn.login.ClientID == "":
 		return nil, fmt.Errorf("%w: a durable subscription needs a client id", ErrClientID)
 	case len(options.Subscription) > maxIdentifier || !isStorable(options.Subscription+conn.login.ClientID+options.Selector):
@@ -179,8 +183,15 @@ func (conn *Conn) DurableSubscription(name string) (SubscriptionStats, bool) {
 
 func (s *subscription) deactivate() {
 	s.consumer = nil
+	c := s.backlog.core
 	if !s.backlog.durable {
 		s.remove()
+	} else if timeout := c.cfg.OfflineSubscriptionTimeout; timeout > 0 {
+		c.setAlarm(&s.offline, c.now()+timeout.Milliseconds(), func() {
+			list := &s.backlog.description
+			c.log.Warn("deleting a durable subscription that has been offline too long", "client", list.ClientID, "name", list.Name, "messages", s.backlog.count)
+			s.remove()
+		})
 	}
 }
 
@@ -202,6 +213,7 @@ func (s *subscription) remove() {
 	if b.durable {
 		delete(c.durables, durableKey{b.description.ClientID, b.description.Name})
 	}
+	s.offline.cancel()
 	b.destroy()
 	c.changed = true
 }

@@ -93,10 +93,8 @@ func (tx *Tx) send(conn *Conn, m *Message) error {
 	if err != nil {
 		return err
 	}
-	if c.limits.FailIfNoSpace {
-		if err := c.checkRoom(copies, len(tx.acks) > 0); err != nil {
-			return err
-		}
+	if err := c.checkRoom(copies, len(tx.acks) > 0); err != nil && !mustPark(err) {
+		return err // otherwise it is the commit that waits
 	}
 	weight := m.weight() + int64(len(copies))*messageOverhead
 	if c.held+weight > c.limits.Memory {
@@ -146,7 +144,7 @@ func (conn *Conn) commit(tx *Tx, token Token) {
 		return
 	}
 	err := tx.tryCommit(conn, token)
-	if conn.core.mustPark(err) && tx.doomed == nil {
+	if mustPark(err) {
 		tx.parked = true
 		conn.park(commitLine, parkedRequest{send: Send{Tx: tx, Token: token}})
 	} else if err != nil {
