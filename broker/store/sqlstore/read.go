@@ -69,12 +69,18 @@ type aloneEntry struct {
 // Load implements ledger.Tx.
 func (t *transaction) Load(keys []store.Key) (map[store.Key]int64, map[uint64]int, error) {
 	sizes, refs := map[store.Key]int64{}, map[uint64]int{}
-	if t.alone = map[uint64]aloneEntry{}; len(keys) == 0 {
-		return sizes, refs, nil
+	t.alone = map[uint64]aloneEntry{}
+	found := func(e aloneEntry) { t.alone[e.key.Seq], sizes[e.key], refs[e.key.Seq] = e, e.size, 1 }
+	var seqs []uint64
+	for _, key := range keys {
+		if e, ok := t.recent[key.Seq]; ok {
+			found(e)
+		} else {
+			seqs = append(seqs, key.Seq)
+		}
 	}
-	seqs := make([]uint64, len(keys))
-	for i, key := range keys {
-		seqs[i] = key.Seq
+	if len(seqs) == 0 {
+		return sizes, refs, t.err
 	}
 	var (
 		seq, id uint64
@@ -89,7 +95,7 @@ func (t *transaction) Load(keys []store.Key) (map[store.Key]int64, map[uint64]in
 		}
 		key := store.Key{Seq: seq}
 		_, err := fmt.Sscanf(mark, laneFormat, &key.List, &key.Band)
-		t.alone[seq], sizes[key], refs[seq] = aloneEntry{key, number}, number, 1
+		found(aloneEntry{key, number})
 		return err
 	}, &seq, &mark, &number)
 

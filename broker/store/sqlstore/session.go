@@ -43,12 +43,15 @@ type session struct {
 	writeMu sync.Mutex
 	ledger  *ledger.Ledger
 	live    atomic.Int64
+	// recent has the entries of the latest messages that need no entry row, so
+	// that acknowledging one while it is fresh takes no query.
+	recent map[uint64]aloneEntry
 }
 
 func newSession(e *Engine) (*session, error) {
 	s := &session{
 		Term: term.New(), engine: e, config: e.config, dialect: dialects[e.config.Database.Dialect],
-		scans: make(chan struct{}, maxScans), ledger: ledger.New(),
+		scans: make(chan struct{}, maxScans), ledger: ledger.New(), recent: map[uint64]aloneEntry{},
 	}
 	var err error
 	if s.db, err = s.dialect.open(s.config.Database, s.config.silence()); err != nil {
@@ -133,6 +136,7 @@ func (s *session) submit(ops []store.Op) error {
 			}
 			if again {
 				s.ledger = t.loadLedger()
+				clear(s.recent)
 			}
 			return s.ledger.Apply(t, ops)
 		})

@@ -8,6 +8,9 @@ import (
 	"github.com/petrel/petrel/broker/store/internal/ledger"
 )
 
+// maxRecent bounds session.recent.
+const maxRecent = 16 << 10
+
 // rowChanges gathers one step's changes, so that each kind takes one statement.
 // No row is both put and deleted, so their order does not matter.
 type rowChanges struct {
@@ -64,6 +67,7 @@ func (c *rowChanges) putEntry(key store.Key, size int64) {
 
 func (c *rowChanges) message(m *ledger.MessageChange) {
 	old, wasAlone := c.alone[m.Seq]
+	delete(c.recent, m.Seq)
 	for _, key := range m.Removed {
 		if list := c.ledger.Lists[key.List]; list.Kind == store.Subscription {
 			c.acked[key.List] = key.Seq
@@ -81,6 +85,10 @@ func (c *rowChanges) message(m *ledger.MessageChange) {
 		return
 	case m.Before == 0 && m.After == 1 && m.Size <= min(maxAlone, c.traits.inRow):
 		c.insertMessage(m, laneMark(m.Added[0].List, m.Added[0].Band))
+		if len(c.recent) >= maxRecent {
+			clear(c.recent)
+		}
+		c.recent[m.Seq] = aloneEntry{m.Added[0], m.Size}
 		return
 	case m.Before == 0:
 		c.insertMessage(m, sharedMark)
