@@ -457,7 +457,7 @@ public final class Observe {
             ConnectionInfo info;
             do info = payload(c) instanceof ConnectionInfo i ? i : null;
             while (info == null || !info.getConnectionId().equals(id));
-            o.see(info.getClientId(), "secret".equals(info.getPassword()), info.getClientIp().replaceAll(":\\d+$", ""));
+            o.see(info.getClientId(), info.getUserName(), "secret".equals(info.getPassword()), info.getClientIp().replaceAll(":\\d+$", ""));
             connection(s).close();
             while (!(payload(c) instanceof RemoveInfo removed && removed.getObjectId().equals(id))) {}
         });

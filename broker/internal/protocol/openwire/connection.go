@@ -108,9 +108,7 @@ func (c *connection) apply(cmd wire.Command) error {
 		c.pull(cmd)
 		return nil
 	case *wire.ConsumerControl:
-		if consumer := c.consumer(cmd.ConsumerID); consumer != nil {
-			consumer.SetPrefetch(int(cmd.Prefetch))
-		}
+		c.setPrefetch(cmd)
 		return nil
 	case *wire.SessionInfo:
 		return c.addSession(cmd.SessionID)

@@ -16,8 +16,10 @@ const advisoryPrefetch = 1 << 20
 
 type consumer struct {
 	*core.Consumer
+	info *wire.ConsumerInfo
 	// unchecked is set for a non-durable subscriber, whose acks need not match.
 	unchecked bool
+	opening   *opening
 }
 
 func (c *connection) addConsumer(info *wire.ConsumerInfo) error {
@@ -30,8 +32,8 @@ func (c *connection) addConsumer(info *wire.ConsumerInfo) error {
 		ID:              toProducerID(wire.ProducerID(id)),
 		Destination:     toAddress(info.Destination),
 		Selector:        info.Selector,
-		Prefetch:        max(int(info.PrefetchSize), 0),
-		DefaultPrefetch: hasDefaultPrefetch(info),
+		Prefetch:        prefetchFor(info, info.PrefetchSize),
+		DefaultPrefetch: isDefaultPrefetch(info, info.PrefetchSize),
 		Subscription:    info.SubscriptionName,
 		Browse:          info.Browser,
 		NoLocal:         info.NoLocal,
@@ -39,10 +41,7 @@ func (c *connection) addConsumer(info *wire.ConsumerInfo) error {
 		Retroactive:     info.Retroactive,
 		Priority:        int(info.Priority),
 		PendingLimit:    max(int(info.MaximumPendingMessageLimit), 0),
-		Attachment:      &id,
-	}
-	if id.SessionID == advisorySession && !options.Destination.IsQueue() && options.Prefetch > 0 {
-		options.Prefetch = advisoryPrefetch
+		Attachment:      &info.ConsumerID,
 	}
 	started, err := c.core.Subscribe(options)
 	if err != nil {
@@ -51,16 +50,48 @@ func (c *connection) addConsumer(info *wire.ConsumerInfo) error {
 	if s.consumers == nil {
 		s.consumers = map[int64]*consumer{}
 	}
-	s.consumers[id.Value] = &consumer{started, !options.Destination.IsQueue() && options.Subscription == ""}
-	if chosen := started.Prefetch(); chosen != options.Prefetch {
-		c.post(&wire.ConsumerControl{ConsumerID: id, Destination: info.Destination, Prefetch: int32(chosen)})
+	added := &consumer{Consumer: started, info: info, unchecked: !options.Destination.IsQueue() && options.Subscription == ""}
+	if !info.DispatchAsync && id.SessionID != advisorySession {
+		added.opening = newOpening(started)
 	}
+	s.consumers[id.Value] = added
+	c.announcePrefetch(added, options.Prefetch)
 	return nil
 }
 
-// hasDefaultPrefetch recognises Java's defaults, which a policy may replace.
-func hasDefaultPrefetch(info *wire.ConsumerInfo) bool {
-	switch size := info.PrefetchSize; {
+// setPrefetch is also how Java ends a failover, having replayed its consumers with none.
+func (c *connection) setPrefetch(control *wire.ConsumerControl) {
+	consumer := c.consumer(control.ConsumerID)
+	if consumer == nil {
+		return
+	}
+	consumer.opening.end()
+	asked := prefetchFor(consumer.info, control.Prefetch)
+	if consumer.info.PrefetchSize == 0 && asked != advisoryPrefetch && isDefaultPrefetch(consumer.info, control.Prefetch) {
+		consumer.SetDefaultPrefetch(asked)
+		c.announcePrefetch(consumer, asked)
+	} else {
+		consumer.SetPrefetch(asked)
+	}
+}
+
+// announcePrefetch tells the client if a policy chose otherwise.
+func (c *connection) announcePrefetch(consumer *consumer, asked int) {
+	if chosen := consumer.Prefetch(); chosen != asked {
+		c.post(&wire.ConsumerControl{ConsumerID: consumer.info.ConsumerID, Destination: consumer.info.Destination, Prefetch: int32(chosen)})
+	}
+}
+
+func prefetchFor(info *wire.ConsumerInfo, size int32) int {
+	if size > 0 && info.ConsumerID.SessionID == advisorySession && info.Destination.Kind == wire.CodeTopic {
+		return advisoryPrefetch
+	}
+	return max(int(size), 0)
+}
+
+// isDefaultPrefetch recognises Java's defaults, which a policy may replace.
+func isDefaultPrefetch(info *wire.ConsumerInfo, size int32) bool {
+	switch {
 	case info.Browser:
 		return size == 500
 	case info.SubscriptionName != "":
@@ -95,6 +126,9 @@ func (c *connection) acknowledge(ack *wire.MessageAck) error {
 	mustMatch := !consumer.unchecked
 	switch ack.AckType {
 	case wire.AckStandard:
+		if ack.TransactionID.Kind == 0 {
+			consumer.opening.consuming(max(int(ack.MessageCount), 0))
+		}
 	case wire.AckIndividual:
 		s.Single, mustMatch = true, false
 	case wire.AckDelivered:

@@ -235,6 +235,35 @@ func TestAPolicysPrefetchIsAnnounced(t *testing.T) {
 	c := connect(t, start(t, config), "ID:a")
 	c.write(&wire.ConsumerInfo{ConsumerID: c.consumer, Destination: orders, PrefetchSize: 1000})
 	require.Equal(t, &wire.ConsumerControl{ConsumerID: c.consumer, Destination: orders}, expect[*wire.ConsumerControl](c))
+
+	c.consumer.Value++ // as a failover client restores one
+	c.do(&wire.ConsumerInfo{ConsumerID: c.consumer, Destination: orders})
+	c.write(&wire.ConsumerControl{ConsumerID: c.consumer, Destination: orders, Prefetch: 1000})
+	require.Equal(t, &wire.ConsumerControl{ConsumerID: c.consumer, Destination: orders}, expect[*wire.ConsumerControl](c))
+}
+
+func TestASynchronousConsumersFirstWindowIsRefilledWhole(t *testing.T) {
+	for acks, wait := range map[int]time.Duration{1: 250 * time.Millisecond, 2: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			c := connect(t, start(t, broker.Config{}), "ID:a")
+			for range 4 {
+				c.do(c.message(orders, "x"))
+			}
+			c.write(&wire.ConsumerInfo{ConsumerID: c.consumer, Destination: orders, PrefetchSize: 2})
+			var window [2]wire.MessageID
+			for i := range window {
+				window[i] = expect[*wire.MessageDispatch](c).Message.MessageID
+			}
+			began := time.Now()
+			for _, id := range window[:acks] {
+				c.write(&wire.MessageAck{ConsumerID: c.consumer, AckType: wire.AckStandard, LastMessageID: id, MessageCount: 1})
+			}
+			for range acks {
+				expect[*wire.MessageDispatch](c)
+			}
+			require.Equal(t, wait, time.Since(began))
+		})
+	}
 }
 
 func TestIdsMustBeRegistered(t *testing.T) {

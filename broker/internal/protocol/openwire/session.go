@@ -83,6 +83,7 @@ func (c *connection) removeSession(id wire.SessionID, lastSeen uint64) error {
 	// What one consumer gives back must not go to a sibling that is about to
 	// close, where lastSeen could make it count as delivered.
 	for _, consumer := range s.consumers {
+		consumer.opening.end()
 		consumer.SetPrefetch(0)
 	}
 	for _, value := range slices.Sorted(maps.Keys(s.consumers)) {
