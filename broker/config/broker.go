@@ -51,6 +51,8 @@ func readMessaging(n *node, m *policy.Messaging) {
 	m.NoStandardVirtualTopic = !n.flag("useVirtualTopics", true)
 	m.NoStatistics = true // until the plugin is met
 	m.StampUser = n.flag("populateJMSXUserID", false)
+	m.NoDurableSubscriptions = n.flag("rejectDurableConsumers", false)
+	m.OfflineSubscriptionTimeout = n.duration("offlineDurableSubscriberTimeout", 0)
 	m.Limits.ScheduleRepeats = n.count("maxSchedulerRepeatAllowed", 0)
 	for _, child := range n.objects("destinations") {
 		if destination := child.destination(); !destination.IsZero() {
@@ -137,11 +139,9 @@ func passBrokerTuning(n *node) {
 		useLoggingForShutdownErrors useShutdownHook useTempMirroredQueues vmConnectorURI waitForSlave waitForSlaveTimeout`)
 	n.pass(Unsupported, "backlogs that outgrow memory wait in the data directory", "tmpDataDirectory")
 	n.pass(Unsupported, "systemUsage is for producers and consumers alike", "producerSystemUsage consumerSystemUsage")
-	n.pass(Unsupported, "Limits.Transactions bounds open transactions, and memoryUsage their size", "maxUncommittedCount")
+	n.pass(Unsupported, "memoryUsage bounds the size of open transactions", "maxUncommittedCount")
 	n.passIf(true, Unsupported, "stored messages are kept; `petrel purge` deletes them", "deleteAllMessagesOnStartup")
 	n.passIf(true, Unsupported, "a send to a temporary destination that has gone is refused", "allowTempAutoCreationOnSend")
 	n.passIf(true, Unsupported, "brokerName names the broker", "useLocalHostBrokerName")
 	n.passIf(true, Unsupported, "a producer without a destination causes no advisory", "anonymousProducerAdvisorySupport")
-	n.passIf(true, Unsupported, "durable subscriptions are accepted", "rejectDurableConsumers")
-	n.pass(Unsupported, "a durable subscription stays until it is deleted", "offlineDurableSubscriberTimeout")
 }

@@ -41,11 +41,12 @@ func jettyBeans(e *element) (found []*element) {
 // jetty gathers the few things that matter among Jetty's many beans.
 type jetty struct {
 	Console
-	host      string
-	port      int
-	users     auth.Config
-	login     *node
-	protected bool
+	host  string
+	port  int
+	users auth.Config
+	login *node
+	// guard is a constraint that asks for a login.
+	guard *node
 }
 
 func (l *loader) readConsole() {
@@ -82,7 +83,9 @@ func (l *loader) readConsole() {
 	if j.port != 0 {
 		j.Address = net.JoinHostPort(cmp.Or(j.host, "127.0.0.1"), strconv.Itoa(j.port))
 	}
-	if j.login != nil && j.protected {
+	if j.guard != nil && j.login == nil {
+		j.guard.refuse("it asks for a login, and no HashLoginService or JAASLoginService has the users")
+	} else if j.guard != nil {
 		realm, err := auth.New(j.users)
 		if j.login.refuseFor(err); err == nil {
 			j.Authenticate = realm.Authenticate
@@ -125,7 +128,9 @@ func (j *jetty) read(l *loader, e *element) {
 	case strings.HasSuffix(class, ".Constraint"):
 		n := applied("who may use the console")
 		roles := n.list("roles")
-		j.protected = n.flag("authenticate", false) || j.protected
+		if n.flag("authenticate", false) {
+			j.guard = n
+		}
 		if strings.HasPrefix(e.get("id"), "admin") {
 			j.Admins = append(j.Admins, roles...)
 		} else {

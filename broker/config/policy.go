@@ -42,6 +42,9 @@ func readPolicy(n *node, purges bool) policy.Destination {
 		IgnoreConsumerPriority: !n.flag("useConsumerPriority", true),
 		AllConsumersExclusive:  n.flag("allConsumersExclusiveByDefault", false),
 		NoPrefetchExtension:    !n.flag("usePrefetchExtension", true),
+		AlwaysRetroactive:      n.flag("alwaysRetroactive", false),
+		FailIfNoSpace:          n.flag("sendFailIfNoSpace", false),
+		FailIfNoSpaceAfter:     n.duration("sendFailIfNoSpaceAfterTimeout", 0),
 		Prefetch:               readPrefetch(n, "queuePrefetch"),
 		BrowserPrefetch:        readPrefetch(n, "queueBrowserPrefetch"),
 		DurablePrefetch:        readPrefetch(n, "durableTopicPrefetch"),
@@ -79,8 +82,31 @@ func readPolicy(n *node, purges bool) policy.Destination {
 	if dispatch := n.object("dispatchPolicy"); dispatch != nil {
 		judgeDispatch(dispatch)
 	}
+	if strategy := n.object("slowConsumerStrategy"); strategy != nil {
+		readSlowConsumers(strategy, &rules)
+	}
 	passPolicyTuning(n)
 	return rules
+}
+
+func readSlowConsumers(n *node, rules *policy.Destination) {
+	if !n.is("abortSlowAckConsumerStrategy", "abortSlowConsumerStrategy") {
+		return
+	}
+	if n.kind == "abortSlowConsumerStrategy" {
+		n.dismiss(Unsupported, "a consumer is not closed for having a full prefetch; abortSlowAckConsumerStrategy closes one that stops acknowledging")
+		return
+	}
+	// ActiveMQ calls a consumer slow after the first time, and closes it after the second.
+	silent, slow := n.duration("maxTimeSinceLastAck", 30*time.Second), n.duration("maxSlowDuration", 30*time.Second)
+	if silent > 0 {
+		rules.AbortSilentAfter = silent + slow
+	}
+	rules.AbortConnection = n.flag("abortConnection", false)
+	n.pass(NotNeeded, tunesJava, "name checkPeriod")
+	n.pass(NotNeeded, noNetwork, "ignoreNetworkConsumers")
+	n.pass(Unsupported, "only the time counts", "maxSlowCount")
+	n.passIf(false, Unsupported, "a consumer that holds no message is never closed", "ignoreIdleConsumers")
 }
 
 func readPrefetch(n *node, name string) *int {
@@ -208,11 +234,8 @@ func passPolicyTuning(n *node) {
 		reduceMemoryFootprint useCache useTopicSubscriptionInflightStats advancedNetworkStatisticsEnabled advancedMessageStatisticsEnabled`)
 	n.pass(Unsupported, "delivery starts with the first consumer", "consumersBeforeDispatchStarts timeBeforeDispatchStarts")
 	n.pass(Unsupported, "the limits are for the whole broker", "maxDestinations storeUsageHighWaterMark")
-	n.pass(Unsupported, "the setting in systemUsage applies", "sendFailIfNoSpace sendFailIfNoSpaceAfterTimeout")
-	n.pass(Unsupported, "a slow consumer stays connected; the console shows it", "slowConsumerStrategy")
 	n.pass(Refused, javaGuard, "messageInterceptorStrategy")
 	n.passIf(true, Unsupported, "a queue's consumers take turns; an exclusive consumer keeps the order", "strictOrderDispatch")
-	n.passIf(true, Unsupported, "a consumer must ask with consumer.retroactive=true", "alwaysRetroactive")
 	n.passIf(true, Unsupported, "that advisory is not sent", "advisoryForFastProducers advisoryForDispatched")
 	n.passIf(true, Unsupported, "an advisory carries no body", "includeBodyForAdvisory")
 	n.passIf(true, Unsupported, "a delivery is not written to the store before it is made", "persistJMSRedelivered")

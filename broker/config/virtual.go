@@ -46,7 +46,9 @@ func readVirtualTopic(n *node) policy.VirtualTopic {
 }
 
 func readForward(n *node) policy.Forward {
-	forward := policy.Forward{From: address.Queue(n.required("name")), KeepCopy: !n.flag("forwardOnly", true)}
+	forward := policy.Forward{
+		From: address.Queue(n.required("name")), KeepCopy: !n.flag("forwardOnly", true), KeepUnmatched: n.flag("sendWhenNotMatched", false),
+	}
 	if n.kind == "compositeTopic" {
 		forward.From.Kind = address.KindTopic
 	}
@@ -67,6 +69,5 @@ func readForward(n *node) policy.Forward {
 		n.check(policy.Messaging{Forwards: []policy.Forward{forward}})
 	}
 	n.pass(NotNeeded, "all copies are stored in one step", "concurrentSend copyMessage")
-	n.passIf(true, Refused, "a message that no target selects would be lost; add a target with the opposite selector", "sendWhenNotMatched")
 	return forward
 }

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/petrel/petrel/broker"
+	"github.com/petrel/petrel/broker/auth"
+	"github.com/petrel/petrel/broker/config"
+)
+
+const sampleConfigs = "../../broker/config/testdata/"
+
+func TestCheckListsEachSettingAndWritesNothing(t *testing.T) {
+	data := filepath.Join(t.TempDir(), "data")
+	report := succeed(t, "", "check", "--config", sampleConfigs+"jdbc-mysql.xml", "--data", data, "-D", "mysql.address=db:1")
+	assert.Regexp(t, `10  not needed .*"relaxAutoCommit" is for a Java driver`, report)
+	assert.Regexp(t, `21  not needed   BasicDataSource.maxTotal`, report)
+	assert.NotContains(t, report, "sample-auk")
+	assert.NoDirExists(t, data)
+
+	refused := petrel(t, "", "check", "--json", "--config", sampleConfigs+"plugin-network.xml")
+	require.Equal(t, exitFailure, refused.code)
+	var lines []int
+	for line := range strings.Lines(refused.out) {
+		var setting config.Setting
+		require.NoError(t, json.Unmarshal([]byte(line), &setting))
+		if setting.Status == config.Refused {
+			lines = append(lines, setting.Line)
+		}
+	}
+	assert.Equal(t, []int{12, 18, 24}, lines)
+}
+
+func TestOpenPortWithoutUsersIsRefusedWithAdvice(t *testing.T) {
+	dir := t.TempDir()
+	file := filepath.Join(dir, "activemq.xml")
+	require.NoError(t, os.WriteFile(file, []byte(`<broker><transportConnectors><transportConnector uri="tcp://0.0.0.0:0"/></transportConnectors></broker>`), 0o600))
+	for _, args := range [][]string{{"--config", file}, {"--listen", "tcp://0.0.0.0:0", "--listen", "stomp://0.0.0.0:0"}} {
+		got := petrel(t, "", append([]string{"serve", "--data", dir}, args...)...)
+		assert.Equal(t, exitUsage, got.code)
+		assert.Regexp(t, "has no users\nTo add a user: .*petrel passwd.*\nTo let anyone in: .*--allow-anonymous.*\n$", got.err)
+		assert.Equal(t, 1, strings.Count(got.err, "--allow-anonymous"))
+	}
+
+	users := filepath.Join(dir, "users.txt")
+	succeed(t, "sample\n", "passwd", "--users", users, "ann")
+	for _, way := range [][]string{{"--users", users}, {"--allow-anonymous"}, {"--listen", "tcp://127.0.0.1:0"}} {
+		succeed(t, "", append([]string{"check", "--config", file}, way...)...)
+	}
+}
+
+func TestPasswdPrintsAHash(t *testing.T) {
+	hash := strings.TrimSpace(succeed(t, "\uFEFFtwo words\r\n", "passwd"))
+	realm, err := auth.New(auth.Config{Users: []auth.User{{Name: "ann", Password: auth.Secret(hash)}}})
+	require.NoError(t, err)
+	_, err = realm.Authenticate(broker.Credentials{User: "ann", Password: "two words"})
+	require.NoError(t, err)
+
+	assert.Contains(t, petrel(t, "", "passwd").err, "1 to 72 bytes")
+	assert.Equal(t, exitUsage, petrel(t, "p", "passwd", "ann").code)
+}
