@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	batchBytes = 64 << 10
+	batchBytes = 256 << 10
 	// batchLinger is the longest that a frame is kept back.
-	batchLinger = time.Millisecond
+	batchLinger = 3 * time.Millisecond
 )
 
 // batcher gathers go-amqp's frames. Each passes through three goroutines, so

@@ -170,6 +170,11 @@ func attach[Link any](ctx context.Context, c *conn, newLink func(*goamqp.Session
 }
 
 func (c *conn) Ping(ctx context.Context) error {
+	for _, r := range members(c, c.consumers) {
+		if err := r.flushCredit(ctx); err != nil {
+			return err
+		}
+	}
 	session, err := c.begin(ctx)
 	if err != nil {
 		return err
@@ -179,7 +184,7 @@ func (c *conn) Ping(ctx context.Context) error {
 	}
 	// The answer may have overtaken messages inside go-amqp.
 	for _, r := range members(c, c.consumers) {
-		if err := r.catchUp(ctx); err != nil {
+		if err := c.reach(ctx, &r.delivered, r.tap.arrived.Load()); err != nil {
 			return err
 		}
 	}

@@ -31,6 +31,8 @@ type consumer struct {
 	pulls    chan time.Duration
 	stop     context.CancelFunc
 	stopped  chan struct{}
+	// delivered counts the messages that the sink has had.
+	delivered gauge
 
 	mu sync.Mutex
 	// window is the prefetch. It is filled by credit, which is what the broker
@@ -38,9 +40,10 @@ type consumer struct {
 	window, credit, held int
 	closing              bool
 	unsettled            list.List // of *delivery, in arrival order
-	// delivered counts what the sink has had. progress, if set, is closed at the next.
-	delivered uint64
-	progress  chan struct{}
+	// taken counts the messages that have come out of go-amqp.
+	taken uint32
+	// refill, while it is set, will give the credit that was too little to send.
+	refill *time.Timer
 }
 
 // delivery is the driver.Tag of a message.
@@ -139,6 +142,7 @@ func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink dri
 	c.mu.Unlock()
 	c.spawn(func() {
 		defer close(r.stopped)
+		defer r.delivered.end()
 		err := translate(receive(running))
 		if err != nil && running.Err() == nil && !errors.Is(err, driver.ErrConnectionLost) {
 			sink.Lost(err)
@@ -161,7 +165,7 @@ func (r *consumer) receivePushed(ctx context.Context) error {
 
 func (r *consumer) receivePulled(ctx context.Context) error {
 	for {
-		wait, err := receiveFrom(ctx, r, r.pulls)
+		wait, err := receiveFrom(ctx, r.conn, r.pulls)
 		if err != nil {
 			return err
 		}
@@ -201,7 +205,7 @@ func (r *consumer) browse(ctx context.Context) error {
 		enough := 2*wanted >= r.window
 		r.mu.Unlock()
 		if !enough {
-			if _, err := receiveFrom(ctx, r, r.roomMade); err != nil {
+			if _, err := receiveFrom(ctx, r.conn, r.roomMade); err != nil {
 				return err
 			}
 			continue
@@ -222,40 +226,6 @@ func (r *consumer) browse(ctx context.Context) error {
 	}
 }
 
-func receiveFrom[T any](ctx context.Context, r *consumer, c <-chan T) (value T, err error) {
-	select {
-	case value = <-c:
-	case <-ctx.Done():
-		err = ctx.Err()
-	case <-r.conn.client.Done():
-		err = r.conn.lost()
-	}
-	return value, err
-}
-
-// grant gives credit, and returns once it is on its way to the broker or the
-// link has died, which the next call on it shows.
-func (r *consumer) grant(ctx context.Context, credit int) error {
-	r.mu.Lock()
-	r.credit += credit
-	r.mu.Unlock()
-	if err := r.link.IssueCredit(uint32(credit)); err != nil {
-		return err
-	}
-	_, err := receiveFrom(ctx, r, r.tap.creditSent)
-	return err
-}
-
-func (r *consumer) drain(ctx context.Context) error {
-	if err := r.link.DrainCredit(ctx, nil); err != nil {
-		return err
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.credit = 0
-	return nil
-}
-
 func (r *consumer) deliver(message *goamqp.Message) error {
 	tag := &delivery{message: message, held: true}
 	d := r.conn.decode(message, r.spec.Destination)
@@ -264,55 +234,12 @@ func (r *consumer) deliver(message *goamqp.Message) error {
 	tag.place = r.unsettled.PushBack(tag)
 	r.credit = max(r.credit-1, 0)
 	r.held++
-	err := r.refillLocked()
+	r.taken++
+	taken := r.taken
+	r.refillLocked(false)
 	r.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	err = r.sink.Deliver(&d)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.delivered++
-	if r.progress != nil {
-		close(r.progress)
-		r.progress = nil
-	}
-	return err
-}
-
-// catchUp waits until the sink has every message that the socket has read.
-func (r *consumer) catchUp(ctx context.Context) error {
-	for arrived := r.tap.arrived.Load(); ; {
-		r.mu.Lock()
-		if r.progress == nil {
-			r.progress = make(chan struct{})
-		}
-		progress, done := r.progress, r.delivered >= arrived
-		r.mu.Unlock()
-		if done {
-			return nil
-		}
-		select {
-		case <-progress:
-		case <-r.stopped:
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-// refillLocked tops the window up, once that at least doubles the credit.
-func (r *consumer) refillLocked() error {
-	room := r.window - r.held - r.credit
-	switch {
-	case r.spec.Browser:
-		signal(r.roomMade)
-	case room > 0 && room >= r.credit && !r.closing:
-		r.credit += room
-		return r.link.IssueCredit(uint32(room))
-	}
-	return nil
+	defer r.delivered.set(taken)
+	return r.sink.Deliver(&d)
 }
 
 func (r *consumer) Ack(a driver.Ack) error {
@@ -344,7 +271,8 @@ func (r *consumer) Ack(a driver.Ack) error {
 		r.unsettled.Remove(d.place)
 		r.conn.settlements.add(s)
 	}
-	return r.refillLocked()
+	r.refillLocked(false)
+	return nil
 }
 
 // SetPrefetch lets the credit that is already given run out.
@@ -355,7 +283,8 @@ func (r *consumer) SetPrefetch(prefetch int) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.window = prefetch
-	return r.refillLocked()
+	r.refillLocked(true)
+	return r.conn.lost()
 }
 
 func (r *consumer) Pull(wait time.Duration) error {
@@ -373,6 +302,7 @@ func (r *consumer) Close(ctx context.Context, lastSeen driver.Tag) error {
 	r.mu.Lock()
 	r.closing = true
 	r.mu.Unlock()
+	r.tap.limit.end()
 	r.stop()
 	<-r.stopped
 	r.conn.mu.Lock()
@@ -397,7 +327,7 @@ func (r *consumer) confirmSettlements(ctx context.Context) error {
 	r.stop()
 	// go-amqp does not take RabbitMQ's detach, which is not a closing one, for an answer.
 	r.conn.spawn(func() { _ = r.link.Close(context.Background()) })
-	_, err := receiveFrom(ctx, r, r.tap.detached)
+	_, err := receiveFrom(ctx, r.conn, r.tap.detached)
 	return err
 }
 

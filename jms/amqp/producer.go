@@ -121,6 +121,8 @@ func (p *producer) retire(ctx context.Context, chosen func(s *sender, links int)
 
 func (p *producer) Send(ctx context.Context, send *driver.Send) error {
 	c := p.conn
+	c.sock.output.beginSend()
+	defer c.sock.output.endSend()
 	message, err := c.encode(send)
 	if err != nil {
 		return err
@@ -137,9 +139,7 @@ func (p *producer) Send(ctx context.Context, send *driver.Send) error {
 		if err != nil {
 			return err
 		}
-		c.sock.output.beginSend()
 		answer, err := s.link.SendWithReceipt(ctx, message, nil)
-		c.sock.output.endSend()
 		if err == nil {
 			s.outcomes.add(outcome{answer, send.Receipt})
 			return nil

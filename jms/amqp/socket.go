@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	wire "github.com/petrel/petrel/internal/wire/amqp"
@@ -37,17 +36,6 @@ type socket struct {
 	outgoing, ingoing    map[uint16]*tap
 }
 
-// tap is what the socket sees of one receiving link.
-type tap struct {
-	// creditSent is signalled when credit leaves, and closed when the link ends.
-	// go-amqp forgets credit that has not left when it is told to drain.
-	creditSent chan struct{}
-	// arrived counts whole messages, which then pass through go-amqp's queues.
-	arrived atomic.Uint64
-	// detached is closed when the broker has ended the link or its session.
-	detached chan struct{}
-}
-
 func newSocket(conn net.Conn, frameLimit int) *socket {
 	return &socket{
 		Conn: conn, frameLimit: frameLimit, input: readbuf.New(conn),
@@ -59,7 +47,7 @@ func newSocket(conn net.Conn, frameLimit int) *socket {
 
 // watch taps the next link with this name that attaches.
 func (s *socket) watch(link string) *tap {
-	t := &tap{creditSent: make(chan struct{}, 1), detached: make(chan struct{})}
+	t := &tap{detached: make(chan struct{})}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.expected[link], s.answerable[link] = t, t
@@ -126,7 +114,10 @@ func (s *socket) violated() error {
 func (s *socket) noteIngoingLocked(frame wire.Frame) {
 	switch frame.Kind {
 	case wire.KindAttach:
-		s.ingoing[frame.Channel] = claim(s.answerable, frame)
+		t, attach := claim(s.answerable, frame)
+		if s.ingoing[frame.Channel] = t; t != nil {
+			t.initialCount = attach.InitialDeliveryCount
+		}
 	case wire.KindTransfer:
 		var transfer wire.Transfer
 		if t := s.ingoing[frame.Channel]; t != nil && transfer.Decode(frame.Fields) == nil && !transfer.More && !transfer.Aborted {
@@ -141,13 +132,13 @@ func (s *socket) noteIngoingLocked(frame wire.Frame) {
 }
 
 // claim takes the tap of the link that an attach names, if it has one.
-func claim(taps map[string]*tap, frame wire.Frame) *tap {
+func claim(taps map[string]*tap, frame wire.Frame) (*tap, wire.Attach) {
 	var attach wire.Attach
 	if attach.Decode(frame.Fields) != nil {
-		return nil
+		return nil, attach
 	}
 	defer delete(taps, attach.Name)
-	return taps[attach.Name]
+	return taps[attach.Name], attach
 }
 
 // Write takes one whole frame, which is how go-amqp writes.
@@ -169,13 +160,13 @@ func (s *socket) noteOutgoing(frame wire.Frame) {
 	var flow wire.Flow
 	switch {
 	case frame.Kind == wire.KindAttach:
-		s.outgoing[frame.Channel] = claim(s.expected, frame)
+		s.outgoing[frame.Channel], _ = claim(s.expected, frame)
 	case t == nil:
-	case frame.Kind == wire.KindFlow && flow.Decode(frame.Fields) == nil && flow.LinkCredit.Value > 0:
-		signal(t.creditSent)
+	case frame.Kind == wire.KindFlow && flow.Decode(frame.Fields) == nil && flow.LinkCredit.Set:
+		t.limit.set(flow.DeliveryCount.Value - t.initialCount + flow.LinkCredit.Value)
 	case frame.Kind == wire.KindDetach || frame.Kind == wire.KindEnd:
 		delete(s.outgoing, frame.Channel)
-		close(t.creditSent)
+		t.limit.end()
 	}
 }
 

@@ -93,7 +93,7 @@ func (s *stranger) answer(frame wire.Frame) (out []byte) {
 		var attach wire.Attach
 		must(0, attach.Decode(frame.Fields))
 		s.attaches <- attach
-		attach.Role = !attach.Role
+		attach.Role, attach.InitialDeliveryCount = !attach.Role, 3<<30
 		say(attach)
 		if attach.Role == wire.Receiver {
 			say(wire.Flow{NextIncomingID: wire.Some[uint32](0), IncomingWindow: 100, Handle: wire.Some(attach.Handle), LinkCredit: wire.Some[uint32](1)})

@@ -64,9 +64,14 @@ func (f *fields) value() Value {
 		return nil
 	}
 	f.left--
-	v, rest, err := cutValue(f.b)
-	f.b = rest
-	f.fail(err)
+	var v Value
+	if n := shortSize(f.b); n > 0 {
+		v, f.b = f.b[:n:n], f.b[n:]
+	} else {
+		var err error
+		v, f.b, err = cutValue(f.b)
+		f.fail(err)
+	}
 	if v.IsNull() {
 		return nil
 	}
@@ -76,8 +81,22 @@ func (f *fields) value() Value {
 // checked returns an item that is passed on without being decoded.
 func (f *fields) checked() Value {
 	v := f.value()
-	f.fail(v.Check())
+	if v != nil {
+		f.fail(v.Check())
+	}
 	return v
+}
+
+// finish checks the items that a later version may have added, for a list that
+// is passed on as it came.
+func (f *fields) finish() error {
+	for f.left > 0 {
+		f.checked()
+	}
+	if len(f.b) > 0 {
+		f.fail(malformed("%d bytes follow the last field", len(f.b)))
+	}
+	return f.err
 }
 
 func (f *fields) skip(n int) {

@@ -1,9 +1,6 @@
 package amqp
 
-import (
-	"cmp"
-	"math"
-)
+import "math"
 
 // DefaultPriority is the priority of a message that states none.
 const DefaultPriority = 4
@@ -62,7 +59,7 @@ func (p *Properties) decode(list Value) error {
 	p.ContentType, p.ContentEncoding = f.symbol(), f.symbol()
 	p.AbsoluteExpiry, p.Creation = f.timestamp(), f.timestamp()
 	p.GroupID, p.GroupSequence, p.ReplyToGroupID = f.string(), f.optional(), f.string()
-	return f.err
+	return f.finish()
 }
 
 // Append appends the section.
@@ -123,7 +120,10 @@ func (m *Message) Decode(b []byte) error {
 		if kind < previous || kind == previous && kind != KindData && kind != KindSequence {
 			return malformed("section %s follows %s", kind, previous)
 		}
-		if err := cmp.Or(m.section(kind, content), checker.check(content)); err != nil {
+		if err = m.section(kind, content); err == nil && kind != KindHeader && kind != KindProperties {
+			err = checker.check(content)
+		}
+		if err != nil {
 			return err
 		}
 		previous, rest = kind, after

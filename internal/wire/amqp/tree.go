@@ -43,6 +43,9 @@ const spareElements = 1024
 // Decode returns v as nil, a bool, a sized integer or float, a string, a
 // []byte, a []any (for a list or an array) or one of this package's types.
 func (v Value) Decode() (any, error) {
+	if len(v) > 0 && fixedSizes[v[0]>>4] == int8(min(len(v), math.MaxInt8)) && scalars[v[0]] != nil {
+		return scalars[v[0]](v[1:]), nil // a number, as most properties and annotations are
+	}
 	w := newWalker(len(v))
 	w.build = true
 	return w.whole(v)

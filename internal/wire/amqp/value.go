@@ -167,6 +167,9 @@ func unknownCode(code byte) error { return malformed("unknown format code %#x", 
 
 // cutPlain splits off a first value that has no descriptor.
 func cutPlain(b []byte) (Value, []byte, error) {
+	if n := shortSize(b); n > 0 {
+		return b[:n:n], b[n:], nil
+	}
 	if len(b) == 0 {
 		return nil, nil, errTruncated
 	}
@@ -178,8 +181,30 @@ func cutPlain(b []byte) (Value, []byte, error) {
 	return b[:n:n], rest, nil
 }
 
+// shortSize is the length of the first value if its first two bytes give that
+// and it is whole, and otherwise 0. That covers nearly every field of a frame.
+func shortSize(b []byte) int {
+	if len(b) < 2 {
+		return 0
+	}
+	size := int(fixedSizes[b[0]>>4])
+	if size < 0 {
+		size = 2 + int(b[1])
+	}
+	if size > len(b) {
+		return 0
+	}
+	return size
+}
+
+// fixedSizes is by the high bits of a format code; -1 stands for a one-byte size.
+var fixedSizes = [16]int8{0x4: 1, 0x5: 2, 0x6: 3, 0x7: 5, 0x8: 9, 0x9: 17, 0xa: -1, 0xc: -1, 0xe: -1}
+
 // cutValue splits off the first value without looking inside it.
 func cutValue(b []byte) (Value, []byte, error) {
+	if n := shortSize(b); n > 0 {
+		return b[:n:n], b[n:], nil
+	}
 	rest := b
 	var err error
 	for depth := 0; len(rest) > 0 && rest[0] == codeDescribed; depth++ {

@@ -2,7 +2,6 @@ package amqp
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 	"fmt"
 	"slices"
@@ -31,7 +30,7 @@ var brokerAnnotations = []string{wire.AnnotationAddress, wire.AnnotationUser, wi
 // inbound is a message on its way to the core.
 type inbound struct {
 	*wire.Message
-	now        int64
+	core       *core.Core
 	properties map[string]any
 	// These come from annotations.
 	bodyType               wire.Optional[uint16]
@@ -42,7 +41,7 @@ type inbound struct {
 // toCore translates a message. Nothing in the result points into the decoded
 // bytes.
 func (c *conn) toCore(decoded *wire.Message, target address.Address) (*core.Message, error) {
-	in := inbound{Message: decoded, now: c.socket.Core().Now().UnixMilli(), toKind: address.KindQueue, replyToKind: address.KindQueue}
+	in := inbound{Message: decoded, core: c.socket.Core(), toKind: address.KindQueue, replyToKind: address.KindQueue}
 	in.properties = decodeMap(in.ApplicationProperties)
 	if err := in.Annotations.Entries(in.readAnnotation); err != nil {
 		return nil, err
@@ -54,7 +53,7 @@ func (c *conn) toCore(decoded *wire.Message, target address.Address) (*core.Mess
 	m := &core.Message{
 		ID: c.messageID(p.MessageID), Destination: target,
 		Type: p.Subject, GroupID: p.GroupID, GroupSequence: int32(p.GroupSequence.Value),
-		Timestamp: cmp.Or(p.Creation, in.now), Expiration: p.AbsoluteExpiry,
+		Timestamp: p.Creation, Expiration: p.AbsoluteExpiry,
 		Priority: in.Header.Priority, Persistent: in.Header.Durable, NativeFormat: core.FormatAMQP,
 	}
 	if target.IsZero() {
@@ -69,8 +68,11 @@ func (c *conn) toCore(decoded *wire.Message, target address.Address) (*core.Mess
 	if p.CorrelationID != nil {
 		m.CorrelationID = wire.IDText(decodeID(p.CorrelationID))
 	}
+	if m.Timestamp == 0 {
+		m.Timestamp = in.now()
+	}
 	if m.Expiration == 0 && in.Header.TTL > 0 {
-		m.Expiration = in.now + int64(in.Header.TTL)
+		m.Expiration = in.now() + int64(in.Header.TTL)
 	}
 	if p.ContentType != wire.JavaObject {
 		in.setText(contentTypeProperty, string(p.ContentType))
@@ -83,6 +85,8 @@ func (c *conn) toCore(decoded *wire.Message, target address.Address) (*core.Mess
 	}
 	return m, in.store(m)
 }
+
+func (in *inbound) now() int64 { return in.core.Now().UnixMilli() }
 
 func (in *inbound) set(name string, value any) {
 	if in.properties == nil {
@@ -116,8 +120,8 @@ func (in *inbound) readAnnotation(key, encoded wire.Value) error {
 		if number == 0 && !isZero(value) {
 			return fmt.Errorf("%w: %s is not a time in milliseconds", core.ErrMessage, wire.AnnotationDeliveryTime)
 		}
-		if number > in.now {
-			schedule(delayProperty, number-in.now)
+		if now := in.now(); number > now {
+			schedule(delayProperty, number-now)
 		}
 	case wire.AnnotationDeliveryDelay:
 		if !isZero(value) {
