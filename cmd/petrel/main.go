@@ -32,6 +32,7 @@ type commands struct {
 	Receive receiveCommand `cmd:"" help:"Consume messages and print them."`
 	Bench   benchCommand   `cmd:"" help:"Measure a broker's rate and latency."`
 	Store   storeCommand   `cmd:"" help:"Verify, repair, export or import the store of a stopped broker."`
+	Cluster clusterCommand `cmd:"" help:"Show or change the members of a replicated store, or run one to try."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
 

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,19 +15,23 @@ import (
 	"github.com/petrel/petrel/broker/store/journal"
 	"github.com/petrel/petrel/broker/store/leveldb"
 	"github.com/petrel/petrel/broker/store/memory"
+	"github.com/petrel/petrel/broker/store/replicated"
 	"github.com/petrel/petrel/broker/store/sqlstore"
 	"github.com/petrel/petrel/internal/suggest"
 )
 
 // The stores that have a directory, by default the one of this name in --data.
 const (
-	journalStore = "journal"
-	levelDBStore = "leveldb"
+	journalStore    = "journal"
+	levelDBStore    = "leveldb"
+	replicatedStore = "replicated"
 )
+
+var localStores = []string{journalStore, levelDBStore, replicatedStore}
 
 // storeFlags choose a store.
 type storeFlags struct {
-	Store         string        `placeholder:"STORE" help:"journal (the default) or leveldb, with :DIR to keep it outside --data; memory; or a jdbc: URL of MySQL, MariaDB or PostgreSQL."`
+	Store         string        `placeholder:"STORE" help:"journal (the default), leveldb or replicated, with :DIR to keep it outside --data; memory; or a jdbc: URL of MySQL, MariaDB or PostgreSQL."`
 	StorePassword string        `env:"PETREL_STORE_PASSWORD" placeholder:"TEXT" help:"The database's password, if it is not in the URL."`
 	Lease         time.Duration `placeholder:"TIME" help:"Lock the database with a lease this long, not with an open transaction."`
 }
@@ -37,14 +42,16 @@ type storeUse struct {
 	standby             bool
 	// existing refuses to make a new store.
 	existing bool
-	log      *slog.Logger
+	// cluster is nil for a command that works on a stopped node's copy.
+	cluster *clusterFlags
+	log     *slog.Logger
 }
 
 // local returns the kind and directory of a store that has one.
 func (f storeFlags) local(dataDir string) (kind, dir string, ok bool) {
 	kind, dir, _ = strings.Cut(cmp.Or(f.Store, journalStore), ":")
 	kind = strings.ToLower(kind)
-	return kind, cmp.Or(dir, filepath.Join(dataDir, kind)), kind == journalStore || kind == levelDBStore
+	return kind, cmp.Or(dir, filepath.Join(dataDir, kind)), slices.Contains(localStores, kind)
 }
 
 func (f storeFlags) engine(use storeUse) (store.Engine, error) {
@@ -52,6 +59,9 @@ func (f storeFlags) engine(use storeUse) (store.Engine, error) {
 	isSQL := !isLocal && strings.Contains(f.Store, ":")
 	if f.Lease != 0 && !isSQL {
 		return nil, errors.New("--lease is for a store in a database")
+	}
+	if kind != replicatedStore && use.cluster != nil && use.cluster.given() {
+		return nil, errNotReplicated
 	}
 	if _, err := os.Stat(dir); isLocal && use.existing && err != nil {
 		return nil, fmt.Errorf("there is no %s store: %w", kind, err)
@@ -61,11 +71,15 @@ func (f storeFlags) engine(use storeUse) (store.Engine, error) {
 		return journal.New(journal.Config{Dir: dir, Standby: use.standby, Logger: use.log}), nil
 	case kind == levelDBStore:
 		return leveldb.New(leveldb.Config{Dir: dir, Standby: use.standby, Logger: use.log}), nil
+	case kind == replicatedStore && use.cluster == nil:
+		return replicated.Stopped(dir), nil
+	case kind == replicatedStore:
+		return use.cluster.node(replicated.Config{Dir: dir, Logger: use.log})
 	case isSQL:
 		return f.sqlEngine(use)
 	case kind != "memory":
-		return nil, fmt.Errorf("unknown store %q%s: it must be journal, leveldb, memory or a jdbc: URL",
-			kind, suggest.Hint(kind, []string{journalStore, levelDBStore, "memory"}))
+		return nil, fmt.Errorf("unknown store %q%s: it must be journal, leveldb, replicated, memory or a jdbc: URL",
+			kind, suggest.Hint(kind, append([]string{"memory"}, localStores...)))
 	case use.standby || use.existing:
 		return nil, errors.New("the memory store ends with its broker, so nothing else can use it")
 	}
@@ -91,7 +105,7 @@ func (f storeFlags) sqlEngine(use storeUse) (store.Engine, error) {
 // warnOfOtherStores tells an operator who has changed --store where the messages are.
 func (f storeFlags) warnOfOtherStores(use storeUse) {
 	_, chosen, _ := f.local(use.dataDir)
-	for _, kind := range []string{journalStore, levelDBStore} {
+	for _, kind := range localStores {
 		dir := filepath.Join(use.dataDir, kind)
 		if _, err := os.Stat(dir); err == nil && dir != filepath.Clean(chosen) {
 			use.log.Warn("another store is in the data directory, and its messages are not served; `petrel store export` and `import` move them", "dir", dir)

@@ -1,7 +1,6 @@
 package leveldb
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"sync"
@@ -14,6 +13,7 @@ import (
 	"github.com/petrel/petrel/broker/store/internal/dirlock"
 	"github.com/petrel/petrel/broker/store/internal/disk"
 	"github.com/petrel/petrel/broker/store/internal/ledger"
+	"github.com/petrel/petrel/broker/store/internal/pebblekv"
 	"github.com/petrel/petrel/broker/store/internal/term"
 )
 
@@ -39,21 +39,6 @@ type database struct {
 	full         atomic.Bool
 	stop         chan struct{}
 	background   sync.WaitGroup
-}
-
-func load(db *pebble.DB) (*ledger.Ledger, error) {
-	l := ledger.New()
-	_, err := get(db, []byte{totalsKey}, func(data []byte) error { return l.Decode(data, formatVersion) })
-	if err != nil {
-		return nil, err
-	}
-	return l, errors.Join(
-		each(db, []byte{listKey}, func(_, data []byte) error { return l.RestoreList(data) }),
-		each(db, []byte{valueKey}, func(key, data []byte) error {
-			space, name, _ := bytes.Cut(key, []byte{0})
-			l.Values[ledger.ValueKey{Space: string(space), Name: string(name)}] = ledger.Value{Size: int64(len(data))}
-			return nil
-		}))
 }
 
 // use runs an action while the term is usable.
@@ -89,19 +74,16 @@ func (s *database) write(batch *store.Batch) (err error) {
 	if err := s.lock.Check(); err != nil || len(batch.Ops) == 0 && (batch.Lazy || !s.unsynced) {
 		return err
 	}
-	tx := transaction{s.db.NewIndexedBatch()}
-	if err := s.ledger.Apply(tx, batch.Ops); err != nil {
+	changes := s.db.NewIndexedBatch()
+	if err := pebblekv.Apply(changes, s.ledger, batch.Ops); err != nil {
 		return err
 	}
-	if err := tx.batch.Set([]byte{totalsKey}, s.ledger.Encode(formatVersion), nil); err != nil {
-		return err
-	}
-	if err := tx.batch.Commit(&pebble.WriteOptions{Sync: !batch.Lazy}); err != nil {
+	if err := changes.Commit(&pebble.WriteOptions{Sync: !batch.Lazy}); err != nil {
 		return err
 	}
 	s.unsynced = batch.Lazy
 	s.live.Store(s.ledger.Live)
-	return tx.batch.Close()
+	return changes.Close()
 }
 
 func (s *database) watch() {
@@ -140,18 +122,14 @@ func (s *database) Scan(query store.Query) (entries []store.Entry, err error) {
 	err = s.use(func() error {
 		snapshot := s.db.NewSnapshot()
 		defer snapshot.Close()
-		entries, err = scan(snapshot, query)
+		entries, err = pebblekv.Scan(snapshot, query)
 		return err
 	})
 	return entries, err
 }
 
 func (s *database) Values(space string, visit func(name string, value []byte) error) error {
-	return s.use(func() error {
-		return each(s.db, keyOfValue(ledger.ValueKey{Space: space}), func(name, data []byte) error {
-			return visit(string(name), bytes.Clone(data))
-		})
-	})
+	return s.use(func() error { return pebblekv.Values(s.db, space, visit) })
 }
 
 func (s *database) Usage() store.Usage {

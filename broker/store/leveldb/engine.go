@@ -20,6 +20,7 @@ import (
 	"github.com/petrel/petrel/broker/store/internal/dirlock"
 	"github.com/petrel/petrel/broker/store/internal/disk"
 	"github.com/petrel/petrel/broker/store/internal/ledger"
+	"github.com/petrel/petrel/broker/store/internal/pebblekv"
 	"github.com/petrel/petrel/broker/store/internal/term"
 )
 
@@ -107,25 +108,13 @@ func (e *Engine) open(s *database) (err error) {
 		}
 		return store.ErrInUse
 	}
-	log := e.config.Logger
-	options := &pebble.Options{
-		FS: e.files, Lock: s.pebbleLock, CacheSize: e.config.CacheSize, Logger: logger{log},
-		// Named, so that a newer Pebble does not upgrade the files unasked. From
-		// this version on, a damaged write-ahead log is told from a torn one.
-		FormatMajorVersion: pebble.FormatWALSyncChunks,
-		MemTableSize:       16 << 20,
-		EventListener: &pebble.EventListener{
-			BackgroundError: func(err error) { log.Error("leveldb's upkeep failed", "error", err) },
-			DataCorruption: func(info pebble.DataCorruptionInfo) {
-				log.Error("leveldb is damaged", "file", info.Path, "error", info.Details)
-			},
-		},
-	}
+	options := pebblekv.Options(e.files, e.config.CacheSize, e.config.Logger)
+	options.Lock = s.pebbleLock
 	// Opening for writing rewrites files, so the format is checked before that.
 	readOnly := options.Clone()
 	readOnly.ReadOnly = true
 	if db, err := pebble.Open(path, readOnly); err == nil {
-		s.ledger, err = load(db)
+		s.ledger, err = pebblekv.Load(db)
 		if err := errors.Join(err, db.Close()); err != nil {
 			return err
 		}
@@ -141,12 +130,3 @@ func (e *Engine) Status() store.Status { return e.lock.Status("leveldb") }
 
 // Close does nothing: the engine keeps nothing open between terms.
 func (e *Engine) Close() error { return nil }
-
-type logger struct{ log *slog.Logger }
-
-func (l logger) Infof(format string, args ...any)  { l.log.Debug(fmt.Sprintf(format, args...)) }
-func (l logger) Errorf(format string, args ...any) { l.log.Error(fmt.Sprintf(format, args...)) }
-
-// Fatalf must not return. Pebble calls it when a commit fails, and
-// database.write turns the panic into the end of the term.
-func (l logger) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/internal/ledger"
+	"github.com/petrel/petrel/broker/store/internal/pebblekv"
 	"github.com/petrel/petrel/broker/store/storetest"
 )
 
@@ -107,7 +108,7 @@ func TestActiveMQsDirectoryIsRefused(t *testing.T) {
 func TestNewerFormatIsRefused(t *testing.T) {
 	engine := New(Config{Dir: t.TempDir()})
 	s := storetest.Acquire(t, engine)
-	require.NoError(t, s.(*database).db.Set([]byte{totalsKey}, ledger.Totals{}.Encode(formatVersion+1), pebble.Sync))
+	require.NoError(t, s.(*database).db.Set([]byte{pebblekv.TotalsKey}, ledger.Totals{}.Encode(pebblekv.FormatVersion+1), pebble.Sync))
 	require.NoError(t, s.Close())
 	files := func() []string {
 		names, err := vfs.Default.List(filepath.Join(engine.config.Dir, Subdirectory))
@@ -125,7 +126,7 @@ var writeFixture = flag.Bool("write-fixture", false, "write the current format's
 func TestOpensEveryFormatEverWritten(t *testing.T) {
 	first, second := storetest.Fixture()
 	if *writeFixture {
-		dir := fmt.Sprint("testdata/v", formatVersion)
+		dir := fmt.Sprint("testdata/v", pebblekv.FormatVersion)
 		require.NoDirExists(t, dir)
 		for _, ops := range [][]store.Op{first, second} {
 			s := storetest.Acquire(t, New(Config{Dir: dir}))
@@ -136,7 +137,7 @@ func TestOpensEveryFormatEverWritten(t *testing.T) {
 	}
 	want := storetest.NewState()
 	want.Apply(slices.Concat(first, second)...)
-	for version := 1; version <= formatVersion; version++ {
+	for version := 1; version <= pebblekv.FormatVersion; version++ {
 		dir := t.TempDir()
 		require.NoError(t, os.CopyFS(dir, os.DirFS(fmt.Sprint("testdata/v", version))))
 		require.Equal(t, want, storetest.Read(t, storetest.Acquire(t, New(Config{Dir: dir}))))

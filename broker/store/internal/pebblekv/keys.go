@@ -1,4 +1,4 @@
-package leveldb
+package pebblekv
 
 import (
 	"bytes"
@@ -14,11 +14,12 @@ import (
 	"github.com/petrel/petrel/broker/store/internal/ledger"
 )
 
-const formatVersion = 1
+// FormatVersion is the version of the layout.
+const FormatVersion = 1
 
 // The first byte of a key, then the rest of it and its value.
 const (
-	totalsKey  = 't' // nothing: the format's version and the totals
+	TotalsKey  = 't' // nothing: the format's version and the totals
 	listKey    = 'l' // list: its summary
 	entryKey   = 'e' // list, band, seq: size, deadline
 	messageKey = 'm' // seq: the payload
@@ -38,8 +39,8 @@ func keyOfValue(key ledger.ValueKey) []byte {
 	return []byte(string(valueKey) + key.Space + "\x00" + key.Name)
 }
 
-// get lends a key's value to read, if there is one.
-func get(from pebble.Reader, key []byte, read func([]byte) error) (found bool, err error) {
+// Get lends a key's value to read, if there is one.
+func Get(from pebble.Reader, key []byte, read func([]byte) error) (found bool, err error) {
 	data, closer, err := from.Get(key)
 	if errors.Is(err, pebble.ErrNotFound) {
 		return false, nil
@@ -73,7 +74,8 @@ func between(from pebble.Reader, lower, upper []byte, visit func(key, data []byt
 
 var errFilled = errors.New("the page is full")
 
-func scan(from pebble.Reader, query store.Query) (entries []store.Entry, err error) {
+// Scan is store.Store's.
+func Scan(from pebble.Reader, query store.Query) (entries []store.Entry, err error) {
 	if query.UpTo = min(query.UpTo, store.MaxSeq); query.After >= query.UpTo {
 		return nil, nil
 	}
@@ -95,14 +97,14 @@ func scan(from pebble.Reader, query store.Query) (entries []store.Entry, err err
 	}
 	for i := 0; i < len(entries) && !query.IndexOnly; i++ {
 		entry := &entries[i]
-		found, err := get(from, numbered(messageKey, entry.Seq), func(data []byte) error {
+		found, err := Get(from, numbered(messageKey, entry.Seq), func(data []byte) error {
 			entry.Payload = bytes.Clone(data)
 			return nil
 		})
 		if err != nil {
 			return nil, err
 		} else if !found {
-			return nil, fmt.Errorf("leveldb: message %d has an entry but no payload", entry.Seq)
+			return nil, fmt.Errorf("message %d has an entry but no payload", entry.Seq)
 		}
 	}
 	return entries, nil
@@ -111,7 +113,7 @@ func scan(from pebble.Reader, query store.Query) (entries []store.Entry, err err
 // transaction implements ledger.Tx.
 type transaction struct{ batch *pebble.Batch }
 
-func (tx transaction) Scan(query store.Query) ([]store.Entry, error) { return scan(tx.batch, query) }
+func (tx transaction) Scan(query store.Query) ([]store.Entry, error) { return Scan(tx.batch, query) }
 
 func (tx transaction) Load(keys []store.Key) (map[store.Key]int64, map[uint64]int, error) {
 	sizes, refs := make(map[store.Key]int64, len(keys)), make(map[uint64]int, len(keys))
@@ -122,15 +124,15 @@ func (tx transaction) Load(keys []store.Key) (map[store.Key]int64, map[uint64]in
 		return r.Err()
 	}
 	for _, key := range keys {
-		stored, err := get(tx.batch, keyOfEntry(key), readNumber)
+		stored, err := Get(tx.batch, keyOfEntry(key), readNumber)
 		if stored {
 			sizes[key] = int64(number)
 		} else if err == nil {
-			stored, err = get(tx.batch, numbered(messageKey, key.Seq), func([]byte) error { return nil })
+			stored, err = Get(tx.batch, numbered(messageKey, key.Seq), func([]byte) error { return nil })
 		}
 		if stored && err == nil {
 			number = 1
-			_, err = get(tx.batch, numbered(refsKey, key.Seq), readNumber)
+			_, err = Get(tx.batch, numbered(refsKey, key.Seq), readNumber)
 			refs[key.Seq] = int(number)
 		}
 		if err != nil {

@@ -1,0 +1,73 @@
+// Package pebblekv lays a store's contents out as keys in Pebble, for the leveldb
+// store and for each node of the replicated one. Keys that start with 'a' are
+// left to the engine.
+package pebblekv
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/broker/store/internal/ledger"
+)
+
+// Options returns the options to open a database with. A commit that fails panics.
+func Options(files vfs.FS, cacheSize int64, log *slog.Logger) *pebble.Options {
+	return &pebble.Options{
+		FS: files, CacheSize: cacheSize, Logger: logger{log},
+		// Named, so that a newer Pebble does not upgrade the files unasked. From
+		// this version on, a damaged write-ahead log is told from a torn one.
+		FormatMajorVersion: pebble.FormatWALSyncChunks,
+		MemTableSize:       16 << 20,
+		EventListener: &pebble.EventListener{
+			BackgroundError: func(err error) { log.Error("the store's upkeep failed", "error", err) },
+			DataCorruption: func(info pebble.DataCorruptionInfo) {
+				log.Error("the store is damaged", "file", info.Path, "error", info.Details)
+			},
+		},
+	}
+}
+
+// Load reads the summary of a store, and refuses a newer format.
+func Load(from pebble.Reader) (*ledger.Ledger, error) {
+	l := ledger.New()
+	_, err := Get(from, []byte{TotalsKey}, func(data []byte) error { return l.Decode(data, FormatVersion) })
+	if err != nil {
+		return nil, err
+	}
+	return l, errors.Join(
+		each(from, []byte{listKey}, func(_, data []byte) error { return l.RestoreList(data) }),
+		each(from, []byte{valueKey}, func(key, data []byte) error {
+			space, name, _ := bytes.Cut(key, []byte{0})
+			l.Values[ledger.ValueKey{Space: string(space), Name: string(name)}] = ledger.Value{Size: int64(len(data))}
+			return nil
+		}))
+}
+
+// Apply writes operations to an indexed batch. Unless that commits, the ledger is wrong.
+func Apply(indexed *pebble.Batch, l *ledger.Ledger, ops []store.Op) error {
+	if err := l.Apply(transaction{indexed}, ops); err != nil {
+		return err
+	}
+	return indexed.Set([]byte{TotalsKey}, l.Encode(FormatVersion), nil)
+}
+
+// Values is store.Store's.
+func Values(from pebble.Reader, space string, visit func(name string, value []byte) error) error {
+	return each(from, keyOfValue(ledger.ValueKey{Space: space}), func(name, data []byte) error {
+		return visit(string(name), bytes.Clone(data))
+	})
+}
+
+type logger struct{ log *slog.Logger }
+
+func (l logger) Infof(format string, args ...any)  { l.log.Debug(fmt.Sprintf(format, args...)) }
+func (l logger) Errorf(format string, args ...any) { l.log.Error(fmt.Sprintf(format, args...)) }
+
+// Fatalf must not return. The engine turns the panic into the end of its term.
+func (l logger) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }

@@ -1,0 +1,231 @@
+package replicated
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	pb "go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/broker/store/internal/batchcodec"
+	"github.com/petrel/petrel/broker/store/internal/ledger"
+	"github.com/petrel/petrel/broker/store/internal/pebblekv"
+	"github.com/petrel/petrel/broker/store/replicated/internal/raftlog"
+)
+
+const cacheSize = 32 << 20
+
+// The keys beside those of pebblekv.
+var (
+	appliedKey = []byte("a")  // index and term of the last entry applied
+	rosterKey  = []byte("ar") // the roster as of that entry, in JSON
+)
+
+// state is what the log's entries add up to, in Pebble. It has no write-ahead
+// log of its own: after a crash, the Raft log replays what was not yet flushed.
+type state struct {
+	db *pebble.DB
+	// damage is set when Pebble meets a wrong checksum.
+	damage  atomic.Pointer[error]
+	applied atomic.Uint64
+	live    atomic.Int64
+
+	// openMu is shared while db is used, and held to close it.
+	openMu sync.RWMutex
+	closed chan struct{}
+
+	ledgerMu sync.Mutex
+	ledger   *ledger.Ledger
+}
+
+// progress is how far a state has come.
+type progress struct {
+	raftlog.Position
+	roster roster
+}
+
+func (p progress) snapshot() *pb.Snapshot {
+	return &pb.Snapshot{Metadata: &pb.SnapshotMetadata{Index: new(p.Index), Term: new(p.Term), ConfState: p.roster.confState()}}
+}
+
+func openState(files vfs.FS, path string, log *slog.Logger, mustExist bool) (*state, error) {
+	s := &state{ledger: ledger.New(), closed: make(chan struct{})}
+	options := pebblekv.Options(files, cacheSize, log)
+	options.DisableWAL, options.ErrorIfNotExists = true, mustExist
+	options.EventListener.DataCorruption = func(info pebble.DataCorruptionInfo) {
+		s.damage.Store(new(fmt.Errorf("%w: %s: %w", raftlog.ErrDamaged, info.Path, info.Details)))
+	}
+	var err error
+	s.db, err = pebble.Open(path, options)
+	return s, err
+}
+
+// asDamage marks an error from reading a state, unless it is the machine's
+// trouble, such as a full disk or a lack of rights.
+func asDamage(err error) error {
+	errno, isSystem := errors.AsType[syscall.Errno](err)
+	if isSystem && errno != syscall.EIO && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", raftlog.ErrDamaged, err)
+}
+
+// load reads what is kept in memory.
+func (s *state) load() (at progress, err error) {
+	if s.ledger, err = pebblekv.Load(s.db); err != nil {
+		return at, err
+	}
+	at, err = readProgress(s.db)
+	s.applied.Store(at.Index)
+	s.live.Store(s.ledger.Live)
+	return at, err
+}
+
+func readProgress(from pebble.Reader) (at progress, err error) {
+	found, err := pebblekv.Get(from, appliedKey, func(data []byte) error {
+		r := batchcodec.NewReader(data)
+		at.Index, at.Term = r.Uvarint(), r.Uvarint()
+		return r.Err()
+	})
+	if err == nil && found {
+		found, err = pebblekv.Get(from, rosterKey, func(data []byte) error { return json.Unmarshal(data, &at.roster) })
+	}
+	if err == nil && !found {
+		err = errors.New("the state does not say how far it has come")
+	}
+	return at, err
+}
+
+func writePosition(to pebble.Writer, at raftlog.Position) error {
+	return to.Set(appliedKey, binary.AppendUvarint(binary.AppendUvarint(nil, at.Index), at.Term), pebble.NoSync)
+}
+
+// eachPair lends visit every key and value, which checks their checksums.
+func eachPair(from pebble.Reader, visit func(key, value []byte) error) error {
+	iter, err := from.NewIter(nil)
+	if err != nil {
+		return err
+	}
+	for more := iter.First(); more && err == nil; more = err == nil && iter.Next() {
+		var value []byte
+		if value, err = iter.ValueAndErr(); err == nil {
+			err = visit(iter.Key(), value)
+		}
+	}
+	return errors.Join(err, iter.Close())
+}
+
+// An entry's data is the id of the term that submitted it, then the batch.
+const submitterSize = 8
+
+func encodeBatch(submitter uint64, batch *store.Batch) []byte {
+	size := submitterSize + 1
+	for i := range batch.Ops {
+		head, body, _ := batchcodec.Payload(&batch.Ops[i])
+		size += 32 + len(head) + len(body)
+	}
+	return batchcodec.Marshal(binary.BigEndian.AppendUint64(make([]byte, 0, size), submitter), batch)
+}
+
+// submitter returns 0 for an entry that is not a batch.
+func submitter(entry *pb.Entry) uint64 {
+	if entry.GetType() != pb.EntryNormal || len(entry.Data) < submitterSize {
+		return 0
+	}
+	return binary.BigEndian.Uint64(entry.Data)
+}
+
+// apply makes committed entries visible, all at once.
+func (s *state) apply(entries []*pb.Entry) error {
+	s.ledgerMu.Lock()
+	defer s.ledgerMu.Unlock()
+	changes := s.db.NewIndexedBatch()
+	if err := s.stage(changes, entries); err != nil {
+		return err
+	}
+	if err := changes.Commit(pebble.NoSync); err != nil {
+		return err
+	}
+	s.applied.Store(entries[len(entries)-1].GetIndex())
+	s.live.Store(s.ledger.Live)
+	return changes.Close()
+}
+
+func (s *state) stage(changes *pebble.Batch, entries []*pb.Entry) error {
+	for _, entry := range entries {
+		if err := s.stageEntry(changes, entry); err != nil {
+			return fmt.Errorf("apply entry %d: %w", entry.GetIndex(), err)
+		}
+	}
+	last := entries[len(entries)-1]
+	return writePosition(changes, raftlog.Position{Index: last.GetIndex(), Term: last.GetTerm()})
+}
+
+func (s *state) stageEntry(changes *pebble.Batch, entry *pb.Entry) error {
+	if entry.GetType() == pb.EntryConfChange {
+		var change pb.ConfChange
+		if err := proto.Unmarshal(entry.Data, &change); err != nil {
+			return err
+		}
+		return changes.Set(rosterKey, change.Context, nil)
+	}
+	if submitter(entry) == 0 {
+		return nil
+	}
+	batch, err := batchcodec.Unmarshal(entry.Data[submitterSize:])
+	if err != nil {
+		return err
+	}
+	return pebblekv.Apply(changes, s.ledger, batch.Ops)
+}
+
+// read gives an action a view that does not change, unless the state is closed.
+func (s *state) read(action func(pebble.Reader) error) error {
+	s.openMu.RLock()
+	defer s.openMu.RUnlock()
+	select {
+	case <-s.closed:
+		return store.ErrClosed
+	default:
+	}
+	snapshot := s.db.NewSnapshot()
+	defer snapshot.Close()
+	return action(snapshot)
+}
+
+// startFlush returns a channel that is closed when all that is applied is
+// durable, or nil if the state is closed.
+func (s *state) startFlush() (done <-chan struct{}, err error) {
+	err = s.read(func(pebble.Reader) error {
+		done, err = s.db.AsyncFlush()
+		return err
+	})
+	if errors.Is(err, store.ErrClosed) {
+		return nil, nil
+	}
+	return done, err
+}
+
+func (s *state) damaged() error {
+	if cause := s.damage.Load(); cause != nil {
+		return *cause
+	}
+	return nil
+}
+
+func (s *state) close() error {
+	s.openMu.Lock()
+	defer s.openMu.Unlock()
+	close(s.closed)
+	return s.db.Close()
+}

@@ -1,0 +1,97 @@
+package replicated
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/go-zookeeper/zk"
+)
+
+// Each node has an ephemeral child of the path, named by this and its address.
+const zooKeeperPrefix = "petrel-"
+
+// followZooKeeper publishes this node's address and reads the others'. While
+// ZooKeeper is away, the last list holds.
+func (e *Engine) followZooKeeper() {
+	for e.life.Err() == nil {
+		err := e.zooKeeperSession()
+		if e.life.Err() != nil {
+			return
+		}
+		last := e.listing.Load()
+		e.listing.Store(&listing{last.addresses, fmt.Errorf("ZooKeeper at %s: %w", e.config.ZooKeeper.Address, err)})
+		if last.trouble == nil {
+			e.config.Logger.Warn("cannot use ZooKeeper; nodes that know each other carry on", "address", e.config.ZooKeeper.Address, "error", err)
+		}
+		sleep(e.life, e.config.ElectionTimeout)
+	}
+}
+
+func (e *Engine) zooKeeperSession() error {
+	config := e.config.ZooKeeper
+	hosts, root, _ := strings.Cut(config.Address, "/")
+	servers := strings.FieldsFunc(hosts, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	conn, _, err := zk.Connect(servers, config.SessionTimeout, zk.WithLogger(slog.NewLogLogger(e.config.Logger.Handler(), slog.LevelDebug)))
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(e.life, conn.Close)()
+	rights := zk.WorldACL(zk.PermAll)
+	if config.Password != "" {
+		rights = zk.AuthACL(zk.PermAll)
+		if err := conn.AddAuth("digest", []byte("petrel:"+config.Password)); err != nil {
+			return err
+		}
+	}
+	dir := path.Join("/", root, config.Path)
+	if err := makeZooKeeperPath(conn, dir, rights); err != nil {
+		return err
+	}
+	own := zooKeeperPrefix + url.PathEscape(e.address)
+	for ; e.life.Err() == nil; sleep(e.life, e.config.ElectionTimeout/2) {
+		children, _, err := conn.Children(dir)
+		if err == nil && !slices.Contains(children, own) {
+			_, err = conn.Create(path.Join(dir, own), nil, zk.FlagEphemeral, rights)
+			children = append(children, own)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", dir, err)
+		}
+		e.listing.Store(&listing{addresses: publishedAddresses(children)})
+	}
+	return nil
+}
+
+// makeZooKeeperPath leaves the parents open, since other clusters may share them.
+func makeZooKeeperPath(conn *zk.Conn, dir string, rights []zk.ACL) error {
+	exists, _, err := conn.Exists(dir)
+	if err != nil || exists {
+		return err
+	}
+	if err := makeZooKeeperPath(conn, path.Dir(dir), zk.WorldACL(zk.PermAll)); err != nil {
+		return err
+	}
+	if _, err = conn.Create(dir, nil, zk.FlagPersistent, rights); errors.Is(err, zk.ErrNodeExists) {
+		return nil
+	}
+	return err
+}
+
+func publishedAddresses(children []string) (addresses []string) {
+	for _, child := range children {
+		escaped, ours := strings.CutPrefix(child, zooKeeperPrefix)
+		if address, err := url.PathUnescape(escaped); ours && err == nil {
+			addresses = append(addresses, address)
+		}
+	}
+	slices.Sort(addresses)
+	return addresses
+}
