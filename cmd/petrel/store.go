@@ -40,7 +40,7 @@ Examples:
 // stoppedStore is a store that no broker is using.
 type stoppedStore struct {
 	Data string `default:"${dataDir}" placeholder:"DIR" help:"The broker's data directory. Default: ${default}."`
-	storeFlags
+	storeChoice
 }
 
 func warnings(std streams) *slog.Logger {

@@ -29,8 +29,19 @@ const (
 
 var localStores = []string{journalStore, levelDBStore, replicatedStore}
 
-// storeFlags choose a store.
+// storeFlags choose a broker's store.
 type storeFlags struct {
+	storeChoice
+	clusterFlags
+}
+
+func (f *storeFlags) engine(use storeUse) (store.Engine, error) {
+	use.cluster = &f.clusterFlags
+	return f.storeChoice.engine(use)
+}
+
+// storeChoice names a store.
+type storeChoice struct {
 	Store         string        `placeholder:"STORE" help:"journal (the default), leveldb or replicated, with :DIR to keep it outside --data; memory; or a jdbc: URL of MySQL, MariaDB or PostgreSQL."`
 	StorePassword string        `env:"PETREL_STORE_PASSWORD" placeholder:"TEXT" help:"The database's password, if it is not in the URL."`
 	Lease         time.Duration `placeholder:"TIME" help:"Lock the database with a lease this long, not with an open transaction."`
@@ -48,13 +59,13 @@ type storeUse struct {
 }
 
 // local returns the kind and directory of a store that has one.
-func (f storeFlags) local(dataDir string) (kind, dir string, ok bool) {
+func (f storeChoice) local(dataDir string) (kind, dir string, ok bool) {
 	kind, dir, _ = strings.Cut(cmp.Or(f.Store, journalStore), ":")
 	kind = strings.ToLower(kind)
 	return kind, cmp.Or(dir, filepath.Join(dataDir, kind)), slices.Contains(localStores, kind)
 }
 
-func (f storeFlags) engine(use storeUse) (store.Engine, error) {
+func (f storeChoice) engine(use storeUse) (store.Engine, error) {
 	kind, dir, isLocal := f.local(use.dataDir)
 	isSQL := !isLocal && strings.Contains(f.Store, ":")
 	if f.Lease != 0 && !isSQL {
@@ -86,7 +97,7 @@ func (f storeFlags) engine(use storeUse) (store.Engine, error) {
 	return memory.New(), nil
 }
 
-func (f storeFlags) sqlEngine(use storeUse) (store.Engine, error) {
+func (f storeChoice) sqlEngine(use storeUse) (store.Engine, error) {
 	database, notes, err := sqlstore.ParseURL(f.Store)
 	if err != nil {
 		return nil, err
@@ -103,7 +114,7 @@ func (f storeFlags) sqlEngine(use storeUse) (store.Engine, error) {
 }
 
 // warnOfOtherStores tells an operator who has changed --store where the messages are.
-func (f storeFlags) warnOfOtherStores(use storeUse) {
+func (f storeChoice) warnOfOtherStores(use storeUse) {
 	_, chosen, _ := f.local(use.dataDir)
 	for _, kind := range localStores {
 		dir := filepath.Join(use.dataDir, kind)
