@@ -33,7 +33,7 @@ Examples:
 // clusterNode is the node that a command asks.
 type clusterNode struct {
 	Node         string        `placeholder:"HOST:PORT" help:"Any node of the cluster. Default: 127.0.0.1:61619."`
-	ClusterToken string        `env:"PETREL_CLUSTER_TOKEN" placeholder:"TEXT" help:"The secret that the nodes share."`
+	ClusterToken string        `env:"PETREL_CLUSTER_TOKEN" placeholder:"TEXT" help:"The token that the nodes share."`
 	Timeout      time.Duration `default:"5m" placeholder:"TIME" help:"Stop waiting after this long; a change that has begun goes on. Default: ${default}."`
 	JSON         bool          `help:"Print the status as JSON."`
 }

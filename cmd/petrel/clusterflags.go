@@ -14,7 +14,7 @@ type clusterFlags struct {
 	Peers             []string      `group:"Replicated store" placeholder:"HOST:PORT" help:"The addresses of all the nodes, this one included."`
 	ClusterBind       string        `group:"Replicated store" placeholder:"HOST:PORT" help:"Where to listen for the other nodes. Default: 127.0.0.1:61619."`
 	ClusterHostname   string        `group:"Replicated store" placeholder:"HOST[:PORT]" help:"How they reach this node, if not at that address."`
-	ClusterToken      string        `group:"Replicated store" env:"PETREL_CLUSTER_TOKEN" placeholder:"TEXT" help:"The secret that the nodes share. Required off loopback."`
+	ClusterToken      string        `group:"Replicated store" env:"PETREL_CLUSTER_TOKEN" placeholder:"TEXT" help:"The token that the nodes share. Required off loopback."`
 	ZooKeeper         string        `group:"Replicated store" name:"zookeeper" placeholder:"HOST:PORT,..." help:"Find the nodes through ZooKeeper, in place of --peers."`
 	ZooKeeperPath     string        `group:"Replicated store" name:"zookeeper-path" placeholder:"PATH" help:"The cluster's path there. Default: /default."`
 	ZooKeeperPassword string        `group:"Replicated store" name:"zookeeper-password" env:"PETREL_ZOOKEEPER_PASSWORD" placeholder:"TEXT" help:"The password of that path."`
