@@ -7,9 +7,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/samber/do"
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/container"
+	"github.com/petrel/petrel/container/wiring"
 	"github.com/petrel/petrel/jms"
 	"github.com/petrel/petrel/template"
 	"github.com/petrel/petrel/testbroker"
@@ -75,6 +77,30 @@ func TestTemplateReachesAContainerInOrder(t *testing.T) {
 			require.Equal(t, order{i, "🐦"}, next(t, handled))
 		}
 		a.WaitUntilHandled()
+	})
+}
+
+type inbox chan order
+
+func (in inbox) Take(_ context.Context, o order) error {
+	in <- o
+	return nil
+}
+
+func TestWiredApplicationChangesProtocolByItsURL(t *testing.T) {
+	overEachDriver(t, func(t *testing.T, a app) {
+		const file = `
+connections:
+  default: {url: "${URL}"}
+listeners:
+  orders: {destination: "topic://orders", deadLetterTo: "topic://failed"}
+`
+		injector, handled := do.New(), make(inbox, 1)
+		do.ProvideValue(injector, handled)
+		wiring.Handle(injector, "orders", inbox.Take)
+		a.Run(must(wiring.New(injector, wiring.YAML("app.yaml", []byte(file)), wiring.Env(map[string]string{"URL": a.InProcessURL()}))))
+		must(do.MustInvoke[*template.Template](injector).Send(patient(t), jms.Topic("orders"), order{ID: 7}))
+		require.Equal(t, order{ID: 7}, next(t, handled))
 	})
 }
 

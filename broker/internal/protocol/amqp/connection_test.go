@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -12,10 +13,13 @@ import (
 	"testing/synctest"
 	"time"
 
+	goamqp "github.com/Azure/go-amqp"
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/internal/keystore/keystoretest"
+	"github.com/petrel/petrel/internal/transport"
 	wire "github.com/petrel/petrel/internal/wire/amqp"
 )
 
@@ -76,6 +80,30 @@ func TestPlainLoginAfterAChallengeHasTheUsersPermissions(t *testing.T) {
 	relayed := (&wire.Properties{To: "secret"}).Append(nil)
 	require.Equal(t, wire.UnauthorizedAccess, c.request(wire.Transfer{Handle: c.producer(target(""))}, relayed).Error.Condition)
 	c.publish(c.producer(target("open")), text("fine"))
+}
+
+func TestExternalLoginUsesTheClientsCertificate(t *testing.T) {
+	ours, theirs := keystoretest.New(t, "broker"), keystoretest.New(t, "ann")
+	s := start(t, func(cfg *broker.Config) {
+		cfg.Connectors = []broker.Connector{{URI: "amqp+ssl://127.0.0.1:0?needClientAuth=true"}}
+		cfg.TLS = broker.TLS{KeyStore: ours.CertPEM, KeyFile: ours.KeyPEM, TrustStore: theirs.CertPEM}
+		cfg.Authenticate = func(c broker.Credentials) (broker.Identity, error) {
+			if len(c.Certificates) == 0 || c.Certificates[0].Subject.CommonName != "ann" {
+				return nil, errors.New("unknown certificate")
+			}
+			return clerk{}, nil
+		}
+	})
+	keys := url.Values{"trustStore": {ours.CertPEM}, "keyStore": {theirs.PKCS12}, "keyStorePassword": {keystoretest.Password}}
+	socket, err := transport.Dial(t.Context(), s.Connectors()[0].URI+"?"+keys.Encode())
+	require.NoError(t, err)
+	conn, err := goamqp.NewConn(t.Context(), socket, &goamqp.ConnOptions{SASLType: goamqp.SASLTypeExternal("")})
+	require.NoError(t, err)
+	defer conn.Close()
+	session, err := conn.NewSession(t.Context(), nil)
+	require.NoError(t, err)
+	_, err = session.NewSender(t.Context(), "secret", nil)
+	require.ErrorContains(t, err, `user "ann"`)
 }
 
 func TestAnotherVersionIsAnsweredWithOurHeader(t *testing.T) {

@@ -55,7 +55,7 @@ func (c *conn) begin(frame wire.Frame) (reply, error) {
 
 func (s *session) end() reply {
 	for _, l := range s.links {
-		s.remove(l)
+		_ = s.remove(l) // a dynamic node that is still in use goes with the connection
 	}
 	delete(s.conn.sessions, s.channel)
 	return func(out *protocol.Output) {
