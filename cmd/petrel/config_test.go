@@ -38,6 +38,23 @@ func TestCheckListsEachSettingAndWritesNothing(t *testing.T) {
 	assert.Equal(t, []int{12, 18, 24}, lines)
 }
 
+func TestCheckHasTheStoreJudgeItsSettings(t *testing.T) {
+	assert.Contains(t, succeed(t, "", "check", "--config", sampleConfigs+"replicated-leveldb.xml"), "more than local_disk asks")
+
+	file := filepath.Join(t.TempDir(), "activemq.xml")
+	for adapter, want := range map[string]string{
+		`<replicatedLevelDB/>`: "(?i)activemq.xml:2: replicatedLevelDB: .*token",
+		`<jdbcPersistenceAdapter><dataSource><bean><property name="url" value="jdbc:oracle:thin:mq/sample-1@db"/></bean></dataSource></jdbcPersistenceAdapter>`: "activemq.xml:2: jdbcPersistenceAdapter: .*PostgreSQL",
+	} {
+		require.NoError(t, os.WriteFile(file, []byte("<broker><persistenceAdapter>\n"+adapter+"</persistenceAdapter></broker>"), 0o600))
+		got := petrel(t, "", "check", "--config", file)
+		assert.Equal(t, exitFailure, got.code)
+		assert.Regexp(t, want, got.err)
+		assert.NotContains(t, got.out+got.err, "sample-1")
+		succeed(t, "", "check", "--config", file, "--store", "journal")
+	}
+}
+
 func TestOpenPortWithoutUsersIsRefusedWithAdvice(t *testing.T) {
 	dir := t.TempDir()
 	file := filepath.Join(dir, "activemq.xml")

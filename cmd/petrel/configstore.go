@@ -3,14 +3,15 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"log/slog"
+	"strings"
 
 	"github.com/petrel/petrel/broker/config"
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/journal"
 	"github.com/petrel/petrel/broker/store/leveldb"
 	"github.com/petrel/petrel/broker/store/memory"
+	"github.com/petrel/petrel/broker/store/replicated"
 	"github.com/petrel/petrel/broker/store/sqlstore"
 )
 
@@ -30,6 +31,9 @@ func (f *brokerFlags) storeOf(file *config.File, standby bool) (store.Engine, er
 		return nil, errors.New("--lease goes with --store; in the file, <lease-database-locker> does the same")
 	}
 	described := file.Store
+	if f.given() && described.Kind != config.StoreReplicated {
+		return nil, errNotReplicated
+	}
 	use.standby = standby || described.Standby
 	switch described.Kind {
 	case config.StoreJournal:
@@ -40,19 +44,33 @@ func (f *brokerFlags) storeOf(file *config.File, standby bool) (store.Engine, er
 	case config.StoreSQL:
 		settings, _, err := f.sqlConfig(described.SQL, use)
 		return sqlstore.New(settings), err
-	case config.StoreMemory:
-		return memory.New(), nil
+	case config.StoreReplicated:
+		return f.node(nodeConfig(described, use.log))
 	}
-	return nil, fmt.Errorf("there is no %s store", described.Kind)
+	return memory.New(), nil
 }
 
 // checkStore lets the engine judge the file's settings while their line is known.
 func (f *brokerFlags) checkStore(described config.Store) (notes []string, err error) {
 	use := storeUse{log: slog.New(slog.DiscardHandler)}
-	if described.Kind == config.StoreSQL && described.SQL.URL != "" {
+	switch {
+	case described.Kind == config.StoreSQL && described.SQL.URL != "":
 		_, notes, err = f.sqlConfig(described.SQL, use)
+	case described.Kind == config.StoreReplicated:
+		_, err = f.node(nodeConfig(described, use.log))
 	}
 	return notes, err
+}
+
+func nodeConfig(described config.Store, log *slog.Logger) replicated.Config {
+	c := described.Cluster
+	return replicated.Config{
+		Dir: described.Dir, Bind: c.Bind, Hostname: c.Hostname, Replicas: c.Replicas, SecurityToken: string(c.SecurityToken), Logger: log,
+		ZooKeeper: replicated.ZooKeeper{
+			Address: strings.Join(c.ZooKeeperAddresses, ","), Path: c.ZooKeeperPath,
+			Password: string(c.ZooKeeperPassword), SessionTimeout: c.ZooKeeperTimeout,
+		},
+	}
 }
 
 func (f *brokerFlags) sqlConfig(described config.SQL, use storeUse) (sqlstore.Config, []string, error) {
