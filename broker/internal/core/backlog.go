@@ -46,7 +46,7 @@ type backlog struct {
 	// readers is in the order of their turn: by priority, then round robin.
 	readers   []*reader
 	exclusive *reader
-	groups    map[string]*reader
+	groups    map[groupKey]*reader
 
 	pager
 	expiry                   alarm

@@ -57,6 +57,7 @@ type Conn struct {
 	temporary   map[*destination]struct{}
 	txs         map[*Tx]struct{}
 	lines       map[address.Address]*line
+	parked      int
 	receiptsDue int
 	// lastBatch holds the connection's latest change to the store.
 	lastBatch uint64

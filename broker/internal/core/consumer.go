@@ -113,6 +113,12 @@ func (consumer *Consumer) start() error {
 	if len(conn.consumers) >= c.limits.Consumers {
 		return fmt.Errorf("%w: a connection may have %d consumers", ErrLimit, c.limits.Consumers)
 	}
+	// A durable subscriber may always come back for its backlog.
+	resumes := c.durables[durableKey{conn.login.ClientID, options.Subscription}]
+	weight := filterWeight(consumer.parts, consumer.selector)
+	if weight > 0 && (resumes == nil || weight > filterWeight(resumes.patterns, resumes.selector)) && c.filtering+weight > c.limits.Memory {
+		return fmt.Errorf("%w: selectors and composite subscriptions fill the memory limit of %d bytes", ErrLimit, c.limits.Memory)
+	}
 	queues, topics, err := consumer.findSources()
 	if err != nil {
 		return err
@@ -150,6 +156,7 @@ func (consumer *Consumer) start() error {
 		}
 	}
 	addTo(&conn.consumers, consumer)
+	c.filtering += weight
 	c.changed = true
 	consumer.advise(false)
 	return nil
@@ -372,6 +379,7 @@ func (consumer *Consumer) close(lastSeen uint64, crashed bool) {
 	c := conn.core
 	consumer.closed, conn.stale, c.changed = true, true, true
 	delete(conn.consumers, consumer)
+	c.filtering -= filterWeight(consumer.parts, consumer.selector)
 	consumer.pull.cancel()
 	consumer.isolation.cancel()
 	consumer.silence.cancel()

@@ -88,7 +88,11 @@ type Core struct {
 	// cached is the bytes of messages in memory that could wait on disk instead,
 	// and held is the bytes of those that could not.
 	cached, held int64
-	totals       Totals
+	// retained is the retained messages' share of held.
+	retained int64
+	// filtering is the memory of selectors and composite subscriptions.
+	filtering int64
+	totals    Totals
 
 	// Work put off until the lock is released, so that a batch of changes costs one pass.
 	dirty    []*backlog
@@ -150,6 +154,9 @@ func (c *Core) ID() string { return c.id }
 
 // Name is the broker's name.
 func (c *Core) Name() string { return c.cfg.Name }
+
+// MemoryLimit is Limits.Memory, with its default.
+func (c *Core) MemoryLimit() int64 { return c.limits.Memory }
 
 // Schedules reports whether delayed messages are held back.
 func (c *Core) Schedules() bool { return !c.cfg.NoScheduler }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"hash/maphash"
 	"slices"
 
 	"github.com/petrel/petrel/broker/store"
@@ -165,7 +166,7 @@ func (r *reader) accepts(e *entry) bool {
 		return false
 	}
 	if b := r.backlog; e.msg.GroupID != "" && b.exclusive == nil {
-		if owner := b.groups[e.msg.GroupID]; owner != nil && owner != r {
+		if owner := b.groups[groupOf(e.msg)]; owner != nil && owner != r {
 			r.passedGroups = true
 			return false
 		}
@@ -205,28 +206,35 @@ func (r *reader) deliver(e *entry) {
 	}
 }
 
+// groupKey stands for a group's id, which may be long. Two groups with one key would only share a consumer.
+type groupKey uint64
+
+var groupSeed = maphash.MakeSeed()
+
+func groupOf(m *Message) groupKey { return groupKey(maphash.String(groupSeed, m.GroupID)) }
+
 // assignGroup records that r has m's group, and reports whether m is its first there.
 func (r *reader) assignGroup(m *Message) bool {
-	b := r.backlog
-	owner := b.groups[m.GroupID]
+	b, group := r.backlog, groupOf(m)
+	owner := b.groups[group]
 	switch {
 	case m.GroupSequence < 0:
-		delete(b.groups, m.GroupID)
+		delete(b.groups, group)
 		b.reconsider()
 	case owner != r:
 		if b.groups == nil || len(b.groups) >= maxGroups+2*int(b.inFlight) {
 			b.keepBusyGroups()
 		}
-		b.groups[m.GroupID] = r
+		b.groups[group] = r
 	}
 	return owner != r || m.GroupSequence == 1
 }
 
 func (b *backlog) keepBusyGroups() {
-	busy := map[string]*reader{}
+	busy := map[groupKey]*reader{}
 	for _, r := range b.readers {
 		for _, e := range r.consumer.held.all() {
-			if group := e.msg.GroupID; b.groups[group] == r {
+			if group := groupOf(e.msg); b.groups[group] == r {
 				busy[group] = r
 			}
 		}

@@ -27,7 +27,9 @@ var errHeld = fmt.Errorf("%w: earlier sends are still parked", ErrHold)
 type parking struct {
 	lines []*line
 	count int
-	retry bool
+	// weight is their share of the Core's held bytes.
+	weight int64
+	retry  bool
 	// retrying guards against a retry that starts another.
 	retrying bool
 	alarm    alarm
@@ -106,8 +108,8 @@ func (c *Core) roomFor(out outgoing, slack bool) error {
 	if d.queue != nil {
 		return d.queue.roomFor(m, slack)
 	}
-	if m.mentions(retainProperty) && len(m.Body) > 0 && d.retained == nil && c.held+m.weight() > c.limits.Memory {
-		return fmt.Errorf("%w: retained messages fill the memory limit of %d bytes", ErrLimit, c.limits.Memory)
+	if m.asksToBeRetained() && !d.canRetain(m, c.limits.Memory/2) {
+		return fmt.Errorf("%w: retained messages may take half the memory limit of %d bytes", ErrLimit, c.limits.Memory)
 	}
 	for i := len(d.subs) - 1; i >= 0; i-- { // from the end, since an eviction removes some
 		if i >= len(d.subs) {
@@ -171,6 +173,12 @@ func (s *subscription) evictIfStalled() bool {
 
 func (conn *Conn) park(key address.Address, request parkedRequest) {
 	c := conn.core
+	// Holding a reader back does not stop a client that connects anew for each send.
+	if request.weight > 0 && c.parked.weight > 0 && c.parked.weight+request.weight > c.limits.Memory {
+		err := fmt.Errorf("%w: the sends that wait for room fill the memory limit of %d bytes", ErrNoSpace, c.limits.Memory)
+		conn.receipt(request.send.Token, err, false)
+		return
+	}
 	l := conn.lines[key]
 	if l == nil {
 		if conn.lines == nil {
@@ -183,11 +191,13 @@ func (conn *Conn) park(key address.Address, request parkedRequest) {
 	request.since = c.now()
 	l.requests = append(l.requests, request)
 	c.held += request.weight
+	c.parked.weight += request.weight
 	c.parked.count++
+	conn.parked++
 	c.changed = true
 	c.pollParked()
 	// Only a client that sends without waiting for answers gets this far ahead.
-	_ = c.waitUntil(func() bool { return c.held <= c.limits.Memory/2 || len(l.requests) <= 1 || !conn.open })
+	_ = c.waitUntil(func() bool { return c.held <= c.limits.Memory/2 || conn.parked <= 1 || !conn.open })
 }
 
 func (c *Core) pollParked() {
@@ -217,6 +227,8 @@ func (c *Core) retryParked() {
 	p.lines = slices.DeleteFunc(p.lines, func(l *line) bool {
 		for len(l.requests) > 0 && l.retryFirst() {
 			c.held -= l.requests[0].weight
+			p.weight -= l.requests[0].weight
+			l.conn.parked--
 			l.requests[0] = parkedRequest{}
 			l.requests = l.requests[1:]
 			p.count--

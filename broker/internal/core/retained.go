@@ -49,19 +49,39 @@ func (d *destination) remember(m *Message) {
 		c.held += m.weight()
 		d.history.trim(c, d.policy.History)
 	}
-	if !m.mentions(retainProperty) {
-		return
-	}
-	if retain := m.Property(retainProperty); retain != true && retain != "true" {
-		return
-	}
-	if len(m.Body) == 0 || m.Kind == BodyText && len(m.Body) == len("\x00\x00\x00\x00") {
+	switch {
+	case !m.asksToBeRetained():
+	case m.isBlank():
 		d.setRetained(nil)
-		return
+	case !d.canRetain(m, c.limits.Memory): // a schedule or a commit brings it past roomFor
+		c.drop(m, "it was published, but retained messages fill the memory limit")
+		d.setRetained(nil)
+	default:
+		kept := m.clone()
+		kept.editProperties(map[string]any{RetainedProperty: true}, retainProperty)
+		d.setRetained(kept)
 	}
-	kept := m.clone()
-	kept.editProperties(map[string]any{RetainedProperty: true}, retainProperty)
-	d.setRetained(kept)
+}
+
+func (m *Message) asksToBeRetained() bool {
+	if !m.mentions(retainProperty) {
+		return false
+	}
+	retain := m.Property(retainProperty)
+	return retain == true || retain == "true"
+}
+
+func (m *Message) isBlank() bool {
+	return len(m.Body) == 0 || m.Kind == BodyText && len(m.Body) == len("\x00\x00\x00\x00")
+}
+
+// canRetain reports whether m would keep retained messages within limit, or at least not add to them.
+func (d *destination) canRetain(m *Message, limit int64) bool {
+	growth := m.weight()
+	if d.retained != nil {
+		growth -= d.retained.weight()
+	}
+	return m.isBlank() || growth <= 0 || d.core.retained+growth <= limit
 }
 
 func (d *destination) setRetained(m *Message) {
@@ -70,11 +90,11 @@ func (d *destination) setRetained(m *Message) {
 		return
 	}
 	if d.retained != nil {
-		c.held -= d.retained.weight()
+		c.countRetained(-d.retained.weight())
 	}
 	value := store.Value{Space: retainedSpace, Name: d.address.Name}
 	if d.retained = m; m != nil {
-		c.held += m.weight()
+		c.countRetained(m.weight())
 		value.Data = m.record()
 	}
 	if d.owner == nil {
@@ -88,8 +108,13 @@ func (c *Core) restoreRetained(name string, data []byte) error {
 		return err
 	}
 	c.restoreTopic(address.Topic(name)).retained = m
-	c.held += m.weight()
+	c.countRetained(m.weight())
 	return nil
+}
+
+func (c *Core) countRetained(weight int64) {
+	c.retained += weight
+	c.held += weight
 }
 
 func (s *subscription) replayHistory() {

@@ -34,10 +34,17 @@ func (c *Core) policyFor(a address.Address) *policy.Destination {
 	return &rules
 }
 
+// filterWeight is about the memory that a consumer or a subscription takes beyond a plain one's.
+func filterWeight(parts []address.Address, filter *selector.Selector) int64 {
+	const perSelectorByte, perPart = 32, 256
+	return int64(perSelectorByte*len(filter.String()) + perPart*(len(parts)-1))
+}
+
 // newSubscription joins the topics. Those that it names exist.
 func (c *Core) newSubscription(patterns []address.Address, filter *selector.Selector) *subscription {
 	s := &subscription{backlog: c.newBacklog(c.policyFor(patterns[0])), patterns: patterns, selector: filter}
 	s.backlog.subscription = s
+	c.filtering += filterWeight(patterns, filter)
 	for _, d := range s.topics() {
 		d.subs = append(d.subs, s)
 	}
@@ -201,6 +208,7 @@ func (s *subscription) remove() {
 		return
 	}
 	c := b.core
+	c.filtering -= filterWeight(s.patterns, s.selector)
 	isThis := func(other *subscription) bool { return other == s }
 	for _, d := range s.topics() {
 		d.subs = slices.DeleteFunc(d.subs, isThis)
