@@ -73,6 +73,7 @@ func DecodeStream(encoded []byte) ([]any, error) {
 	var values []any
 	d := decoder{rest: encoded}
 	for len(d.rest) > 0 {
+		d.expect(1)
 		values = append(values, d.value(1))
 	}
 	if d.err != nil {
@@ -83,8 +84,9 @@ func DecodeStream(encoded []byte) ([]any, error) {
 
 // A decoder remembers its first error and reads zeros after it.
 type decoder struct {
-	rest []byte
-	err  error
+	rest   []byte
+	err    error
+	values int
 }
 
 func (d *decoder) fail(err error) {
@@ -141,7 +143,16 @@ func (d *decoder) count(itemSize int) int {
 		d.fail(errTruncated)
 		return 0
 	}
+	d.expect(max(n, 0))
 	return n
+}
+
+var errTooMany = fmt.Errorf("%w: it holds more than %d values", ErrTooLarge, MaxValues)
+
+func (d *decoder) expect(values int) {
+	if d.values += values; d.values > MaxValues {
+		d.fail(errTooMany)
+	}
 }
 
 func (d *decoder) string(size int) string {

@@ -15,6 +15,10 @@ type Char uint16
 // MaxDepth is how deeply maps and lists may nest.
 const MaxDepth = 100
 
+// MaxValues is how many values the maps, lists or stream of one encoding may
+// have together. Decoded, each takes many times its bytes.
+const MaxValues = 1 << 20
+
 var (
 	// ErrMalformed reports bytes that are not a valid encoding.
 	ErrMalformed = errors.New("malformed value")

@@ -47,6 +47,8 @@ type delivery struct {
 	flight *flight
 	// gate is set if the flight's record must be on disk first.
 	gate *recorded
+	// compressed stands in for the payload while it waits, which may be a thousand times the size.
+	compressed *core.Message
 }
 
 type run struct {
@@ -80,6 +82,9 @@ func (c *client) deliver(out *protocol.Output, event *core.Event) {
 	if assigned && len(c.waiting) == 0 && d.gate == nil {
 		c.write(out, &d)
 		return
+	}
+	if m.Compressed {
+		d.compressed, d.packet.Payload = m, nil
 	}
 	if c.waiting = append(c.waiting, d); assigned {
 		c.assigned++
@@ -161,6 +166,9 @@ func (c *client) sendWaiting(out *protocol.Output, done *recorded) {
 		if size >= burstBytes {
 			c.core.Post(core.Token{Ref: &recorded{}})
 			return
+		}
+		if d := &c.waiting[0]; d.compressed != nil {
+			d.packet.Payload, _, _ = payload.Of(d.compressed) // deliver has seen it succeed
 		}
 		size += len(c.waiting[0].packet.Payload)
 		c.write(out, &c.waiting[0])

@@ -55,18 +55,6 @@ func Of(m *core.Message) ([]byte, Form, error) {
 	}
 }
 
-// Inflated returns m's encoded body without its compression.
-func Inflated(m *core.Message) ([]byte, error) {
-	switch {
-	case !m.Compressed || len(m.Body) == 0:
-		return m.Body, nil
-	case m.Kind == core.BodyBytes:
-		return primitive.InflateBytes(m.Body, primitive.DefaultInflateLimit)
-	default:
-		return primitive.Inflate(m.Body, primitive.DefaultInflateLimit)
-	}
-}
-
 func asJSON(value any, decodeErr error) ([]byte, Form, error) {
 	if decodeErr != nil {
 		return nil, JSON, decodeErr
