@@ -1,0 +1,133 @@
+package soak
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/petrel/petrel/e2e/peer"
+	"github.com/petrel/petrel/jms"
+)
+
+var duration = flag.Duration("duration", 0, "how long to soak (default a minute, or 30 with PETREL_LONG=1)")
+
+const (
+	mib  = 1 << 20
+	tick = 50 * time.Millisecond
+)
+
+var (
+	busy = []flow{
+		{name: "openwire", from: "tcp", to: "amqp", interval: tick},
+		{name: "amqp", from: "amqp", to: "stomp", interval: tick},
+		{name: "stomp", from: "stomp", to: "tcp", interval: tick},
+		{name: "mqtt", from: "mqtt", to: "mqtt", topic: true, interval: tick},
+		{name: "durable", from: "amqp", to: "tcp", topic: true, interval: tick},
+		{name: "transacted", from: "tcp", to: "tcp", transacted: true, relayed: true, interval: 2 * tick},
+		{name: "transactedstomp", from: "stomp", to: "amqp", transacted: true, interval: 2 * tick},
+		{name: "scheduled", from: "tcp", to: "stomp", options: []jms.SendOption{jms.Delay(2 * time.Second)}, interval: tick},
+	}
+	// Nobody consumes these until the end. The offline subscriber's messages are strewn through the whole log.
+	old     = flow{name: "old", from: "tcp", to: "tcp"}
+	offline = flow{name: "offline", from: "tcp", to: "tcp", topic: true, interval: time.Minute}
+)
+
+// The broker is killed or stopped again and again in the first third. It then
+// runs undisturbed, since a restart would hide a leak.
+func TestSoak(t *testing.T) {
+	length := time.Minute
+	if *duration > 0 {
+		length = *duration
+	} else if peer.Long() {
+		length = 30 * time.Minute
+	}
+	// The log files are sized so that any length of run laps them many times.
+	fileSize := min(int64(length/time.Minute+1)/2+1, 32) * mib / 2
+	broker := peer.PetrelWith(t, peer.Configured(t, fmt.Sprintf(
+		`<persistenceAdapter><kahaDB journalMaxFileLength="%d"/></persistenceAdapter>`, fileSize)), schemes...)
+	c, flows := newClients(t, broker), append(slices.Clone(busy), old, offline)
+
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	for _, f := range flows {
+		require.NoError(t, c.once(ended, f.name+"-consumer", f.to, c.consume(f)), "subscribe to %s", f.name)
+	}
+	require.NoError(t, c.once(ended, "old-producer", old.from, c.produce(old)))
+
+	var producers, consumers sync.WaitGroup
+	consuming, stopConsuming := context.WithCancel(t.Context())
+	producing, stopProducing := context.WithCancel(consuming)
+	defer func() { stopProducing(); stopConsuming(); producers.Wait(); consumers.Wait() }()
+	startConsumer := func(f flow) {
+		consumers.Go(func() { c.churn(consuming, f.name+"-consumer", f.to, c.consume(f)) })
+		if f.relayed {
+			consumers.Go(func() { c.churn(consuming, f.name+"-relay", "tcp", relay(f)) })
+		}
+	}
+	for _, f := range busy {
+		startConsumer(f)
+	}
+	for _, f := range append(slices.Clone(busy), offline) {
+		producers.Go(func() { c.churn(producing, f.name+"-producer", f.from, c.produce(f)) })
+	}
+	producers.Go(func() { c.churn(producing, "litter", "tcp", litter) })
+
+	var young int
+	restarts := max(4, int(length/time.Minute))
+	for i := range restarts {
+		time.Sleep(length / 3 / time.Duration(restarts))
+		c.book.restart(func() {
+			switch i % 3 {
+			case 0:
+				young = max(young, broker.Quit())
+			case 1:
+				broker.Kill()
+			case 2:
+				assert.Zero(t, broker.Stop(), "the exit code of a clean stop")
+			}
+			broker.Start()
+		})
+	}
+
+	const samples = 40
+	var heap, descriptors, disk []int64
+	for range samples {
+		time.Sleep(length * 2 / 3 / samples)
+		heap, descriptors, disk = append(heap, broker.Heap()), append(descriptors, broker.Descriptors()), append(disk, broker.DiskUsage())
+	}
+	requireFlat(t, "KiB of memory", heap, 1<<10, 12*mib)
+	requireFlat(t, "descriptors", descriptors, 1, 10)
+	t.Logf("MiB on disk, at most: %d", slices.Max(disk)/mib)
+	assert.Less(t, slices.Max(disk), 14*fileSize+8*mib, "bytes on disk")
+	c.book.restart(func() {
+		aged := broker.Quit()
+		t.Logf("goroutines: %d early, %d late", young, aged)
+		assert.Less(t, aged, young+25, "goroutines")
+		broker.Start()
+	})
+
+	stopProducing()
+	producers.Wait()
+	startConsumer(old)
+	startConsumer(offline)
+	assert.Eventually(t, func() bool { return len(c.book.outstanding()) == 0 }, patience, 250*time.Millisecond)
+	c.book.check(t, flows)
+	assert.NotContains(t, broker.Output(), "level=ERROR")
+}
+
+// requireFlat compares the last quarter of the samples with the second, by when the broker has warmed up.
+func requireFlat(t *testing.T, what string, samples []int64, unit, slack int64) {
+	median := func(quarter int) int64 {
+		n := len(samples) / 4
+		return slices.Sorted(slices.Values(samples[quarter*n:][:n]))[n/2]
+	}
+	t.Logf("%s, by quarter: %d, %d, %d, %d", what, median(0)/unit, median(1)/unit, median(2)/unit, median(3)/unit)
+	assert.Less(t, median(3), median(1)+slack, what)
+}
