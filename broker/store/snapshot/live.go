@@ -1,0 +1,73 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+
+	"github.com/petrel/petrel/broker/store"
+)
+
+// Live is an engine that can be exported while a broker is using it.
+type Live struct {
+	store.Engine
+
+	// gate is held for each batch, and for the whole of an export.
+	gate    sync.Mutex
+	current store.Store
+}
+
+// NewLive wraps an engine. Give the result to the broker.
+func NewLive(engine store.Engine) *Live { return &Live{Engine: engine} }
+
+// Acquire implements [store.Engine].
+func (l *Live) Acquire(ctx context.Context) (store.Store, error) {
+	s, err := l.Engine.Acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	l.gate.Lock()
+	defer l.gate.Unlock()
+	l.current = s
+	return gated{s, l}, nil
+}
+
+// Export writes the store as it is between two batches, which is a state that a
+// broker can restart from and holds all that has been confirmed. The broker's
+// writes wait until it returns, so w should be a local file.
+func (l *Live) Export(ctx context.Context, w io.Writer) (Totals, error) {
+	l.gate.Lock()
+	defer l.gate.Unlock()
+	if l.current == nil {
+		return Totals{}, errors.New("this broker does not hold the store")
+	}
+	// Batches complete in order, so an empty one waits for those under way.
+	if err := store.Apply(l.current); err != nil {
+		return Totals{}, err
+	}
+	totals, err := Export(ctx, w, l.current)
+	if err != nil {
+		return totals, err
+	}
+	// Had the term ended meanwhile, another master could have changed the store.
+	return totals, store.Apply(l.current)
+}
+
+type gated struct {
+	store.Store
+	live *Live
+}
+
+func (g gated) Submit(batch *store.Batch, done func(error)) {
+	g.live.gate.Lock()
+	defer g.live.gate.Unlock()
+	g.Store.Submit(batch, done)
+}
+
+func (g gated) Close() error {
+	g.live.gate.Lock()
+	defer g.live.gate.Unlock()
+	g.live.current = nil
+	return g.Store.Close()
+}
