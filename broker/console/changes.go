@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/petrel/petrel/broker"
@@ -29,7 +30,9 @@ type Selection struct {
 	// Cause and Origin are those of a [DeadLetters] group.
 	Cause  string          `json:"cause,omitempty"`
 	Origin address.Address `json:"origin,omitzero"`
-	All    bool            `json:"all,omitempty"`
+	// NoOrigin is for a group that has none.
+	NoOrigin bool `json:"noOrigin,omitempty"`
+	All      bool `json:"all,omitempty"`
 }
 
 // choose returns the messages of a selection for which also, if set, is true.
@@ -38,13 +41,13 @@ func (r *request) choose(s Selection, also func(*broker.Message) bool) (broker.S
 	if err != nil {
 		return selection, err
 	}
-	if s.IDs != nil && len(s.IDs) == 0 || !s.All && s.IDs == nil && s.Selector == "" && s.Cause == "" && s.Origin.IsZero() {
+	if s.IDs != nil && len(s.IDs) == 0 || !s.All && s.IDs == nil && strings.TrimSpace(s.Selector) == "" && s.Cause == "" && s.Origin.IsZero() {
 		return selection, badRequest(`choose messages with ids, selector, cause or origin, or say "all": true`)
 	}
 	permitted := selection.Match
 	selection.IDs, selection.Selector = s.IDs, s.Selector
 	selection.Match = func(m *broker.Message) bool {
-		return (s.Origin.IsZero() || s.Origin == m.OriginalDestination) && (s.Cause == "" || s.Cause == causeOf(m)) &&
+		return (s.Origin.IsZero() && !s.NoOrigin || s.Origin == m.OriginalDestination) && (s.Cause == "" || s.Cause == causeOf(m)) &&
 			(permitted == nil || permitted(m)) && (also == nil || also(m))
 	}
 	return selection, nil

@@ -40,8 +40,8 @@ type Config struct {
 	// Address is a host and a port. One that is not loopback needs users, or the
 	// broker's AllowAnonymous.
 	Address string
-	// TLS serves HTTPS, with the broker's key.
-	TLS bool
+	// TLS, if set, is the key with which to serve HTTPS.
+	TLS *broker.TLS
 	// Hosts are more names that the console is reached by. It always answers to
 	// IP addresses, localhost, the machine's name and the host in Address.
 	Hosts []string
@@ -87,8 +87,8 @@ func New(b *broker.Broker, config Config) (*Console, error) {
 	machine, _ := os.Hostname() // without it, the other names still work
 	c := &Console{broker: b, config: config, log: cmp.Or(settings.Logger, slog.Default())}
 	c.hosts = append([]string{host, machine}, config.Hosts...)
-	if config.TLS {
-		if c.tls, err = serverTLS(settings.TLS, c.log); err != nil {
+	if config.TLS != nil {
+		if c.tls, err = serverTLS(*config.TLS, c.log); err != nil {
 			return nil, fmt.Errorf("console on %s: %w", config.Address, err)
 		}
 	}

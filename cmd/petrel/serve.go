@@ -6,24 +6,26 @@ import (
 	"log/slog"
 
 	"github.com/petrel/petrel/broker"
+	"github.com/petrel/petrel/broker/store/snapshot"
 )
 
 type serveCommand struct {
 	brokerFlags
+	consoleFlags
 	LogLevel string `default:"info" enum:"debug,info,warn,error" help:"The least that is logged: ${enum}."`
 	JSON     bool   `help:"Log in JSON."`
 	Standby  bool   `help:"If another broker has the store, wait with no port open, and take over when it ends."`
 }
 
 func (*serveCommand) Help() string {
-	return `With no flags it opens ActiveMQ's usual ports on 127.0.0.1, OpenWire on 61616 among them, and stores in a journal. A port accepts clients once recovery is done. SIGINT or SIGTERM stops it cleanly.
+	return `With no flags it opens ActiveMQ's usual ports on 127.0.0.1, OpenWire on 61616 among them, serves the console at http://127.0.0.1:8161, and stores in a journal. A port accepts clients once recovery is done. SIGINT or SIGTERM stops it cleanly.
 
 Examples:
 
     petrel serve
     petrel serve --config /opt/activemq/conf/activemq.xml
     petrel serve --listen tcp://0.0.0.0:61616 --users users.txt
-    petrel serve --data /var/lib/petrel --listen tcp://127.0.0.1:61616
+    petrel serve --data /var/lib/petrel --listen tcp://127.0.0.1:61616 --console 127.0.0.1:8161
     petrel serve --listen 'tcp://0.0.0.0:61616?maximumConnections=1000' --allow-anonymous
     petrel serve --listen ssl://127.0.0.1:61617 --tls-cert cert.pem --tls-key key.pem
     petrel serve --store 'jdbc:postgresql://db/mq?user=petrel' --standby`
@@ -43,11 +45,12 @@ func (c *serveCommand) Run(ctx context.Context, std streams) error {
 		return usageError{err}
 	}
 	defer file.Broker.Store.Close()
+	file.Broker.Store = snapshot.NewLive(file.Broker.Store)
 	b, err := broker.New(file.Broker)
 	if err != nil {
 		return refusal(err)
 	}
-	return b.Run(ctx)
+	return c.runWithConsole(ctx, b, file.Console)
 }
 
 func (c *serveCommand) logger(out io.Writer) (*slog.Logger, error) {

@@ -1,0 +1,33 @@
+const whole = new Intl.NumberFormat('en', {maximumFractionDigits: 0});
+const short = new Intl.NumberFormat('en', {notation: 'compact', maximumFractionDigits: 1});
+
+export const count = n => whole.format(n);
+export const compact = n => short.format(n);
+export const rate = n => n > 0 && n < 10 ? n.toFixed(1) : count(n);
+export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? '' : 's'}`;
+
+export function bytes(n) {
+  const power = Math.min(Math.floor(Math.log2(Math.max(n, 1)) / 10), 6);
+  const scaled = n / 1024 ** power;
+  return `${scaled.toFixed(power && scaled < 10 ? 1 : 0)} ${['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB', 'EiB'][power]}`;
+}
+
+export function span(ms) {
+  const [size, unit] = [[864e5, 'd'], [36e5, 'h'], [6e4, 'min'], [1e3, 's']].find(([size]) => ms >= size) ?? [1, 'ms'];
+  return `${Math.floor(ms / size)} ${unit}`;
+}
+
+export function relative(time) {
+  const ms = new Date(time) - Date.now();
+  if (!time || Number.isNaN(ms)) return '';
+  if (Math.abs(ms) < 1000) return 'now';
+  return ms > 0 ? `in ${span(ms)}` : `${span(-ms)} ago`;
+}
+
+export const moment = time => time ? new Date(time).toLocaleString() : '';
+export const nameOf = destination => destination.slice(destination.indexOf('://') + 3);
+export const kindOf = destination => destination.slice(0, destination.indexOf('://'));
+
+export function hex(base64) {
+  return [...atob(base64)].map(c => c.charCodeAt(0).toString(16).padStart(2, '0')).join(' ');
+}

@@ -1,0 +1,113 @@
+import {charts} from './chart.js';
+import {consumerList, subscriptionKey, subscriptionLink} from './clients.js';
+import {columns} from './destinations.js';
+import {h, update} from './dom.js';
+import {bytes, count, plural, rate, span} from './format.js';
+import {List, bar, card, destinationLink, figure, heading, muted, pill, table, tile} from './widgets.js';
+
+const rolePill = role => pill(role, role === 'master' ? 'good' : '');
+
+function meter(label, {used, limit}) {
+  const fraction = limit > 0 ? used / limit : 0;
+  return h('div', {},
+    h('p', {}, label, h('span', {}, bytes(used), limit > 0 && limit < 2 ** 62 && muted(` of ${bytes(limit)}`))),
+    bar(fraction, fraction > .9 ? 'bad' : fraction > .7 ? 'warn' : ''));
+}
+
+function limits(view) {
+  const meters = h('div', {class: 'meters'});
+  view.onBroker(({stats}) => update(meters, stats && [
+    meter('Memory', stats.memory), meter('Store', stats.store), meter('Temporary files', stats.temp), meter('Schedule', stats.schedule),
+  ]));
+  return card('Limits', null, meters);
+}
+
+function members(view) {
+  const rows = h('div'), node = card('Members', null, rows);
+  node.hidden = true;
+  view.onBroker(({store}) => {
+    node.hidden = !store.members;
+    update(rows, table([
+      {title: 'Id', kind: 'wide', cell: m => m.id},
+      {title: 'Address', cell: m => h('span', {class: 'mono'}, m.address)},
+      {title: 'Role', cell: m => rolePill(m.role)},
+      {title: 'State', cell: m => m.reachable ? pill('reachable', 'good') : pill('unreachable', 'bad')},
+      {title: 'Lag (batches)', kind: 'number', cell: m => figure(m.lag)},
+    ], store.members ?? [], {}));
+  });
+  return node;
+}
+
+function ports(view) {
+  const rows = h('div');
+  view.onBroker(({connectors}) => update(rows, table([
+    {title: 'Name', cell: c => c.name},
+    {title: 'Address', kind: 'wide', cell: c => h('span', {class: 'mono'}, c.uri)},
+  ], connectors ?? [], {empty: 'No ports'})));
+  return card('Ports', null, rows);
+}
+
+function brokerHeading(view) {
+  const top = h('header');
+  view.onBroker(({name, store, stats}) => {
+    const state = stats ? `up ${span(Math.max(Date.now() - Date.parse(stats.started), 1000))}` : store.waiting || 'not serving yet';
+    update(top, [...heading([name, rolePill(store.role), stats?.diskFull && pill('the disk is full', 'bad')], `${store.kind} store · ${state}`).children]);
+  });
+  return top;
+}
+
+export const standby = view => [brokerHeading(view), members(view),
+  h('p', {class: 'card empty'}, 'This broker is not serving clients. Its pages appear when it does.')];
+
+export function overview(view) {
+  const tiles = h('div', {class: 'tiles'});
+  view.onBroker(({stats, messages, inRate, outRate}) => stats && update(tiles,
+    tile('In a second', rate(inRate), `${count(stats.totals.enqueued)} in all`),
+    tile('Out a second', rate(outRate), `${count(stats.totals.dequeued)} in all`),
+    tile('Messages held', count(messages), `and ${count(stats.scheduled)} scheduled`),
+    tile('Dead-lettered', count(stats.totals.deadLettered), `${count(stats.totals.expired)} expired`),
+    tile('Connections', count(stats.connections), stats.parked ? `${plural(stats.parked, 'send')} waiting for room` : 'no send is blocked')));
+  const deepest = new List(view, 'destinations', {kind: 'queue', sort: 'messages'}, {
+    limit: 6, paged: false, empty: 'No queues yet', key: d => d.destination,
+    columns: [columns.name, columns.messages, columns.consumers, columns.inRate, columns.outRate],
+  });
+  view.live(() => deepest.load());
+  const all = page => h('a', {class: 'muted', href: `#/${page}`}, 'See all');
+  return [
+    brokerHeading(view), tiles, charts(view), members(view),
+    h('div', {class: 'columns'},
+      card('Deepest queues', all('queues'), deepest.node),
+      card('Slow consumers', all('connections'),
+        consumerList(view, {slow: true}, {brief: true, limit: 6, paged: false, empty: 'Every consumer is keeping up'}))),
+    h('div', {class: 'columns'}, limits(view), ports(view)),
+  ];
+}
+
+export function storage(view) {
+  const tiles = h('div', {class: 'tiles'}), where = h('span');
+  view.onBroker(({stats, store}) => {
+    update(where, `${store.kind} store`, store.location && ` in ${store.location}`);
+    update(tiles, stats && [
+      tile('On disk', stats.disk ? bytes(stats.disk) : '–', stats.diskFull ? 'the disk is full' : 'all of the store’s files'),
+      tile('Live', bytes(stats.store.used), 'messages and state still needed'),
+      tile('Spare', stats.disk ? bytes(Math.max(stats.disk - stats.store.used, 0)) : '–', 'indexes, and space to reuse'),
+      tile('Scheduled', bytes(stats.schedule.used), plural(stats.scheduled, 'job')),
+      tile('Prepared', count(stats.prepared), 'XA transactions in doubt'),
+    ]);
+  });
+  const share = {title: '', cell: (item, [largest]) => bar(item.bytes / largest.bytes, 'depth')};
+  const holders = (path, parameters, name, options) => {
+    const list = new List(view, path, parameters, {limit: 12, paged: false, columns: [name, columns.messages, columns.bytes, share], ...options});
+    view.live(() => list.load());
+    return list.node;
+  };
+  return [
+    heading('Storage', where), tiles,
+    h('div', {class: 'columns'},
+      card('Largest queues', null, holders('destinations', {kind: 'queue', sort: 'bytes'},
+        {title: 'Name', kind: 'wide', cell: d => destinationLink(d.destination)}, {empty: 'No queues', key: d => d.destination})),
+      card('Largest subscriptions', null, holders('subscriptions', {},
+        {title: 'Name', kind: 'wide', cell: s => [subscriptionLink(s), !s.active && pill('offline')]}, {empty: 'No durable subscriptions', key: subscriptionKey}))),
+    limits(view),
+  ];
+}

@@ -1,0 +1,137 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"time"
+
+	"github.com/petrel/petrel/broker/console"
+	"github.com/petrel/petrel/internal/keystore"
+	"github.com/petrel/petrel/internal/uri"
+	"github.com/petrel/petrel/jms"
+)
+
+// loginFlags are what the admin API needs beside its address.
+type loginFlags struct {
+	User     string `env:"PETREL_USER" placeholder:"NAME" group:"Connection" help:"User name."`
+	Password string `env:"PETREL_PASSWORD" placeholder:"TEXT" group:"Connection" help:"Password. The variable keeps it out of the process list."`
+	CA       string `name:"ca" env:"PETREL_CA" placeholder:"FILE" group:"Connection" help:"PEM certificates to trust for an https:// console."`
+}
+
+// adminFlags choose between Petrel's admin API and a messaging port, which
+// ActiveMQ has too. They read their variables themselves, so that a flag for
+// either kind beats a variable for the other.
+type adminFlags struct {
+	Console string `xor:"broker" placeholder:"ADDRESS" group:"Connection" help:"The broker's console ($$PETREL_CONSOLE). Default: 127.0.0.1:8161."`
+	URL     string `xor:"broker" short:"u" placeholder:"URL" group:"Connection" help:"A messaging port to use instead, of Petrel or ActiveMQ ($$PETREL_URL)."`
+	loginFlags
+}
+
+// where returns one of the two addresses.
+func (f adminFlags) where() (consoleAddress, brokerURL string) {
+	if f.Console != "" || f.URL != "" {
+		return f.Console, f.URL
+	}
+	if address, brokerURL := os.Getenv("PETREL_CONSOLE"), os.Getenv("PETREL_URL"); address != "" || brokerURL == "" {
+		return cmp.Or(address, console.DefaultAddress), ""
+	}
+	return "", os.Getenv("PETREL_URL")
+}
+
+func (f adminFlags) broker() string {
+	address, brokerURL := f.where()
+	return uri.Redact(address + brokerURL)
+}
+
+// use runs whichever of the two functions suits the address.
+func (f adminFlags) use(ctx context.Context, std streams, viaAPI func(*adminClient) error, viaPort func(*jms.Session) error) error {
+	address, brokerURL := f.where()
+	if brokerURL != "" {
+		return connectionFlags{URL: brokerURL, User: f.User, Password: f.Password}.withSession(ctx, std, jms.Transacted, viaPort)
+	}
+	client, err := f.client(address)
+	if err != nil {
+		return err
+	}
+	defer client.http.CloseIdleConnections()
+	return viaAPI(client)
+}
+
+type adminClient struct {
+	loginFlags
+	base *url.URL
+	http http.Client
+}
+
+func (f loginFlags) client(address string) (*adminClient, error) {
+	base, err := consoleURL(address)
+	if err != nil {
+		return nil, usageError{err}
+	}
+	trust, err := keystore.Files{TrustStore: f.CA}.Load()
+	if err != nil {
+		return nil, usageError{fmt.Errorf("--ca: %w", err)}
+	}
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.TLSClientConfig = &tls.Config{RootCAs: trust.Trusted}
+	return &adminClient{f, base, http.Client{Transport: transport}}, nil
+}
+
+// request is a POST if there is a body. The caller closes the response's.
+func (c *adminClient) request(ctx context.Context, path string, query url.Values, body any) (*http.Response, error) {
+	method, encoded := http.MethodGet, new(bytes.Buffer)
+	if body != nil {
+		if err := json.NewEncoder(encoded).Encode(body); err != nil {
+			return nil, err
+		}
+		method = http.MethodPost
+	}
+	target := c.base.JoinPath("api/v1", path)
+	target.RawQuery = query.Encode()
+	request, err := http.NewRequestWithContext(ctx, method, target.String(), encoded)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	if c.User != "" {
+		request.SetBasicAuth(c.User, c.Password)
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, fmt.Errorf("no answer from the console at %s (a broker started with --listen has one only with --console): %w", c.base.Redacted(), errors.Unwrap(err))
+	}
+	if response.StatusCode == http.StatusOK {
+		return response, nil
+	}
+	defer response.Body.Close()
+	var failure console.Failure
+	switch {
+	case json.NewDecoder(response.Body).Decode(&failure) != nil || failure.Error == "":
+		return nil, fmt.Errorf("%s answered %s, and is not Petrel's console; for ActiveMQ use --url", c.base.Redacted(), response.Status)
+	case response.StatusCode == http.StatusUnauthorized:
+		return nil, fmt.Errorf("%s: check --user and PETREL_PASSWORD", failure.Error)
+	}
+	return nil, errors.New(failure.Error)
+}
+
+func (c *adminClient) call(ctx context.Context, path string, query url.Values, body, answer any) error {
+	if body == nil { // a change takes as long as its backlog needs
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Minute)
+		defer cancel()
+	}
+	response, err := c.request(ctx, path, query, body)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	return json.NewDecoder(response.Body).Decode(answer)
+}

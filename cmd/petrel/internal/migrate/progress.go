@@ -1,0 +1,163 @@
+package migrate
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+
+	wire "github.com/petrel/petrel/internal/wire/openwire"
+	"github.com/petrel/petrel/internal/wire/primitive"
+)
+
+// ProgressQueue is the queue at the target that holds the markers.
+const ProgressQueue = "petrel.migrate.progress"
+
+const (
+	markerVersion = 1
+	maxPrefetch   = 32767
+)
+
+// marker is committed at the target together with the batch that it lists, and
+// is removed only when the source has let go of that batch. So a message that
+// the source still has is at the target if, and only if, a marker lists it.
+type marker struct {
+	Version int      `json:"version"`
+	Source  string   `json:"source,omitempty"`
+	Queue   string   `json:"queue,omitempty"`
+	Keys    []string `json:"keys,omitempty"`
+
+	id wire.MessageID
+}
+
+// keyOf tells apart even two copies of one message in a dead-letter queue.
+func keyOf(m *wire.Message) string {
+	return m.MessageID.String() + "/" + strconv.FormatInt(m.MessageID.BrokerSequenceID, 10)
+}
+
+// target is the broker that is being filled.
+type target struct {
+	*link
+	producer wire.ProducerID
+	markers  *inbox
+	// earlier are the markers of interrupted batches, and last is this run's latest.
+	earlier []marker
+	last    *marker
+}
+
+func openTarget(l *link) (t *target, err error) {
+	t = &target{link: l, producer: wire.ProducerID{ConnectionID: l.id, SessionID: session, Value: l.next()}}
+	if err := l.call(&wire.ProducerInfo{ProducerID: t.producer}); err != nil {
+		return nil, err
+	}
+	if t.markers, err = l.subscribe(wire.ConsumerInfo{Destination: queue(ProgressQueue), PrefetchSize: maxPrefetch}); err != nil {
+		return nil, err
+	}
+	// An empty marker comes back after all that earlier runs left.
+	return t, t.commit(marker{}, nil)
+}
+
+// commit stores a batch and its marker, and drops the marker before it, in one transaction.
+func (t *target) commit(mark marker, batch []*wire.Message) error {
+	mark.Version = markerVersion
+	text, err := json.Marshal(mark)
+	if err != nil {
+		return err
+	}
+	note := &wire.Message{
+		Kind: wire.CodeTextMessage, Destination: queue(ProgressQueue), Persistent: true, Priority: 4,
+		MessageID: wire.MessageID{ProducerID: t.producer, ProducerSequenceID: t.next()}, Content: primitive.EncodeText(string(text)),
+	}
+	err = t.transact(func(tx wire.TransactionID) (commands []wire.Command) {
+		for _, m := range batch {
+			commands = append(commands, t.copyOf(m, queue(mark.Queue), tx))
+		}
+		if t.last != nil {
+			commands = append(commands, t.markers.ack(tx, t.last.id))
+		}
+		return append(commands, t.copyOf(note, note.Destination, tx))
+	})
+	if err != nil {
+		return err
+	}
+	for {
+		got, err := t.nextMarker()
+		if err != nil {
+			return err
+		}
+		if got.id.String() == note.MessageID.String() {
+			t.last = &got
+			return nil
+		}
+		t.earlier = append(t.earlier, got)
+	}
+}
+
+// copyOf leaves out only what the source added for its own use.
+func (t *target) copyOf(m *wire.Message, to wire.Destination, tx wire.TransactionID) *wire.Message {
+	c := *m
+	c.ProducerID, c.Destination, c.TransactionID = t.producer, to, tx
+	c.MessageID.BrokerSequenceID, c.BrokerPath, c.Cluster, c.BrokerInTime, c.BrokerOutTime = 0, nil, nil, 0, 0
+	c.OriginalTransactionID, c.TargetConsumerID, c.GroupFirstForConsumer = wire.TransactionID{}, wire.ConsumerID{}, false
+	return &c
+}
+
+func (t *target) nextMarker() (mark marker, err error) {
+	m, err := t.markers.take(answerWait)
+	if err != nil {
+		return mark, fmt.Errorf("read %s, which must not be paused or have another consumer: %w", ProgressQueue, err)
+	}
+	if text, err := primitive.DecodeText(m.Content); err != nil || json.Unmarshal([]byte(text), &mark) != nil || mark.Version != markerVersion {
+		return mark, fmt.Errorf("message %s in %s is not a marker of version %d", m.MessageID, ProgressQueue, markerVersion)
+	}
+	mark.id = m.MessageID
+	return mark, nil
+}
+
+// has returns the keys of a queue's messages that an interrupted batch brought here.
+func (t *target) has(queue string) map[string]bool {
+	keys := map[string]bool{}
+	for _, mark := range t.earlier {
+		if mark.Queue == queue {
+			for _, key := range mark.Keys {
+				keys[key] = true
+			}
+		}
+	}
+	return keys
+}
+
+// keepLast is for a batch that the source did not let go of.
+func (t *target) keepLast() { t.earlier, t.last = append(t.earlier, *t.last), nil }
+
+// finish drops the markers that are spent, and with the last of them their queue.
+func (t *target) finish(spent func(marker) bool) error {
+	var done []marker
+	if t.last != nil {
+		done = append(done, *t.last)
+	}
+	t.earlier = slices.DeleteFunc(t.earlier, func(mark marker) bool {
+		if len(mark.Keys) > 0 && !spent(mark) {
+			return false
+		}
+		done = append(done, mark)
+		return true
+	})
+	err := t.transact(func(tx wire.TransactionID) (acks []wire.Command) {
+		for _, mark := range done {
+			acks = append(acks, t.markers.ack(tx, mark.id))
+		}
+		return acks
+	})
+	if err != nil || len(t.earlier) > 0 {
+		return err
+	}
+	if err := t.markers.close(); err != nil {
+		return err
+	}
+	// An empty queue that this user may not remove does no harm.
+	if err := t.call(&wire.DestinationInfo{ConnectionID: t.id, Destination: queue(ProgressQueue), OperationType: wire.DestinationRemove}); !isRefusal(err) {
+		return err
+	}
+	return nil
+}

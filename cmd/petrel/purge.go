@@ -1,0 +1,134 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/console"
+	"github.com/petrel/petrel/jms"
+)
+
+const (
+	purgeBatch = 500
+	// purgeQuiet is how long a messaging port must be silent before the queue counts as empty.
+	purgeQuiet = time.Second
+)
+
+// queueChange is what the commands that change a queue's messages share.
+type queueChange struct {
+	Admin    adminFlags `embed:""`
+	Selector string     `short:"s" placeholder:"EXPRESSION" help:"Only the messages that match a JMS selector."`
+	JSON     bool       `help:"Print the count as JSON."`
+	confirmation
+}
+
+// ask checks the queue, and has the change confirmed.
+func (c queueChange) ask(ctx context.Context, std streams, verb string, queue address.Address) error {
+	if queue.Kind != address.KindQueue || queue.IsWildcard() || len(queue.Parts()) != 1 {
+		return usageError{fmt.Errorf("%q is not one queue", queue)}
+	}
+	which := "every message"
+	if c.Selector != "" {
+		which += " that matches " + c.Selector
+	}
+	return c.confirm(ctx, std, "%s %s in %s on %s?", verb, which, queue.Name, c.Admin.broker())
+}
+
+// apply makes the change, and prints how many messages it took.
+func (c queueChange) apply(ctx context.Context, std streams, path, done string, queue address.Address, viaPort func(*jms.Session) (int, error)) error {
+	var changed console.Changed
+	err := c.Admin.use(ctx, std,
+		func(api *adminClient) error {
+			return api.call(ctx, path, nil, console.Selection{Source: console.Source{Queue: queue}, Selector: c.Selector, All: true}, &changed)
+		},
+		func(session *jms.Session) (err error) {
+			if changed.Count, err = viaPort(session); err != nil && changed.Count > 0 {
+				return fmt.Errorf("stopped after %d: %w", changed.Count, err)
+			}
+			return err
+		})
+	switch {
+	case err != nil:
+	case c.JSON:
+		err = json.NewEncoder(std.out).Encode(changed)
+	default:
+		_, err = fmt.Fprintf(std.out, "%s %s.\n", done, counted(changed.Count, "message"))
+	}
+	return err
+}
+
+type purgeCommand struct {
+	Queue address.Address `arg:"" help:"The queue's name."`
+	queueChange
+}
+
+func (*purgeCommand) Help() string {
+	return `Messages that are with a consumer stay. Through a messaging port it consumes the messages, until none has come for a second.
+
+Examples:
+
+    petrel purge orders
+    petrel purge orders --selector "JMSTimestamp < 1767225600000" --yes --json
+    petrel purge orders --url tcp://old:61616`
+}
+
+func (c *purgeCommand) Run(ctx context.Context, std streams) error {
+	if err := c.ask(ctx, std, "Delete", c.Queue); err != nil {
+		return err
+	}
+	return c.apply(ctx, std, "delete", "Deleted", c.Queue, func(session *jms.Session) (int, error) { return c.consume(ctx, session) })
+}
+
+func (c *purgeCommand) consume(ctx context.Context, session *jms.Session) (count int, err error) {
+	consumer, err := session.NewConsumer(ctx, jms.Queue(c.Queue.Name), jms.Selector(c.Selector))
+	for err == nil {
+		wait, cancel := context.WithTimeout(ctx, purgeQuiet)
+		_, err = consumer.Receive(wait)
+		cancel()
+		if errors.Is(err, context.DeadlineExceeded) {
+			return count, nil
+		} else if err != nil {
+			break
+		}
+		taken := 1
+		for taken < purgeBatch && consumer.Poll() != nil {
+			taken++
+		}
+		if err = session.Commit(ctx); err == nil {
+			count += taken
+		}
+	}
+	return count, err
+}
+
+type dlqCommand struct {
+	Retry dlqRetryCommand `cmd:"" help:"Send dead letters back to where they came from."`
+}
+
+type dlqRetryCommand struct {
+	Queue address.Address `arg:"" default:"ActiveMQ.DLQ" help:"The dead-letter queue. Default: ${default}."`
+	queueChange
+}
+
+func (*dlqRetryCommand) Help() string {
+	return `A message with no origin stays. Through a messaging port each is sent anew, with a new id, and one from a durable subscription goes to its whole topic.
+
+Examples:
+
+    petrel dlq retry
+    petrel dlq retry --selector "JMSDestination = 'queue://orders'" --yes
+    petrel dlq retry DLQ.orders --selector "dlqDeliveryFailureCause LIKE '%timeout%'" --json`
+}
+
+func (c *dlqRetryCommand) Run(ctx context.Context, std streams) error {
+	if err := c.ask(ctx, std, "Retry", c.Queue); err != nil {
+		return err
+	}
+	return c.apply(ctx, std, "retry", "Retried", c.Queue, func(session *jms.Session) (int, error) {
+		return session.Connection().ReplayDeadLetters(ctx, jms.Queue(c.Queue.Name), jms.Selector(c.Selector))
+	})
+}

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/petrel/petrel/broker"
+	"github.com/petrel/petrel/broker/console"
+	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/broker/store/snapshot"
+)
+
+type exportCommand struct {
+	stoppedStore
+	Console string `placeholder:"ADDRESS" group:"Connection" help:"Export the running broker that has this console, such as 127.0.0.1:8161."`
+	loginFlags
+	JSON bool   `help:"Print the totals as JSON."`
+	File string `arg:"" default:"-" help:"A new file to write, or - for standard output."`
+}
+
+func (*exportCommand) Help() string {
+	return `An export holds the persistent messages, durable subscriptions, scheduled jobs and prepared transactions of one moment, in one format for every store. It reads a stopped broker's store, or with --console a running broker, whose writes wait while it copies itself to a temporary file.
+
+Examples:
+
+    petrel export --console 127.0.0.1:8161 backup.jsonl
+    petrel export --data /var/lib/petrel | gzip > backup.jsonl.gz
+    petrel export | petrel import --store 'jdbc:postgresql://db/mq?user=petrel'`
+}
+
+func (c *exportCommand) Run(ctx context.Context, std streams) error {
+	if c.Console != "" && (c.Data != broker.DefaultDataDir || c.Store != "") {
+		return usageError{errors.New("--console is for a running broker, and --data and --store for a stopped one")}
+	}
+	if c.File == "-" {
+		totals, err := c.export(ctx, std, std.out)
+		std.out = std.err
+		return reportTotals(std, c.JSON, "Exported", totals, err)
+	}
+	file, err := os.OpenFile(c.File, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	totals, err := c.export(ctx, std, file)
+	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return errors.Join(err, os.Remove(c.File))
+	}
+	return reportTotals(std, c.JSON, "Exported", totals, nil)
+}
+
+func (c *exportCommand) export(ctx context.Context, std streams, w io.Writer) (totals snapshot.Totals, err error) {
+	if c.Console != "" {
+		return c.download(ctx, w)
+	}
+	err = c.with(ctx, std, true, func(s store.Store) (err error) {
+		totals, err = snapshot.Export(ctx, w, s)
+		return err
+	})
+	if errors.Is(err, store.ErrLocked) {
+		err = fmt.Errorf("%w; to export a running broker, pass --console", err)
+	}
+	return totals, err
+}
+
+func (c *exportCommand) download(ctx context.Context, w io.Writer) (totals snapshot.Totals, err error) {
+	api, err := c.client(c.Console)
+	if err != nil {
+		return totals, err
+	}
+	defer api.http.CloseIdleConnections()
+	response, err := api.request(ctx, "export", nil, struct{}{})
+	if err != nil {
+		return totals, err
+	}
+	defer response.Body.Close()
+	if json.Unmarshal([]byte(response.Header.Get(console.TotalsHeader)), &totals) != nil {
+		return totals, errors.New("the answer is not an export")
+	}
+	_, err = io.Copy(w, response.Body)
+	return totals, err
+}
+
+func reportTotals(std streams, asJSON bool, verb string, totals snapshot.Totals, err error) error {
+	switch {
+	case err != nil:
+	case asJSON:
+		err = json.NewEncoder(std.out).Encode(totals)
+	default:
+		fmt.Fprintf(std.err, "%s %d messages in %d queues, subscriptions and schedules, and %d other records.\n", verb, totals.Messages, totals.Lists, totals.Values)
+	}
+	return err
+}
+
+type importCommand struct {
+	stoppedStore
+	JSON bool   `help:"Print the totals as JSON."`
+	File string `arg:"" default:"-" help:"The export to read, or - for standard input."`
+}
+
+func (*importCommand) Help() string {
+	return `It fills only a store that is empty and has no broker, so it overwrites nothing. To bring the queues of an export into a running broker, serve the imported store on another port and use petrel migrate.
+
+Examples:
+
+    petrel import --data /var/lib/petrel backup.jsonl
+    gunzip < backup.jsonl.gz | petrel import --store leveldb`
+}
+
+func (c *importCommand) Run(ctx context.Context, std streams) error {
+	in := std.in
+	if c.File != "-" {
+		file, err := os.Open(c.File)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		in = file
+	}
+	return c.with(ctx, std, false, func(s store.Store) error {
+		totals, err := snapshot.Import(ctx, in, s)
+		return reportTotals(std, c.JSON, "Imported", totals, err)
+	})
+}
