@@ -47,7 +47,7 @@ func causeOf(m *broker.Message) string {
 	words := strings.Fields(strings.ToValidUTF8(cause[:min(len(cause), maxCauseLength)], ""))
 	for i, word := range words {
 		if strings.ContainsFunc(word, unicode.IsDigit) {
-			words[i] = strings.Replace(word, strings.TrimFunc(word, unicode.IsPunct), "#", 1)
+			words[i] = strings.Replace(word, strings.Trim(word, `"'(),.:;`), "#", 1)
 		}
 	}
 	return cmp.Or(strings.Join(words, " "), noCause)

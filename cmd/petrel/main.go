@@ -18,10 +18,11 @@ import (
 
 // The exit codes.
 const (
-	exitOK        = 0
-	exitFailure   = 1
-	exitUsage     = 2
-	exitNoMessage = 3
+	exitOK         = 0
+	exitFailure    = 1
+	exitUsage      = 2
+	exitNoMessage  = 3
+	exitLeftBehind = 4
 )
 
 type commands struct {
@@ -30,8 +31,15 @@ type commands struct {
 	Passwd  passwdCommand  `cmd:"" help:"Add, change or remove a user, or hash a password."`
 	Send    sendCommand    `cmd:"" help:"Send messages to a queue or topic."`
 	Receive receiveCommand `cmd:"" help:"Consume messages and print them."`
+	Browse  browseCommand  `cmd:"" help:"Print a queue's messages without consuming them."`
+	Stat    statCommand    `cmd:"" help:"Show a broker's role, rates and queues."`
+	Purge   purgeCommand   `cmd:"" help:"Delete a queue's messages."`
+	DLQ     dlqCommand     `cmd:"" name:"dlq" help:"Deal with dead letters."`
+	Export  exportCommand  `cmd:"" help:"Back up a running or stopped broker as JSON Lines."`
+	Import  importCommand  `cmd:"" help:"Fill a new store from an export."`
+	Migrate migrateCommand `cmd:"" help:"Move the queued messages of a running ActiveMQ to another broker."`
 	Bench   benchCommand   `cmd:"" help:"Measure a broker's rate and latency."`
-	Store   storeCommand   `cmd:"" help:"Verify, repair, export or import the store of a stopped broker."`
+	Store   storeCommand   `cmd:"" help:"Verify or repair the store of a stopped broker."`
 	Cluster clusterCommand `cmd:"" help:"Show or change the members of a replicated store, or run one to try."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
@@ -59,7 +67,7 @@ func run(ctx context.Context, args []string, std streams) int {
 	parser := kong.Must(new(commands),
 		kong.Name("petrel"),
 		kong.Description("A message broker and its client, compatible with ActiveMQ Classic.\n\n"+
-			"Exit codes: 0 success, 1 failure, 2 wrong usage, 3 no message came in time."),
+			"Exit codes: 0 success, 1 failure, 2 wrong usage, 3 no message came in time, 4 migrate left something behind."),
 		kong.Vars{"dataDir": broker.DefaultDataDir},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 		kong.Writers(std.out, std.err),
@@ -78,12 +86,15 @@ func run(ctx context.Context, args []string, std streams) int {
 	if err = command.Run(); err == nil {
 		return exitOK
 	}
-	fmt.Fprintf(std.err, "petrel: %v\n", err)
+	fmt.Fprintf(std.err, "petrel: %s\n", escapeControls(err.Error()))
 	if _, ok := errors.AsType[usageError](err); ok {
 		return exitUsage
 	}
 	if errors.Is(err, jms.ErrNoMessage) {
 		return exitNoMessage
+	}
+	if errors.Is(err, errLeftBehind) {
+		return exitLeftBehind
 	}
 	return exitFailure
 }

@@ -60,7 +60,7 @@ func (c *exportCommand) export(ctx context.Context, std streams, w io.Writer) (t
 		totals, err = snapshot.Export(ctx, w, s)
 		return err
 	})
-	if errors.Is(err, store.ErrLocked) {
+	if errors.Is(err, store.ErrInUse) {
 		err = fmt.Errorf("%w; to export a running broker, pass --console", err)
 	}
 	return totals, err

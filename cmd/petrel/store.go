@@ -1,27 +1,24 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/journal"
-	"github.com/petrel/petrel/broker/store/snapshot"
 	"github.com/petrel/petrel/broker/store/sqlstore"
 )
 
 type storeCommand struct {
 	Verify storeVerifyCommand `cmd:"" help:"Read a whole store and report any damage."`
 	Repair storeRepairCommand `cmd:"" help:"Save what can be saved of a damaged journal."`
-	Export storeExportCommand `cmd:"" help:"Write a whole store as JSON Lines."`
-	Import storeImportCommand `cmd:"" help:"Fill a new store from an export."`
+	Export exportCommand      `cmd:"" help:"The same as petrel export."`
+	Import importCommand      `cmd:"" help:"The same as petrel import."`
 	DDL    storeDDLCommand    `cmd:"" name:"ddl" help:"Print the SQL that creates the SQL store's tables."`
 }
 
@@ -32,8 +29,6 @@ Examples:
 
     petrel store verify --data /var/lib/petrel
     petrel store repair --data /var/lib/petrel
-    petrel store export --data /var/lib/petrel backup.jsonl
-    petrel store export | petrel store import --store 'jdbc:postgresql://db/mq?user=petrel'
     petrel store ddl mysql`
 }
 
@@ -122,7 +117,7 @@ func printJournalReport(std streams, report journal.Report, asJSON bool) error {
 
 type storeRepairCommand struct {
 	stoppedStore
-	Yes  bool `help:"Do not ask first."`
+	confirmation
 	JSON bool `help:"Print the report as JSON."`
 }
 
@@ -131,12 +126,8 @@ func (c *storeRepairCommand) Run(ctx context.Context, std streams) error {
 	if !ok {
 		return usageError{errors.New("only a journal can be repaired; restore another store from an export or from its database's backup")}
 	}
-	if !c.Yes {
-		fmt.Fprintf(std.err, "Give up whatever cannot be read in %s? [y/N] ", config.Dir)
-		answer, _ := bufio.NewReader(std.in).ReadString('\n')
-		if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-			return errors.New("nothing was changed; answer y, or pass --yes")
-		}
+	if err := c.confirm(ctx, std, "Give up whatever cannot be read in %s?", config.Dir); err != nil {
+		return err
 	}
 	report, err := journal.Repair(ctx, config)
 	if err != nil {
@@ -146,57 +137,6 @@ func (c *storeRepairCommand) Run(ctx context.Context, std streams) error {
 		defer fmt.Fprintf(std.err, "Repaired. Any files that were replaced are in %s.\n", filepath.Join(config.Dir, "damaged"))
 	}
 	return printJournalReport(std, report, c.JSON)
-}
-
-type storeExportCommand struct {
-	stoppedStore
-	File string `arg:"" default:"-" help:"A new file to write, or - for standard output."`
-}
-
-func (c *storeExportCommand) Run(ctx context.Context, std streams) error {
-	return c.with(ctx, std, true, func(s store.Store) error {
-		if c.File == "-" {
-			totals, err := snapshot.Export(ctx, std.out, s)
-			return reportTotals(std, "Exported", totals, err)
-		}
-		file, err := os.OpenFile(c.File, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-		if err != nil {
-			return err
-		}
-		totals, err := snapshot.Export(ctx, file, s)
-		if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
-			return errors.Join(err, os.Remove(c.File))
-		}
-		return reportTotals(std, "Exported", totals, nil)
-	})
-}
-
-func reportTotals(std streams, verb string, totals snapshot.Totals, err error) error {
-	if err == nil {
-		fmt.Fprintf(std.err, "%s %d messages in %d queues, subscriptions and schedules, and %d other records.\n", verb, totals.Messages, totals.Lists, totals.Values)
-	}
-	return err
-}
-
-type storeImportCommand struct {
-	stoppedStore
-	File string `arg:"" default:"-" help:"The export to read, or - for standard input."`
-}
-
-func (c *storeImportCommand) Run(ctx context.Context, std streams) error {
-	in := std.in
-	if c.File != "-" {
-		file, err := os.Open(c.File)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		in = file
-	}
-	return c.with(ctx, std, false, func(s store.Store) error {
-		totals, err := snapshot.Import(ctx, in, s)
-		return reportTotals(std, "Imported", totals, err)
-	})
 }
 
 type storeDDLCommand struct {

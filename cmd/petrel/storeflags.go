@@ -119,7 +119,7 @@ func (f storeChoice) warnOfOtherStores(use storeUse) {
 	for _, kind := range localStores {
 		dir := filepath.Join(use.dataDir, kind)
 		if _, err := os.Stat(dir); err == nil && dir != filepath.Clean(chosen) {
-			use.log.Warn("another store is in the data directory, and its messages are not served; `petrel store export` and `import` move them", "dir", dir)
+			use.log.Warn("another store is in the data directory, and its messages are not served; `petrel export` and `import` move them", "dir", dir)
 		}
 	}
 }

@@ -91,7 +91,7 @@ func (e *Engine) refuseForeign() error {
 	for _, entry := range entries {
 		if name := entry.Name(); name == "store-version.txt" || strings.HasSuffix(name, ".index") || name == "db.data" {
 			return fmt.Errorf("%s belongs to ActiveMQ or to another kind of store: use an empty directory, "+
-				"and move the messages with `petrel migrate` or `petrel store export`", filepath.Join(e.config.Dir, name))
+				"and move the messages with `petrel migrate` or `petrel export`", filepath.Join(e.config.Dir, name))
 		}
 	}
 	return err

@@ -111,9 +111,9 @@ func (im *importer) readHeader() error {
 	if err := json.Unmarshal(data, h); h.Format == formatName && h.Version > version {
 		return fmt.Errorf("the snapshot has format version %d, and this Petrel reads up to %d: upgrade Petrel", h.Version, version)
 	} else if err != nil {
-		return fmt.Errorf("line %d is not the header that `petrel store export` writes: %w", im.number, err)
+		return fmt.Errorf("line %d is not the header that `petrel export` writes: %w", im.number, err)
 	} else if h.Format != formatName || h.Version < 1 || h.LastSeq > store.MaxSeq || h.LastList >= math.MaxInt64 {
-		return errors.New("this is not a snapshot: it lacks the first line that `petrel store export` writes")
+		return errors.New("this is not a snapshot: it lacks the first line that `petrel export` writes")
 	}
 	return nil
 }

@@ -173,6 +173,8 @@ func (m *migration) drain(in *inbox) error {
 				return err
 			}
 			lastBatch = time.Now()
+		}
+		if len(batch) == int(in.info.PrefetchSize) {
 			continue
 		}
 		if rest, err := m.source.peek(name); rest == nil || err != nil {

@@ -30,16 +30,18 @@ type survey struct {
 func (l *link) survey() (s survey, err error) {
 	var inboxes []*inbox
 	// The Connection topic reports at least this connection, if advisories are on.
-	for _, topic := range []string{"Connection", "Queue", "Topic", "Consumer.Queue.>"} {
+	for _, topic := range []string{"Connection", "Consumer.Queue.>", "Topic", "Queue"} {
 		in, err := l.subscribe(wire.ConsumerInfo{Destination: wire.Destination{Kind: wire.CodeTopic, Name: advisories + topic}, PrefetchSize: maxPrefetch})
 		if err != nil {
 			return s, fmt.Errorf("read the source's advisories: %w", err)
 		}
 		inboxes = append(inboxes, in)
 	}
-	for _, in := range inboxes {
+	// Once the last has fallen quiet the others are complete, though on a busy broker never quiet.
+	wait := quiet
+	for _, in := range slices.Backward(inboxes) {
 		for {
-			m, err := in.take(quiet)
+			m, err := in.take(wait)
 			if errors.Is(err, errQuiet) {
 				break
 			} else if err != nil {
@@ -53,6 +55,7 @@ func (l *link) survey() (s survey, err error) {
 		if err := in.close(); err != nil {
 			return s, err
 		}
+		wait = 0
 	}
 	slices.Sort(s.queues)
 	s.queues = slices.Compact(s.queues)
