@@ -54,7 +54,26 @@ func openTarget(l *link) (t *target, err error) {
 		return nil, err
 	}
 	// An empty marker comes back after all that earlier runs left.
-	return t, t.commit(marker{}, nil)
+	if err := t.commit(marker{}, nil); err != nil {
+		return nil, err
+	}
+	return t, t.renew()
+}
+
+// renew swaps each earlier marker for a copy. A broker gives up on a message
+// whose consumers keep dying, and this run may be killed too.
+func (t *target) renew() error {
+	old, latest := t.earlier, t.last
+	t.earlier = nil
+	for _, mark := range old {
+		t.last = &mark
+		if err := t.commit(mark, nil); err != nil {
+			return err
+		}
+		t.keepLast()
+	}
+	t.last = latest
+	return nil
 }
 
 // commit stores a batch and its marker, and drops the marker before it, in one transaction.
@@ -127,7 +146,7 @@ func (t *target) has(queue string) map[string]bool {
 	return keys
 }
 
-// keepLast is for a batch that the source did not let go of.
+// keepLast keeps the next commit from dropping the latest marker.
 func (t *target) keepLast() { t.earlier, t.last = append(t.earlier, *t.last), nil }
 
 // finish drops the markers that are spent, and with the last of them their queue.
