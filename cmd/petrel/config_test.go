@@ -44,7 +44,7 @@ func TestCheckHasTheStoreJudgeItsSettings(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "activemq.xml")
 	for adapter, want := range map[string]string{
 		`<replicatedLevelDB/>`: "(?i)activemq.xml:2: replicatedLevelDB: .*token",
-		`<jdbcPersistenceAdapter><dataSource><bean><property name="url" value="jdbc:oracle:thin:mq/sample-1@db"/></bean></dataSource></jdbcPersistenceAdapter>`: "activemq.xml:2: jdbcPersistenceAdapter: .*PostgreSQL",
+		`<jdbcPersistenceAdapter><dataSource><bean><property name="url" value="jdbc:oracle:thin:mq/sample-1@db"/></bean></dataSource></jdbcPersistenceAdapter>`: "activemq.xml:2: jdbcPersistenceAdapter: .*jdbc:postgresql",
 	} {
 		require.NoError(t, os.WriteFile(file, []byte("<broker><persistenceAdapter>\n"+adapter+"</persistenceAdapter></broker>"), 0o600))
 		got := petrel(t, "", "check", "--config", file)
