@@ -171,6 +171,9 @@ func (c *Core) Retry(s Selection) (int, error) {
 		if name, ok := dead.Property(originalSubscription).(string); ok && !m.Destination.IsQueue() {
 			clientID, _ := dead.Property(originalClientID).(string)
 			b, err := c.backlogOf(&Selection{ClientID: clientID, Subscription: name})
+			if err == nil && !b.subscription.matches(m.Destination) {
+				err = fmt.Errorf("%w: %q of client %q does not listen to %q", ErrNoSubscription, name, clientID, m.Destination)
+			}
 			if err == nil {
 				b.accept(m, c.nextSeq(), bandOf(b.policy, m))
 			}

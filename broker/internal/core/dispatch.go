@@ -140,6 +140,8 @@ func (r *reader) next() *entry {
 				i = l.ready.len()
 			case e.msg.Expiration > 0 && e.msg.expiredAt(b.core.now()):
 				b.expire(l.takeReady(i))
+			case r.consumer.guarded && r.isForbidden(e):
+				b.discard(l.takeReady(i), "its subscriber may not read it")
 			case !r.accepts(e):
 				r.skipped[l.band] = e.seq
 				i++
@@ -159,6 +161,12 @@ func (r *reader) next() *entry {
 		}
 	}
 	return nil
+}
+
+// isForbidden reports whether a durable subscription took, while offline, a message that its owner may not read.
+func (r *reader) isForbidden(e *entry) bool {
+	b, who := r.backlog, r.consumer.who
+	return b.subscription != nil && b.extra.Owner == who.Name() && !may(who, Read, e.msg.Destination)
 }
 
 func (r *reader) accepts(e *entry) bool {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/petrel/petrel/broker/address"
@@ -79,6 +80,10 @@ func (c *Core) admit(m *Message, who Identity) error {
 	longest := max(len(m.CorrelationID), len(m.Type), len(m.GroupID), len(m.UserID), len(m.ID.Text), len(m.ReplyTo.Name), len(m.OriginalDestination.Name), len(m.Destination.Name))
 	if longest > maxHeaderBytes {
 		return fmt.Errorf("%w: a header has %d bytes, and may have %d", ErrLimit, longest, maxHeaderBytes)
+	}
+	// An operator's retry sends a dead letter to its origin, so a sender may claim only one that it could write to.
+	if origin := m.OriginalDestination; !origin.IsZero() && slices.ContainsFunc(origin.Parts(), func(a address.Address) bool { return !may(who, Write, a) }) {
+		m.OriginalDestination = address.Address{}
 	}
 	m.Priority = min(m.Priority, store.Bands-1)
 	if m.NativeFormat == FormatAdvisory {
