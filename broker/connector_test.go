@@ -122,7 +122,7 @@ func TestAClientOnTheWrongPortIsToldWhatItFound(t *testing.T) {
 		{"tcp", "stomp", "", "this port speaks STOMP, not OpenWire"},
 		{"stomp", "tcp", "", "this port speaks OpenWire, not STOMP"},
 		{"amqp", "mqtt", "", "this port speaks MQTT, not AMQP"},
-		{"mqtt", "amqp", "", "Protocol Version"}, // MQTT has a code and no text
+		{"mqtt", "amqp", "", "this port speaks AMQP, not MQTT"},
 		{"tcp", "auto", "?auto.protocols=stomp,mqtt", "this port speaks MQTT or STOMP, not OpenWire"},
 		{"tcp", "ssl", "", "this port speaks OpenWire over TLS"},
 		{"stomp", "stomp+ssl", "", "this port speaks STOMP over TLS"},

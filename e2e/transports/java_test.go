@@ -5,6 +5,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -56,8 +59,12 @@ func TestJavaCoreCasesOverNIOAndUDP(t *testing.T) {
 	accept(t, "", b.URL("nio"), "core")
 	// Of the other core cases, five reach for the client's TCP socket, and one needs
 	// send callbacks, which Java's UDP transport never runs.
-	accept(t, "", b.URL("udp"), "core/queue-", "core/topic-", "core/five-", "core/typed-", "core/temp-", "core/auto-", "core/client-",
-		"core/dups-", "core/individual-", "core/re", "core/optimize-", "core/prefetch-", "core/transacted-", "core/idle-", "core/spring-")
+	all, err := exec.Command(peer.Env(t, "PETREL_ACCEPTANCE"), "--list").Output()
+	require.NoError(t, err)
+	unfit := regexp.MustCompile(`^core/(sync-send|encoding-.*|async-send-with-callback)$`)
+	accept(t, "", b.URL("udp"), slices.DeleteFunc(strings.Fields(string(all)), func(name string) bool {
+		return !strings.HasPrefix(name, "core/") || unfit.MatchString(name)
+	})...)
 }
 
 func TestJavaRoundTrips(t *testing.T) {

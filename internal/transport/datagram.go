@@ -26,7 +26,7 @@ const (
 	typeReplay         = 65
 )
 
-// impliedWireFormat stands in for the offer that UDP peers never send: version
+// impliedWireFormat stands in for the offer that UDP clients never send: version
 // 12 with no property, and so loose, uncached and without keep-alives.
 const impliedWireFormat = "\x00\x00\x00\x0e\x01ActiveMQ\x00\x00\x00\x0c\x00"
 

@@ -52,9 +52,9 @@ type link struct {
 	changed sync.Cond
 	closed  bool
 	timer   *time.Timer
-	// heard, probed and moved are when the peer last spoke, was last asked to,
+	// heard, greeted and moved are when the peer last spoke, was last kept alive,
 	// and when a datagram was last delivered or there was no gap.
-	heard, probed, moved time.Time
+	heard, greeted, moved time.Time
 
 	// arrived holds the datagrams from next on. All below newest were sent.
 	arrived      map[uint32]datagram
@@ -70,7 +70,7 @@ type link struct {
 func startLink(peer peerKind, pipe *PipeEnd, transmit func(datagram), released func()) *link {
 	now := time.Now()
 	l := &link{
-		peer: peer, pipe: pipe, transmit: transmit, released: released, heard: now, probed: now, moved: now,
+		peer: peer, pipe: pipe, transmit: transmit, released: released, heard: now, greeted: now, moved: now,
 		next: 1, arrived: map[uint32]datagram{}, history: map[uint32]datagram{}, asked: map[uint32]uint32{},
 	}
 	l.changed.L = &l.mu
@@ -156,7 +156,6 @@ func (l *link) replayLocked(first, last uint32) {
 
 // probeLocked draws a sign of life from a Java peer, and gives one to Petrel.
 func (l *link) probeLocked() {
-	l.probed = time.Now()
 	switch l.peer {
 	case petrelPeer:
 		l.transmit(newStatus(l.next))
@@ -195,8 +194,13 @@ func (l *link) tick() {
 		l.closeLocked(errPeerSilent)
 	case time.Since(l.moved) > linkDeadTime:
 		l.closeLocked(errGapStays)
-	case time.Since(l.probed) > linkProbeTime:
+	case time.Since(l.greeted) > linkProbeTime:
+		l.greeted = time.Now()
 		l.probeLocked()
+		if l.peer != petrelPeer {
+			// Java sends no offer, yet gives up after 30 s unless it gets one.
+			l.transmit(datagram(impliedWireFormat))
+		}
 	}
 	l.changed.Broadcast()
 	if !l.closed {

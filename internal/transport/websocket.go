@@ -29,7 +29,7 @@ func (p Protocol) Subprotocols() []string {
 	}
 }
 
-// webSocketConn reads messages of either type as one stream. Addresses and
+// webSocketConn reads messages as one stream. Addresses and
 // deadlines are those of the socket beneath, and a missed deadline is final.
 type webSocketConn struct {
 	net.Conn
@@ -56,8 +56,13 @@ func FramePerWrite(conn net.Conn) bool {
 func (c *webSocketConn) Read(p []byte) (n int, err error) {
 	for n == 0 && err == nil && len(p) > 0 {
 		if c.message == nil {
-			if _, c.message, err = c.ws.Reader(context.Background()); err != nil {
+			var kind websocket.MessageType
+			if kind, c.message, err = c.ws.Reader(context.Background()); err != nil {
 				break
+			}
+			if kind == websocket.MessageText && !c.stomp {
+				c.message = nil
+				return 0, errors.New("the " + c.ws.Subprotocol() + " sub-protocol needs binary WebSocket messages, not text")
 			}
 		}
 		if n, err = c.message.Read(p); err == io.EOF { //nolint:errorlint // a wrapped EOF is the socket's, not the message's

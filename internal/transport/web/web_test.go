@@ -153,6 +153,20 @@ func TestSTOMPOverWebSocketSendsAFrameAMessage(t *testing.T) {
 	}
 }
 
+func TestMQTTOverWebSocketRefusesText(t *testing.T) {
+	failed := make(chan error, 1)
+	address := start(t, "ws://127.0.0.1:0", func(conn net.Conn) {
+		_, err := conn.Read(make([]byte, 8))
+		failed <- err
+	})
+	ws, _, err := websocket.Dial(t.Context(), "ws://"+address, //nolint:bodyclose // the library owns the body
+		&websocket.DialOptions{Subprotocols: []string{"mqtt"}})
+	require.NoError(t, err)
+	defer func() { _ = ws.CloseNow() }()
+	require.NoError(t, ws.Write(t.Context(), websocket.MessageText, []byte("\x10")))
+	assert.ErrorContains(t, <-failed, "needs binary")
+}
+
 func TestWebSocketRefusesOtherSites(t *testing.T) {
 	address := start(t, "ws://127.0.0.1:0", echo)
 	for origin, want := range map[string]int{"https://friend.example": 101, "http://localhost:3000": 101, "https://other.example": 403} {
