@@ -127,3 +127,18 @@ func TestEncodingAMessageCopiesIt(t *testing.T) {
 	require.NoError(t, err)
 	assert.Same(t, original, same)
 }
+
+func TestNothingIsSentThatCouldNotBeRead(t *testing.T) {
+	c := codec.Default()
+	_, err := c.Encode((*Order)(nil))
+	assert.ErrorContains(t, err, "nil *codec_test.Order")
+
+	m, err := c.Encode([]Order(nil))
+	require.NoError(t, err)
+	list, err := codec.As[[]Order](c, m)
+	assert.NoError(t, err)
+	assert.Empty(t, list)
+	index, err := codec.As[map[string]Order](c, m)
+	assert.NoError(t, err)
+	assert.Empty(t, index)
+}

@@ -6,6 +6,7 @@ import (
 	"encoding/xml"
 	"errors"
 	"io"
+	"reflect"
 	"unicode/utf8"
 )
 
@@ -40,14 +41,20 @@ var XML = Format{
 
 // unmarshalJSON refuses two inputs for which encoding/json quietly gives a
 // wrong value: null, which leaves it zero, and bad UTF-8, which it replaces.
+// For a slice or map null is right, being how an empty one is often written.
 func unmarshalJSON(data []byte, into any) error {
-	if string(bytes.TrimSpace(data)) == "null" {
+	if string(bytes.TrimSpace(data)) == "null" && !isCollection(into) {
 		return errors.New("the body is JSON null")
 	}
 	if !utf8.Valid(data) {
 		return errNotUTF8
 	}
 	return json.Unmarshal(data, into)
+}
+
+func isCollection(into any) bool {
+	kind := reflect.Indirect(reflect.ValueOf(into)).Kind()
+	return kind == reflect.Slice || kind == reflect.Map
 }
 
 func unmarshalXML(data []byte, into any) error {

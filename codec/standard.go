@@ -105,6 +105,9 @@ func (c *standard) Encode(v any) (*jms.Message, error) {
 			return jms.NewMapMessage(v), nil
 		}
 	}
+	if value := reflect.ValueOf(v); value.Kind() == reflect.Pointer && value.IsNil() {
+		return nil, fmt.Errorf("cannot encode a nil %T", v)
+	}
 	data, err := c.write.Marshal(v)
 	if err != nil {
 		return nil, fmt.Errorf("cannot encode %T as %s: %w", v, c.write.ContentType, err)
