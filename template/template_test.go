@@ -347,3 +347,34 @@ func TestClosingWakesARequest(t *testing.T) {
 		synctest.Wait()
 	})
 }
+
+// endsLate is a context that ends just after it is first found to be alive, once armed.
+type endsLate struct {
+	context.Context
+	armed, asked atomic.Bool
+}
+
+func (c *endsLate) Err() error {
+	if c.armed.Load() && c.asked.Swap(true) {
+		return context.DeadlineExceeded
+	}
+	return nil
+}
+
+func TestAContextThatEndsAtTheCommitLeavesNothingForTheNextTransaction(t *testing.T) {
+	inBubble(t, func(ctx context.Context, f *fixture) {
+		late := &endsLate{Context: ctx}
+		failure := f.tmpl.Transact(late, func(ctx context.Context) error {
+			f.send(ctx, orders, "first")
+			late.armed.Store(true)
+			return nil
+		})
+		require.NoError(f, f.tmpl.Transact(ctx, func(context.Context) error { return nil }))
+		if failure == nil {
+			assert.Equal(f, []string{"first"}, f.bodies(orders))
+		} else {
+			assert.ErrorIs(f, failure, jms.ErrRolledBack)
+			assert.Empty(f, f.bodies(orders))
+		}
+	})
+}

@@ -116,11 +116,12 @@ func (r *Transactor) Run(ctx context.Context, work func(ctx context.Context) err
 	if doom := tx.end(); doom != nil {
 		return fmt.Errorf("%w: a nested Transact failed: %w", jms.ErrRolledBack, doom)
 	}
-	if err := ctx.Err(); err != nil {
-		return fmt.Errorf("%w: %w", jms.ErrRolledBack, err)
+	err := r.session.Commit(ctx)
+	if finished = err == nil || errors.Is(err, jms.ErrRolledBack) || errors.Is(err, jms.ErrOutcomeUnknown); finished {
+		return err
 	}
-	finished = true
-	return r.session.Commit(ctx)
+	// The commit was not tried, and the next Run must not inherit its work.
+	return fmt.Errorf("%w: %w", jms.ErrRolledBack, err)
 }
 
 // transactionKey keeps apart the transactions of different factories, which may be different brokers.
