@@ -85,7 +85,7 @@ func replayOne(ctx context.Context, p *Producer, m *Message, run string) error {
 	if m.OriginalDestination.IsTemporary() {
 		return fmt.Errorf("%w: its origin %s was temporary", ErrInvalidDestination, m.OriginalDestination)
 	}
-	for _, name := range []string{deadLetterCauseProperty, "originalExpiration", "originalDeliveryMode"} {
+	for _, name := range []string{deadLetterCauseProperty, originProperty, "originalExpiration", "originalDeliveryMode"} {
 		delete(m.Properties, name)
 	}
 	m.SetProperty(replayProperty, run)

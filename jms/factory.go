@@ -129,10 +129,8 @@ type ConsumerSettings struct {
 	PrefetchSet         bool
 	OptimizeAcknowledge bool
 	Redelivery          RedeliveryPolicy
-	// RedeliverySet is false if Redelivery is only the default.
-	RedeliverySet bool
-	Durable       string
-	Selector      string
+	Durable             string
+	Selector            string
 }
 
 // ConsumerSettings checks a consumer's options without connecting, and returns
@@ -145,7 +143,7 @@ func (f *ConnectionFactory) ConsumerSettings(d Destination, opts ...ConsumerOpti
 	prefetch, chosen := s.prefetch(d)
 	return ConsumerSettings{
 		Prefetch: prefetch, PrefetchSet: chosen, OptimizeAcknowledge: s.optimizeAcknowledge,
-		Redelivery: s.redelivery, RedeliverySet: s.redeliverySet, Durable: s.durable, Selector: s.selector,
+		Redelivery: s.redelivery, Durable: s.durable, Selector: s.selector,
 	}, nil
 }
 

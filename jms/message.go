@@ -14,6 +14,8 @@ import (
 const (
 	jobIDProperty           = "scheduledJobId"
 	deadLetterCauseProperty = "dlqDeliveryFailureCause"
+	// originProperty stands in for the original destination on a dead letter that a client sent.
+	originProperty = "dlqOriginalDestination"
 )
 
 // Message is what is sent and received. A send never changes it, so one message
@@ -118,6 +120,9 @@ func (m *Message) fromDriver(d *driver.Delivery) {
 	m.Expiration = d.Expiration
 	m.DeliveryCount = max(d.Redeliveries, 0) + 1
 	m.OriginalDestination = destinationFrom(d.OriginalDestination)
+	if origin, ok := d.Properties[originProperty].(string); ok && m.OriginalDestination.IsZero() {
+		m.OriginalDestination, _ = ParseDestination(origin) // zero, for unknown, if it is no name
+	}
 	m.UserID = d.UserID
 	m.FirstInGroup = d.FirstInGroup
 	m.advisory = d.Advisory

@@ -66,7 +66,7 @@ func DispatchAsync(on bool) ConsumerDefault {
 // Redelivery replaces the [DefaultRedeliveryPolicy].
 func Redelivery(policy RedeliveryPolicy) ConsumerDefault {
 	return consumerOption(func(s *consumerSettings) error {
-		s.redelivery, s.redeliverySet = policy, true
+		s.redelivery = policy
 		if err := policy.check(); err != nil {
 			return fmt.Errorf("%w: Redelivery: %w", ErrInvalidOption, err)
 		}

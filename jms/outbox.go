@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
+	"runtime"
 	"sync"
 )
 
@@ -69,13 +71,13 @@ func (o *outbox) closedErr() error {
 	return context.Cause(o.life)
 }
 
-// reserve waits for room in the window. Slow callbacks push back too, but only
-// once they are a further window behind, so that one of them can still send.
+// reserve waits for room in the window. Callbacks that are a further window
+// behind push back too, though not on one of themselves, which would wait for ever.
 func (o *outbox) reserve(ctx context.Context, s *pendingSend) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for o.inFlight >= o.maxInFlight || o.inFlight > 0 && o.inBytes+s.size > o.maxInBytes ||
-		(o.queued-o.called)/2 >= int64(o.maxInFlight) {
+		(o.queued-o.called)/2 >= int64(o.maxInFlight) && !inCallback() {
 		if err := o.closedErr(); err != nil {
 			return err
 		}
@@ -86,6 +88,24 @@ func (o *outbox) reserve(ctx context.Context, s *pendingSend) error {
 	o.inFlight++
 	o.inBytes += s.size
 	return nil
+}
+
+// inCallback reports whether the caller is a send's callback. Only its stack can
+// tell, so this is for a caller that is about to wait anyway.
+func inCallback() bool {
+	runner := reflect.ValueOf((*outbox).runCallbacks).Pointer()
+	var callers [64]uintptr
+	for skip := 0; ; skip += len(callers) {
+		n := runtime.Callers(skip, callers[:])
+		for _, pc := range callers[:n] {
+			if runtime.FuncForPC(pc).Entry() == runner {
+				return true
+			}
+		}
+		if n < len(callers) {
+			return false
+		}
+	}
 }
 
 // release gives back the room of a send that never left.

@@ -114,8 +114,8 @@ func (p *Producer) SendTo(ctx context.Context, d Destination, m *Message, opts .
 //
 // If it returns nil, and only then, done runs exactly once with the broker's
 // answer or with the reason why there is none. Leave m unchanged until then.
-// Callbacks run in send order on one goroutine, so a callback may call Send or
-// Resend, but one that calls Flush or Shutdown waits for itself. With a nil
+// Callbacks run in send order on one goroutine, so a callback may send again in
+// any way, but one that calls Flush or Shutdown waits for itself. With a nil
 // done, a failure goes to [OnError].
 func (p *Producer) SendAsync(ctx context.Context, m *Message, done func(SendResult, error), opts ...SendOption) error {
 	return p.SendAsyncTo(ctx, p.to, m, done, opts...)

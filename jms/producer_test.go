@@ -115,6 +115,18 @@ func TestAsynchronousSends(t *testing.T) {
 			assert.NoError(t, send())
 		})
 	}
+	inBubble(t, "may come from a callback while another sender fills the window", func(t *testing.T) {
+		session := open(t, newFactory(t, startScripted(t, nil).url), jms.AutoAcknowledge)
+		producer := must(session.NewProducer(t.Context(), orders, jms.MaxInFlight(4, 1000), jms.SendTimeout(time.Minute)))
+		for range 50 {
+			require.NoError(t, producer.SendAsync(t.Context(), &jms.Message{}, func(sent jms.SendResult, _ error) {
+				time.Sleep(time.Millisecond)
+				assert.NoError(t, producer.SendAsync(t.Context(), sent.Message, nil))
+			}))
+		}
+		require.NoError(t, producer.Flush(t.Context()))
+		assert.EqualValues(t, 100, session.Connection().Stats().Sent)
+	})
 	inBubble(t, "push back behind a callback that is stuck", func(t *testing.T) {
 		session := open(t, newFactory(t, startScripted(t, nil).url), jms.AutoAcknowledge)
 		producer := must(session.NewProducer(t.Context(), orders, jms.MaxInFlight(4, 1000), jms.SendTimeout(time.Second)))

@@ -69,6 +69,8 @@ func (p RedeliveryPolicy) check() error {
 		return errors.New("MaxRedeliveries must be -1 or more")
 	case p.InitialDelay < 0 || p.Delay < 0 || p.MaxDelay < 0:
 		return errors.New("a delay is negative")
+	case p.Multiplier != 0 && !(p.Multiplier >= 1):
+		return errors.New("the multiplier must be 1 or more, or 0 for none")
 	case !(p.Jitter >= 0 && p.Jitter <= 1):
 		return errors.New("the jitter must be from 0 to 1")
 	}

@@ -64,7 +64,6 @@ type consumerSettings struct {
 	acknowledgeInterval time.Duration
 	dispatchAsync       bool
 	redelivery          RedeliveryPolicy
-	redeliverySet       bool
 	exclusive           bool
 	retroactive         bool
 	checkExpiry         bool

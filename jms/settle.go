@@ -73,19 +73,6 @@ func (m *Message) Retry(delay time.Duration) error {
 	})
 }
 
-// Park widens the consumer's window by one until this message is settled, so
-// that a message which the program keeps for long takes no other's place.
-func (m *Message) Park() {
-	if d := m.delivery; d != nil {
-		c := d.sub.consumer
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if d.state == handed {
-			d.sub.park(d)
-		}
-	}
-}
-
 // Release says that the program never started on this message, so closing the
 // consumer should not raise its delivery count. A broker still raises that of
 // any message which arrived before one that was started and left unsettled.

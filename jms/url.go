@@ -84,19 +84,15 @@ func (s *consumerSettings) readRedeliveryOptions(o *uri.Options) {
 	p := &s.redelivery
 	exponential, spread, precheck := false, false, true
 	multiplier, percent := 5.0, 15
-	for _, given := range []bool{
-		o.Int(prefix+"maximumRedeliveries", &p.MaxRedeliveries, -1),
-		o.Duration(prefix+"initialRedeliveryDelay", &p.InitialDelay),
-		o.Duration(prefix+"redeliveryDelay", &p.Delay),
-		o.Duration(prefix+"maximumRedeliveryDelay", &p.MaxDelay),
-		o.Bool(prefix+"useExponentialBackOff", &exponential),
-		o.Float(prefix+"backOffMultiplier", &multiplier, 1),
-		o.Bool(prefix+"useCollisionAvoidance", &spread),
-		readBounded(o, prefix+"collisionAvoidancePercent", &percent, 100),
-		o.Bool(prefix+"preDispatchCheck", &precheck),
-	} {
-		s.redeliverySet = s.redeliverySet || given
-	}
+	o.Int(prefix+"maximumRedeliveries", &p.MaxRedeliveries, -1)
+	o.Duration(prefix+"initialRedeliveryDelay", &p.InitialDelay)
+	o.Duration(prefix+"redeliveryDelay", &p.Delay)
+	o.Duration(prefix+"maximumRedeliveryDelay", &p.MaxDelay)
+	o.Bool(prefix+"useExponentialBackOff", &exponential)
+	o.Float(prefix+"backOffMultiplier", &multiplier, 1)
+	o.Bool(prefix+"useCollisionAvoidance", &spread)
+	readBounded(o, prefix+"collisionAvoidancePercent", &percent, 100)
+	o.Bool(prefix+"preDispatchCheck", &precheck)
 	o.Bool("jms.nonBlockingRedelivery", &p.NonBlocking)
 	p.InitialDelay, p.Delay, p.MaxDelay = max(p.InitialDelay, 0), max(p.Delay, 0), max(p.MaxDelay, 0)
 	p.SkipPreDispatchCheck = !precheck

@@ -73,10 +73,7 @@ var optionEffects = map[string]func(*settings){
 	},
 }
 
-func redelivery(s *settings) *RedeliveryPolicy {
-	s.consumer.redeliverySet = true
-	return &s.consumer.redelivery
-}
+func redelivery(s *settings) *RedeliveryPolicy { return &s.consumer.redelivery }
 
 const twoBrokers = "failover:(tcp://127.0.0.1:1,tcp://127.0.0.1:2)"
 
@@ -185,7 +182,10 @@ func TestImpossibleSettingsAreRefusedBeforeConnecting(t *testing.T) {
 	for _, opt := range []ProducerOption{Priority(10), TimeToLive(-1), Delay(-1), Repeat(0, 1), Repeat(ms, -2), Cron("* * *"), MaxInFlight(0, 1)} {
 		assert.ErrorIs(t, factory.CheckSend(Queue("q"), opt), ErrInvalidOption)
 	}
-	for _, opt := range []ConsumerOption{Prefetch(-1), Durable(""), ConsumerPriority(128), Redelivery(RedeliveryPolicy{Jitter: 2})} {
+	for _, opt := range []ConsumerOption{
+		Prefetch(-1), Durable(""), ConsumerPriority(128),
+		Redelivery(RedeliveryPolicy{Jitter: 2}), Redelivery(RedeliveryPolicy{Multiplier: 0.5}),
+	} {
 		_, err = factory.ConsumerSettings(Topic("t"), opt)
 		assert.ErrorIs(t, err, ErrInvalidOption)
 	}

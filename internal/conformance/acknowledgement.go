@@ -84,10 +84,10 @@ var acknowledgementCases = []testCase{
 		f.ErrorIs(err, context.DeadlineExceeded)
 		f.expectLeft(f.queue(), "5", "6", "7")
 	}},
-	{"ThePrefetchCanChangeAndParkingWidensIt", jms.Queues | jms.PrefetchChanges, func(f *fixture) {
+	{"ThePrefetchCanChangeAndAWaitingRetryWidensIt", jms.Queues | jms.PrefetchChanges, func(f *fixture) {
 		f.send(f.queue(), numbers(6)...)
 		consumer := f.consumer(jms.IndividualAcknowledge, f.queue(), jms.Prefetch(1), jms.StrictPrefetch(true))
-		f.expect(consumer, "0")[0].Park()
+		f.NoError(f.expect(consumer, "0")[0].Retry(time.Hour))
 		f.NoError(f.expect(consumer, "1")[0].Acknowledge())
 		f.expect(consumer, "2")
 		f.NoError(consumer.SetPrefetch(2))
