@@ -175,6 +175,8 @@ func (s *subscription) claim() *worker {
 	w.jobs = s.backlog.Take(w.jobs[:0], s.freshLimit())
 	w.timed = s.adapts && s.window.Sample()
 	w.probing = s.outage.Open()
+	// While there are other messages to probe with, none need be given up on.
+	w.patient = w.probing && (s.outage.Patient() || s.backlog.Fresh() > 0 && !s.inOrder())
 	s.scheduleProbe(s.outage.Started())
 	if s.batches && !w.jobs[0].Tried {
 		s.batchDue = false
@@ -201,6 +203,12 @@ func (s *subscription) finish(w *worker, o outcome) {
 		s.backlog.Done(w.jobs)
 	case deadLettered:
 		s.totals.DeadLettered++
+		if s.atRisk(first.Message.message) {
+			s.totals.Dropped++
+		}
+		if w.probing && o.err != nil && !IsPermanent(o.err) {
+			s.outage.GaveUp()
+		}
 		s.backlog.Done(w.jobs)
 	case abandoned:
 		s.backlog.Done(w.jobs)
@@ -227,7 +235,7 @@ func (s *subscription) finish(w *worker, o outcome) {
 	if w.lastUsed = s.idleTicks; s.workers() < s.most && s.current == s {
 		s.free = append(s.free, w)
 	} else {
-		w.retire()
+		s.retire(w)
 	}
 	s.backlogChanged()
 }
@@ -274,7 +282,7 @@ func (s *subscription) watchIdleWorkers() {
 // retireWhile retires free workers, the longest unused first.
 func (s *subscription) retireWhile(surplus func(*worker) bool) {
 	for len(s.free) > 0 && surplus(s.free[0]) {
-		s.free[0].retire()
+		s.retire(s.free[0])
 		s.free = slices.Delete(s.free, 0, 1)
 		s.wake.Broadcast() // so that a goroutine leaves too
 	}

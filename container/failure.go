@@ -15,6 +15,8 @@ import (
 const (
 	// causeProperty is where ActiveMQ puts a dead letter's cause.
 	causeProperty = "dlqDeliveryFailureCause"
+	// originProperty is what jms reads a dead letter's OriginalDestination from, if the broker did not set it.
+	originProperty = "dlqOriginalDestination"
 	// maxCause is how much of an error's text, in bytes, travels with a dead letter.
 	maxCause = 4096
 	// deadLetterRetry is the wait after a dead letter could not be sent.
@@ -131,15 +133,23 @@ func (c *Container) retryDelay(m *jms.Message, err error, n int) (delay time.Dur
 	return delay, !expiresFirst
 }
 
+// atRisk reports whether giving up on m leaves it to a broker that, by default, drops it.
+func (c *Container) atRisk(m *jms.Message) bool {
+	return c.deadLetterTo.IsZero() && (!m.Persistent || c.volatile())
+}
+
 // deadLetter settles a message that has had its last try.
 func (s *subscription) deadLetter(ctx context.Context, m *jms.Message, cause error) error {
 	can := s.factory.Capabilities()
 	if !s.deadLetterTo.IsZero() {
-		opts := []template.SendOption{template.Persistent(true), confirmed}
+		opts := []template.SendOption{template.Persistent(true), template.TimeToLive(0), confirmed}
+		if can.Has(jms.Priorities) {
+			opts = append(opts, template.Priority(m.Priority))
+		}
 		if can.Has(jms.MessageProperties) {
 			text := cause.Error()
 			text = strings.ToValidUTF8(text[:min(len(text), maxCause)], "")
-			opts = append(opts, template.Property(causeProperty, text))
+			opts = append(opts, template.Property(causeProperty, text), template.Property(originProperty, m.Destination.String()))
 		}
 		_, err := s.sender.Send(ctx, s.deadLetterTo, m, opts...)
 		if err == nil {

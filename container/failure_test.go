@@ -3,10 +3,12 @@ package container_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"runtime"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -14,9 +16,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/petrel/petrel/broker"
+	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/container"
 	"github.com/petrel/petrel/jms"
 	"github.com/petrel/petrel/template"
+	"github.com/petrel/petrel/testbroker"
 )
 
 // failing records each value that it is given, and fails for those that bad picks.
@@ -145,6 +150,9 @@ func TestRetriesHoldUpNobodyElse(t *testing.T) {
 
 func TestCrashesDoNotUseUpTheRetriesOfPrefetchedMessages(t *testing.T) {
 	inBothModes(t, func(f *fixture, mode container.Option) {
+		f = newFixture(f.T, testbroker.Configure(func(c *broker.Config) { // as ActiveMQ, which counts no crashes
+			c.Messaging.Policies = []policy.Destination{{DeadLetter: policy.DeadLetter{MaxCrashes: -1}}}
+		}))
 		f.fill(3)
 		for range 10 {
 			conn, err := f.factory.Connect(f.Context())
@@ -209,6 +217,8 @@ func TestARunOfBadMessagesIsNoLastingOutage(t *testing.T) {
 		pass(12 * time.Second) // probes come at 1, 3, 7 and 12 s, and every other one takes a new message
 		assert.EqualValues(f, 88, l.Stats().Handled, "a probe found the good ones")
 		pass(10 * time.Minute)
+		assert.NoError(f, l.Ready(), "with only old failures to probe with")
+		pass(8 * time.Hour)
 		assert.EqualValues(f, 12, l.Stats().DeadLettered)
 		assert.NoError(f, l.Ready(), "with nothing left to probe with")
 	})
@@ -249,5 +259,79 @@ func TestDeadLetterToKeepsEvenWhatTheBrokerWouldDrop(t *testing.T) {
 		assert.Equal(f, "a", m.Properties["tenant"])
 		assert.Contains(f, m.DeadLetterCause(), "éé")
 		assert.Less(f, len(m.DeadLetterCause()), 5000)
+	})
+}
+
+func TestALongOutageCostsFewMessagesOrNone(t *testing.T) {
+	// One worker gives up on four before the breaker opens, and then on one after 1, 2, 4, 8 and 16 minutes.
+	for workers, wantDead := range map[int]int{1: 9, 10: 0} {
+		inBubble(t, func(f *fixture) {
+			const messages = 500
+			var down atomic.Bool
+			down.Store(true)
+			f.fill(messages)
+			l := f.listen(orders, failing(new(recorder[int]), func(int) bool { return down.Load() }), container.MaxConcurrentConsumers(workers))
+			pass(time.Hour)
+			down.Store(false)
+			pass(10 * time.Second)
+			assert.Len(f, f.browse(jms.DeadLetterQueue), wantDead, "%d workers", workers)
+			assert.EqualValues(f, messages-wantDead, l.Stats().Handled)
+		})
+	}
+}
+
+func TestFailedProbesLeaveAMessageItsRetries(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		var down atomic.Bool
+		down.Store(true)
+		var stumbled sync.Map
+		f.fill(3)
+		l := f.listen(orders, failing(new(recorder[int]), func(n int) bool {
+			if down.Load() {
+				return true
+			}
+			_, before := stumbled.LoadOrStore(n, true)
+			return !before && n > 0
+		}), container.Concurrency("3"), container.Redelivery(jms.RedeliveryPolicy{MaxRedeliveries: 2, InitialDelay: time.Second, Delay: time.Second}),
+			container.Breaker(container.BreakerPolicy{Failures: 3}))
+		pass(45 * time.Second)
+		down.Store(false)
+		pass(time.Minute)
+		assert.EqualValues(f, 3, l.Stats().Handled)
+	})
+}
+
+func TestWhatTheBrokerNeedNotKeepIsCountedAsDropped(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		var log strings.Builder
+		f.send(orders, "kept")
+		f.send(orders, "lost", template.Persistent(false))
+		l := f.listen(orders, container.Handle(func(context.Context, string) error { return container.Permanent(errDown) }),
+			container.Logger(slog.New(slog.NewTextHandler(&log, nil))))
+		assert.Equal(f, []string{"kept"}, f.bodies(jms.DeadLetterQueue))
+		assert.EqualValues(f, 2, l.Stats().DeadLettered)
+		assert.EqualValues(f, 1, l.Stats().Dropped)
+		assert.Equal(f, 1, strings.Count(log.String(), "DeadLetterTo"))
+	})
+}
+
+func TestADeadLetterOfTheContainersOwnLastsAndCanBeReplayed(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		failed := jms.Queue("orders.failed")
+		f.factory = f.broker.Factory(jms.TimeToLive(time.Minute))
+		f.send(orders, "not a number", template.Priority(7))
+		l := f.run(orders, new(recorder[int]).after(0), container.DeadLetterTo(failed))
+		pass(time.Hour)
+		require.NoError(f, l.end())
+		require.Len(f, f.browse(failed), 1)
+		assert.Equal(f, orders, f.browse(failed)[0].OriginalDestination)
+
+		conn, err := f.factory.Connect(f.Context())
+		require.NoError(f, err)
+		_, err = conn.ReplayDeadLetters(f.Context(), failed)
+		require.NoError(f, err)
+		m := f.receive(orders)
+		assert.Equal(f, 7, m.Priority)
+		assert.Zero(f, m.OriginalDestination)
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -14,6 +15,7 @@ import (
 	"github.com/petrel/petrel/container"
 	"github.com/petrel/petrel/jms"
 	"github.com/petrel/petrel/template"
+	"github.com/petrel/petrel/testbroker"
 )
 
 func TestATypedHandlerReachesHeadersAndSelects(t *testing.T) {
@@ -70,11 +72,12 @@ func TestAReplyWithNowhereToGo(t *testing.T) {
 		gone, err := conn.NewTemporaryQueue(f.Context())
 		require.NoError(f, err)
 		f.send(orders, 1, template.ReplyTo(gone))
+		f.send(orders, 1, template.ReplyTo(gone), template.Persistent(false))
 		require.NoError(f, conn.Close())
 		f.send(orders, 2)
 
 		l := f.listen(orders, container.Reply(func(_ context.Context, n int) (int, error) { return n, nil }), mode)
-		assert.EqualValues(f, 1, l.Stats().DroppedReplies, "the requester has gone, but its work is done")
+		assert.EqualValues(f, 2, l.Stats().DroppedReplies, "the requester has gone, but its work is done")
 		assert.Equal(f, []string{"2"}, f.bodies(jms.DeadLetterQueue))
 		assert.Contains(f, f.receive(jms.DeadLetterQueue).DeadLetterCause(), "nowhere to reply")
 	})
@@ -207,5 +210,30 @@ func TestMiddlewareWrapsInOrderAndSeesPanics(t *testing.T) {
 		f.send(orders, 1)
 		f.listen(orders, container.Handle(func(context.Context, int) error { panic("boom") }), container.Use(named("outer"), named("inner")))
 		assert.Equal(f, []string{"outer", "inner", "inner saw panic: boom", "outer saw panic: boom"}, trace.all())
+	})
+}
+
+func TestShutdownWaitsForRepliesThatDidNotWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, testbroker.Failover())
+		var failures recorder[error]
+		f.factory = f.broker.Factory(jms.UseAsyncSend(true), jms.OnError(failures.add))
+		release := f.broker.HoldSends(shipped)
+		f.send(orders, 1)
+		l := f.run(orders, container.Reply(func(_ context.Context, n int) (int, error) { return n, nil }), container.SendTo(shipped))
+		pass(0)
+		time.AfterFunc(time.Second, release)
+		require.NoError(t, l.end())
+		assert.Equal(t, []string{"1"}, f.bodies(shipped))
+		assert.Empty(t, failures.all())
+	})
+}
+
+func TestAReplyMayBeAnEmptyList(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.listen(orders, container.Reply(func(context.Context, string) ([]int, error) { return nil, nil }))
+		found, err := template.Request[[]int](f.Context(), f.tmpl, orders, "nothing matches this")
+		assert.NoError(f, err)
+		assert.Empty(f, found)
 	})
 }

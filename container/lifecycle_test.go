@@ -3,7 +3,10 @@ package container_test
 import (
 	"context"
 	"errors"
+	"io"
+	"net"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -266,4 +269,92 @@ func TestASecondDurableInstanceStandsBy(t *testing.T) {
 		assert.Equal(f, []int{1}, sibling.all())
 		assert.Equal(f, []int{2}, standby.all())
 	})
+}
+
+func TestAHandlerMayOutliveItsContainer(t *testing.T) {
+	inBothModes(t, func(f *fixture, mode container.Option) {
+		for n := range 2 {
+			f.send(orders, n, template.Group("a"))
+		}
+		l := f.run(orders, new(recorder[int]).after(time.Hour), container.Concurrency("2"), mode)
+		pass(0)
+		assert.ErrorIs(f, l.end(), container.ErrShutdownTimeout)
+		pass(time.Hour)
+		assert.Equal(f, []string{"0", "1"}, f.bodies(orders))
+	})
+}
+
+func TestASlowTopicSubscriberKeepsABurstThatTheBrokerWouldTrim(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		var got recorder[int]
+		f.listen(events, got.after(time.Second), container.ConsumerOptions(jms.PendingLimit(10)))
+		_, err := template.SendBatch(f.Context(), f.tmpl, events, upTo(100))
+		require.NoError(f, err)
+		pass(100 * time.Second)
+		assert.Equal(f, upTo(100), got.all())
+	})
+}
+
+// stallable is a socket to the broker whose answers can be held up.
+type stallable struct {
+	net.Conn
+	stalled *atomic.Bool
+	resume  <-chan struct{}
+}
+
+func (s stallable) Read(p []byte) (int, error) {
+	n, err := s.Conn.Read(p)
+	if s.stalled.Load() {
+		<-s.resume
+	}
+	return n, err
+}
+
+func TestRetiringAWorkerDoesNotWaitForAStalledBroker(t *testing.T) {
+	f := newFixture(t)
+	var stalled atomic.Bool
+	resume := make(chan struct{})
+	relay, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer relay.Close()
+	address := strings.TrimPrefix(f.broker.URL(), "tcp://")
+	go func() {
+		client, err := relay.Accept()
+		if !assert.NoError(t, err) {
+			return
+		}
+		defer client.Close()
+		server, err := net.Dial("tcp", address)
+		if !assert.NoError(t, err) {
+			return
+		}
+		defer server.Close()
+		go func() { _, _ = io.Copy(client, stallable{server, &stalled, resume}) }()
+		_, _ = io.Copy(server, client)
+	}()
+	f.factory, err = jms.NewConnectionFactory("tcp://"+relay.Addr().String(), jms.CloseTimeout(time.Hour))
+	require.NoError(t, err)
+	defer f.factory.Close()
+
+	var both sync.WaitGroup
+	both.Add(2)
+	f.fill(2)
+	l := f.run(orders, container.Reply(func(_ context.Context, n int) (int, error) {
+		both.Done()
+		both.Wait()
+		return n, nil
+	}), container.Concurrency("2-2"), container.Transacted(true), container.SendTo(shipped))
+	f.broker.WaitFor("both workers to have sent", func() bool { return l.Stats().Handled == 2 })
+
+	stalled.Store(true)
+	resized := make(chan error, 1)
+	go func() { resized <- l.SetConcurrency(1, 1) }()
+	select {
+	case err := <-resized:
+		assert.NoError(t, err)
+	case <-time.After(10 * time.Second):
+		t.Error("the container is locked until the broker answers")
+	}
+	close(resume)
+	assert.NoError(t, l.end())
 }

@@ -52,7 +52,8 @@ func TaskExecutor(e *Executor) Option { return func(s *settings) { s.executor = 
 // Prefetch is the most messages that the container holds, running or waiting,
 // for all its workers together. With 0 it asks for each message when a worker is
 // free. If neither this nor the URL sets it, it starts at twice the maximum
-// concurrency and grows while handlers are fast.
+// concurrency and grows while handlers are fast; but a topic subscription that
+// is not durable takes the client's default.
 func Prefetch(n int) Option { return ConsumerOptions(jms.Prefetch(n)) }
 
 // OptimizeAcknowledge sends acknowledgements in batches. None covers unfinished
@@ -165,7 +166,8 @@ func DefaultRecoveryPolicy() RecoveryPolicy {
 func Recovery(policy RecoveryPolicy) Option { return func(s *settings) { s.recovery = policy } }
 
 // BreakerPolicy says when failures look like an outage. The container then
-// starts one message at a time, as a probe, until one succeeds.
+// starts one message at a time, as a probe, until one succeeds. A failed probe
+// uses up none of its message's retries.
 type BreakerPolicy struct {
 	// Failures is how many different messages must fail in a row. Zero turns the breaker off.
 	Failures int

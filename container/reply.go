@@ -77,8 +77,9 @@ func (d *Delivery) Reply(ctx context.Context, v any) error {
 	if to.IsZero() {
 		return Permanent(errors.New("nowhere to reply: the message has no reply-to, and the container no SendTo"))
 	}
-	if to.IsTemporary() && d.Session != nil {
-		opts = append(opts, confirmed) // a one-way send that fails dooms its transaction
+	if to.IsTemporary() {
+		// A one-way send would not tell that the requester has gone, and would doom its transaction.
+		opts = append(opts, confirmed)
 	}
 
 	_, err := replies.Send(ctx, to, response.Value, append(opts, response.Options...)...)

@@ -58,7 +58,8 @@ type Stats struct {
 	Handled, Failed uint64
 	// DeadLettered counts the messages that were given up on.
 	DeadLettered uint64
-	// Dropped counts what was waiting here when a topic subscription that is not durable ended.
+	// Dropped counts what was waiting here when a topic subscription that is not
+	// durable ended, and those of the DeadLettered that brokers do not keep by default.
 	Dropped uint64
 	// DroppedReplies could not be sent, because the requester had gone.
 	DroppedReplies uint64
@@ -78,7 +79,7 @@ func (c *Container) Stats() Stats {
 	if s := c.current; s != nil {
 		stats.Workers, stats.Active, stats.Prefetch = s.workers(), s.active, s.prefetch
 		stats.Retrying = len(s.delayed) + s.backlog.Retries()
-		stats.Waiting = s.backlog.Len() - s.backlog.Retries() + s.source.Stats().Buffered
+		stats.Waiting = s.untried()
 		stats.AckFrames = uint64(s.conn.Stats().AckFrames)
 	}
 	return stats
@@ -100,10 +101,15 @@ func (c *Container) stateLocked() (State, error) {
 		return Recovering, lost
 	case c.paused:
 		return Paused, nil
-	case s.outage.Open():
+	case s.outage.Open() && (!s.outage.Stale() || s.untried() > 0):
+		// A few bad messages alone must not keep a service from the traffic that would clear its name.
 		return Probing, s.lastErr
 	}
 	return Running, nil
+}
+
+func (s *subscription) untried() int {
+	return s.backlog.Len() - s.backlog.Retries() + s.source.Stats().Buffered
 }
 
 // isReady counts a state that was chosen as ready: a standby that never became

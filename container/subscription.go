@@ -46,6 +46,7 @@ type subscription struct {
 	handlers       context.Context
 	cancelHandlers context.CancelFunc
 	drained        chan struct{}
+	retiring       sync.WaitGroup
 	polls          bool // whether a message can be taken with the lock held
 	adapts         bool // whether the prefetch follows the window
 
@@ -79,6 +80,8 @@ type held struct {
 	verdict error
 	// reported is whether the error handler has been told of the verdict.
 	reported bool
+	// excused counts the failures that were put down to an outage.
+	excused int
 }
 
 type job = flow.Job[held]
@@ -89,7 +92,7 @@ func (c *Container) subscribe(ctx context.Context) (_ *subscription, err error) 
 		drained:   make(chan struct{}),
 		delayed:   map[*alarm]struct{}{},
 		outage:    flow.Breaker{Threshold: c.breaker.Failures, Probe: c.breaker.Probe, MaxProbe: c.breaker.MaxProbe},
-		adapts:    !c.consumer.PrefetchSet && c.factory.Capabilities().Has(jms.PrefetchChanges),
+		adapts:    c.sizesPrefetch() && c.factory.Capabilities().Has(jms.PrefetchChanges),
 	}
 	s.wake.L = &c.mu
 	c.mu.Lock()
@@ -114,9 +117,17 @@ func (c *Container) subscribe(ctx context.Context) (_ *subscription, err error) 
 	return nil, err
 }
 
-// startingPrefetch is the user's or else just enough to keep every worker busy.
+// volatile reports whether the subscription, and all that it holds, ends with its consumer.
+func (c *Container) volatile() bool { return c.from.IsTopic() && c.consumer.Durable == "" }
+
+// sizesPrefetch reports whether the container chooses the prefetch. A volatile
+// subscription keeps the client's: no other process could take its backlog, and
+// a broker may trim what waits beyond the prefetch, as ActiveMQ does as shipped.
+func (c *Container) sizesPrefetch() bool { return !c.consumer.PrefetchSet && !c.volatile() }
+
+// startingPrefetch is just enough to keep every worker busy, if the container chooses it.
 func (s *subscription) startingPrefetch() int {
-	if s.consumer.PrefetchSet {
+	if !s.sizesPrefetch() {
 		return s.consumer.Prefetch
 	}
 	n := 2 * min(s.most, maxPrefetch) * min(s.batchSize, maxPrefetch)
@@ -202,11 +213,11 @@ func (s *subscription) awaitDrained(limit time.Duration) bool {
 // close sends the last replies and acknowledgements, and gives back the rest.
 func (s *subscription) close() error {
 	s.mu.Lock()
+	s.retireWhile(func(*worker) bool { return true })
 	s.current = nil
-	unstarted, workers := s.backlog.Drain(), s.free
-	s.free = nil
+	unstarted := s.backlog.Drain()
 	var dropped int
-	if s.from.IsTopic() && s.consumer.Durable == "" {
+	if s.volatile() {
 		dropped = len(unstarted) + len(s.delayed) + s.source.Stats().Buffered
 	}
 	s.totals.Dropped += uint64(dropped)
@@ -219,8 +230,9 @@ func (s *subscription) close() error {
 	defer cancel()
 	wasUp := s.conn.State() == jms.Connected
 	giveBack(unstarted)
-	for _, w := range workers {
-		w.retire()
+	s.retiring.Wait()
+	if err := s.sender.Flush(ctx); err != nil {
+		s.logger.Warn("replies that were sent without waiting may not have arrived", "error", err)
 	}
 	err := errors.Join(s.sender.Close(), s.source.Close(), s.session.Close(), s.disconnect(ctx))
 	if !wasUp {

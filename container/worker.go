@@ -18,12 +18,21 @@ type worker struct {
 	transactor *template.Transactor
 	timed      bool
 	probing    bool
-	lastUsed   int // in idle ticks
+	patient    bool // whether the probe's message is kept even if its retries are spent
+	lastUsed   int  // in idle ticks
 }
 
-func (w *worker) retire() {
-	if w.transactor != nil {
-		_ = w.transactor.Close() // between transactions it holds nothing to lose
+// retire closes a worker's session in the background, because that waits for
+// the broker and the caller holds the lock.
+func (s *subscription) retire(w *worker) {
+	if w.transactor == nil {
+		return
+	}
+	end := func() { _ = w.transactor.Close() } // between transactions it holds nothing to lose
+	if s.current == s {
+		s.retiring.Go(end)
+	} else {
+		go end() // its handler outlived the subscription
 	}
 }
 
@@ -172,7 +181,7 @@ func (s *subscription) failed(w *worker, err error) outcome {
 		return outcome{result: abandoned}
 	}
 	j.Failures++
-	if delay, retry := s.retryDelay(j.Message.message, err, j.Failures); retry {
+	if delay, retry := s.retryDelay(j.Message.message, err, s.blame(w, j)); retry {
 		s.report("a handler failed", Failure{Err: err, Message: j.Message.message, Attempt: j.Failures, RetryIn: delay})
 		return outcome{result: retried, err: err, retryIn: delay}
 	}
@@ -182,12 +191,29 @@ func (s *subscription) failed(w *worker, err error) outcome {
 	return o
 }
 
+// blame returns how many of a job's failures count toward its limit, the latest
+// included. A probe's does not, since the outage is the likelier cause.
+func (s *subscription) blame(w *worker, j *job) int {
+	switch {
+	case !w.probing || s.redelivery.MaxRedeliveries == 0:
+	case !w.patient && s.redelivery.Exhausted(j.Failures):
+		return j.Failures
+	default:
+		j.Message.excused++
+	}
+	return max(1, j.Failures-j.Message.excused)
+}
+
 // giveUp dead-letters a job. If that fails the job is kept, to try only that again.
 func (s *subscription) giveUp(j *job) outcome {
 	m := j.Message.message
 	if !j.Message.reported {
 		j.Message.reported = true
-		s.report("giving up on a message", Failure{Err: j.Message.verdict, Message: m, Attempt: max(1, j.Failures), Final: true})
+		what := "giving up on a message"
+		if s.atRisk(m) {
+			what += ", which brokers drop by default; DeadLetterTo would keep it"
+		}
+		s.report(what, Failure{Err: j.Message.verdict, Message: m, Attempt: max(1, j.Failures), Final: true})
 	}
 	err := s.deadLetter(s.handlers, m, j.Message.verdict)
 	switch {

@@ -146,6 +146,7 @@ func (b *Backlog[M]) Split(jobs []Job[M]) {
 }
 
 // Drain empties the backlog and returns what it held, in no particular order.
+// Jobs that Take handed out may still be passed to Done.
 func (b *Backlog[M]) Drain() []Job[M] {
 	jobs := make([]Job[M], 0, b.Len())
 	empty := func(q *deque[Job[M]]) {
@@ -158,6 +159,6 @@ func (b *Backlog[M]) Drain() []Job[M] {
 	for _, l := range b.lanes {
 		empty(&l.deque)
 	}
-	*b = Backlog[M]{}
+	*b = Backlog[M]{lanes: b.lanes}
 	return jobs
 }
