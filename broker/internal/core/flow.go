@@ -132,16 +132,23 @@ func (b *backlog) roomFor(m *Message, slack bool) error {
 		return c.roomInStore(slack)
 	}
 	if overLimit(c.spill, c.limits.Temp, slack) && (b.onDisk > 0 || !b.hasRoom(m.weight())) {
-		return fmt.Errorf("%w: the temporary store is full, at %d bytes of %d", ErrNoSpace, c.spill.used(), c.limits.Temp)
+		return c.spill.noSpace("temporary store", c.limits.Temp)
 	}
 	return nil
 }
 
 func (c *Core) roomInStore(slack bool) error {
 	if c.faults.StoreFull || overLimit(c.disk, c.limits.Store, slack) {
-		return fmt.Errorf("%w: the store is full, at %d bytes of %d", ErrNoSpace, c.disk.used(), c.limits.Store)
+		return c.disk.noSpace("store", c.limits.Store)
 	}
 	return nil
+}
+
+func (p *pipeline) noSpace(name string, limit int64) error {
+	if p.usage.Full {
+		return fmt.Errorf("%w: the %s is full, at %d bytes, because its disk is", ErrNoSpace, name, p.used())
+	}
+	return fmt.Errorf("%w: the %s is full, at %d bytes of %d", ErrNoSpace, name, p.used(), limit)
 }
 
 func overLimit(p *pipeline, limit int64, slack bool) bool {

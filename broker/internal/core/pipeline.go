@@ -265,16 +265,37 @@ func (p *pipeline) submitGathered(evenLazy bool) {
 	cm.encode()
 	p.underWay.Add(1)
 	if p.store == nil {
-		s, err := p.engine.Acquire(context.Background())
-		if err != nil {
+		if err := p.acquire(); err != nil {
 			cm.done(err)
 			return
 		}
-		c.mu.Lock()
-		p.store = s
-		c.mu.Unlock()
 	}
 	p.store.Submit(&cm.batch, cm.done)
+}
+
+// acquire opens the temporary store. Until it can, that store counts as full, which
+// parks only the sends that need it. It runs without the lock.
+func (p *pipeline) acquire() error {
+	c := p.core
+	for first := true; ; first = false {
+		s, err := p.engine.Acquire(context.Background())
+		c.mu.Lock()
+		if p.usage.Full = err != nil; err == nil {
+			p.store = s
+		}
+		c.mu.Unlock()
+		if err == nil {
+			return nil
+		}
+		if first {
+			c.log.Error("the temporary store cannot be opened, so the backlogs that need it wait", "error", err)
+		}
+		select {
+		case <-c.stopped:
+			return err
+		case <-time.After(time.Second):
+		}
+	}
 }
 
 // encode runs without the lock: the messages are immutable.

@@ -19,21 +19,41 @@ const copyBatch = 512 << 10
 
 // cleanUp checkpoints, and then removes old files for as long as that pays.
 func (j *journal) cleanUp(ctx context.Context) error {
+	return j.cleanUpWhile(ctx, func() bool { return true })
+}
+
+// spareTheReserve cleans up on the writer's time. Moving a backlog, as its expiry
+// does, writes it all again, and would use up the reserve before the background
+// had freed the old copies.
+func (j *journal) spareTheReserve() {
+	j.tolerate(j.cleanUpWhile(context.Background(), j.reserveIsDwindling))
+}
+
+func (j *journal) reserveIsDwindling() bool {
+	return j.spares.checkSpace() < j.config.Reserve-j.config.Reserve/4
+}
+
+func (j *journal) cleanUpWhile(ctx context.Context, needed func() bool) error {
 	j.mu.Lock()
 	lap := j.index.files.newest().number
 	j.mu.Unlock()
-	for {
+	step := func() (more bool, err error) {
+		j.cleanUpMu.Lock()
+		defer j.cleanUpMu.Unlock()
 		if err := j.checkpoint(); err != nil {
-			return err
+			return false, err
 		}
 		if err := j.retireFiles(); err != nil {
-			return err
+			return false, err
 		}
 		oldest := j.worthCopying()
-		if oldest == nil || oldest.number >= lap {
-			return nil
+		if oldest == nil || oldest.number >= lap || !needed() {
+			return false, nil
 		}
-		if err := j.copyForward(ctx, oldest); err != nil {
+		return true, j.copyForward(ctx, oldest)
+	}
+	for {
+		if more, err := step(); !more || err != nil {
 			return err
 		}
 	}

@@ -46,7 +46,7 @@ type Config struct {
 	// Standby makes Acquire wait for a directory that another broker holds,
 	// instead of failing with store.ErrInUse.
 	Standby bool
-	// Volatile makes a scratch store: nothing is synced or pre-written, and its
+	// Volatile makes a scratch store: nothing is synced, and its
 	// files are removed at Acquire and at Close. It never removes the files of a
 	// durable journal.
 	Volatile bool
@@ -88,6 +88,8 @@ func (c Config) prefix() string {
 	}
 	return "db"
 }
+
+func (c Config) sparePrefix() string { return c.prefix() + "-spare-" }
 
 func (c Config) indexPath() string { return filepath.Join(c.Dir, c.prefix()+".data") }
 

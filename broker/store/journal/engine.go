@@ -15,6 +15,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/internal/dirlock"
@@ -118,7 +119,7 @@ func (e *Engine) isKahaDBLog(name string) (bool, error) {
 func (e *Engine) wipe() error {
 	names, err := e.dir.Names()
 	for _, name := range names {
-		if _, isLog := e.config.logNumber(name); isLog {
+		if _, isLog := e.config.logNumber(name); isLog || strings.HasPrefix(name, e.config.sparePrefix()) {
 			err = errors.Join(err, e.dir.Remove(name))
 		}
 	}

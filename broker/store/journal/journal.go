@@ -22,6 +22,8 @@ type journal struct {
 	config Config
 	lock   *dirlock.Lock
 
+	// cleanUpMu allows one step of a clean-up at a time. It comes before the other locks.
+	cleanUpMu sync.Mutex
 	// checkpointMu allows one checkpoint at a time.
 	checkpointMu sync.Mutex
 	// checkpointed and reclaimable are the last checkpoint's position and floor.
@@ -76,7 +78,12 @@ func (j *journal) submit(batch *store.Batch) error {
 		err = j.commit(batch.Ops, batch.Lazy)
 	}
 	overCache := j.pages >= j.config.IndexCacheSize
+	cramped := j.cramped
+	j.cramped = false
 	j.writeMu.Unlock()
+	if err == nil && cramped {
+		j.spareTheReserve()
+	}
 	if err == nil && overCache && !j.spares.starved.Load() {
 		// The batch is safe whatever becomes of the checkpoint.
 		j.tolerate(j.checkpoint())
@@ -215,6 +222,8 @@ func (j *journal) Close() (err error) {
 		j.tolerate(j.checkpoint())
 		err = j.trimNewest()
 	}
+	j.cleanUpMu.Lock()
+	defer j.cleanUpMu.Unlock()
 	j.checkpointMu.Lock()
 	defer j.checkpointMu.Unlock()
 	j.writeMu.Lock()

@@ -16,6 +16,10 @@ func (j *journal) recover(ctx context.Context, onDamage damageHandler) error {
 		if err := j.engine.wipe(); err != nil {
 			return err
 		}
+		// It has no reserve yet to save its first write.
+		if free := j.spares.checkSpace(); free < min(j.config.Reserve, j.config.MaxFileLength) {
+			return fmt.Errorf("journal: the disk of %s has only %d bytes free", j.config.Dir, free)
+		}
 	}
 	err := j.load(ctx, onDamage)
 	if errors.Is(err, errIndex) {

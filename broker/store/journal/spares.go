@@ -19,7 +19,8 @@ var zeros [64 << 10]byte
 
 // spares are files that are written out and wait to become part of the log.
 // They are also the reserve that is given up when the disk has no other room,
-// so this type keeps watch on free space too.
+// so this type keeps watch on free space too. A volatile journal's one spare is
+// only that reserve.
 type spares struct {
 	dir    disk.Dir
 	config Config
@@ -58,9 +59,7 @@ func (p *spares) checkSpace() int64 {
 	return free
 }
 
-func (p *spares) namePrefix() string { return p.config.prefix() + "-spare-" }
-
-func (p *spares) newName() string { return fmt.Sprint(p.namePrefix(), p.named.Add(1)) }
+func (p *spares) newName() string { return fmt.Sprint(p.config.sparePrefix(), p.named.Add(1)) }
 
 // fits reports whether a file of some size can serve as a spare.
 func (p *spares) fits(size int64) bool {
@@ -75,7 +74,7 @@ func (p *spares) adopt() error {
 	}
 	for _, name := range names {
 		var number uint64
-		if _, err := fmt.Sscanf(name, p.namePrefix()+"%d", &number); err != nil || strings.Contains(name, ".") {
+		if _, err := fmt.Sscanf(name, p.config.sparePrefix()+"%d", &number); err != nil || strings.Contains(name, ".") {
 			continue
 		}
 		p.named.Store(max(p.named.Load(), number))
@@ -126,12 +125,14 @@ func (p *spares) pop(keep int) (spare, bool) {
 // take opens a spare, or an empty file if none is ready.
 func (p *spares) take() (spare, disk.File, error) {
 	defer p.wanted.raise()
-	open := p.dir.Open
-	s, ok := p.pop(0)
-	if !ok {
-		s.name, open = p.newName(), p.dir.Create
+	if !p.config.Volatile {
+		if s, ok := p.pop(0); ok {
+			file, err := p.dir.Open(s.name)
+			return s, file, err
+		}
 	}
-	file, err := open(s.name)
+	s := spare{name: p.newName()}
+	file, err := p.dir.Create(s.name)
 	return s, file, err
 }
 
@@ -159,10 +160,6 @@ func (p *spares) sacrifice() bool {
 // replenish pre-writes a spare if there is none and the disk has room for one.
 func (p *spares) replenish(ctx context.Context) error {
 	if p.checkSpace() < p.config.Reserve+p.config.MaxFileLength || p.count() > 0 {
-		return nil
-	}
-	if p.config.Volatile {
-		p.starved.Store(false)
 		return nil
 	}
 	s := spare{p.newName(), p.config.MaxFileLength}

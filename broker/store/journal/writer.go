@@ -35,6 +35,8 @@ type writer struct {
 	pages int
 	// spaceChecked is the position at which free space was last looked at.
 	spaceChecked int64
+	// cramped says that the last look found the reserve dwindling.
+	cramped bool
 }
 
 // commit appends a batch, syncs it unless it is lazy, and applies it to the
@@ -80,7 +82,7 @@ func (j *journal) append(ops []store.Op, lazy bool) error {
 	}
 	if header.end()-j.spaceChecked > j.config.Reserve/16 {
 		j.spaceChecked = header.end()
-		if j.spares.checkSpace(); j.spares.full() {
+		if j.cramped = j.reserveIsDwindling(); j.spares.full() {
 			j.due.raise()
 		}
 	}
@@ -191,7 +193,7 @@ func (j *journal) needsNewFile(batchSize int64) bool {
 	}
 	// After a start the log grows its file, until a pre-written one is ready.
 	growing := used+batchSize > j.head.size
-	return growing && batchSize < smallBatch && j.spares.size.Load() > 0 && !j.spares.full()
+	return growing && !j.config.Volatile && batchSize < smallBatch && j.spares.size.Load() > 0 && !j.spares.full()
 }
 
 // publish makes a written batch part of the log and the index.

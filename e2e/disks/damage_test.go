@@ -1,0 +1,87 @@
+package disks
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/petrel/petrel/e2e/peer"
+	"github.com/petrel/petrel/jms"
+)
+
+const stored, damaged = 20, 7
+
+var ledger = jms.Queue("ledger")
+
+func entry(n int) string { return fmt.Sprintf("entry %02d %s", n, strings.Repeat(".", 1000)) }
+
+func stoppedWithEntries(t *testing.T) *peer.Broker {
+	broker := peer.Petrel(t)
+	producer := peer.Producer(t, peer.Session(t, broker.URL("tcp"), jms.AutoAcknowledge), ledger)
+	for n := range stored {
+		_, err := producer.Send(t.Context(), jms.NewTextMessage(entry(n)))
+		require.NoError(t, err)
+	}
+	require.Zero(t, broker.Stop())
+	return broker
+}
+
+func requireEntries(t *testing.T, broker *peer.Broker, except int) {
+	consumer := peer.Consumer(t, peer.Session(t, broker.URL("tcp"), jms.AutoAcknowledge), ledger)
+	for n := range stored {
+		if n != except {
+			require.Equal(t, entry(n), peer.Receive(t, consumer).Body.String())
+		}
+	}
+}
+
+func TestDamageIsReportedNeverDeliveredAndRepaired(t *testing.T) {
+	broker := stoppedWithEntries(t)
+	log := filepath.Join(broker.Dir, "journal", "db-1.log")
+	content, err := os.ReadFile(log)
+	require.NoError(t, err)
+	content[bytes.Index(content, []byte(entry(damaged)))+500] ^= 1
+	require.NoError(t, os.WriteFile(log, content, 0o600))
+
+	broker.Start()
+	consumer := peer.Consumer(t, peer.Session(t, broker.URL("tcp"), jms.ClientAcknowledge), ledger)
+	require.Eventually(t, func() bool { return strings.Contains(broker.Output(), "db-1.log") }, time.Minute, 50*time.Millisecond)
+	require.Regexp(t, `db-1\.log.*offset \d+`, broker.Output())
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	for m, err := consumer.Receive(ctx); err == nil; m, err = consumer.Receive(ctx) {
+		require.NotContains(t, m.Body.String(), entry(damaged)[:9])
+	}
+	broker.Kill()
+
+	store := func(args ...string) (string, error) {
+		output, err := exec.Command(peer.PetrelBinary(t), append([]string{"store"}, append(args, "--data", broker.Dir)...)...).CombinedOutput()
+		return string(output), err
+	}
+	report, err := store("verify")
+	require.Error(t, err)
+	require.Regexp(t, `db-1\.log.*offset \d+`, report)
+	report, err = store("repair", "--yes")
+	require.NoError(t, err, report)
+	require.Regexp(t, `Lost:.*ledger`, report)
+	report, err = store("verify")
+	require.NoError(t, err, report)
+
+	broker.Start()
+	requireEntries(t, broker, damaged)
+}
+
+func TestALostIndexIsRebuilt(t *testing.T) {
+	broker := stoppedWithEntries(t)
+	require.NoError(t, os.Remove(filepath.Join(broker.Dir, "journal", "db.data")))
+	broker.Start()
+	requireEntries(t, broker, -1)
+}
