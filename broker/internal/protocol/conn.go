@@ -50,6 +50,7 @@ type Conn struct {
 	closing      atomic.Bool
 
 	writer writer
+	claim  claim
 
 	mu    sync.Mutex
 	cause error
@@ -162,6 +163,7 @@ func (c *Conn) Close(cause error) {
 	c.setDeadlineLocked(flushTimeout, c.dropSocket)
 	c.mu.Unlock()
 	c.wake()
+	c.port.Term.intake.interrupt()
 }
 
 // Abort closes the socket at once.
@@ -200,6 +202,7 @@ func (c *Conn) hangUp() {
 
 // finish closes the connection, waits until that is done and logs the cause.
 func (c *Conn) finish(cause error) {
+	c.releaseInput()
 	c.mu.Lock()
 	c.cause = cmp.Or(c.cause, cause)
 	c.mu.Unlock()

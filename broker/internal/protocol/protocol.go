@@ -62,6 +62,7 @@ type NewAdapter func(options *uri.Options) Adapter
 type Term struct {
 	Core   *core.Core
 	shared sync.Map
+	intake intake
 }
 
 // Shared returns the term's one value of type T, for state that all of a

@@ -30,6 +30,8 @@ type Reader struct {
 	start, end int
 	wantSize   int // of the buffer for the next read
 	smallReads int
+	// holding says that the source still counts the last large frame.
+	holding bool
 
 	// The commands that make up most traffic are decoded into these.
 	message  Message
@@ -147,6 +149,12 @@ func (r *Reader) decode(frame []byte, owned bool) (Command, error) {
 
 // frame returns the next frame without its size, and whether the caller may keep it.
 func (r *Reader) frame() (frame []byte, owned bool, err error) {
+	if r.holding {
+		r.holding = false
+		if err := readbuf.Hold(r.source, 0); err != nil {
+			return nil, false, err
+		}
+	}
 	if err := r.fill(4); err != nil {
 		return nil, false, err
 	}
@@ -179,6 +187,10 @@ func (r *Reader) largeFrame(size int) ([]byte, error) {
 		for next > 2*maxBuffer && next/growth > len(frame) {
 			next /= growth
 		}
+		if err := readbuf.Hold(r.source, next); err != nil {
+			return nil, err
+		}
+		r.holding = true
 		grown := make([]byte, next)
 		for have := copy(grown, frame); have < next; {
 			got, err := io.ReadFull(r.source, grown[have:])

@@ -15,6 +15,20 @@ import (
 // buffer then gives up its spare memory and reads again.
 var ErrIdle = errors.New("the connection is idle")
 
+// Meter is a source that keeps account of its reader's memory.
+type Meter interface {
+	// Hold comes before the reader's buffer changes to this size, and may wait for room.
+	Hold(size int) error
+}
+
+// Hold tells a source that is a [Meter] of a buffer's new size.
+func Hold(source io.Reader, size int) error {
+	if meter, ok := source.(Meter); ok {
+		return meter.Hold(size)
+	}
+	return nil
+}
+
 const (
 	minSize  = 512
 	busySize = 64 << 10
@@ -57,11 +71,15 @@ func (b *Buffer) Fill() error { return b.fill(0) }
 
 // fill takes the total that the caller is waiting for, or 0 if it is unknown.
 func (b *Buffer) fill(wanted int) error {
-	b.makeRoom(wanted)
+	if err := b.makeRoom(wanted); err != nil {
+		return err
+	}
 	n, err := io.ReadAtLeast(b.source, b.data[b.end:], 1)
 	for errors.Is(err, ErrIdle) {
 		b.size = minSize
-		b.makeRoom(wanted)
+		if err := b.makeRoom(wanted); err != nil {
+			return err
+		}
 		n, err = io.ReadAtLeast(b.source, b.data[b.end:], 1)
 	}
 	if err == io.EOF && b.end > b.start {
@@ -77,7 +95,7 @@ func (b *Buffer) fill(wanted int) error {
 	return err
 }
 
-func (b *Buffer) makeRoom(wanted int) {
+func (b *Buffer) makeRoom(wanted int) error {
 	held := b.Bytes()
 	size := len(b.data)
 	switch {
@@ -86,13 +104,17 @@ func (b *Buffer) makeRoom(wanted int) {
 		if wanted > busySize {
 			size = min(max(size, len(held)*4), wanted)
 		}
-	case len(held) == 0 || size < b.size:
+	case len(held) == 0 || size < b.size || size > busySize && b.start > 0 && len(held) < b.size:
 		size = b.size
 	}
 	if size != len(b.data) {
+		if err := Hold(b.source, size); err != nil {
+			return err
+		}
 		b.data = make([]byte, size)
 	} else if b.start == 0 {
-		return
+		return nil
 	}
 	b.start, b.end = 0, copy(b.data, held)
+	return nil
 }

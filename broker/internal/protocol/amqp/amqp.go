@@ -11,6 +11,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/petrel/petrel/broker/internal/core"
@@ -67,7 +68,7 @@ type conn struct {
 	links          int
 	pausedSessions int
 	// partial is the bytes of all messages that have not arrived whole.
-	partial      int
+	partial      atomic.Int64
 	transactions map[string]*transaction
 	lastNumber   int64
 	writerState
@@ -122,6 +123,9 @@ func (c *conn) read() error {
 			if answer, err = c.control(frame); answer != nil {
 				c.client.Confirm(core.Token{Ref: answer})
 			}
+		}
+		if err == nil {
+			err = c.socket.HoldAssembled(int(c.partial.Load()))
 		}
 		if err != nil {
 			return err

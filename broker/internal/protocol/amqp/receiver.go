@@ -94,7 +94,7 @@ func (r *receiver) release() {
 }
 
 func (r *receiver) dropPartial() {
-	r.session.conn.partial -= len(r.partial)
+	r.session.conn.partial.Add(-int64(len(r.partial)))
 	r.assembling, r.partial = false, nil
 }
 
@@ -163,7 +163,7 @@ func (c *conn) assemble(frame wire.Frame, transfer *wire.Transfer) (complete, er
 			r.partial = slices.Grow(r.partial, len(r.partial)+len(frame.Payload)) // append grows too slowly
 		}
 		r.partial = append(r.partial, frame.Payload...)
-		c.partial += len(frame.Payload)
+		c.partial.Add(int64(len(frame.Payload)))
 		whole.payload = r.partial
 	}
 	if transfer.More && !transfer.Aborted {
@@ -204,7 +204,7 @@ func (r *receiver) admit(transfer *wire.Transfer, size int) error {
 	if len(r.partial)+size > limit {
 		return wire.Errorf(wire.MessageSizeExceeded, "a message may take %d bytes (wireFormat.maxFrameSize)", limit)
 	}
-	if transfer.More && (c.partial+size)/2 > limit {
+	if transfer.More && (int(c.partial.Load())+size)/2 > limit {
 		return wire.Errorf(wire.ResourceLimitExceeded, "a connection's unfinished messages may take twice %d bytes", limit)
 	}
 	return nil
