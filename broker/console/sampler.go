@@ -2,6 +2,7 @@ package console
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -14,7 +15,7 @@ const (
 	sampleInterval = 2 * time.Second
 	keptSamples    = int(10 * time.Minute / sampleInterval)
 	// keptCharts is how many destinations have their history kept at once.
-	keptCharts = 64
+	keptCharts = 256
 )
 
 // Rates are in messages a second, over the last two seconds.
@@ -31,7 +32,8 @@ type Sample struct {
 }
 
 // sampler turns the broker's counters into rates. It keeps the history of the
-// whole broker, under the zero address, and of the destinations looked at last.
+// whole broker, under the zero address, and of every destination or, if there
+// are too many, of those looked at last.
 type sampler struct {
 	mu       sync.Mutex
 	at       time.Time
@@ -75,9 +77,13 @@ func (s *sampler) take(now time.Time, totals broker.Totals, destinations []broke
 	}
 	note(address.Address{}, totals.Enqueued, totals.Dequeued, messages)
 
-	charts := make(map[address.Address][]Sample, len(s.watched)+1)
-	for _, a := range append([]address.Address{{}}, s.watched...) {
-		if latest, ok := readings[a]; ok {
+	charted := append([]address.Address{{}}, s.watched...)
+	if len(destinations) <= keptCharts {
+		charted = slices.Collect(maps.Keys(readings))
+	}
+	charts := make(map[address.Address][]Sample, len(charted))
+	for _, a := range charted {
+		if latest, ok := readings[a]; ok && !s.at.IsZero() {
 			chart := append(s.charts[a], latest.Sample)
 			charts[a] = chart[max(len(chart)-keptSamples, 0):]
 		}
@@ -103,9 +109,13 @@ func (s *sampler) latest() map[address.Address]reading {
 func (s *sampler) chart(a address.Address) []Sample {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, exists := s.readings[a]; exists && !a.IsZero() {
+	latest, exists := s.readings[a]
+	if exists && !a.IsZero() {
 		s.watched = append(slices.DeleteFunc(s.watched, func(b address.Address) bool { return a == b }), a)
 		s.watched = s.watched[max(len(s.watched)-keptCharts, 0):]
+	}
+	if exists && len(s.charts[a]) == 0 {
+		return []Sample{latest.Sample}
 	}
 	return append([]Sample{}, s.charts[a]...)
 }

@@ -18,7 +18,7 @@ func TestSamplerGivesRatesAndBoundsItsHistory(t *testing.T) {
 		s.take(now, broker.Totals{Enqueued: enqueued}, []broker.DestinationStats{{Address: orders, Messages: 3, Counts: broker.Counts{Enqueued: enqueued}}})
 	}
 	take(500)
-	require.Empty(t, s.chart(orders))
+	require.Equal(t, []Sample{{now, 3, Rates{}}}, s.chart(orders))
 	take(600)
 	require.Equal(t, []Sample{{now, 3, Rates{In: 50}}}, s.chart(orders))
 	take(10) // a new term counts from nothing

@@ -24,7 +24,7 @@ export function relative(time) {
   return ms > 0 ? `in ${span(ms)}` : `${span(-ms)} ago`;
 }
 
-export const moment = time => time ? new Date(time).toLocaleString() : '';
+export const moment = time => time ? new Date(time).toLocaleString([], {dateStyle: 'medium', timeStyle: 'medium', hourCycle: 'h23'}) : '';
 export const nameOf = destination => destination.slice(destination.indexOf('://') + 3);
 export const kindOf = destination => destination.slice(0, destination.indexOf('://'));
 

@@ -99,7 +99,7 @@ export function messageBrowser(view, source) {
   }
 
   const list = new List(view, 'messages', {...source}, {
-    empty: 'No messages', key: m => m.id,
+    limit: 20, empty: 'No messages', key: m => m.id,
     loaded() {
       put(list.node);
       showTools();

@@ -5,6 +5,7 @@ import {h, update} from './dom.js';
 import {bytes, count, plural, rate, span} from './format.js';
 import {List, bar, card, destinationLink, figure, heading, muted, pill, table, tile} from './widgets.js';
 
+const perSecond = n => [rate(n), h('span', {class: 'unit'}, '/s')];
 const rolePill = role => pill(role, role === 'master' ? 'good' : '');
 
 function meter(label, {used, limit}) {
@@ -62,8 +63,8 @@ export const standby = view => [brokerHeading(view), members(view),
 export function overview(view) {
   const tiles = h('div', {class: 'tiles'});
   view.onBroker(({stats, messages, inRate, outRate}) => stats && update(tiles,
-    tile('In a second', rate(inRate), `${count(stats.totals.enqueued)} in all`),
-    tile('Out a second', rate(outRate), `${count(stats.totals.dequeued)} in all`),
+    tile('Incoming', perSecond(inRate), `${count(stats.totals.enqueued)} in all`),
+    tile('Outgoing', perSecond(outRate), `${count(stats.totals.dequeued)} in all`),
     tile('Messages held', count(messages), `and ${count(stats.scheduled)} scheduled`),
     tile('Dead-lettered', count(stats.totals.deadLettered), `${count(stats.totals.expired)} expired`),
     tile('Connections', count(stats.connections), stats.parked ? `${plural(stats.parked, 'send')} waiting for room` : 'no send is blocked')));
@@ -89,7 +90,7 @@ export function storage(view) {
     update(where, `${store.kind} store`, store.location && ` in ${store.location}`);
     update(tiles, stats && [
       tile('On disk', stats.disk ? bytes(stats.disk) : '–', stats.diskFull ? 'the disk is full' : 'all of the store’s files'),
-      tile('Live', bytes(stats.store.used), 'messages and state still needed'),
+      tile('Live', bytes(stats.store.used), 'still needed'),
       tile('Spare', stats.disk ? bytes(Math.max(stats.disk - stats.store.used, 0)) : '–', 'indexes, and space to reuse'),
       tile('Scheduled', bytes(stats.schedule.used), plural(stats.scheduled, 'job')),
       tile('Prepared', count(stats.prepared), 'XA transactions in doubt'),

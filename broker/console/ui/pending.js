@@ -39,7 +39,7 @@ export function deadLetters(view) {
   const list = new List(view, 'dead-letters', {}, {
     empty: 'No dead letters', key: group => JSON.stringify([selection(group), group.example, group.count]),
     columns: [
-      {title: 'Cause', kind: 'wrap', cell: group => h('span', {class: 'mono'}, group.cause)},
+      {title: 'Cause', kind: 'wrap', cell: group => group.cause},
       {title: 'Messages', kind: 'number', cell: group => h('strong', {}, count(group.count), group.partial && '+')},
       {title: 'From', cell: group => group.origin ? destinationLink(group.origin) : muted('unknown')},
       {title: 'Kept in', cell: group => destinationLink(group.queue)},

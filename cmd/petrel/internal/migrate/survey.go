@@ -145,7 +145,10 @@ func durableSubscriptions(ctx context.Context, source Broker) (left []Left, err 
 		return nil, err
 	}
 	defer l.close()
-	err = l.call(&wire.BrokerInfo{BrokerID: wire.BrokerID(l.id), BrokerName: clientID, NetworkConnection: true, NetworkProperties: "syncDurableSubs=true"})
+	err = l.call(&wire.BrokerInfo{
+		BrokerID: wire.BrokerID(l.id), BrokerName: clientID, NetworkConnection: true,
+		NetworkProperties: "syncDurableSubs=true\ndynamicallyIncludedDestinations=[topic://>]",
+	})
 	if err != nil {
 		return nil, err
 	}
