@@ -71,7 +71,7 @@ func (b *Broker) RefuseSends(d jms.Destination) (lift func()) {
 }
 
 // HoldSends keeps sends to d waiting, neither stored nor confirmed, until
-// release is called. It does not hold those in a transaction.
+// release is called. In a transaction it is the commit that waits.
 func (b *Broker) HoldSends(d jms.Destination) (release func()) {
 	b.t.Helper()
 	return b.inject("HoldSends", &fault{to: d, verdict: func(*broker.Message) error { return broker.ErrHold }})

@@ -1,7 +1,9 @@
 package testbroker_test
 
 import (
+	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -89,6 +91,27 @@ func TestFaultsThatMakeASendWait(t *testing.T) {
 				end := inject(b)
 				outcome := send(t, b, in)
 				b.Settle()
+				assert.Empty(t, outcome)
+				assert.Empty(t, b.Peek(in))
+				end()
+				assert.NoError(t, <-outcome)
+				assert.Len(t, b.Peek(in), 1)
+			})
+		})
+		t.Run(name+"InATransaction", func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				b := testbroker.Start(t)
+				end := inject(b)
+				tmpl, err := template.New(b.Factory())
+				require.NoError(t, err)
+				outcome := make(chan error, 1)
+				go func() {
+					outcome <- tmpl.Transact(t.Context(), func(ctx context.Context) error {
+						_, err := tmpl.Send(ctx, in, "x")
+						return err
+					})
+				}()
+				synctest.Wait()
 				assert.Empty(t, outcome)
 				assert.Empty(t, b.Peek(in))
 				end()

@@ -265,7 +265,7 @@ type Faults struct {
 }
 
 var (
-	// ErrHold parks a send until SetFaults is called again. In a transaction it has no effect.
+	// ErrHold parks a send, or the commit of its transaction, until SetFaults is called again.
 	ErrHold = errors.New("the send is held")
 	// ErrLoseConfirmation accepts a send, or commits its transaction, and drops
 	// the connection in place of the receipt.

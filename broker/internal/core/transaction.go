@@ -23,6 +23,8 @@ type Tx struct {
 	acks       []txAck
 	weight     int64
 	doomed     error
+	// onHold is the sends that a fault answered with ErrHold.
+	onHold []*Message
 
 	// branch is set for an XA transaction.
 	branch                           *branch
@@ -82,7 +84,9 @@ func (tx *Tx) send(conn *Conn, m *Message) error {
 		return nil
 	}
 	lose, err := c.faults.before(m)
-	if err != nil && !errors.Is(err, ErrHold) {
+	if errors.Is(err, ErrHold) {
+		tx.onHold = append(tx.onHold, m)
+	} else if err != nil {
 		return err
 	}
 	if served, err := c.serve(conn, m); served {
@@ -157,6 +161,11 @@ func (conn *Conn) commit(tx *Tx, token Token) {
 func (tx *Tx) tryCommit(conn *Conn, token Token) error {
 	if err := tx.checkCommittable(); err != nil {
 		return err
+	}
+	for _, m := range tx.onHold {
+		if _, err := tx.core.faults.before(m); err != nil {
+			return err
+		}
 	}
 	conn.answer(token, tx.apply(), tx.loseConfirmation)
 	return nil
