@@ -237,3 +237,17 @@ func TestAReplyMayBeAnEmptyList(t *testing.T) {
 		assert.Empty(f, found)
 	})
 }
+
+func TestAHandlerWhoseSendIsBlockedHoldsUpNoOthersAcknowledgement(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.fill(50)
+		defer f.broker.FillStore()()
+		f.listen(orders, container.Handle(func(ctx context.Context, n int) (err error) {
+			if n == 0 {
+				_, err = f.tmpl.Send(ctx, shipped, n)
+			}
+			return err
+		}), container.Concurrency("2"))
+		assert.Equal(f, []string{"0"}, f.bodies(orders))
+	})
+}

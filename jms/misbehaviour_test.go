@@ -167,6 +167,33 @@ func TestAMisbehavingBroker(t *testing.T) {
 		must(consumer.Receive(t.Context()))
 		assert.Zero(t, consumer.Prefetch())
 	})
+	inBubble(t, "one that stops answering cannot hold any call past its context", func(t *testing.T) {
+		var deaf atomic.Bool
+		b := startScripted(t, func(*scriptedSocket, wire.Command) bool { return deaf.Load() })
+		session := open(t, newFactory(t, b.url+"?useInactivityMonitor=false"), jms.Transacted, jms.ClientID("billing"))
+		conn := session.Connection()
+		producer := must(session.NewProducer(t.Context(), orders, jms.AlwaysSyncSend(true)))
+		puller := must(session.NewConsumer(t.Context(), orders, jms.Prefetch(0)))
+		deaf.Store(true)
+		defer deaf.Store(false)
+		for i, call := range []func(context.Context) error{
+			func(ctx context.Context) error { _, err := producer.Send(ctx, &jms.Message{}); return err },
+			session.Commit,
+			func(ctx context.Context) error { _, err := session.NewConsumer(ctx, orders); return err },
+			func(ctx context.Context) error { _, err := session.NewProducer(ctx, orders); return err },
+			func(ctx context.Context) error { _, err := puller.TryReceive(ctx); return err },
+			func(ctx context.Context) error { _, err := puller.Receive(ctx); return err },
+			func(ctx context.Context) error { _, err := conn.NewTemporaryQueue(ctx); return err },
+			func(ctx context.Context) error { return conn.Unsubscribe(ctx, "audit") },
+			conn.Ping,
+		} {
+			start := time.Now()
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			assert.ErrorIs(t, call(ctx), context.DeadlineExceeded, "call %d", i)
+			assert.Equal(t, time.Second, time.Since(start), "call %d", i)
+			cancel()
+		}
+	})
 	inBubble(t, "one that stops reading cannot hang a send or Close", func(t *testing.T) {
 		resume := make(chan struct{})
 		defer close(resume)

@@ -2,6 +2,7 @@ package jms
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"time"
 )
@@ -106,6 +107,15 @@ func SendTimeout(d time.Duration) SendDefault {
 	return sendOption(func(s *sendSettings) error {
 		s.timeout = d
 		return require(d >= 0, "SendTimeout", d, "0 or more")
+	})
+}
+
+// Observe tells f the outcome of a SendAsync just before its callback, and
+// unlike a callback leaves a failure to [OnError] as well. Send refuses it.
+func Observe(f func(SendResult, error)) SendOption {
+	return sendOption(func(s *sendSettings) error {
+		s.observers = append(slices.Clip(s.observers), f)
+		return require(f != nil, "Observe", nil, "a function")
 	})
 }
 

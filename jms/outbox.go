@@ -332,6 +332,9 @@ func (o *outbox) call(s *pendingSend) {
 			o.conn.report(fmt.Errorf("the callback for message %s: %w", s.result.MessageID, panicError(p)))
 		}
 	}()
+	for _, observe := range s.result.settings.observers {
+		observe(s.result, s.err)
+	}
 	switch {
 	case s.callback != nil:
 		s.callback(s.result, s.err)

@@ -100,6 +100,8 @@ func (p *Producer) SendTo(ctx context.Context, d Destination, m *Message, opts .
 	policy := &p.conn.settings.reconnect
 	transacted := p.session.mode == Transacted
 	switch {
+	case sent.settings.observers != nil:
+		return sent, fmt.Errorf("%w: Observe is for SendAsync; Send returns its outcome", ErrInvalidOption)
 	case sent.settings.waits(transacted):
 		return p.sendAndWait(ctx, sent)
 	case policy.failover && !transacted && (sent.settings.persistent || policy.trackMessages):

@@ -92,6 +92,7 @@ type sendSettings struct {
 	timeout    time.Duration
 	schedule   driver.Schedule
 	deliverAt  time.Time
+	observers  []func(SendResult, error)
 }
 
 func defaultSettings() settings {

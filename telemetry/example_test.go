@@ -9,7 +9,6 @@ import (
 	"github.com/petrel/petrel/container"
 	"github.com/petrel/petrel/container/wiring"
 	"github.com/petrel/petrel/telemetry"
-	"github.com/petrel/petrel/template"
 )
 
 func Example() {
@@ -20,7 +19,7 @@ func Example() {
 		log.Fatal(err)
 	}
 	app, err := wiring.New(injector, wiring.File("petrel.yaml"),
-		wiring.TemplateOptions(template.Intercept(tel.Interceptor)),
+		wiring.TemplateOptions(tel.TemplateOptions()...),
 		wiring.ListenerOptions(container.Use(tel.Middleware)))
 	if err != nil {
 		log.Fatal(err)

@@ -66,13 +66,18 @@ func (t *Telemetry) Observe(listeners ...*container.Container) (metric.Registrat
 		errs = append(errs, err)
 		return g
 	}
+	counter := func(name, description string) metric.Int64Observable {
+		c, err := t.meter.Int64ObservableCounter(name, metric.WithUnit("{message}"), metric.WithDescription(description))
+		errs = append(errs, err)
+		return c
+	}
 	workers := gauge("petrel.listener.workers", "{worker}", "Workers, busy or idle.")
 	active := gauge("petrel.listener.active", "{worker}", "Workers that are in a handler.")
 	waiting := gauge("petrel.listener.waiting", "{message}", "Messages that wait for a worker.")
 	retrying := gauge("petrel.listener.retrying", "{message}", "Messages that wait for a retry.")
-	dead, err := t.meter.Int64ObservableCounter("petrel.listener.dead_letters",
-		metric.WithUnit("{message}"), metric.WithDescription("Messages that the listener gave up on."))
-	if err := errors.Join(append(errs, err)...); err != nil {
+	dead := counter("petrel.listener.dead_letters", "Messages that the listener gave up on.")
+	dropped := counter("petrel.listener.dropped", "Unhandled messages that brokers do not keep by default.")
+	if err := errors.Join(errs...); err != nil {
 		return nil, fmt.Errorf("make instruments: %w", err)
 	}
 	return t.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
@@ -83,7 +88,8 @@ func (t *Telemetry) Observe(listeners ...*container.Container) (metric.Registrat
 			o.ObserveInt64(waiting, int64(stats.Waiting), name)
 			o.ObserveInt64(retrying, int64(stats.Retrying), name)
 			o.ObserveInt64(dead, int64(stats.DeadLettered), name)
+			o.ObserveInt64(dropped, int64(stats.Dropped), name)
 		}
 		return nil
-	}, workers, active, waiting, retrying, dead)
+	}, workers, active, waiting, retrying, dead, dropped)
 }

@@ -1,7 +1,7 @@
-// Package telemetry reports sends and handler calls as OpenTelemetry traces and
-// metrics, by the semantic conventions for messaging.
+// Package telemetry reports sends, receives and handler calls as OpenTelemetry
+// traces and metrics, by the semantic conventions for messaging.
 //
-// Give [Telemetry.Interceptor] to a template and [Telemetry.Middleware] to a
+// Give [Telemetry.TemplateOptions] to a template and [Telemetry.Middleware] to a
 // container. A trace then follows each message from its sender to its handler.
 package telemetry
 
@@ -29,8 +29,8 @@ type Telemetry struct {
 	meter      metric.Meter
 	propagator propagation.TextMapPropagator
 
-	sent, consumed                metric.Int64Counter
-	sendDuration, processDuration metric.Float64Histogram
+	sent, consumed                     metric.Int64Counter
+	operationDuration, processDuration metric.Float64Histogram
 }
 
 type config struct {
@@ -52,7 +52,7 @@ func MeterProvider(p metric.MeterProvider) Option { return func(c *config) { c.m
 // OpenTelemetry's global one or, if none is set, W3C trace context and baggage.
 func Propagator(p propagation.TextMapPropagator) Option { return func(c *config) { c.propagator = p } }
 
-// WithoutPropagation adds nothing to messages. MQTT needs it, having no properties.
+// WithoutPropagation adds nothing to messages, and reads nothing from them.
 func WithoutPropagation() Option { return Propagator(propagation.NewCompositeTextMapPropagator()) }
 
 // New makes the instruments.
@@ -68,14 +68,14 @@ func New(options ...Option) (*Telemetry, error) {
 	seconds := metric.WithExplicitBucketBoundaries(0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10)
 	sent, sentErr := messagingconv.NewClientSentMessages(meter)
 	consumed, consumedErr := messagingconv.NewClientConsumedMessages(meter)
-	sendDuration, sendErr := messagingconv.NewClientOperationDuration(meter, seconds)
+	operationDuration, operationErr := messagingconv.NewClientOperationDuration(meter, seconds)
 	processDuration, processErr := messagingconv.NewProcessDuration(meter, seconds)
-	if err := errors.Join(sentErr, consumedErr, sendErr, processErr); err != nil {
+	if err := errors.Join(sentErr, consumedErr, operationErr, processErr); err != nil {
 		return nil, fmt.Errorf("make instruments: %w", err)
 	}
 	return &Telemetry{
 		tracer: c.tracers.Tracer(scope, trace.WithSchemaURL(semconv.SchemaURL)), meter: meter, propagator: c.propagator,
-		sent: sent.Inst(), consumed: consumed.Inst(), sendDuration: sendDuration.Inst(), processDuration: processDuration.Inst(),
+		sent: sent.Inst(), consumed: consumed.Inst(), operationDuration: operationDuration.Inst(), processDuration: processDuration.Inst(),
 	}, nil
 }
 

@@ -20,6 +20,7 @@ import (
 
 	"github.com/petrel/petrel/container"
 	"github.com/petrel/petrel/jms"
+	_ "github.com/petrel/petrel/jms/mqtt"
 	"github.com/petrel/petrel/telemetry"
 	"github.com/petrel/petrel/template"
 	"github.com/petrel/petrel/testbroker"
@@ -43,7 +44,7 @@ func setUp(t *testing.T, options ...telemetry.Option) fixture {
 		telemetry.TracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(f.spans))),
 		telemetry.MeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(f.metrics))))...)
 	require.NoError(t, err)
-	f.tmpl, err = template.New(f.broker.Factory(), template.Intercept(f.otel.Interceptor))
+	f.tmpl, err = template.New(f.broker.Factory(), f.otel.TemplateOptions()...)
 	require.NoError(t, err)
 	return f
 }
@@ -182,4 +183,28 @@ func TestWithoutPropagationAddsNothing(t *testing.T) {
 	f := setUp(t, telemetry.WithoutPropagation())
 	f.send(t.Context(), "x")
 	assert.Empty(t, f.broker.Peek(orders)[0].Properties)
+}
+
+func TestAReceiveIsLinkedToItsSend(t *testing.T) {
+	f := setUp(t)
+	f.send(t.Context(), "x")
+	_, err := template.Receive[string](t.Context(), f.tmpl, orders)
+	require.NoError(t, err)
+	links := f.span("receive orders").Links()
+	require.Len(t, links, 1)
+	assert.Equal(t, f.span("send orders").SpanContext().SpanID(), links[0].SpanContext.SpanID())
+
+	_, err = template.Receive[string](t.Context(), f.tmpl, invoices, template.NoWait())
+	require.ErrorIs(t, err, jms.ErrNoMessage)
+	assert.Equal(t, codes.Unset, f.span("receive invoices").Status().Code)
+	assert.EqualValues(t, 1, f.totals()["messaging.client.consumed.messages"])
+}
+
+func TestOverMQTTASendIsTracedWithNoSetting(t *testing.T) {
+	f := setUp(t)
+	tmpl, err := template.New(testbroker.Start(t, testbroker.Over(testbroker.MQTT)).Factory(), f.otel.TemplateOptions()...)
+	require.NoError(t, err)
+	_, err = tmpl.Send(t.Context(), jms.Topic("news"), "x")
+	assert.NoError(t, err)
+	assert.Equal(t, trace.SpanKindProducer, f.span("send news").SpanKind())
 }

@@ -44,6 +44,10 @@ func Receive[T any](ctx context.Context, t *Template, from jms.Destination, opts
 	if err != nil {
 		return none, err
 	}
+	var m *jms.Message
+	if observe := t.interceptReceive(ctx, q.from); observe != nil {
+		defer func() { observe(m, err) }()
+	}
 	tx := t.transaction(ctx)
 	r, err := t.openReceiver(ctx, tx, q)
 	if err != nil {
@@ -52,8 +56,7 @@ func Receive[T any](ctx context.Context, t *Template, from jms.Destination, opts
 	if tx == nil {
 		defer r.close()
 	}
-	m, err := t.next(ctx, r.consumer, q)
-	if err != nil {
+	if m, err = t.next(ctx, r.consumer, q); err != nil {
 		return none, err
 	}
 	v, err := codec.As[T](t.codec, m)

@@ -143,8 +143,9 @@ func (t *Template) send(ctx context.Context, tx *transaction, to jms.Destination
 }
 
 func (t *Template) sendAsync(ctx context.Context, to jms.Destination, m *jms.Message, done func(jms.SendResult, error), opts []SendOption) (err error) {
+	sendOpts := t.sendOptions(opts)
 	if observe := t.intercept(ctx, to, m); observe != nil {
-		done = t.observed(observe, done)
+		sendOpts = append(sendOpts, jms.Observe(observe))
 		defer func() {
 			if err != nil {
 				observe(jms.SendResult{Destination: to, Message: m}, err)
@@ -157,37 +158,7 @@ func (t *Template) sendAsync(ctx context.Context, to jms.Destination, m *jms.Mes
 		return err
 	}
 	defer tx.leave()
-	return p.SendAsyncTo(ctx, to, m, done, t.sendOptions(opts)...)
-}
-
-// observed returns a callback that tells the interceptors first.
-func (t *Template) observed(observe, done func(jms.SendResult, error)) func(jms.SendResult, error) {
-	return func(result jms.SendResult, err error) {
-		observe(result, err)
-		if done != nil {
-			done(result, err)
-		} else if err != nil {
-			t.factory.Logger().Error("asynchronous send failed", "destination", result.Destination, "id", result.MessageID, "error", err)
-		}
-	}
-}
-
-// intercept runs the interceptors, and returns nil if none wants the outcome.
-func (t *Template) intercept(ctx context.Context, to jms.Destination, m *jms.Message) (observe func(jms.SendResult, error)) {
-	for _, interceptor := range t.interceptors {
-		inner, outer := interceptor(ctx, to, m), observe
-		switch {
-		case inner == nil:
-		case outer == nil:
-			observe = inner
-		default:
-			observe = func(result jms.SendResult, err error) {
-				inner(result, err)
-				outer(result, err)
-			}
-		}
-	}
-	return observe
+	return p.SendAsyncTo(ctx, to, m, done, sendOpts...)
 }
 
 // acquireProducer returns tx's producer or, if tx is nil, the shared one. After

@@ -5,7 +5,6 @@
 package template
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -33,13 +32,14 @@ type Template struct {
 }
 
 type settings struct {
-	destination    jms.Destination
-	codec          codec.Codec
-	defaults       []SendOption
-	producerOpts   []jms.ProducerOption
-	interceptors   []Interceptor
-	receiveTimeout time.Duration
-	requestTimeout time.Duration
+	destination         jms.Destination
+	codec               codec.Codec
+	defaults            []SendOption
+	producerOpts        []jms.ProducerOption
+	interceptors        []Interceptor
+	receiveInterceptors []ReceiveInterceptor
+	receiveTimeout      time.Duration
+	requestTimeout      time.Duration
 }
 
 // Option adjusts a [Template].
@@ -54,15 +54,6 @@ func Codec(c codec.Codec) Option { return func(s *settings) { s.codec = c } }
 // Defaults apply to every send, before the send's own options.
 func Defaults(opts ...SendOption) Option {
 	return func(s *settings) { s.defaults = append(s.defaults, opts...) }
-}
-
-// Interceptor sees every message just before it is sent, and may change it. The
-// function that it returns, unless nil, is given the outcome exactly once.
-type Interceptor func(ctx context.Context, to jms.Destination, m *jms.Message) (done func(jms.SendResult, error))
-
-// Intercept adds interceptors. They run in order, and learn the outcome in reverse.
-func Intercept(interceptors ...Interceptor) Option {
-	return func(s *settings) { s.interceptors = append(s.interceptors, interceptors...) }
 }
 
 // MaxInFlight bounds the asynchronous sends that await the broker's answer.

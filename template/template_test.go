@@ -184,8 +184,8 @@ func TestABatchSaysWhichSendsFailed(t *testing.T) {
 func TestInterceptorsSeeEverySendOnce(t *testing.T) {
 	var trace []string
 	named := func(name string) template.Interceptor {
-		return func(_ context.Context, _ jms.Destination, m *jms.Message) func(jms.SendResult, error) {
-			m.Type += name
+		return func(_ context.Context, out template.Outgoing) func(jms.SendResult, error) {
+			out.Message.Type += name
 			return func(_ jms.SendResult, err error) { trace = append(trace, fmt.Sprint(name, err == nil)) }
 		}
 	}
@@ -199,6 +199,23 @@ func TestInterceptorsSeeEverySendOnce(t *testing.T) {
 		assert.Equal(f, []string{"x", "y"}, f.bodies(orders, template.Selector("JMSType = 'ab'")))
 		assert.Empty(f, original.Type)
 	}, template.Intercept(named("a"), named("b")))
+}
+
+func TestAnInterceptorDoesNotKeepAFailureFromOnError(t *testing.T) {
+	b := testbroker.Start(t)
+	b.RefuseSends(orders)
+	observed, reported := make(chan error, 1), make(chan error, 1)
+	tmpl, err := template.New(b.Factory(jms.OnError(func(err error) { reported <- err })),
+		template.Intercept(func(context.Context, template.Outgoing) func(jms.SendResult, error) {
+			return func(_ jms.SendResult, err error) { observed <- err }
+		}))
+	require.NoError(t, err)
+	require.NoError(t, tmpl.SendAsync(t.Context(), orders, "x", nil))
+	assert.ErrorContains(t, <-observed, "refuse")
+	assert.ErrorContains(t, <-reported, "refuse")
+
+	_, err = tmpl.Send(t.Context(), shipped, "x", template.With(jms.Observe(func(jms.SendResult, error) {})))
+	assert.ErrorIs(t, err, jms.ErrInvalidOption)
 }
 
 func TestReceiveTakesOneMatchingMessage(t *testing.T) {
