@@ -11,7 +11,7 @@ import (
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/protocol/payload"
-	"github.com/petrel/petrel/broker/internal/selector"
+	"github.com/petrel/petrel/internal/selector"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
 

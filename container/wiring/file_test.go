@@ -129,6 +129,8 @@ func TestMistakeNamesItsCause(t *testing.T) {
 		listener + "    prefetch: ${N:5}":                                                                   "app.yaml:5: prefetch: a placeholder is written",
 		listener + "    prefetch: [1]":                                                                      "app.yaml:5: prefetch takes a single value, not a list",
 		listener + "    concurrency: 2\n    concurrentConsumers: 1":                                         "app.yaml:6: give concurrentConsumers or concurrency (line 5)",
+		listener + "    selector: a = = 1":                                                                  "app.yaml:5: selector: invalid selector at position 5",
+		listener + "    redelivery: {jitter: 1.5}":                                                          "the jitter must be from 0 to 1",
 		listener + "    subscription: s":                                                                    `app.yaml:3: listener "orders":`,
 		listener + "    selector: " + strings.Repeat("${PETREL_TEST_UNSET:-", 20) + strings.Repeat("}", 20): "nested deeper than the limit",
 	} {

@@ -1,6 +1,7 @@
 package wiring
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/container"
+	"github.com/petrel/petrel/internal/selector"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -62,7 +64,7 @@ var listenerSettings = settings[listenerSpec]{
 		func(l *listenerSpec) *reference { return &l.handler }),
 	named("connection", "The connection to listen on.", func(l *listenerSpec) *reference { return &l.connection }),
 	named("executor", "The shared pool in which the handler runs.", func(l *listenerSpec) *reference { return &l.executor }),
-	option("selector", "A JMS selector.", text, container.Selector),
+	option("selector", "A JMS selector.", selectorText, container.Selector),
 	value("subscription", "The name of a durable subscription to a topic.", text, func(l *listenerSpec, name string) {
 		l.durable, l.options = true, append(l.options, container.Durable(name))
 	}),
@@ -157,6 +159,18 @@ func edited[P any](base P, edits []func(*P), with func(P) container.Option) []co
 }
 
 var destination = shape[jms.Destination]{parse: jms.ParseDestination, schema: schema{Type: []string{"string"}}}
+
+// selectorText leaves to the broker what only some brokers understand.
+var selectorText = shape[string]{
+	parse: func(s string) (string, error) {
+		_, err := selector.Compile(s)
+		if invalid, ok := errors.AsType[*selector.Error](err); ok && invalid.Unsupported {
+			return s, nil
+		}
+		return s, err
+	},
+	schema: text.schema,
+}
 
 var concurrency = shape[string]{
 	parse: func(s string) (string, error) {

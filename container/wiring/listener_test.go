@@ -2,6 +2,7 @@ package wiring_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -102,4 +103,35 @@ func TestRunEndsByTheRecoveryAndShutdownSettings(t *testing.T) {
 		assert.ErrorIs(t, err, container.ErrShutdownTimeout)
 		assert.Equal(t, 10*time.Minute, took.Round(time.Minute))
 	})
+}
+
+func TestJitterSpreadsTheRetries(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var attempts []time.Time
+		b, _ := runFile(t, "listeners: {h: {destination: in, redelivery: {delay: 10s, jitter: 0.5, maxRedeliveries: 40}}}",
+			container.Handle(func(ctx context.Context, s string) error {
+				attempts = append(attempts, time.Now())
+				return fail(ctx, s)
+			}))
+		b.Send(in, "x")
+		time.Sleep(time.Hour)
+		b.WaitForDeadLetter(in)
+		require.Len(t, attempts, 41)
+		var waits []time.Duration
+		for i, at := range attempts[1:] {
+			waits = append(waits, at.Sub(attempts[i]))
+		}
+		assert.InDelta(t, 7.5, slices.Min(waits).Seconds(), 2.5)
+		assert.InDelta(t, 12.5, slices.Max(waits).Seconds(), 2.5)
+		assert.NotEqual(t, slices.Min(waits), slices.Max(waits))
+	})
+}
+
+func TestASelectorThatOnlyActiveMQReadsIsLeftToTheBroker(t *testing.T) {
+	for _, selector := range []string{"XPATH '/order'", "REGEX('a(?=b)', name)"} {
+		_, err := wiring.New(injectorWith(map[string]container.Handler{"h": container.Handle(ignore)}),
+			wiring.YAML("app.yaml", []byte(`listeners: {h: {destination: in, selector: "`+selector+`"}}`)),
+			wiring.UseFactory(testbroker.Start(t).Factory()))
+		assert.NoError(t, err)
+	}
 }

@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/petrel/petrel/broker/address"
-	"github.com/petrel/petrel/broker/internal/selector"
+	"github.com/petrel/petrel/internal/selector"
 )
 
 // The methods in this file are for operators and tests. They check no permission,

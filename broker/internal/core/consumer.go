@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/broker/address"
-	"github.com/petrel/petrel/broker/internal/selector"
 	"github.com/petrel/petrel/clock"
+	"github.com/petrel/petrel/internal/selector"
 )
 
 // ConsumerOptions says what a consumer wants.

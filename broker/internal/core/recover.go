@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/petrel/petrel/broker/address"
-	"github.com/petrel/petrel/broker/internal/selector"
 	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/internal/selector"
 )
 
 const (

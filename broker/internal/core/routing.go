@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/petrel/petrel/broker/address"
-	"github.com/petrel/petrel/broker/internal/selector"
 	"github.com/petrel/petrel/broker/policy"
+	"github.com/petrel/petrel/internal/selector"
 )
 
 // outgoing is a message bound for one destination, or for the schedule if it has a job.

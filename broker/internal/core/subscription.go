@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/petrel/petrel/broker/address"
-	"github.com/petrel/petrel/broker/internal/selector"
 	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/internal/selector"
 )
 
 // subscription collects what is published to some topics in a backlog of its own.

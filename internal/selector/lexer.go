@@ -55,6 +55,12 @@ func (l *lexer) fail(offset int, format string, args ...any) {
 	panic(errorAt(l.text, offset, format, args...))
 }
 
+func (l *lexer) failUnsupported(offset int, format string, args ...any) {
+	err := errorAt(l.text, offset, format, args...)
+	err.Unsupported = true
+	panic(err)
+}
+
 func (l *lexer) skip(prefix string) bool {
 	found := strings.HasPrefix(l.text[l.offset:], prefix)
 	if found {

@@ -37,6 +37,8 @@ type Selector struct {
 type Error struct {
 	Position int // in characters, from 1
 	Reason   string
+	// Unsupported marks what ActiveMQ may accept: XPATH, XQUERY or a pattern of Java's.
+	Unsupported bool
 }
 
 func (e *Error) Error() string {

@@ -272,7 +272,7 @@ func (p *parser) primary() expression {
 	case t.text == "NULL":
 		return &constant{}
 	case t.text == "XPATH", t.text == "XQUERY":
-		p.fail(t.offset, "%s is not supported: a selector reads headers and properties, not the body", t.text)
+		p.failUnsupported(t.offset, "%s is not supported: a selector reads headers and properties, not the body", t.text)
 	default:
 		p.fail(t.offset, "expected a name or a value, found %s", t)
 	}

@@ -41,7 +41,7 @@ func (p *parser) regexp() *regexp.Regexp {
 	offset := p.next.offset
 	pattern, err := regexp.Compile(p.string())
 	if err != nil {
-		p.fail(offset, "%.200v", err)
+		p.failUnsupported(offset, "%.200v", err)
 	}
 	return pattern
 }
