@@ -200,14 +200,18 @@ func TestRulesAddUpAsTheirPatternsMatch(t *testing.T) {
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		asked, permissions, want := pattern.Draw(t, "asked"), &auth.Permissions{}, false
+		concrete := address.Address{Kind: asked.Kind, Name: strings.NewReplacer("*", "x", ">", "y").Replace(asked.Name)}
+		wantRead := false
 		for _, match := range rapid.SliceOfN(pattern, 0, 6).Draw(t, "rules") {
 			group := rapid.SampledFrom([]string{"a", "b", "other", auth.Everyone}).Draw(t, "group")
-			permissions.Rules = append(permissions.Rules, auth.Rule{Match: match, Grant: auth.Grant{Read: []string{group}, Admin: []string{"other"}}})
+			permissions.Rules = append(permissions.Rules, auth.Rule{Match: match, Grant: auth.Grant{Read: []string{group}, Admin: []string{group}, Write: []string{"other"}}})
 			want = want || group != "other" && match.Matches(asked)
+			wantRead = wantRead || group != "other" && match.Matches(concrete)
 		}
 		who := identityWith(t, permissions)
-		require.Equal(t, want, who.May(broker.OperationRead, asked))
-		require.False(t, who.May(broker.OperationWrite, asked) || who.May(broker.OperationAdmin, asked))
+		require.Equal(t, want, who.May(broker.OperationAdmin, asked))
+		require.Equal(t, wantRead, who.May(broker.OperationRead, concrete))
+		require.False(t, who.May(broker.OperationWrite, concrete))
 	})
 }
 

@@ -30,17 +30,49 @@ func twoUsers(t *testing.T) (s site, in, out client) {
 
 func TestWildcardsReachOnlyWhatIsGranted(t *testing.T) {
 	s, in, out := twoUsers(t)
-	for _, name := range []string{">", "*", "*.>", "*.a"} {
-		assert.ErrorIs(t, out.subscribe(jms.Queue(name)), jms.ErrForbidden, name)
-		assert.ErrorIs(t, out.subscribe(jms.Topic(name)), jms.ErrForbidden, name)
-		assert.ErrorIs(t, out.DeleteDestination(s.ctx, jms.Queue(name)), jms.ErrForbidden, name)
-		assert.Error(t, out.send(jms.Queue(name), "x"), name)
+	for _, wildcard := range []func(string) jms.Destination{jms.Queue, jms.Topic} {
+		assert.ErrorIs(t, out.subscribe(wildcard(">")), jms.ErrForbidden)
+		for _, name := range []string{">", "*", "*.>"} {
+			assert.ErrorIs(t, out.DeleteDestination(s.ctx, wildcard(name)), jms.ErrForbidden, name)
+			assert.Error(t, out.send(wildcard(name), "x"), name)
+		}
+		some := s.consumer(out, wildcard("*"))
+		for _, name := range []string{"secret", "made-later", "open"} {
+			require.NoError(t, in.send(wildcard(name), name))
+		}
+		assert.Equal(t, "open", s.nextText(some))
 	}
-	granted := s.consumer(out, jms.Queue("open.>"))
-	require.NoError(t, in.send(jms.Queue("opened"), "hidden"))
-	require.NoError(t, in.send(jms.Queue("open.a"), "shown"))
-	assert.Equal(t, "shown", s.nextText(granted))
-	assert.Zero(t, s.stats(queueAddress).Enqueued)
+	assert.Zero(t, s.stats(queueAddress).Dispatched)
+}
+
+func TestWildcardGetsNoForbiddenRetainedMessage(t *testing.T) {
+	s, in, out := twoUsers(t)
+	require.NoError(t, in.sendMessage(secretTopic, &jms.Message{Body: jms.Bytes([]byte("hidden")), Properties: jms.Properties{"ActiveMQ.Retain": true}}))
+	assert.Equal(t, "hidden", s.nextText(s.consumer(in, jms.Topic("*"), jms.Retroactive(true))))
+	device, err := s.tryConnect("mqtt", outsider)
+	require.NoError(t, err)
+	late := []*jms.Consumer{s.consumer(out, jms.Topic("*"), jms.Retroactive(true)), s.consumer(device, jms.Topic("*"))}
+	require.NoError(t, in.send(jms.Topic("open"), "shown"))
+	for _, consumer := range late {
+		assert.Equal(t, "shown", s.nextText(consumer))
+	}
+}
+
+func TestOfflineWildcardSubscriberKeepsNothingForbidden(t *testing.T) {
+	s, in, _ := twoUsers(t)
+	away := s.connect(outsider, jms.ClientID("away"))
+	require.NoError(t, away.subscribe(jms.Topic("*"), jms.Durable("d")))
+	require.NoError(t, away.Shutdown(s.ctx))
+	require.NoError(t, in.send(secretTopic, "hidden"))
+	require.NoError(t, in.send(jms.Topic("open"), "shown"))
+
+	back := s.connect(outsider, jms.ClientID("away"))
+	assert.Equal(t, "shown", s.nextText(s.consumer(back, jms.Topic("*"), jms.Durable("d"))))
+	require.NoError(t, back.Shutdown(s.ctx))
+	for m, err := range s.admin.Browse(broker.Selection{ClientID: "away", Subscription: "d"}) {
+		require.NoError(t, err)
+		assert.Fail(t, "a message that can never be delivered is kept", m.Destination)
+	}
 }
 
 func TestCompositeNeedsEveryPart(t *testing.T) {
@@ -152,26 +184,29 @@ func TestBrokerRepliesOnlyWhereTheAskerMaySend(t *testing.T) {
 
 func TestDeadLettersKeepToTheirOwnPermissions(t *testing.T) {
 	s, in, out := twoUsers(t)
-	reject := func(c client, queue jms.Destination) {
-		session, err := c.NewSession(jms.IndividualAcknowledge)
-		require.NoError(t, err)
-		c.session = session
-		require.NoError(t, s.next(s.consumer(c, queue)).DeadLetter(errors.New("bad")))
-		require.NoError(t, c.Ping(s.ctx))
-	}
 	require.NoError(t, in.send(secretQueue, "hidden"))
-	reject(in, secretQueue)
+	session, err := in.NewSession(jms.IndividualAcknowledge)
+	require.NoError(t, err)
+	in.session = session
+	require.NoError(t, s.next(s.consumer(in, secretQueue)).DeadLetter(errors.New("bad")))
+	assert.Equal(t, "hidden", s.nextText(s.consumer(in, jms.Queue("DLQ.secret"))))
 	assert.ErrorIs(t, out.subscribe(jms.Queue("DLQ.secret")), jms.ErrForbidden)
 	assert.ErrorIs(t, out.subscribe(jms.Queue("DLQ.>")), jms.ErrForbidden)
+}
 
-	// A message that claims to be a dead letter from elsewhere is not sent there by a retry.
-	forged := &jms.Message{Body: jms.Text("forged"), OriginalDestination: secretQueue}
-	require.NoError(t, out.sendMessage(jms.Queue("open.a"), forged))
-	reject(out, jms.Queue("open.a"))
-	require.NoError(t, s.broker.Settle(s.ctx))
-	moved, err := s.admin.Retry(broker.Selection{Queue: address.Queue("DLQ.open.a")})
+// An OpenWire client can claim that its message is a dead letter from anywhere.
+func TestForgedOriginIsNoWayIn(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, sitePermissions())
+	who, err := s.admin.Authenticate(broker.Credentials{User: outsider.name, Password: outsider.password})
 	require.NoError(t, err)
-	assert.Equal(t, 1, moved)
+	dead := address.Queue("DLQ.open.a")
+	for _, origin := range []address.Address{queueAddress, address.Queue("open.a")} {
+		require.NoError(t, s.admin.Publish(s.ctx, who, &broker.Message{Destination: dead, OriginalDestination: origin}))
+	}
+	_, err = s.admin.Retry(broker.Selection{Queue: dead})
+	require.NoError(t, err)
+	assert.EqualValues(t, 1, s.stats(address.Queue("open.a")).Messages)
 	assert.Zero(t, s.stats(queueAddress).Messages)
 }
 

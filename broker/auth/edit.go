@@ -21,7 +21,7 @@ func SetUser(path, name, password string, groups []string) error {
 			return unicode.IsSpace(r) || unicode.IsControl(r) || strings.ContainsRune(`:=,\#!`, r)
 		}
 		if word == "" || strings.ContainsFunc(word, special) {
-			return fmt.Errorf(`%q cannot be a user or a group: it is empty, or has a space or one of : = , \ # !`, word)
+			return fmt.Errorf(`%q cannot be a user or a group: it is empty, or has a space or one of :=,\#! in it`, word)
 		}
 	}
 	hash, err := Hash(password)

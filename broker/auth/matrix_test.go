@@ -64,8 +64,8 @@ var operations = []operation{
 		name: "schedule", needs: jms.Delays, method: http.MethodPost, path: "secret?type=queue&AMQ_SCHEDULED_DELAY=3600000",
 		try: func(c client) error { return c.send(secretQueue, "x", jms.Delay(time.Hour)) },
 		happened: func(s site) bool {
-			for range s.admin.Jobs() {
-				return true
+			for _, err := range s.admin.Jobs() {
+				return err == nil
 			}
 			return false
 		},

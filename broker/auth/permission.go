@@ -66,9 +66,12 @@ func (i *Identity) InGroup(group string) bool {
 	return group == Everyone || slices.Contains(i.groups, group)
 }
 
-// May reports whether a rule grants the operation on a destination, or on all
-// that a wildcard stands for. It allocates nothing, and its time does not grow
-// with the number of rules.
+// May reports whether a rule grants the operation on a destination. It allocates
+// nothing, and its time does not grow with the number of rules.
+//
+// One rule must cover all that a wildcard stands for. But as in ActiveMQ, a
+// reader's "*" needs to meet only some granted name, since the broker then asks
+// about each destination.
 func (i *Identity) May(operation broker.Operation, a address.Address) bool {
 	var wanted operations
 	switch operation {
@@ -185,5 +188,12 @@ func (s *segment) grants(wanted operations, name string, more bool) bool {
 		return s.here&wanted != 0
 	}
 	first, name, more := strings.Cut(name, ".")
+	if first == "*" && wanted == mayRead {
+		for _, named := range s.named {
+			if named.grants(wanted, name, more) {
+				return true
+			}
+		}
+	}
 	return first != ">" && (s.named[first].grants(wanted, name, more) || s.any.grants(wanted, name, more))
 }

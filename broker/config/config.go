@@ -142,6 +142,7 @@ type loader struct {
 	opened   []*node
 	settings []*Setting
 	exposed  bool
+	hints    int
 }
 
 func (l *loader) load(root *element) {
@@ -155,7 +156,7 @@ func (l *loader) load(root *element) {
 	}
 	if len(brokers) == 0 {
 		l.report(root.place, root.name).refuse("there is no <broker> in it, so this is not a broker's file")
-		l.settings = l.settings[len(l.settings)-1:]
+		l.settings = slices.DeleteFunc(l.settings, func(s *Setting) bool { return s.Status != Refused })
 		return
 	}
 	for _, other := range brokers[1:] {

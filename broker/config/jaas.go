@@ -105,7 +105,7 @@ func parseLoginConfig(path, text string) (map[string][]loginModule, error) {
 	var words []string
 	at, start, counted := place{path, 1}, place{}, 0
 	malformed := func() error {
-		return fmt.Errorf("%s:%d: expected the form: domain { module.Class required option=\"value\"; };", path, at.line) //nolint:staticcheck // the semicolon is syntax
+		return fmt.Errorf("%s:%d: expected the form: domain { module.Class required option=\"value\"; };", path, at.line)
 	}
 	for _, span := range loginToken.FindAllStringIndex(text, -1) {
 		at.line += strings.Count(text[counted:span[0]], "\n")

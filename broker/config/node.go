@@ -207,7 +207,7 @@ func (n *node) is(kinds ...string) bool {
 	case n.element.name == "bean":
 		n.dismiss(Refused, "Petrel cannot run a Java class, and cannot tell what would be lost without this one")
 	default:
-		n.dismiss(Refused, "it is unknown here"+suggest.Hint(n.kind, kinds))
+		n.dismiss(Refused, "it is unknown here"+n.loader.hint(n.kind, kinds))
 	}
 	return false
 }
@@ -283,7 +283,15 @@ func (n *node) refuseUnread() {
 		case p.name == "bean":
 			n.settingOf(p).refuse(misplacedBean)
 		default:
-			n.settingOf(p).refuse("unknown setting%s", suggest.Hint(p.name, n.asked))
+			n.settingOf(p).refuse("unknown setting%s", n.loader.hint(p.name, n.asked))
 		}
 	}
+}
+
+// hint stops after more mistakes than a person makes, since each costs a search.
+func (l *loader) hint(name string, candidates []string) string {
+	if l.hints++; l.hints > 100 {
+		return ""
+	}
+	return suggest.Hint(name, candidates)
 }
