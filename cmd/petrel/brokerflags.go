@@ -29,11 +29,11 @@ type brokerFlags struct {
 
 // describe returns the broker that the flags and the file ask for. If the file
 // is refused, the result still has its settings.
-func (f *brokerFlags) describe(log *slog.Logger) (*config.File, error) {
+func (f *brokerFlags) describe(log *slog.Logger, web consoleFlags) (*config.File, error) {
 	options := config.Options{
 		Properties: f.Define, AllowAnonymous: f.AllowAnonymous, Logger: log,
 		TLS:       broker.TLS{KeyStore: f.TLSCert, KeyFile: f.TLSKey, KeyStorePassword: f.TLSPassword},
-		SkipPorts: f.Listen != nil, SkipStore: !f.storeIsFromFile(), CheckStore: f.checkStore,
+		SkipPorts: f.Listen != nil, SkipStore: !f.storeIsFromFile(), SkipConsole: web.Console == "off", CheckStore: f.checkStore,
 	}
 	if f.Data != nil {
 		if options.DataDir = *f.Data; options.DataDir == "" {

@@ -10,10 +10,12 @@ import (
 
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/config"
+	"github.com/petrel/petrel/broker/console"
 )
 
 type checkCommand struct {
 	brokerFlags
+	consoleFlags
 	JSON bool `help:"Print a line of JSON for each setting."`
 }
 
@@ -31,7 +33,7 @@ func (c *checkCommand) Run(std streams) error {
 	if c.Config == "" {
 		return usageError{errors.New("name the file with --config")}
 	}
-	file, err := c.describe(slog.New(slog.DiscardHandler))
+	file, err := c.describe(slog.New(slog.DiscardHandler), c.consoleFlags)
 	if file != nil {
 		if err := c.print(std.out, file.Settings); err != nil {
 			return err
@@ -46,13 +48,21 @@ func (c *checkCommand) Run(std streams) error {
 	return nil
 }
 
-// assemble makes the broker as serve would, and does not run it.
+// assemble makes the broker and its console as serve would, and runs neither.
 func (c *checkCommand) assemble(file *config.File) (err error) {
 	if file.Broker.Store, err = c.storeOf(file, false); err != nil {
 		return err
 	}
 	defer file.Broker.Store.Close()
-	_, err = broker.New(file.Broker)
+	b, err := broker.New(file.Broker)
+	if err != nil {
+		return err
+	}
+	serve := serveCommand{brokerFlags: c.brokerFlags, consoleFlags: c.consoleFlags}
+	web, err := serve.consoleConfig(file.Broker.TLS, file.Console)
+	if web != nil {
+		_, err = console.New(b, *web)
+	}
 	return err
 }
 

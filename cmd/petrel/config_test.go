@@ -73,6 +73,14 @@ func TestOpenPortWithoutUsersIsRefusedWithAdvice(t *testing.T) {
 	}
 }
 
+func TestCheckRefusesAnOpenConsole(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "activemq.xml")
+	require.NoError(t, os.WriteFile(file, []byte(`<beans><broker/>
+		<bean class="org.apache.activemq.web.WebConsolePort"><property name="host" value="0.0.0.0"/></bean></beans>`), 0o600))
+	assert.Contains(t, petrel(t, "", "check", "--config", file).err, "To add a user")
+	succeed(t, "", "check", "--config", file, "--console", "off")
+}
+
 func TestPasswdPrintsAHash(t *testing.T) {
 	hash := strings.TrimSpace(succeed(t, "\uFEFFtwo words\r\n", "passwd"))
 	realm, err := auth.New(auth.Config{Users: []auth.User{{Name: "ann", Password: auth.Secret(hash)}}})

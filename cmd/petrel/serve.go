@@ -36,7 +36,7 @@ func (c *serveCommand) Run(ctx context.Context, std streams) error {
 	if err != nil {
 		return usageError{err}
 	}
-	file, err := c.describe(log)
+	file, err := c.describe(log, c.consoleFlags)
 	if err != nil {
 		return refusal(err)
 	}

@@ -165,11 +165,12 @@ func TestPostgreSQLLease(t *testing.T) {
 	assert.Equal(t, "kept", s.receive("tcp://"+standby.address("tcp"), jms.Queue("q")).Body.String())
 }
 
+const debianSamples = "/usr/share/doc/activemq/examples/conf"
+
 func TestDebiansSamples(t *testing.T) {
-	const examples = "/usr/share/doc/activemq/examples/conf"
-	paths, _ := filepath.Glob(examples + "/activemq*.xml")
+	paths, _ := filepath.Glob(debianSamples + "/activemq*.xml")
 	if paths == nil {
-		peer.Missing(t, "Debian's activemq package has nothing in %s", examples)
+		peer.Missing(t, "Debian's activemq package has nothing in %s", debianSamples)
 	}
 	const network = `network-broker\d.xml:\d+: networkConnector: `
 	refusals := map[string]string{

@@ -21,10 +21,7 @@ import (
 
 const samples = "../../broker/config/testdata"
 
-var (
-	connectorAddress = regexp.MustCompile(`((?:<(?:amq:)?transportConnector [^>]*uri="|clinic.uri=)[\w+]+://)[\w.]+:(?:\d+|\$\{[^}]*\})`)
-	jettyPort        = regexp.MustCompile(`value="816\d"`)
-)
+var connectorAddress = regexp.MustCompile(`((?:<(?:amq:)?transportConnector [^>]*uri="|clinic.uri=)[\w+]+://)[\w.]+:(?:\d+|\$\{[^}]*\})`)
 
 // site is a copy of a configuration directory, whose ports are free ones on loopback.
 type site struct {
@@ -40,7 +37,6 @@ func newSite(t *testing.T, source string) site {
 		text, err := os.ReadFile(filepath.Join(source, entry.Name()))
 		require.NoError(t, err)
 		text = connectorAddress.ReplaceAll(text, []byte("${1}127.0.0.1:0"))
-		text = jettyPort.ReplaceAll(text, []byte(`value="0"`))
 		require.NoError(t, os.WriteFile(s.path(entry.Name()), text, 0o600))
 	}
 	return s
@@ -50,7 +46,7 @@ func (s site) path(name string) string { return filepath.Join(s.dir, name) }
 
 // command runs in the site's directory, where relative paths start.
 func (s site) command(verb, file string, flags ...string) []string {
-	command := []string{"env", "-C", s.dir, "ACTIVEMQ_ENCRYPTION_PASSWORD=activemq", peer.PetrelBinary(s), verb, "--config", file}
+	command := []string{"env", "-C", s.dir, "ACTIVEMQ_ENCRYPTION_PASSWORD=activemq", peer.PetrelBinary(s), verb, "--config", file, "--console", "127.0.0.1:0"}
 	return append(command, flags...)
 }
 

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"regexp"
@@ -79,4 +80,19 @@ func TestJavaClientMeetsUsersFromPasswd(t *testing.T) {
 	url := "tcp://" + s.serve("users.xml", "--users", "users.txt").address("tcp")
 	assert.Equal(t, "sent\nconsume: JMSSecurityException\nlogin: JMSSecurityException\n",
 		peer.Java(t, "testdata/Login.java").Run(t, "Login", url, "java", "sample-java-1"))
+}
+
+func TestConsoleTakesJettysUsers(t *testing.T) {
+	if _, err := os.Stat(debianSamples); err != nil {
+		peer.Missing(t, "Debian's activemq package: %v", err)
+	}
+	s := newSite(t, debianSamples)
+	address := peer.Address(peer.FreePort(t))
+	s.serve("activemq-stomp.xml", "--console", address)
+	for password, want := range map[string]int{"admin": http.StatusOK, "wrong": http.StatusUnauthorized} {
+		response, err := http.Get("http://admin:" + password + "@" + address + "/metrics")
+		require.NoError(t, err)
+		response.Body.Close()
+		assert.Equal(t, want, response.StatusCode)
+	}
 }
