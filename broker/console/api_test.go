@@ -98,6 +98,7 @@ func TestDestinationsAreFilteredSortedAndPaged(t *testing.T) {
 	s := open(t)
 	s.publish(text("a.1", "", nil), text("a.2", "", nil), text("a.2", "", nil), text("b", "", nil))
 	s.change(`create {"destination":"topic://a.3"}`)
+	require.EqualValues(t, 4, fetch[console.Overview](s, "GET broker").Messages)
 	for query, want := range map[string]string{
 		"kind=queue&sort=messages": "a.2 a.1 b", "kind=topic": "a.3", "match=a.*": "a.1 a.2", "search=A.&offset=1&limit=1": "a.2",
 	} {

@@ -21,7 +21,7 @@ type Overview struct {
 	Connectors []broker.Connector `json:"connectors"`
 	// Stats is nil while the broker is on standby or recovering.
 	Stats *broker.Stats `json:"stats,omitempty"`
-	// Messages and Rates are up to two seconds old.
+	// Messages counts those that all destinations hold.
 	Messages int64 `json:"messages"`
 	Rates
 	// User is who asked, and Guest says that they gave no name.
@@ -66,7 +66,6 @@ type Job struct {
 }
 
 func (c *Console) overview(r *request) Overview {
-	whole := c.sampler.latest()[address.Address{}]
 	name, _, _ := r.BasicAuth()
 	o := Overview{
 		Name: cmp.Or(c.broker.Config().Name, "localhost"), Version: c.config.Version,
@@ -74,7 +73,10 @@ func (c *Console) overview(r *request) Overview {
 		User: r.name(), Guest: r.identity != nil && name == "",
 	}
 	if r.admin != nil {
-		o.Stats, o.Messages, o.Rates = new(r.admin.Stats()), whole.Messages, whole.Rates
+		o.Stats, o.Rates = new(r.admin.Stats()), c.sampler.latest()[address.Address{}].Rates
+		for _, d := range r.admin.Destinations() {
+			o.Messages += d.Messages
+		}
 	}
 	return o
 }
