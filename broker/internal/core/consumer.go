@@ -420,7 +420,7 @@ func (consumer *Consumer) returnHeld(lastSeen uint64, crashed bool) {
 		}
 		e.consumer = nil
 		b.inFlight--
-		if crashed && !b.destroyed && e.blame() {
+		if crashed && !b.destroyed && e.blame(consumer.connection) {
 			continue
 		}
 		if e.tx == nil {

@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 	"fmt"
+	"hash/crc32"
 	"math"
 	"math/rand/v2"
 	"strings"
@@ -230,8 +231,14 @@ func (consumer *Consumer) mustWaitFor(e *entry) bool {
 }
 
 // blame counts a crash against an entry, and reports whether that made it a dead letter.
-func (e *entry) blame() bool {
+func (e *entry) blame(connection string) bool {
 	b := e.lane.backlog
+	// A client that came back under the same id had not crashed: its network had.
+	lostBy := crc32.ChecksumIEEE([]byte(connection))
+	if e.crashes > 0 && e.lostBy == lostBy {
+		return false
+	}
+	e.lostBy = lostBy
 	if e.crashes < math.MaxUint16 {
 		e.crashes++
 	}

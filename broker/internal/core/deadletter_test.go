@@ -156,6 +156,19 @@ func TestConsumerThatAcknowledgesInBatchesIsNotStarvedBySuspects(t *testing.T) {
 	})
 }
 
+func TestClientThatKeepsReconnectingHasNotCrashed(t *testing.T) {
+	withRig(t, policy.Messaging{}, func(t *testing.T, r *rig) {
+		r.client().send(orders, "a", "b")
+		for range 3 * defaultMaxCrashes {
+			c := r.connect(Login{ID: "flaky"})
+			c.consume(orders)
+			require.Equal(t, words("a b"), c.received())
+			c.Lost()
+		}
+		require.Empty(t, r.contents(dlq))
+	})
+}
+
 func containsLabel(deliveries []Event, label string) bool {
 	for _, e := range deliveries {
 		if e.Message.CorrelationID == label {

@@ -32,7 +32,9 @@ type entry struct {
 	// crashes counts the consumers lost while they held it, and strikes those
 	// that held nothing before it.
 	crashes, strikes uint16
-	place            place
+	// lostBy is a hash of the id of the last connection that was lost with it.
+	lostBy uint32
+	place  place
 	// hollow says that msg lacks its body, which is on disk.
 	hollow bool
 	// reported says that the client has it in hand, so it is not counted against the prefetch.
