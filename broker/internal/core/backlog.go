@@ -49,8 +49,10 @@ type backlog struct {
 	groups    map[groupKey]*reader
 
 	pager
-	expiry                   alarm
-	nextSweep                int64
+	expiry    alarm
+	nextSweep int64
+	// sweepAgain says that the alarm rang during a sweep.
+	sweeping, sweepAgain     bool
 	dirty, paused, destroyed bool
 }
 
@@ -273,7 +275,10 @@ func (l *lane) giveBack(returned []*entry) {
 	if !b.destroyed {
 		l.ready.merge(returned)
 		b.core.changed = true
-		b.reconsider()
+		for _, r := range b.readers {
+			r.rewind(returned)
+		}
+		b.touch()
 	}
 }
 

@@ -88,6 +88,8 @@ type Consumer struct {
 	batches bool
 
 	starved, reportedSlow, closed bool
+	// dismissed is why the Core closed it, if it did.
+	dismissed error
 }
 
 // Subscribe starts a consumer. Its first deliveries may be in the outbox on
@@ -367,6 +369,7 @@ func (consumer *Consumer) Close(lastSeen uint64) {
 
 // dismiss closes a consumer from the broker's side.
 func (consumer *Consumer) dismiss(cause error) {
+	consumer.dismissed = cause
 	consumer.close(SeenAll, false)
 	consumer.conn.emit(Event{Kind: ConsumerClosed, Consumer: consumer, Err: cause})
 }

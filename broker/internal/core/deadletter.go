@@ -115,7 +115,7 @@ func (b *backlog) deadLetter(e *entry, cause string, expired bool) {
 	}
 	m.deadLettered = expired
 
-	dead := m.redirected(b.deadLetterAddress(m.Destination, rules))
+	dead := m.redirected(deadLetterAddress(m.Destination, rules, b.description.ClientID, b.description.Name))
 	properties := map[string]any{}
 	if cause != "" {
 		properties[CauseProperty] = strings.ToValidUTF8(cause[:min(len(cause), maxCauseLength)], "")
@@ -154,24 +154,18 @@ func (c *Core) isDeadLetter(m *Message, rules policy.DeadLetter) bool {
 		return false
 	}
 	origin := policy.For(c.cfg.Policies, m.OriginalDestination).DeadLetter
-	target := deadLetterAddress(m.OriginalDestination, origin, "")
-	return target == m.Destination || origin.Individual != nil && origin.Individual.PerSubscriber && m.Property(originalSubscription) != nil
+	clientID, _ := m.Property(originalClientID).(string)
+	name, _ := m.Property(originalSubscription).(string)
+	return m.Destination == deadLetterAddress(m.OriginalDestination, origin, "", "") ||
+		m.Destination == deadLetterAddress(m.OriginalDestination, origin, clientID, name)
 }
 
 func sharedDeadLetters(rules policy.DeadLetter) address.Address {
 	return cmp.Or(rules.Shared, address.Queue(policy.DefaultDeadLetterQueue))
 }
 
-func (b *backlog) deadLetterAddress(origin address.Address, rules policy.DeadLetter) address.Address {
-	subscriber := ""
-	if b.subscription != nil && b.durable {
-		// A client chose these, so they must not turn the name into a composite or a wildcard.
-		subscriber = strings.NewReplacer(",", "_", "*", "_", ">", "_").Replace("." + b.description.ClientID + "." + b.description.Name)
-	}
-	return deadLetterAddress(origin, rules, subscriber)
-}
-
-func deadLetterAddress(origin address.Address, rules policy.DeadLetter, subscriber string) address.Address {
+// deadLetterAddress takes the client id and name of a durable subscription, if one gave up on the message.
+func deadLetterAddress(origin address.Address, rules policy.DeadLetter, clientID, subscription string) address.Address {
 	own := rules.Individual
 	if own == nil {
 		return sharedDeadLetters(rules)
@@ -184,8 +178,9 @@ func deadLetterAddress(origin address.Address, rules policy.DeadLetter, subscrib
 		prefix = policy.DefaultDeadLetterQueue + standard
 	}
 	name := prefix + origin.Name + suffix
-	if own.PerSubscriber {
-		name += subscriber
+	if own.PerSubscriber && subscription != "" {
+		// A client chose these, so they must not turn the name into a composite or a wildcard.
+		name += strings.NewReplacer(",", "_", "*", "_", ">", "_").Replace("." + clientID + "." + subscription)
 	}
 	if toTopic {
 		return address.Topic(name)

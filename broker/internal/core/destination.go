@@ -45,6 +45,8 @@ type destination struct {
 	full, removed bool
 	lastUse       int64
 	idle          alarm
+	// nextFullWarning keeps a destination that hovers at its limit from flooding the log.
+	nextFullWarning int64
 }
 
 func checkedParts(a address.Address) ([]address.Address, error) {

@@ -80,15 +80,31 @@ func (r *reader) detach() {
 	if b.destination != nil {
 		b.destination.noteUse()
 	}
-	b.reconsider()
+	b.reconsiderGroups()
 }
 
-// reconsider has every reader look at the ready entries afresh.
-func (b *backlog) reconsider() {
+// reconsiderGroups has the readers that passed over other readers' groups look afresh.
+func (b *backlog) reconsiderGroups() {
 	for _, r := range b.readers {
-		r.skipped, r.passedGroups = [store.Bands]uint64{}, false
+		if r.passedGroups {
+			r.skipped, r.passedGroups = [store.Bands]uint64{}, false
+		}
 	}
 	b.touch()
+}
+
+// rewind takes the reader back to the first of a lane's returned entries, which
+// are sorted, that it wants. What its selector refused before, it still would.
+func (r *reader) rewind(returned []*entry) {
+	for _, e := range returned {
+		skipped := &r.skipped[e.lane.band]
+		if e.seq > *skipped {
+			return
+		}
+		if e.lane.backlog.destination == nil || r.consumer.selectsEntry(e) {
+			*skipped = e.seq - 1
+		}
+	}
 }
 
 // dispatch hands ready messages to the consumers that have credit, and starts
@@ -228,7 +244,7 @@ func (r *reader) assignGroup(m *Message) bool {
 	switch {
 	case m.GroupSequence < 0:
 		delete(b.groups, group)
-		b.reconsider()
+		b.reconsiderGroups()
 	case owner != r:
 		if b.groups == nil || len(b.groups) >= maxGroups+2*int(b.inFlight) {
 			b.keepBusyGroups()
@@ -248,7 +264,7 @@ func (b *backlog) keepBusyGroups() {
 		}
 	}
 	b.groups = busy
-	b.reconsider()
+	b.reconsiderGroups()
 }
 
 func (b *backlog) reportSlowConsumers() {

@@ -171,7 +171,7 @@ func (q *entries) after(seq uint64) int {
 	return sort.Search(len(all), func(i int) bool { return all[i].seq > seq })
 }
 
-// merge adds entries to a sorted list.
+// merge sorts more, and adds it to a sorted list.
 func (q *entries) merge(more []*entry) {
 	slices.SortFunc(more, func(a, b *entry) int { return cmp.Compare(a.seq, b.seq) })
 	if len(more) == 1 && q.head > 0 && q.after(more[0].seq) == 0 {

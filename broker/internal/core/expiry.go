@@ -17,6 +17,11 @@ func (b *backlog) expireAt(deadline int64) {
 
 // sweep removes the expired messages, with no consumer needed.
 func (b *backlog) sweep() {
+	if b.sweepAgain = b.sweeping; b.sweeping {
+		return
+	}
+	b.sweeping = true
+	defer func() { b.sweeping = false }()
 	c := b.core
 	began, now := time.Now(), c.now()
 	period := b.policy.ExpiryPeriod
@@ -60,6 +65,9 @@ func (b *backlog) sweep() {
 	if b.expiry.isSet() {
 		earliest = min(earliest, b.expiry.at)
 		b.expiry.cancel()
+	}
+	if b.sweepAgain {
+		earliest = now
 	}
 	if earliest < math.MaxInt64 {
 		b.expireAt(earliest)

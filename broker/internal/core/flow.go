@@ -18,6 +18,8 @@ const (
 	// stallLimit is how long a non-durable subscriber that acknowledges nothing
 	// may hold publishers back once the temporary store is full.
 	stallLimit = 10 * time.Second
+	// fullWarningGap is the least time between two warnings that one destination is full.
+	fullWarningGap = 30 * time.Second
 )
 
 // errHeld keeps a send behind the parked ones before it.
@@ -76,7 +78,10 @@ func (c *Core) checkRoom(copies []outgoing, slack bool) error {
 		if err := c.roomFor(out, slack); err != nil {
 			if d := out.destination; d != nil && !d.full {
 				d.full = true
-				c.log.Warn("producers must wait", "destination", d.address.String(), "why", err)
+				if c.now() >= d.nextFullWarning {
+					d.nextFullWarning = c.now() + fullWarningGap.Milliseconds()
+					c.log.Warn("producers must wait", "destination", d.address.String(), "why", err)
+				}
 				if d.policy.Advise.Full {
 					c.advise(advice{topic: "FULL", subject: d.address, properties: map[string]any{"usageName": err.Error()}})
 				}
@@ -231,7 +236,9 @@ func (c *Core) retryParked() {
 		return
 	}
 	p.retry, p.retrying = false, true
+	var served []*line
 	p.lines = slices.DeleteFunc(p.lines, func(l *line) bool {
+		waited := len(l.requests)
 		for len(l.requests) > 0 && l.retryFirst() {
 			c.held -= l.requests[0].weight
 			p.weight -= l.requests[0].weight
@@ -244,9 +251,12 @@ func (c *Core) retryParked() {
 		}
 		if len(l.requests) == 0 {
 			delete(l.conn.lines, l.key)
+		} else if len(l.requests) < waited {
+			served = append(served, l)
 		}
-		return len(l.requests) == 0
+		return len(l.requests) < waited
 	})
+	p.lines = append(p.lines, served...) // at the back, or one busy producer would take all the room for ever
 	p.retrying = false
 }
 

@@ -99,12 +99,25 @@ func (conn *Conn) Take(used []Event) []Event {
 			return e.Consumer != nil && e.Consumer.closed && e.Kind != ConsumerClosed
 		})
 	}
+	conn.feedStarved()
+	return events
+}
+
+// feedStarved dispatches to the consumers that a full outbox held back. Whoever
+// goes first may fill it again, so they take turns at that. But news of temporary
+// destinations always leads: Java will not reply to one that it has not heard of.
+func (conn *Conn) feedStarved() {
 	for _, consumer := range conn.starved {
+		if isTempAdvisory(consumer.parts[0]) {
+			consumer.touch()
+		}
+	}
+	for i := range conn.starved {
+		consumer := conn.starved[(i+1)%len(conn.starved)]
 		consumer.starved = false
 		consumer.touch()
 	}
 	conn.starved = emptied(conn.starved)
-	return events
 }
 
 // Trim lets go of the outbox's spare memory, for a connection that has gone quiet.

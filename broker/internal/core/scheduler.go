@@ -29,6 +29,8 @@ type scheduler struct {
 	alarm   alarm
 	// busy lets one goroutine at a time fire or remove jobs.
 	busy bool
+	// firing says that a goroutine is in fireDue, and will set the alarm when it is done.
+	firing bool
 }
 
 type dueJob struct {
@@ -94,7 +96,7 @@ func (s *scheduler) add(m *Message, at int64) {
 }
 
 func (s *scheduler) arm() {
-	if len(s.due) > 0 && (!s.alarm.isSet() || s.alarm.at > s.due[0].at) {
+	if len(s.due) > 0 && !s.firing && (!s.alarm.isSet() || s.alarm.at > s.due[0].at) {
 		s.core.setAlarm(&s.alarm, s.due[0].at, s.fireDue)
 	}
 }
@@ -115,16 +117,18 @@ func (s *scheduler) exclusively(work func() error) error {
 
 func (s *scheduler) fireDue() {
 	c := s.core
-	for len(s.due) > 0 && s.due[0].at <= c.now() {
-		if err := s.exclusively(s.fireRound); err != nil {
-			if c.err == nil {
-				c.log.Error("scheduled messages cannot be read", "error", err)
-				c.setAlarm(&s.alarm, c.now()+readRetry.Milliseconds(), s.fireDue)
-			}
-			return
-		}
+	var err error
+	s.firing = true
+	for err == nil && len(s.due) > 0 && s.due[0].at <= c.now() {
+		err = s.exclusively(s.fireRound)
 	}
-	s.arm()
+	s.firing = false
+	if err == nil {
+		s.arm()
+	} else if c.err == nil {
+		c.log.Error("scheduled messages cannot be read", "error", err)
+		c.setAlarm(&s.alarm, c.now()+readRetry.Milliseconds(), s.fireDue)
+	}
 }
 
 func (s *scheduler) fireRound() error {

@@ -58,11 +58,14 @@ type Settlement struct {
 }
 
 // Settle applies a settlement. It returns ErrUnmatched, and changes nothing, if
-// the consumer does not hold the messages; on a closed consumer it does nothing.
-// Confirm says when it is durable.
+// the consumer does not hold the messages; on a closed consumer it does nothing,
+// but dooms its transaction if it was the Core that closed it. Confirm says when it is durable.
 func (consumer *Consumer) Settle(s Settlement) error {
 	return consumer.conn.change(func() error {
 		if consumer.closed {
+			if s.Tx != nil && consumer.dismissed != nil { // the messages have gone to others
+				s.Tx.doom(consumer.dismissed)
+			}
 			return nil
 		}
 		err := consumer.settle(&s)

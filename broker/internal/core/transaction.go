@@ -97,7 +97,7 @@ func (tx *Tx) send(conn *Conn, m *Message) error {
 	if err != nil {
 		return err
 	}
-	if err := c.checkRoom(copies, len(tx.acks) > 0); err != nil && !mustPark(err) {
+	if err := tx.checkRoom(copies); err != nil && !mustPark(err) {
 		return err // otherwise it is the commit that waits
 	}
 	weight := m.weight() + int64(len(copies))*messageOverhead
@@ -179,7 +179,16 @@ func (tx *Tx) checkCommittable() error {
 		// The cause is only quoted: this is no longer a lack of space to wait out.
 		return fmt.Errorf("%w, because part of it failed: %s", ErrRolledBack, tx.doomed.Error())
 	}
-	return tx.core.checkRoom(tx.sends, len(tx.acks) > 0)
+	return tx.checkRoom(tx.sends)
+}
+
+// checkRoom may evict a stalled subscriber, and with it this very transaction.
+func (tx *Tx) checkRoom(copies []outgoing) error {
+	err := tx.core.checkRoom(copies, len(tx.acks) > 0)
+	if tx.closed {
+		return ErrRolledBack
+	}
+	return err
 }
 
 // apply stages all of the transaction in the batch that is being gathered.

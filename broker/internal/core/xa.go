@@ -151,8 +151,8 @@ func (conn *Conn) CommitXA(xid XID, onePhase bool, token Token) {
 	}
 	tx, err := conn.findBranch(xid)
 	switch {
-	case err != nil:
-		conn.receipt(token, err, false)
+	case err != nil: // a coordinator takes "unknown" for done, so an earlier commit must be durable first
+		conn.receipt(token, err, true)
 	case tx.isPrepared(): // it has promised, so it waits for no room
 		conn.answer(token, tx.apply(), tx.loseConfirmation)
 	case onePhase:
