@@ -5,12 +5,10 @@ import "github.com/petrel/petrel/jms/driver"
 // delivery is a message from its arrival until it is settled. Its consumer's
 // lock guards it.
 type delivery struct {
-	// message is as it arrived, but for its DeliveryCount.
-	message        Message
+	arrival
 	sub            *subscription
 	tag            driver.Tag
 	brokerSequence int64
-	expand         func() driver.Body
 	// prev and next link the subscription's unsettled deliveries in arrival order.
 	prev, next *delivery
 	// behind links the buffer.
@@ -20,6 +18,8 @@ type delivery struct {
 	seen bool
 	// parked is set while the window is one wider for its sake.
 	parked bool
+	// automatic is set if Receive consumed it as it returned it.
+	automatic bool
 }
 
 type deliveryState uint8
@@ -34,7 +34,7 @@ const (
 	settled
 )
 
-func (d *delivery) size() int { return len(d.message.Body.content.Data) }
+func (d *delivery) size() int { return len(d.data) }
 
 // line is a queue of deliveries.
 type line struct{ first, last *delivery }
@@ -63,7 +63,7 @@ func (b *buffer) init(byPriority bool) {
 }
 
 func (b *buffer) push(d *delivery) {
-	b.lines[min(1+maxPriority-d.message.Priority, len(b.lines)-1)].push(d)
+	b.lines[min(1+maxPriority-int(d.priority), len(b.lines)-1)].push(d)
 	b.added(d)
 }
 
@@ -126,7 +126,7 @@ type copyID struct {
 }
 
 func (d *delivery) copyID() copyID {
-	return copyID{d.message.ID, d.message.Destination.name, d.brokerSequence}
+	return copyID{d.id, d.destination.name, d.brokerSequence}
 }
 
 func (a *audit) record(d *delivery) {

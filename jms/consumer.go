@@ -227,9 +227,9 @@ func (c *Consumer) takeLocked(listener bool) *Message {
 
 // skipLocked settles a delivery that the program should not see.
 func (c *Consumer) skipLocked(d *delivery) bool {
-	m, policy := &d.message, &c.settings.redelivery
+	expiration, policy := d.expiration(), &c.settings.redelivery
 	switch {
-	case c.settings.checkExpiry && !m.Expiration.IsZero() && c.conn.settings.clock.Now().After(m.Expiration):
+	case c.settings.checkExpiry && !expiration.IsZero() && c.conn.settings.clock.Now().After(expiration):
 		c.conn.expired.Add(1)
 		if c.settings.browser {
 			c.consumeLocked(d)
@@ -239,8 +239,8 @@ func (c *Consumer) skipLocked(d *delivery) bool {
 	case c.audit.isRepeat(d):
 		c.conn.duplicates.Add(1)
 		c.consumeLocked(d)
-	case c.session.mode == Transacted && !policy.SkipPreDispatchCheck && policy.Exhausted(m.DeliveryCount-1):
-		c.giveUpLocked(d, fmt.Errorf("it arrived for delivery %d, past the limit of %d redeliveries", m.DeliveryCount, policy.MaxRedeliveries))
+	case c.session.mode == Transacted && !policy.SkipPreDispatchCheck && policy.Exhausted(d.deliveryCount-1):
+		c.giveUpLocked(d, fmt.Errorf("it arrived for delivery %d, past the limit of %d redeliveries", d.deliveryCount, policy.MaxRedeliveries))
 	default:
 		return false
 	}
@@ -249,20 +249,16 @@ func (c *Consumer) skipLocked(d *delivery) bool {
 
 func (c *Consumer) handOutLocked(d *delivery, listener bool) *Message {
 	d.state, d.seen = handed, true
-	if d.expand != nil {
-		d.message.Body.content, d.expand = d.expand(), nil
-	}
+	d.expand()
 	mode := c.session.mode
-	if !listener && (mode == AutoAcknowledge || mode == DupsOKAcknowledge) {
+	d.automatic = !listener && (mode == AutoAcknowledge || mode == DupsOKAcknowledge)
+	m := d.message(d.automatic)
+	m.delivery = d
+	if d.automatic {
 		c.consumeLocked(d)
-		return &d.message
-	}
-	if mode == ClientAcknowledge || mode == Transacted {
+	} else if mode == ClientAcknowledge || mode == Transacted {
 		c.session.hold(d)
 	}
-	// The original stays as it arrived, in case it has to be delivered again.
-	m := d.message.Clone()
-	m.delivery = d
 	return m
 }
 

@@ -51,7 +51,7 @@ func panicError(p any) error { return fmt.Errorf("panic: %v\n%s", p, debug.Stack
 func (c *Consumer) conclude(ctx context.Context, d *delivery, failure error) {
 	mode := c.session.mode
 	if failure != nil {
-		c.conn.log.Warn("a listener failed", "destination", c.from, "message", d.message.ID, "error", failure)
+		c.conn.log.Warn("a listener failed", "destination", c.from, "message", d.id, "error", failure)
 		var err error
 		switch mode {
 		case Transacted:

@@ -103,31 +103,6 @@ func (m *Message) snapshot() (*Message, error) {
 	return clone, err
 }
 
-func (m *Message) fromDriver(d *driver.Delivery) {
-	m.Body.content = d.Body
-	m.Properties = d.Properties
-	m.ContentType = d.ContentType
-	m.CorrelationID = d.CorrelationID
-	m.Type = d.Type
-	m.ReplyTo = destinationFrom(d.ReplyTo)
-	m.GroupID = d.GroupID
-	m.GroupSequence = int(d.GroupSequence)
-	m.ID = d.ID
-	m.Destination = destinationFrom(d.Destination)
-	m.Persistent = d.Persistent
-	m.Priority = int(min(d.Priority, maxPriority))
-	m.Timestamp = d.Timestamp
-	m.Expiration = d.Expiration
-	m.DeliveryCount = max(d.Redeliveries, 0) + 1
-	m.OriginalDestination = destinationFrom(d.OriginalDestination)
-	if origin, ok := d.Properties[originProperty].(string); ok && m.OriginalDestination.IsZero() {
-		m.OriginalDestination, _ = ParseDestination(origin) // zero, for unknown, if it is no name
-	}
-	m.UserID = d.UserID
-	m.FirstInGroup = d.FirstInGroup
-	m.advisory = d.Advisory
-}
-
 // toDriver fills in the parts of out that the program sets, and returns what
 // the protocol must be able to do to carry them.
 func (m *Message) toDriver(to Destination, out *driver.Message) (needs Capabilities, err error) {

@@ -67,7 +67,7 @@ func (m *Message) Retry(delay time.Duration) error {
 		if c.session.mode != IndividualAcknowledge {
 			return fmt.Errorf("%w: Retry needs an individual-acknowledge session", ErrWrongMode)
 		}
-		d.message.DeliveryCount++
+		d.deliveryCount++
 		c.delayLocked(delay, d)
 		return nil
 	})
@@ -106,7 +106,7 @@ func (m *Message) whileHanded(do func(*Consumer, *delivery) error) error {
 	c := d.sub.consumer
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if m == &d.message {
+	if d.automatic {
 		return fmt.Errorf("%w: the message was consumed as it was received", ErrWrongMode)
 	}
 	if d.state != handed {
@@ -168,7 +168,7 @@ func (c *Consumer) redeliverLocked(deliveries []*delivery, cause error) {
 	policy := &c.settings.redelivery
 	var again []*delivery
 	for _, d := range deliveries {
-		count := d.message.DeliveryCount
+		count := d.deliveryCount
 		switch {
 		case d.state != handed || c.staleLocked(d) || c.life.Err() != nil:
 		case policy.Exhausted(count):
@@ -181,9 +181,9 @@ func (c *Consumer) redeliverLocked(deliveries []*delivery, cause error) {
 	if len(again) == 0 {
 		return
 	}
-	wait := policy.DelayAfter(again[0].message.DeliveryCount)
+	wait := policy.DelayAfter(again[0].deliveryCount)
 	for _, d := range again {
-		d.message.DeliveryCount++
+		d.deliveryCount++
 	}
 	if policy.NonBlocking {
 		c.delayLocked(wait, again...)
@@ -237,7 +237,7 @@ func (c *Consumer) giveUpLocked(d *delivery, cause error) {
 		return
 	}
 	c.conn.discarded.Add(1)
-	c.conn.report(&DiscardError{Message: d.message.Clone(), Err: cause})
+	c.conn.report(&DiscardError{Message: d.message(false), Err: cause})
 	d.sub.settle(driver.Ack{Kind: driver.Consumed}, d)
 }
 

@@ -53,9 +53,8 @@ func (s *subscription) usable() bool { return !s.dropped && s.handle != nil }
 
 func (s *subscription) Deliver(from *driver.Delivery) error {
 	c := s.consumer
-	d := &delivery{sub: s, tag: from.Tag, brokerSequence: from.BrokerSequence, expand: from.Expand}
-	d.message.fromDriver(from)
-	d.message.delivery = d
+	d := &delivery{sub: s, tag: from.Tag, brokerSequence: from.BrokerSequence}
+	d.fromDriver(from)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
