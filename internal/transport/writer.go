@@ -1,9 +1,11 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"sync"
+	"time"
 )
 
 const (
@@ -11,6 +13,9 @@ const (
 	writerLimit = 256 << 10
 	// writerKeep is the largest buffer that is kept for the next batch.
 	writerKeep = 4 << 20
+	// BurstGap tells a conversation from a stream: a frame that follows a write
+	// sooner than this is likely to have more behind it, and is worth batching.
+	BurstGap = 15 * time.Microsecond
 )
 
 // Writer is a client's only way onto its socket. Whatever is queued during one
@@ -23,9 +28,19 @@ type Writer struct {
 	separate bool
 	wake     chan struct{}
 	stopped  chan struct{}
+	born     time.Time
 
 	mu      sync.Mutex
 	pending []byte
+	// deferred, if set, follows pending. unencodable is why one was left out.
+	deferred    Deferred
+	unencodable error
+	// try is nil if only the goroutine can write. While that is writing, or its
+	// last write had several frames, there is a stream, which is left to it.
+	try       *TryWriter
+	streaming bool
+	frames    int
+	lastWrite time.Duration
 	// lengths holds the size of each pending Append, if they are separate.
 	lengths []int
 	// queued and written count bytes since the start.
@@ -39,7 +54,7 @@ type Writer struct {
 // conn and then calls onError, once, which may call Close.
 func NewWriter(conn net.Conn, onError func(error)) *Writer {
 	w := &Writer{conn: conn, onError: onError, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
-	w.separate = FramePerWrite(conn)
+	w.separate, w.try, w.born = FramePerWrite(conn), NewTryWriter(conn), time.Now()
 	go w.run()
 	return w
 }
@@ -56,7 +71,22 @@ func (w *Writer) Append(ctx context.Context, encode func([]byte) ([]byte, error)
 			return err
 		}
 	}
-	return w.appendLocked(encode)
+	if w.try == nil || w.streaming || !w.emptyLocked() || time.Since(w.born)-w.lastWrite < BurstGap {
+		return w.appendLocked(encode)
+	}
+	// A frame that comes by itself is written here, which saves waking the goroutine.
+	if err := w.encodeLocked(encode); err != nil {
+		return err
+	}
+	taken := w.try.Write(w.pending)
+	w.written += uint64(taken)
+	w.lastWrite = time.Since(w.born)
+	if w.pending = w.pending[:copy(w.pending, w.pending[taken:])]; len(w.pending) > 0 {
+		w.signal()
+	} else if w.frames = 0; cap(w.pending) > writerKeep {
+		w.pending = nil
+	}
+	return nil
 }
 
 // AppendNow is Append without the wait, for acks and heart-beats, which are
@@ -67,7 +97,52 @@ func (w *Writer) AppendNow(encode func([]byte) ([]byte, error)) error {
 	return w.appendLocked(encode)
 }
 
+// Deferred is a frame that is encoded as late as it can be, so that it can
+// cover more until then.
+type Deferred interface {
+	Encode(frames []byte) ([]byte, error)
+}
+
+// Defer is AppendNow for a Deferred frame, and delays it no more than that. If
+// frame is still the last in the queue, amend may change it and return true.
+// Otherwise start makes it anew. Neither overlaps another call or an encode. An
+// error from Encode ends the writer.
+func (w *Writer) Defer(frame Deferred, amend func() bool, start func()) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.err != nil || w.deferred == frame && amend() {
+		return w.err
+	}
+	if w.emptyLocked() {
+		w.signal()
+	}
+	w.settleLocked()
+	start()
+	w.deferred = frame
+	return nil
+}
+
+func (w *Writer) emptyLocked() bool { return len(w.pending) == 0 && w.deferred == nil }
+
+// settleLocked encodes the deferred frame.
+func (w *Writer) settleLocked() {
+	if frame := w.deferred; frame != nil {
+		w.deferred = nil
+		w.unencodable = cmp.Or(w.unencodable, w.encodeLocked(frame.Encode))
+	}
+}
+
 func (w *Writer) appendLocked(encode func([]byte) ([]byte, error)) error {
+	wasEmpty := w.emptyLocked()
+	w.settleLocked()
+	err := w.encodeLocked(encode)
+	if wasEmpty && err == nil {
+		w.signal()
+	}
+	return err
+}
+
+func (w *Writer) encodeLocked(encode func([]byte) ([]byte, error)) error {
 	if w.err != nil {
 		return w.err
 	}
@@ -78,11 +153,9 @@ func (w *Writer) appendLocked(encode func([]byte) ([]byte, error)) error {
 	}
 	w.pending = grown
 	w.queued += uint64(len(grown) - before)
+	w.frames++
 	if w.separate {
 		w.lengths = append(w.lengths, len(grown)-before)
-	}
-	if before == 0 {
-		w.signal()
 	}
 	return nil
 }
@@ -98,6 +171,7 @@ func (w *Writer) Queued() uint64 {
 func (w *Writer) Flush(ctx context.Context) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.settleLocked()
 	for target := w.queued; w.written < target; {
 		if w.err != nil {
 			return w.err
@@ -172,18 +246,24 @@ func (w *Writer) run() {
 
 func (w *Writer) writeBatches() error {
 	var batch []byte
-	for {
+	for frames := 0; ; {
 		sent := len(batch)
 		if cap(batch) > writerKeep {
 			batch = nil
 		}
 		w.mu.Lock()
 		w.written += uint64(sent)
+		w.settleLocked()
+		if len(w.pending) == 0 && sent > 0 {
+			w.streaming, w.lastWrite = frames > 1, time.Since(w.born)
+		} else if len(w.pending) > 0 {
+			w.streaming, frames, w.frames = true, w.frames, 0
+		}
 		batch, w.pending = w.pending, batch[:0]
 		lengths := w.lengths
 		w.lengths = nil
 		w.announceLocked()
-		err := w.err
+		err := cmp.Or(w.err, w.unencodable)
 		w.mu.Unlock()
 		if err != nil {
 			return err

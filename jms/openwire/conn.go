@@ -31,6 +31,7 @@ type conn struct {
 	// The writer's lock guards these.
 	encoder   *wire.Encoder
 	commandID int32
+	ack       wire.MessageAck
 
 	mu sync.Mutex
 	// open is set from a successful login until Close: only then is an end reported.

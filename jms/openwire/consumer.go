@@ -13,14 +13,9 @@ type consumer struct {
 	id   wire.ConsumerID
 	from wire.Destination
 	sink driver.Sink
-	ack  wire.MessageAck
-}
-
-// tag is what an acknowledgement has to quote.
-type tag struct {
-	id wire.MessageID
-	// from is the real destination, even for a consumer with wildcards.
-	from wire.Destination
+	// arrivals belongs to the reader, and consumed to the writer's lock.
+	arrivals uint32
+	consumed run
 }
 
 func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink driver.Sink) (driver.Consumer, error) {
@@ -46,38 +41,6 @@ func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink dri
 		return nil, err
 	}
 	return consumer, nil
-}
-
-var ackTypes = [...]wire.AckType{
-	driver.Consumed:  wire.AckStandard,
-	driver.Poison:    wire.AckPoison,
-	driver.Expired:   wire.AckExpired,
-	driver.Delivered: wire.AckDelivered,
-}
-
-// Ack sends one range for each destination in turn, since that is how a broker routes it.
-func (c *consumer) Ack(a driver.Ack) error {
-	for tags := a.Tags; len(tags) > 0; {
-		first, count := tags[0].(*tag), 1
-		for count < len(tags) && tags[count].(*tag).from == first.from {
-			count++
-		}
-		c.ack = wire.MessageAck{
-			ConsumerID: c.id, Destination: first.from, TransactionID: c.conn.transactionID(a.Tx), AckType: ackTypes[a.Kind],
-			FirstMessageID: first.id, LastMessageID: tags[count-1].(*tag).id, MessageCount: int32(count),
-		}
-		if a.Kind == driver.Poison {
-			c.ack.PoisonCause = &wire.Throwable{Class: "java.lang.Throwable", Message: a.Cause}
-		}
-		if a.Kind == driver.Consumed && count == 1 {
-			c.ack.AckType = wire.AckIndividual
-		}
-		if err := c.conn.post(&c.ack, nil); err != nil {
-			return err
-		}
-		tags = tags[count:]
-	}
-	return nil
 }
 
 func (c *consumer) SetPrefetch(prefetch int) error {

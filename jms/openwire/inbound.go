@@ -35,7 +35,7 @@ type inbound struct {
 }
 
 // translate returns a delivery that is valid until the next call.
-func (in *inbound) translate(dispatch *wire.MessageDispatch) *driver.Delivery {
+func (in *inbound) translate(dispatch *wire.MessageDispatch, arrival uint32) *driver.Delivery {
 	m, d := dispatch.Message, &in.delivery
 	*d = driver.Delivery{
 		Message: driver.Message{
@@ -44,7 +44,7 @@ func (in *inbound) translate(dispatch *wire.MessageDispatch) *driver.Delivery {
 			Persistent: m.Persistent, Priority: uint8(max(m.Priority, 0)),
 			Timestamp: fromMillis(m.Timestamp), Expiration: fromMillis(m.Expiration),
 		},
-		Tag:                 &tag{id: m.MessageID, from: cmp.Or(dispatch.Destination, m.Destination)},
+		Tag:                 &tag{id: m.MessageID, from: cmp.Or(dispatch.Destination, m.Destination), arrival: arrival},
 		Redeliveries:        int(dispatch.RedeliveryCounter),
 		BrokerSequence:      m.MessageID.BrokerSequenceID,
 		OriginalDestination: fromWire(m.OriginalDestination),

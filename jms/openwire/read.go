@@ -77,7 +77,8 @@ func (c *conn) dispatch(d *wire.MessageDispatch, in *inbound) error {
 	case d.Message == nil:
 		consumer.sink.Drained()
 	default:
-		if err := consumer.sink.Deliver(in.translate(d)); err != nil {
+		consumer.arrivals++
+		if err := consumer.sink.Deliver(in.translate(d, consumer.arrivals)); err != nil {
 			return fmt.Errorf("%w: %w", driver.ErrProtocol, err)
 		}
 	}
