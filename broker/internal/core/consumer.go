@@ -327,7 +327,10 @@ func (c *Core) finishDrains() {
 
 func (consumer *Consumer) touch() {
 	for _, r := range consumer.readers {
-		r.backlog.touch()
+		// A wildcard may read thousands of queues, most of them with nothing to give.
+		if b := r.backlog; len(consumer.readers) == 1 || b.count > b.inFlight || b.browsing {
+			b.touch()
+		}
 	}
 }
 
