@@ -7,6 +7,10 @@ import (
 	"github.com/petrel/petrel/clock"
 )
 
+// fewWriters is how many connections one goroutine may write to itself. More are
+// better served by their own goroutines, side by side.
+const fewWriters = 2
+
 // coreLock lets a sync.Cond release the Core the way unlock does.
 type coreLock Core
 
@@ -39,7 +43,11 @@ func (c *Core) unlock() {
 	c.toWake = c.toWake[:0]
 	c.mu.Unlock()
 	for _, conn := range wake {
-		conn.wake()
+		if conn.write != nil && len(wake) <= fewWriters {
+			conn.write()
+		} else {
+			conn.wake()
+		}
 	}
 }
 

@@ -64,7 +64,9 @@ type Event struct {
 
 // outbox is the part of a Conn that its writer drains.
 type outbox struct {
-	wake   func()
+	wake func()
+	// write, if set, stands in for wake when few connections have news.
+	write  func()
 	events []Event
 	bytes  int64
 	// starved is the consumers that were passed over because the outbox was full.
@@ -119,6 +121,11 @@ func (conn *Conn) feedStarved() {
 	}
 	conn.starved = emptied(conn.starved)
 }
+
+// WriteWith names a function to call in place of wake when few connections have
+// something new. It runs on any goroutine, without the lock, and may Take the
+// events and write them if that cannot block. Call it before all else.
+func (conn *Conn) WriteWith(write func()) { conn.write = write }
 
 // Trim lets go of the outbox's spare memory, for a connection that has gone quiet.
 func (conn *Conn) Trim() {

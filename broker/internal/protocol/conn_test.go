@@ -51,6 +51,11 @@ type served struct {
 }
 
 func serve(t *testing.T, script func(*protocol.Conn, *core.Conn) error) *served {
+	client, socket := transport.Pipe(&net.TCPAddr{}, &net.TCPAddr{})
+	return serveOn(t, client, socket, script)
+}
+
+func serveOn(t *testing.T, client, socket net.Conn, script func(*protocol.Conn, *core.Conn) error) *served {
 	s := &served{done: make(chan struct{})}
 	held, err := memory.New().Acquire(t.Context())
 	require.NoError(t, err)
@@ -59,7 +64,7 @@ func serve(t *testing.T, script func(*protocol.Conn, *core.Conn) error) *served 
 	port := &protocol.Port{
 		Carrier: transport.VM, Term: &protocol.Term{Core: messaging}, Log: slog.New(slog.NewTextHandler(&s.log, nil)),
 		Adapters: map[transport.Protocol]protocol.Adapter{transport.STOMP: adapterFunc(func(conn *protocol.Conn) error {
-			session := conn.Open(protocol.Encoder{Event: encode})
+			session := conn.Open(protocol.Encoder{Event: encode, Anywhere: true})
 			_, err := io.ReadFull(conn, make([]byte, len("CONNECT")))
 			if err = errors.Join(err, session.Login(conn.Login("", ""))); err != nil {
 				return err
@@ -67,7 +72,6 @@ func serve(t *testing.T, script func(*protocol.Conn, *core.Conn) error) *served 
 			return script(conn, session)
 		})},
 	}
-	client, socket := transport.Pipe(&net.TCPAddr{}, &net.TCPAddr{})
 	s.client = client
 	_, err = io.WriteString(client, "CONNECT")
 	require.NoError(t, err)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +29,10 @@ type Encoder struct {
 	EndBatch func(out *Output)
 	// Written, if set, runs when the socket has taken all that was appended.
 	Written func()
+	// Anywhere says that the functions share no state and no lock with anything
+	// else, so that the goroutine which caused an event may run them. Written
+	// must then be nil.
+	Anywhere bool
 }
 
 // lastReceipt marks the receipt that follows all of a connection's others.
@@ -39,6 +44,12 @@ type writer struct {
 	session atomic.Pointer[core.Conn]
 	// direct holds the frames given to Send, under the Conn's lock.
 	direct [][]byte
+
+	// turn is held to take events and write them, and guards what follows it.
+	turn sync.Mutex
+	// streaming says that the last batch had more than a few events.
+	streaming bool
+	shortcut  *shortcut
 
 	due chan struct{}
 	// running stays true once the writer has hung up, and done is then closed.
@@ -59,6 +70,9 @@ func (w *writer) init() { w.due, w.done = make(chan struct{}, 1), make(chan stru
 // Call it once.
 func (c *Conn) Open(encoder Encoder) *core.Conn {
 	session := c.Core().Open(c.wake)
+	if encoder.Anywhere {
+		c.offerShortcut(session)
+	}
 	c.writer.encoder = encoder
 	c.writer.session.Store(session)
 	return session
@@ -114,17 +128,12 @@ func (c *Conn) write() {
 		select {
 		case <-w.due:
 			worked = true
-			wakes, closing := w.wakes.Load(), c.closing.Load()
-			if session := w.session.Load(); session != nil {
-				events = session.Take(events)
-			}
-			if err := c.writeBatch(events); err != nil || closing {
-				c.Close(err)
+			var closing bool
+			if events, closing = c.takeAndWrite(events); closing {
 				c.hangUp()
 				close(w.done)
 				return
 			}
-			w.served.Store(wakes)
 		case <-quiet.C:
 			if worked {
 				worked = false
@@ -139,6 +148,28 @@ func (c *Conn) write() {
 			}
 		}
 	}
+}
+
+// takeAndWrite returns the events' slice for reuse, and whether to hang up.
+func (c *Conn) takeAndWrite(events []core.Event) ([]core.Event, bool) {
+	w := &c.writer
+	w.turn.Lock()
+	defer w.turn.Unlock()
+	wakes, closing := w.wakes.Load(), c.closing.Load()
+	err := c.finishShortcut()
+	if err == nil {
+		if session := w.session.Load(); session != nil {
+			events = session.Take(events)
+		}
+		w.streaming = len(events) > fewEvents
+		err = c.writeBatch(events)
+	}
+	if err != nil || closing {
+		c.Close(err)
+		return events, true
+	}
+	w.served.Store(wakes)
+	return events, false
 }
 
 // writeBatch returns an error if the connection is to close.
@@ -198,8 +229,9 @@ func (c *Conn) writeOut(out *Output) {
 		w.deadline = now + timeout + timeout/8
 		_ = c.socket.SetWriteDeadline(c.born.Add(w.deadline))
 	}
-	w.lastWrite.Store(int64(now))
-	switch err := out.writeTo(c.socket); {
+	err := out.writeTo(c.socket)
+	w.lastWrite.Store(int64(c.age()))
+	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		c.Abort(fmt.Errorf("the client has not read what it was sent for %v", timeout))
 	case err != nil:

@@ -44,7 +44,7 @@ func (a adapter) Serve(socket *protocol.Conn) error {
 	format.MaxFrameSize = 0
 	out := &writer{socket: socket, frames: wire.NewEncoder(format)}
 	c := &connection{socket: socket, frames: frames, version: format.Version}
-	c.core = socket.Open(protocol.Encoder{Event: out.encode, EndBatch: out.endBatch})
+	c.core = socket.Open(protocol.Encoder{Event: out.encode, EndBatch: out.endBatch, Anywhere: true})
 	c.post(&wire.BrokerInfo{BrokerID: wire.BrokerID(socket.Core().ID()), BrokerName: socket.Core().Name(), BrokerURL: socket.Port().URI})
 
 	err = c.serve()
