@@ -4,10 +4,16 @@ import (
 	"context"
 	"io"
 	"log/slog"
+	"runtime"
 
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/store/snapshot"
 )
+
+// heapFloor is how much garbage may gather before a collection, beyond what GOGC
+// allows. A broker that keeps up holds so little that it would otherwise collect
+// hundreds of times a second.
+const heapFloor = 24 << 20
 
 type serveCommand struct {
 	brokerFlags
@@ -50,6 +56,8 @@ func (c *serveCommand) Run(ctx context.Context, std streams) error {
 	if err != nil {
 		return refusal(err)
 	}
+	// Never written to, this takes no memory, but the collector counts it as live.
+	defer runtime.KeepAlive(make([]byte, heapFloor))
 	return c.runWithConsole(ctx, b, file.Console)
 }
 
