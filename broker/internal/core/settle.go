@@ -46,7 +46,10 @@ func (r *Ref) matches(e *entry) bool {
 type Settlement struct {
 	First, Last Ref
 	// Single settles Last alone.
-	Single  bool
+	Single bool
+	// Count, if positive, is how many the client takes the range to hold. One that
+	// holds more is unmatched: it spans messages that the client has not consumed.
+	Count   int
 	Outcome Outcome
 	// Cause says why they are Poisoned.
 	Cause string
@@ -83,6 +86,9 @@ func (consumer *Consumer) settle(s *Settlement) error {
 	from, to, err := consumer.findRange(s)
 	if err != nil {
 		return err
+	}
+	if s.Count > 0 && to-from > s.Count {
+		return fmt.Errorf("%w: consumer %s counts %d messages up to %s, but holds %d", ErrUnmatched, consumer.options.ID, s.Count, s.Last.ID, to-from)
 	}
 	for _, v := range s.Values {
 		consumer.conn.core.disk.stageValue(v)

@@ -128,6 +128,9 @@ func (c *connection) acknowledge(ack *wire.MessageAck) error {
 	case wire.AckStandard:
 		if ack.TransactionID.Kind == 0 {
 			consumer.opening.consuming(max(int(ack.MessageCount), 0))
+			if mustMatch && !consumer.info.Browser {
+				s.Count = int(ack.MessageCount)
+			}
 		}
 	case wire.AckIndividual:
 		s.Single, mustMatch = true, false

@@ -266,6 +266,23 @@ func TestASynchronousConsumersFirstWindowIsRefilledWhole(t *testing.T) {
 	}
 }
 
+// Java sends such an ack when messagePrioritySupported has reordered its buffer.
+func TestAnAckThatSpansAnUnconsumedMessageRemovesNothing(t *testing.T) {
+	c := connect(t, start(t, broker.Config{}), "ID:a")
+	var ids [3]wire.MessageID
+	for range ids {
+		c.do(c.message(orders, "x"))
+	}
+	c.write(&wire.ConsumerInfo{ConsumerID: c.consumer, Destination: orders, PrefetchSize: 10})
+	for i := range ids {
+		ids[i] = expect[*wire.MessageDispatch](c).Message.MessageID
+	}
+	ack := &wire.MessageAck{ConsumerID: c.consumer, AckType: wire.AckStandard, FirstMessageID: ids[0], LastMessageID: ids[2], MessageCount: 2}
+	require.ErrorContains(t, c.refused(ack), "counts 2 messages")
+	ack.MessageCount = 3
+	c.do(ack)
+}
+
 func TestIdsMustBeRegistered(t *testing.T) {
 	c := dial(t, start(t, broker.Config{}), "ID:a")
 	require.Contains(t, c.refused(c.message(orders, "early")).Message, "not logged in")
