@@ -35,7 +35,8 @@ type destination struct {
 	subs     []*subscription
 	retained *Message
 	history  history
-	virtual  virtualTargets
+	// generation is routing's, as of when the topic last made the queues that wildcard consumers ask for.
+	generation uint64
 	// counts is a topic's own, and those of the subscriptions that it has had.
 	counts Counts
 

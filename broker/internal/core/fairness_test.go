@@ -126,3 +126,23 @@ func TestTimedWorkDoesNotPileUpBehindASlowStore(t *testing.T) {
 		})
 	}
 }
+
+func TestProducersOfAStuckQueueCostOtherTrafficOneRetry(t *testing.T) {
+	withRig(t, withPolicy(policy.Destination{Match: orders, MemoryLimit: 5000, BlockAtMemoryLimit: true}), func(t *testing.T, r *rig) {
+		for range 20 {
+			stuck := r.client()
+			stuck.Send(Send{Message: stuck.bulky(orders, "x", true)})
+		}
+		c, other, retries := r.client(), address.Queue("other"), 0
+		c.send(other, "a")
+		c.consume(other)
+		got := c.pick(Delivery)
+		r.SetFaults(Faults{BeforeSend: func(*Message) error { retries++; return nil }})
+
+		retries = 0
+		c.settle(got[0], Consumed)
+		r.lock()
+		defer r.unlock()
+		require.Equal(t, 1, retries)
+	})
+}

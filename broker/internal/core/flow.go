@@ -37,6 +37,13 @@ type parking struct {
 	alarm    alarm
 }
 
+// need is the room that a parked send waits for. Once one send has found none,
+// the others with its need are not tried, or each ack would pay for them all.
+type need struct {
+	destination           address.Address
+	persistent, scheduled bool
+}
+
 // line is one connection's parked requests for one destination, oldest first.
 // It outlives its connection: a client cannot know that a one-way send waits.
 type line struct {
@@ -222,7 +229,7 @@ func (c *Core) pollParked() {
 				p.usage = p.store.Usage()
 			}
 		}
-		c.retryParked()
+		c.retryParked(nil) // all of them, since some may have run out of patience
 		c.pollParked()
 	})
 }
@@ -230,7 +237,8 @@ func (c *Core) pollParked() {
 // spaceFreed has the parked requests tried again when the lock is released.
 func (c *Core) spaceFreed() { c.parked.retry = len(c.parked.lines) > 0 }
 
-func (c *Core) retryParked() {
+// retryParked notes in unmet, unless that is nil, the needs that it finds no room for.
+func (c *Core) retryParked(unmet map[need]bool) {
 	p := &c.parked
 	if p.retrying || c.err != nil {
 		return
@@ -239,7 +247,7 @@ func (c *Core) retryParked() {
 	var served []*line
 	p.lines = slices.DeleteFunc(p.lines, func(l *line) bool {
 		waited := len(l.requests)
-		for len(l.requests) > 0 && l.retryFirst() {
+		for len(l.requests) > 0 && l.retryFirst(unmet) {
 			c.held -= l.requests[0].weight
 			p.weight -= l.requests[0].weight
 			l.conn.parked--
@@ -261,7 +269,7 @@ func (c *Core) retryParked() {
 }
 
 // retryFirst reports whether the oldest request has had its answer.
-func (l *line) retryFirst() bool {
+func (l *line) retryFirst(unmet map[need]bool) bool {
 	c, request := l.conn.core, &l.requests[0]
 	s := &request.send
 	var err error
@@ -271,7 +279,13 @@ func (l *line) retryFirst() bool {
 	case len(s.Values) > 0 && !l.conn.open && !s.Will:
 		// Never confirmed, and its session state may have moved on: the client sends it again.
 	default:
-		err = l.conn.trySend(s)
+		wanted := need{s.Message.Destination, s.Message.Persistent, s.Message.job != nil}
+		if unmet[wanted] {
+			return false
+		}
+		if err = l.conn.trySend(s); unmet != nil && errors.Is(err, ErrNoSpace) {
+			unmet[wanted] = true
+		}
 	}
 	if err == nil {
 		return true

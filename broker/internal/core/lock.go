@@ -61,7 +61,7 @@ func (c *Core) unlocked(f func()) {
 // catchUp dispatches from every backlog that has changed.
 func (c *Core) catchUp() {
 	if c.parked.retry {
-		c.retryParked()
+		c.retryParked(map[need]bool{})
 	}
 	for i := 0; i < len(c.dirty); i++ { // dispatch may append
 		b := c.dirty[i]

@@ -48,9 +48,6 @@ type virtualQueue struct {
 	selectorAware bool
 }
 
-// virtualTargets is when a topic last made the queues that wildcard consumers ask for.
-type virtualTargets struct{ generation uint64 }
-
 func compileRouting(settings policy.Messaging) (routing, error) {
 	r := routing{virtualQueues: map[address.Address][]virtualQueue{}, generation: 1}
 	virtuals := slices.Clone(settings.VirtualTopics)
@@ -241,10 +238,10 @@ func (c *Core) follow(who Identity, m *Message, copies []outgoing, path []addres
 
 // createWantedQueues gives a consumer of "Consumer.A.VirtualTopic.>" its queue for this topic.
 func (c *Core) createWantedQueues(topic *destination) {
-	if topic.virtual.generation == c.routing.generation {
+	if topic.generation == c.routing.generation {
 		return
 	}
-	topic.virtual.generation = c.routing.generation
+	topic.generation = c.routing.generation
 	for _, consumer := range c.wildcardConsumers {
 		for _, pattern := range consumer.parts {
 			for _, v := range c.routing.virtuals {
