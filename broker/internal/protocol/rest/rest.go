@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/core"
 	"github.com/petrel/petrel/internal/transport/web"
@@ -23,6 +25,8 @@ type Handler struct {
 	core    *core.Core
 	origins web.Origins
 	maxBody int64
+	// room is the memory for large bodies that are arriving or waiting to be stored.
+	room *semaphore.Weighted
 
 	mu            sync.Mutex
 	subscriptions map[subscriptionKey]*receiver
@@ -31,7 +35,10 @@ type Handler struct {
 // New returns a handler for Path and all below it, which accepts bodies of up to
 // maxBody bytes.
 func New(messaging *core.Core, origins web.Origins, maxBody int) *Handler {
-	return &Handler{core: messaging, origins: origins, maxBody: int64(maxBody), subscriptions: map[subscriptionKey]*receiver{}}
+	return &Handler{
+		core: messaging, origins: origins, subscriptions: map[subscriptionKey]*receiver{},
+		maxBody: int64(maxBody), room: semaphore.NewWeighted(max(messaging.MemoryLimit()/4, int64(maxBody))),
+	}
 }
 
 // statusError is an error that knows its HTTP status.

@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"maps"
@@ -9,6 +10,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/petrel/petrel/broker/address"
@@ -23,6 +25,11 @@ const defaultPriority = 5
 var formPattern = regexp.MustCompile(`(^|&)(body=|action=unsubscribe(&|$))`)
 
 func (h *Handler) post(w http.ResponseWriter, r *request) error {
+	release, err := h.reserve(w, r)
+	if err != nil {
+		return err
+	}
+	defer release()
 	m, err := h.readBody(w, r)
 	if err != nil {
 		return err
@@ -55,6 +62,31 @@ func (h *Handler) post(w http.ResponseWriter, r *request) error {
 	w.Header()["messageID"] = []string{m.ID.String()}
 	_, _ = io.WriteString(w, "Message sent") // it is, whether or not the client hears
 	return nil
+}
+
+// reserve waits for room for a large body, which must then arrive in good time.
+func (h *Handler) reserve(w http.ResponseWriter, r *request) (release func(), err error) {
+	const small, grace, bytesASecond = 512 << 10, 30 * time.Second, 256 << 10
+	size := min(r.ContentLength, h.maxBody)
+	if size < 0 { // chunked, so only reading tells
+		start, err := io.ReadAll(io.LimitReader(r.Body, small+1))
+		if err != nil {
+			return nil, statusError{http.StatusBadRequest, err}
+		}
+		r.Body = io.NopCloser(io.MultiReader(bytes.NewReader(start), r.Body))
+		if size = int64(len(start)); size > small {
+			size = h.maxBody
+		}
+	}
+	if size <= small {
+		return func() {}, nil
+	}
+	if err := h.room.Acquire(r.Context(), size); err != nil {
+		return nil, err
+	}
+	// net/http lifts the deadline once the body is read.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(grace + time.Duration(size/bytesASecond)*time.Second))
+	return func() { h.room.Release(size) }, nil
 }
 
 // readBody returns a message with only its body, and adds a form's fields to
