@@ -60,6 +60,9 @@ func TestSoak(t *testing.T) {
 		require.NoError(t, c.once(ended, f.name+"-consumer", f.to, c.consume(f)), "subscribe to %s", f.name)
 	}
 	require.NoError(t, c.once(ended, "old-producer", old.from, c.produce(old)))
+	_, err := peer.Producer(t, peer.Session(t, broker.URL("tcp"), jms.AutoAcknowledge, jms.OnError(func(error) {})), jms.Queue("soak.distant")).
+		Send(t.Context(), jms.NewTextMessage("a job that must not pin the log"), jms.Delay(24*time.Hour))
+	require.NoError(t, err)
 
 	var producers, consumers sync.WaitGroup
 	consuming, stopConsuming := context.WithCancel(t.Context())
@@ -119,6 +122,14 @@ func TestSoak(t *testing.T) {
 	startConsumer(offline)
 	assert.Eventually(t, func() bool { return len(c.book.outstanding()) == 0 }, patience, 250*time.Millisecond)
 	c.book.check(t, flows)
+	distant := 0
+	for job, err := range peer.Session(t, broker.URL("tcp"), jms.AutoAcknowledge).Connection().ScheduledJobs(t.Context()) {
+		require.NoError(t, err)
+		if job.Destination == jms.Queue("soak.distant") {
+			distant++
+		}
+	}
+	assert.Equal(t, 1, distant, "the job for tomorrow")
 	assert.NotContains(t, broker.Output(), "level=ERROR")
 }
 
