@@ -93,6 +93,10 @@ func (c *Core) checkRoom(copies []outgoing, slack bool) error {
 					c.advise(advice{topic: "FULL", subject: d.address, properties: map[string]any{"usageName": err.Error()}})
 				}
 			}
+			if out.msg.job != nil && !c.scheduler.full {
+				c.scheduler.full = true
+				c.log.Warn("producers of scheduled messages must wait", "why", err)
+			}
 			rules := c.policyFor(out.msg.Destination)
 			if c.limits.FailIfNoSpace || rules.FailIfNoSpace || !errors.Is(err, ErrNoSpace) {
 				return err
@@ -101,6 +105,8 @@ func (c *Core) checkRoom(copies []outgoing, slack bool) error {
 		}
 		if out.destination != nil {
 			out.destination.full = false
+		} else if out.msg.job != nil {
+			c.scheduler.full = false
 		}
 	}
 	return nil

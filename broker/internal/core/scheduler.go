@@ -31,6 +31,8 @@ type scheduler struct {
 	busy bool
 	// firing says that a goroutine is in fireDue, and will set the alarm when it is done.
 	firing bool
+	// full says that the log has been told of a lack of room.
+	full bool
 }
 
 type dueJob struct {
