@@ -1,0 +1,209 @@
+package limits
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/eclipse/paho.mqtt.golang/packets"
+	"github.com/stretchr/testify/require"
+
+	"github.com/petrel/petrel/e2e/peer"
+	"github.com/petrel/petrel/internal/wire/openwire"
+	"github.com/petrel/petrel/jms"
+)
+
+func TestConnectionsAreBoundedOnEachPort(t *testing.T) {
+	broker := cappedWith(t, residentCap, "", "tcp?maximumConnections=20", "amqp?maximumConnections=20", "stomp?maximumConnections=20", "mqtt?maximumConnections=20")
+	onEach(t, schemes, func(t *testing.T, scheme string) {
+		factory, err := jms.NewConnectionFactory(broker.URL(scheme))
+		require.NoError(t, err)
+		defer factory.Close()
+		n, _ := untilRefused(t, 21, func(int) error { _, err := factory.Connect(patiently(t)); return err })
+		require.GreaterOrEqual(t, n, 18)
+	})
+}
+
+// countedCap allows for 100,000 queues or subscriptions, which the memory limit does not cover.
+const countedCap = 640 * mib
+
+// Commands go one way but for those at the limit, which is much quicker.
+func TestCountsAreBounded(t *testing.T) {
+	const id = "ID:a"
+	name := func(kind openwire.Code, i int64) openwire.Destination {
+		return openwire.Destination{Kind: kind, Name: fmt.Sprint("d", i)}
+	}
+	for _, c := range []struct {
+		what  string
+		limit int64
+		make  func(client *peer.OpenWire, i int64) openwire.Command
+	}{
+		{"consumers", 20_000, func(_ *peer.OpenWire, i int64) openwire.Command {
+			return &openwire.ConsumerInfo{ConsumerID: openwire.ConsumerID{ConnectionID: id, SessionID: 1, Value: i}, Destination: name(openwire.CodeTopic, i)}
+		}},
+		{"producers", 20_000, func(_ *peer.OpenWire, i int64) openwire.Command {
+			return &openwire.ProducerInfo{ProducerID: openwire.ProducerID{ConnectionID: id, SessionID: 1, Value: i}}
+		}},
+		{"open transactions", 20_000, func(_ *peer.OpenWire, i int64) openwire.Command {
+			return &openwire.TransactionInfo{ConnectionID: id, TransactionID: openwire.LocalTransaction(id, i), Type: openwire.TxBegin}
+		}},
+		{"sessions", 100_000, func(_ *peer.OpenWire, i int64) openwire.Command {
+			return &openwire.SessionInfo{SessionID: openwire.SessionID{ConnectionID: id, Value: i + 1}}
+		}},
+		{"destinations", 100_000, func(client *peer.OpenWire, i int64) openwire.Command {
+			return client.Message(i, name(openwire.CodeQueue, i), []byte("m"))
+		}},
+	} {
+		t.Run(c.what, func(t *testing.T) {
+			client := cappedWith(t, countedCap, "", "tcp").OpenWire(t, openwire.ConnectionInfo{ConnectionID: id})
+			const margin = 5
+			for i := range c.limit - margin {
+				client.Send(c.make(client, i+1))
+			}
+			n, err := untilRefused(t, margin+1, func(i int) error {
+				_, err := client.Ask(c.make(client, c.limit-margin+1+int64(i)))
+				return err
+			})
+			require.Positive(t, n, "refused too soon")
+			require.ErrorContains(t, err, fmt.Sprint(c.limit, " ", c.what))
+		})
+	}
+}
+
+func TestDurableSubscriptionsAreBounded(t *testing.T) {
+	if !peer.Long() {
+		t.Skip("it takes 100,000 sessions; set PETREL_LONG=1")
+	}
+	broker := cappedWith(t, countedCap, "", "tcp", "mqtt")
+	n, _ := untilRefused(t, 100_001, func(i int) error {
+		c := broker.MQTT(t, fmt.Sprint("device", i))
+		defer c.Close()
+		if c.Subscribe(fmt.Sprint("commands/", i%1000)) == 0x80 {
+			return io.EOF
+		}
+		return nil
+	})
+	require.Equal(t, 100_000, n)
+}
+
+func TestSelectorsAreBounded(t *testing.T) {
+	broker := capped(t, "")
+	long := strings.Repeat("a=1 OR ", 4000) + "b"
+	onEach(t, schemes[:3], func(t *testing.T, scheme string) {
+		session := connect(t, broker.URL(scheme), jms.AutoAcknowledge)
+		defer session.Connection().Close()
+		subscribe := func(selector string) error {
+			_, err := session.NewConsumer(patiently(t), orders, jms.Selector(selector))
+			return err
+		}
+		require.ErrorContains(t, subscribe(strings.Repeat("(", 10_000)+"a"+strings.Repeat(")", 10_000)), "500")
+		if scheme == "stomp" { // the others cannot carry it
+			require.ErrorContains(t, subscribe(strings.Repeat("a=1 OR ", 40_000)+"b"), "262144")
+		}
+		n, err := untilRefused(t, 1000, func(int) error { return subscribe(long) })
+		require.Greater(t, n, 30)
+		require.ErrorContains(t, err, "memory limit")
+	})
+}
+
+func TestATransactionStopsAtTheMemoryLimit(t *testing.T) {
+	m := jms.NewBytesMessage(make([]byte, mib))
+	onEach(t, []string{"tcp", "stomp"}, func(t *testing.T, scheme string) {
+		broker, ctx := capped(t, ""), patiently(t)
+		session := connect(t, broker.URL(scheme), jms.Transacted)
+		producer := peer.Producer(t, session, orders)
+		var err error
+		for i := 0; i < residentCap/mib && err == nil; i++ {
+			_, err = producer.Send(ctx, m)
+		}
+		if err == nil {
+			err = session.Commit(ctx)
+		}
+		require.ErrorContains(t, err, "memory limit")
+		for range connect(t, broker.URL("tcp"), jms.AutoAcknowledge).Connection().Browse(ctx, orders) {
+			t.Fatal("part of the transaction was kept")
+		}
+	})
+}
+
+func TestParkedSendsStopAtTheMemoryLimit(t *testing.T) {
+	m := jms.NewBytesMessage(make([]byte, 4*mib))
+	onEach(t, schemes, func(t *testing.T, scheme string) {
+		broker := capped(t, `<storeUsage><storeUsage limit="1 mb"/></storeUsage>`)
+		subscriber := broker.MQTT(t, "offline")
+		subscriber.Subscribe("prices")
+		subscriber.Close()
+		const senders = residentCap / mib / 4
+		ctx, answers := patiently(t), make(chan error, senders)
+		for range senders {
+			producer := peer.Producer(t, connect(t, broker.URL(scheme), jms.AutoAcknowledge), prices)
+			go func() {
+				_, err := producer.Send(ctx, m)
+				answers <- err
+			}()
+		}
+		// The store takes one, and the memory seven.
+		var refusals []error
+		for range senders - 7 {
+			if err := <-answers; err != nil {
+				refusals = append(refusals, err)
+			}
+		}
+		require.NoError(t, ctx.Err())
+		require.Len(t, refusals, senders-1-7)
+		require.Eventually(t, func() bool { // MQTT cannot give a reason, so the broker logs it
+			return strings.Contains(refusals[0].Error()+broker.Output(), "the sends that wait for room fill the memory limit")
+		}, time.Minute, 50*time.Millisecond)
+	})
+}
+
+func TestRetainedMessagesStopAtHalfTheMemoryLimit(t *testing.T) {
+	broker := capped(t, "")
+	c := broker.MQTT(t, "c")
+	const topics = 100
+	for i := range topics {
+		c.Publish(fmt.Sprint("t/", i), 1, true, []byte("small"))
+		peer.Expect[*packets.PubackPacket](c)
+	}
+	n, _ := untilRefused(t, topics, func(i int) error {
+		c.Publish(fmt.Sprint("t/", i), 1, true, make([]byte, mib))
+		_, err := packets.ReadPacket(c)
+		return err
+	})
+	require.Equal(t, memoryLimit/2/mib-1, n)
+}
+
+func TestScheduledMessagesWaitOnDiskUpToTheirLimit(t *testing.T) {
+	const size = residentCap
+	broker := capped(t, fmt.Sprintf(`<jobSchedulerUsage><jobSchedulerUsage limit="%d"/></jobSchedulerUsage>`, size))
+	producer := peer.Producer(t, connect(t, broker.URL("tcp"), jms.AutoAcknowledge), orders)
+	m := jms.NewBytesMessage(make([]byte, mib))
+	for range size / mib {
+		_, err := producer.Send(patiently(t), m, jms.Delay(time.Hour))
+		require.NoError(t, err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+	defer cancel()
+	_, err := producer.Send(ctx, m, jms.Delay(time.Hour))
+	require.ErrorIs(t, err, context.DeadlineExceeded)
+	require.Eventually(t, func() bool { return strings.Contains(broker.Output(), "scheduled messages are at their limit") }, time.Minute, 50*time.Millisecond)
+}
+
+func TestMessageGroupsCostLittleWhateverTheirNames(t *testing.T) {
+	session := connect(t, capped(t, "").URL("tcp"), jms.AutoAcknowledge)
+	producer, consumer := peer.Producer(t, session, orders, jms.Persistent(false)), peer.Consumer(t, session, orders)
+	const round, nameSize = 100, 32_000
+	ctx := patiently(t)
+	for i := range residentCap / nameSize / round {
+		for j := range round {
+			_, err := producer.Send(ctx, &jms.Message{GroupID: fmt.Sprintf("%*d", nameSize, i*round+j)})
+			require.NoError(t, err)
+		}
+		for range round {
+			peer.Receive(t, consumer)
+		}
+	}
+}
