@@ -43,11 +43,7 @@ func Inflate(content []byte, limit int) ([]byte, error) {
 	if len(content) == 0 {
 		return nil, nil
 	}
-	plain, err := inflate(content, int64(limit)+1)
-	if len(plain) > limit {
-		return nil, inflatesPast(limit)
-	}
-	return plain, err
+	return inflate(content, int64(limit)+1, limit)
 }
 
 // InflateBytes reverses [CompressBytes], with the limit of [Inflate].
@@ -64,7 +60,7 @@ func InflateBytes(content []byte, limit int) ([]byte, error) {
 		return nil, inflatesPast(limit)
 	}
 	// Java may compress spare bytes after the body, so only size bytes count.
-	plain, err := inflate(d.rest, int64(size))
+	plain, err := inflate(d.rest, int64(size), limit)
 	if err == nil && len(plain) < size {
 		return nil, fmt.Errorf("%w: a compressed body holds %d of its %d bytes", ErrMalformed, len(plain), size)
 	}
@@ -75,13 +71,38 @@ func inflatesPast(limit int) error {
 	return fmt.Errorf("%w: the compressed body inflates to more than %d bytes", ErrTooLarge, limit)
 }
 
-func inflate(stream []byte, atMost int64) ([]byte, error) {
+// measuredFrom is the size from which a body is inflated twice: once to measure
+// it, so that refusing it takes no memory, and once into a buffer of its size.
+const measuredFrom = 1 << 20
+
+// inflate returns up to atMost bytes, unless they are more than limit.
+func inflate(stream []byte, atMost int64, limit int) ([]byte, error) {
 	r, err := zlib.NewReader(bytes.NewReader(stream))
-	if err == nil {
-		var plain []byte
-		if plain, err = io.ReadAll(io.LimitReader(r, atMost)); err == nil {
-			return plain, nil
+	if err != nil {
+		return nil, malformedStream(err)
+	}
+	wanted := io.LimitReader(r, atMost)
+	plain, err := io.ReadAll(io.LimitReader(wanted, measuredFrom))
+	var rest int64
+	if err == nil && len(plain) == measuredFrom {
+		rest, err = io.Copy(io.Discard, wanted)
+	}
+	size := int64(len(plain)) + rest
+	if err == nil && size > int64(limit) {
+		return nil, inflatesPast(limit)
+	}
+	if err == nil && rest > 0 {
+		if err = r.(zlib.Resetter).Reset(bytes.NewReader(stream), nil); err == nil {
+			plain = make([]byte, size)
+			_, err = io.ReadFull(r, plain)
 		}
 	}
-	return nil, fmt.Errorf("%w: compressed body: %w", ErrMalformed, err)
+	if err != nil {
+		return nil, malformedStream(err)
+	}
+	return plain, nil
+}
+
+func malformedStream(cause error) error {
+	return fmt.Errorf("%w: compressed body: %w", ErrMalformed, cause)
 }
