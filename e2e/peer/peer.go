@@ -7,6 +7,7 @@ package peer
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -47,15 +48,23 @@ func Program(t testing.TB, name string) string {
 // Long reports whether PETREL_LONG=1 asks for the long form of a test.
 func Long() bool { return os.Getenv("PETREL_LONG") == "1" }
 
-// FreePorts returns n different loopback ports that were free just now.
+// FreePorts returns n different loopback ports that were free just now. They lie
+// below those that the system gives to outgoing connections, which could
+// otherwise take one while its server starts or restarts.
 func FreePorts(t testing.TB, n int) []int {
 	t.Helper()
-	ports := make([]int, n)
-	for i := range ports {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		require.NoError(t, err)
+	const lowest, span, patience = 12_000, 20_000, 100
+	var ports []int
+	for failures := 0; len(ports) < n; {
+		port := lowest + rand.N(span)
+		listener, err := net.Listen("tcp", Address(port))
+		if err != nil {
+			failures++
+			require.Less(t, failures, patience, "no free port: %v", err)
+			continue
+		}
 		defer listener.Close()
-		ports[i] = listener.Addr().(*net.TCPAddr).Port
+		ports = append(ports, port)
 	}
 	return ports
 }
