@@ -15,7 +15,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/petrel/petrel/e2e/peer"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -30,10 +29,17 @@ var (
 	padding = strings.Repeat(" ", 1000)
 )
 
+// Broker is a *peer.Broker, or several that act as one.
+type Broker interface {
+	URL(scheme string) string
+	Kill()
+	Start()
+}
+
 // KillUnderLoad kills and restarts the broker while 16 producers and a consumer
 // work on it. No confirmed message may be lost, no uncommitted one delivered, no
 // transaction torn, and no message delivered after its consumption was committed.
-func KillUnderLoad(t *testing.T, broker *peer.Broker, kills int) {
+func KillUnderLoad(t *testing.T, broker Broker, kills int) {
 	factory, err := jms.NewConnectionFactory(broker.URL("tcp"), jms.Reconnect(false), jms.Logger(slog.New(slog.DiscardHandler)))
 	require.NoError(t, err)
 	defer factory.Close()

@@ -18,8 +18,7 @@ var ErrDamaged = errors.New("damaged")
 const (
 	// cacheSize is how many bytes of the newest entries stay in memory.
 	cacheSize = 4 << 20
-	// maxSpares is how many files wait to be reused. A sync into blocks that
-	// were written before is nearly twice as fast.
+	// maxSpares is how many files wait to be reused, which spares filling new ones.
 	maxSpares = 2
 )
 
@@ -38,7 +37,7 @@ type Log struct {
 	// that write's entries, so it must not reach the disk before them.
 	hard, stored hardState
 	segments     []*segment
-	spares       []string
+	spares       []*segment
 	// places has an element for each entry after the base.
 	places []place
 	// cache is the newest entries, which take cached bytes.
@@ -163,6 +162,9 @@ func (l *Log) Append(entries []*pb.Entry) error {
 	l.stored = l.hard
 	l.remember(entries)
 	l.index(s, len(frame), entries)
+	if err := s.fillAhead(s.end, l.manifest.SegmentSize); err != nil {
+		return err
+	}
 	return l.syncAndSeal(s)
 }
 
@@ -225,8 +227,7 @@ func (l *Log) roll(next manifest) error {
 	if len(l.segments) > 0 {
 		s.number = l.active().number + 1
 	}
-	var err error
-	if s.File, err = l.newFile(segmentName(s.number)); err != nil {
+	if err := l.giveFile(s); err != nil {
 		return err
 	}
 	l.segments = append(l.segments, s)
@@ -237,16 +238,18 @@ func (l *Log) roll(next manifest) error {
 	return l.adopt(next)
 }
 
-func (l *Log) newFile(name string) (disk.File, error) {
+func (l *Log) giveFile(s *segment) (err error) {
+	name := segmentName(s.number)
 	if len(l.spares) == 0 {
-		return l.dir.Create(name)
+		s.File, err = l.dir.Create(name)
+		return err
 	}
 	spare := l.spares[0]
-	l.spares = l.spares[1:]
-	if err := l.dir.Rename(spare, name); err != nil {
-		return nil, err
+	l.spares, s.filled = l.spares[1:], spare.filled
+	if err = l.dir.Rename(segmentName(spare.number), name); err == nil {
+		s.File, err = l.dir.Open(name)
 	}
-	return l.dir.Open(name)
+	return err
 }
 
 // adopt stores a manifest, and lets go of the segments that it leaves out.
@@ -263,7 +266,7 @@ func (l *Log) adopt(next manifest) error {
 			return err
 		}
 		if len(l.spares) < maxSpares {
-			l.spares = append(l.spares, segmentName(old.number))
+			l.spares = append(l.spares, old)
 		} else if err := l.dir.Remove(segmentName(old.number)); err != nil {
 			return err
 		}

@@ -24,6 +24,7 @@ const (
 	headerSize      = 16
 	hardStateSize   = 24
 	entryHeaderSize = 21
+	fillStep        = 512 << 10
 	segmentPattern  = "raft-%d.log"
 )
 
@@ -38,6 +39,8 @@ type segment struct {
 	number, salt uint64
 	// end is where the next frame goes.
 	end int64
+	// filled is how far the file is known to have blocks of its own.
+	filled int64
 	// highest is the highest index ever written here.
 	highest uint64
 }
@@ -63,6 +66,17 @@ func (s *segment) put(frame []byte) error {
 	order.PutUint32(frame[8:], crc32.Checksum(frame[headerSize:], castagnoli))
 	order.PutUint32(frame[12:], s.headerSum(frame, s.end))
 	_, err := s.WriteAt(frame, s.end)
+	return err
+}
+
+// fillAhead writes zeros past an offset, now and then. A sync into blocks that
+// are already written need not wait for the file system's own journal.
+func (s *segment) fillAhead(offset, limit int64) error {
+	if offset+headerSize <= s.filled || offset >= limit {
+		return nil
+	}
+	s.filled = min(offset+fillStep, limit)
+	_, err := s.WriteAt(make([]byte, s.filled-offset), offset)
 	return err
 }
 

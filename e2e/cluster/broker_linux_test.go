@@ -1,0 +1,208 @@
+package cluster
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/e2e/crash"
+	"github.com/petrel/petrel/e2e/failover"
+	"github.com/petrel/petrel/e2e/peer"
+)
+
+func TestPassesTheJavaSuite(t *testing.T) {
+	t.Parallel()
+	suite := peer.Env(t, "PETREL_ACCEPTANCE")
+	output, err := exec.CommandContext(t.Context(), suite, "tcp://"+planCluster(t, 3).start().master().client).CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	require.Regexp(t, `(?m)^[1-9]\d* passed, 0 failed$`, string(output))
+}
+
+func TestKillingEveryNodeLosesNothing(t *testing.T) {
+	t.Parallel()
+	kills := 4
+	if peer.Long() {
+		kills = 50
+	}
+	crash.KillUnderLoad(t, planCluster(t, 3).start(), kills)
+}
+
+func TestGoAndJavaClientsFollowTheMaster(t *testing.T) {
+	t.Parallel()
+	c := planCluster(t, 3).start()
+	failover.GoAndJava(t, c.URL(""), 12_000, func() {
+		old := c.master()
+		old.Kill()
+		c.master()
+		old.Start()
+	})
+}
+
+func petrel(t *testing.T, args ...string) string {
+	t.Helper()
+	output, err := exec.CommandContext(t.Context(), peer.PetrelBinary(t), args...).CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	return string(output)
+}
+
+func TestNodeIsReplacedFromTheCommandLine(t *testing.T) {
+	t.Parallel()
+	c := planCluster(t, 3)
+	c.token = "what only the nodes know"
+	old := c.start().master()
+	send(t, c.URL(""), "before")
+	added := c.plan()
+	c.serve(added, c.peers())
+	through := []string{"--node", old.bind, "--cluster-token", c.token}
+	require.Regexp(t, regexp.QuoteMeta(added.bind)+` +standby +\d+ +true`, petrel(t, append([]string{"cluster", "add", added.bind}, through...)...))
+	var status store.Status
+	require.NoError(t, json.Unmarshal([]byte(petrel(t, append([]string{"cluster", "remove", old.bind, "--json"}, through...)...)), &status))
+	require.Len(t, status.Members, 3)
+	require.Zero(t, old.Stop())
+	require.NotContains(t, old.Output(), c.token)
+
+	c.master().Kill()
+	send(t, c.URL(""), "after")
+	require.Equal(t, []string{"before", "after"}, browse(t, c.URL(""), orders))
+}
+
+func TestLastNodeLeftSeedsANewCluster(t *testing.T) {
+	t.Parallel()
+	c := planCluster(t, 3).start()
+	send(t, c.URL(""), "saved")
+	survivor := c.master()
+	c.Kill()
+	backup, next := filepath.Join(t.TempDir(), "backup.jsonl"), planCluster(t, 3)
+	require.Contains(t, petrel(t, "store", "verify", "--store=replicated", "--data", survivor.dir), "Read 1 messages: no damage")
+	petrel(t, "store", "export", "--store=replicated", "--data", survivor.dir, backup)
+	petrel(t, "store", "import", "--store=replicated", "--data", next.nodes[2].dir, backup)
+	next.start().nodes[2].Kill()
+	require.Equal(t, []string{"saved"}, browse(t, next.URL(""), orders))
+}
+
+// freeRange returns the first of some consecutive free ports.
+func freeRange(t *testing.T, size int) int {
+	for {
+		_, text, _ := net.SplitHostPort(freeAddress(t, "127.0.0.1"))
+		first, _ := strconv.Atoi(text)
+		free := true
+		for port := first; port < first+size && free; port++ {
+			listener, err := net.Listen("tcp", peer.Address(port))
+			free = err == nil && listener.Close() == nil
+		}
+		if free {
+			return first
+		}
+	}
+}
+
+func TestOneCommandRunsALocalCluster(t *testing.T) {
+	t.Parallel()
+	cmd := exec.CommandContext(t.Context(), peer.PetrelBinary(t), "cluster", "local", "--data", t.TempDir(), "--port", fmt.Sprint(freeRange(t, 6)))
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	output, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	var seen []string
+	lines := bufio.NewScanner(output)
+	await := func(pattern string) string {
+		for i := 0; ; i++ {
+			if i == len(seen) {
+				require.True(t, lines.Scan(), "no %q in %q", pattern, seen)
+				seen = append(seen, lines.Text())
+			}
+			if match := regexp.MustCompile(pattern).FindStringSubmatch(seen[i]); match != nil {
+				return match[1]
+			}
+		}
+	}
+	url := await(`connect to (.*)`)
+	send(t, url, "before")
+	master, err := strconv.Atoi(await(await(`^(node\d):.*broker ready`) + ` is process (\d+)`))
+	require.NoError(t, err)
+	require.NoError(t, syscall.Kill(master, syscall.SIGKILL))
+	send(t, url, "after")
+	require.Equal(t, []string{"before", "after"}, browse(t, url, orders))
+
+	require.NoError(t, cmd.Cancel())
+	require.NoError(t, cmd.Wait())
+}
+
+func startZooKeeper(t *testing.T) (server *peer.Process, address string) {
+	const jar = "/usr/share/java/zookeeper.jar"
+	if _, err := os.Stat(jar); err != nil {
+		peer.Missing(t, "ZooKeeper is not installed: %v", err)
+	}
+	address, dir := freeAddress(t, "127.0.0.1"), t.TempDir()
+	_, port, _ := net.SplitHostPort(address)
+	config := filepath.Join(dir, "zoo.cfg")
+	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil,
+		"tickTime=500\ndataDir=%s\nclientPort=%s\nclientPortAddress=127.0.0.1\nadmin.enableServer=false\n", dir, port), 0o600))
+	return peer.Start(t, []string{address}, peer.Program(t, "java"), "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC",
+		"-Dzookeeper.jmx.log4j.disable=true", "-cp", jar, "org.apache.zookeeper.server.ZooKeeperServerMain", config), address
+}
+
+func (c *cluster) awaitOutput(n *node, text string) {
+	c.t.Helper()
+	c.await(text, func() bool { return strings.Contains(n.Output(), text) })
+}
+
+func TestNodesFindEachOtherThroughZooKeeper(t *testing.T) {
+	t.Parallel()
+	zooKeeper, address := startZooKeeper(t)
+	const config = "../../broker/config/testdata/replicated-leveldb.xml"
+	c := planCluster(t, 3)
+	serve := func(n *node, flags ...string) {
+		_, port, _ := net.SplitHostPort(n.client)
+		n.Process = peer.Start(t, nil, append([]string{peer.PetrelBinary(t), "serve", "--config", config,
+			"-Dactivemq.data=" + n.dir, "-DZK_ADDRESS=" + address, "-DNODE_PORT=" + port}, flags...)...)
+	}
+	const password = "--zookeeper-password=open sesame"
+	serve(c.nodes[0], password)
+	c.awaitOutput(c.nodes[0], "once all 3 nodes are up, and it sees 1")
+	require.False(t, c.nodes[0].serves())
+	stranger := planCluster(t, 1).nodes[0]
+	serve(stranger)
+	c.awaitOutput(stranger, "not authenticated")
+	stranger.Kill()
+
+	serve(c.nodes[1], password)
+	serve(c.nodes[2], password)
+	send(t, c.URL(""), "one")
+
+	// Each start has a new port, and this one a new id too.
+	wiped := c.master()
+	wiped.Kill()
+	require.NoError(t, os.RemoveAll(wiped.dir))
+	send(t, c.URL(""), "two")
+	master := c.master()
+	before := len(master.Output())
+	wiped.Start()
+	c.await("the new node to vote", func() bool {
+		return regexp.MustCompile(`(?s)joining.*members="(\S+ (master|standby)(, |")){3}`).MatchString(master.Output()[before:])
+	})
+	c.Kill()
+	c.Start()
+	send(t, c.URL(""), "three")
+
+	for _, n := range slices.DeleteFunc(slices.Clone(c.nodes), (*node).serves) {
+		c.await("a standby to know the master", func() bool { return strings.HasSuffix(n.Output(), "is the master\"\n") })
+	}
+	zooKeeper.Kill()
+	c.master().Kill()
+	require.Equal(t, []string{"one", "two", "three"}, browse(t, c.URL(""), orders))
+	require.NotContains(t, wiped.Output(), "sesame")
+}
