@@ -26,7 +26,7 @@ import (
 func TestPassesTheJavaSuite(t *testing.T) {
 	t.Parallel()
 	suite := peer.Env(t, "PETREL_ACCEPTANCE")
-	output, err := exec.CommandContext(t.Context(), suite, "tcp://"+planCluster(t, 3).start().master().client).CombinedOutput()
+	output, err := exec.CommandContext(t.Context(), suite, planCluster(t, 3).start().URL("tcp")).CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	require.Regexp(t, `(?m)^[1-9]\d* passed, 0 failed$`, string(output))
 }
@@ -43,7 +43,7 @@ func TestKillingEveryNodeLosesNothing(t *testing.T) {
 func TestGoAndJavaClientsFollowTheMaster(t *testing.T) {
 	t.Parallel()
 	c := planCluster(t, 3).start()
-	failover.GoAndJava(t, c.URL(""), 12_000, func() {
+	failover.GoAndJava(t, c.failoverURL(), 12_000, func() {
 		old := c.master()
 		old.Kill()
 		c.master()
@@ -63,7 +63,7 @@ func TestNodeIsReplacedFromTheCommandLine(t *testing.T) {
 	c := planCluster(t, 3)
 	c.token = "what only the nodes know"
 	old := c.start().master()
-	send(t, c.URL(""), "before")
+	send(t, c.failoverURL(), "before")
 	added := c.plan()
 	c.serve(added, c.peers())
 	through := []string{"--node", old.bind, "--cluster-token", c.token}
@@ -75,14 +75,14 @@ func TestNodeIsReplacedFromTheCommandLine(t *testing.T) {
 	require.NotContains(t, old.Output(), c.token)
 
 	c.master().Kill()
-	send(t, c.URL(""), "after")
-	require.Equal(t, []string{"before", "after"}, browse(t, c.URL(""), orders))
+	send(t, c.failoverURL(), "after")
+	require.Equal(t, []string{"before", "after"}, browse(t, c.failoverURL(), orders))
 }
 
 func TestLastNodeLeftSeedsANewCluster(t *testing.T) {
 	t.Parallel()
 	c := planCluster(t, 3).start()
-	send(t, c.URL(""), "saved")
+	send(t, c.failoverURL(), "saved")
 	survivor := c.master()
 	c.Kill()
 	backup, next := filepath.Join(t.TempDir(), "backup.jsonl"), planCluster(t, 3)
@@ -90,7 +90,7 @@ func TestLastNodeLeftSeedsANewCluster(t *testing.T) {
 	petrel(t, "store", "export", "--store=replicated", "--data", survivor.dir, backup)
 	petrel(t, "store", "import", "--store=replicated", "--data", next.nodes[2].dir, backup)
 	next.start().nodes[2].Kill()
-	require.Equal(t, []string{"saved"}, browse(t, next.URL(""), orders))
+	require.Equal(t, []string{"saved"}, browse(t, next.failoverURL(), orders))
 }
 
 // freeRange returns the first of some consecutive free ports.
@@ -181,13 +181,13 @@ func TestNodesFindEachOtherThroughZooKeeper(t *testing.T) {
 
 	serve(c.nodes[1], password)
 	serve(c.nodes[2], password)
-	send(t, c.URL(""), "one")
+	send(t, c.failoverURL(), "one")
 
 	// Each start has a new port, and this one a new id too.
 	wiped := c.master()
 	wiped.Kill()
 	require.NoError(t, os.RemoveAll(wiped.dir))
-	send(t, c.URL(""), "two")
+	send(t, c.failoverURL(), "two")
 	master := c.master()
 	before := len(master.Output())
 	wiped.Start()
@@ -196,13 +196,13 @@ func TestNodesFindEachOtherThroughZooKeeper(t *testing.T) {
 	})
 	c.Kill()
 	c.Start()
-	send(t, c.URL(""), "three")
+	send(t, c.failoverURL(), "three")
 
 	for _, n := range slices.DeleteFunc(slices.Clone(c.nodes), (*node).serves) {
 		c.await("a standby to know the master", func() bool { return strings.HasSuffix(n.Output(), "is the master\"\n") })
 	}
 	zooKeeper.Kill()
 	c.master().Kill()
-	require.Equal(t, []string{"one", "two", "three"}, browse(t, c.URL(""), orders))
+	require.Equal(t, []string{"one", "two", "three"}, browse(t, c.failoverURL(), orders))
 	require.NotContains(t, wiped.Output(), "sesame")
 }

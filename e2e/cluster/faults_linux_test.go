@@ -240,7 +240,7 @@ func TestFaultsLoseNothing(t *testing.T) {
 	s.killAll(nil, nil, nil)
 	var left []string
 	for _, queue := range []jms.Destination{flowing, kept, jms.DeadLetterQueue} {
-		for _, text := range browse(t, s.URL(""), queue) {
+		for _, text := range browse(t, s.failoverURL(), queue) {
 			left = append(left, nameOf(text))
 		}
 	}

@@ -86,8 +86,10 @@ func (c *cluster) start() *cluster {
 	return c
 }
 
-// URL is the failover: URL of all the nodes.
-func (c *cluster) URL(string) string {
+// URL is the address of the present master.
+func (c *cluster) URL(scheme string) string { return scheme + "://" + c.master().client }
+
+func (c *cluster) failoverURL() string {
 	return "failover:(" + c.join(func(n *node) string { return "tcp://" + n.client }) + ")?maxReconnectDelay=50"
 }
 

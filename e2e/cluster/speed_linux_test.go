@@ -42,7 +42,7 @@ func BenchmarkFailover(b *testing.B) {
 				others := &cluster{t: b, nodes: slices.DeleteFunc(slices.Clone(c.nodes), func(n *node) bool { return n == old })}
 				start := time.Now()
 				require.NoError(b, syscall.Kill(old.PID(), signal))
-				send(b, others.URL(""), "order")
+				send(b, others.failoverURL(), "order")
 				seconds = append(seconds, time.Since(start).Seconds())
 				old.Restart()
 				c.awaitHealthy()
@@ -162,7 +162,7 @@ func BenchmarkAgainstJetStream(b *testing.B) {
 	if peer.Long() {
 		turn = 5 * time.Second
 	}
-	stream, url := startJetStream(b), "tcp://"+planCluster(b, 3).start().master().client
+	stream, url := startJetStream(b), planCluster(b, 3).start().URL("tcp")
 	var theirs, ours []float64
 	for b.Loop() {
 		theirs, ours = append(theirs, stream.rate(turn)), append(ours, petrelRate(b, url, turn))

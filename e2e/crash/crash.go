@@ -40,9 +40,6 @@ type Broker interface {
 // work on it. No confirmed message may be lost, no uncommitted one delivered, no
 // transaction torn, and no message delivered after its consumption was committed.
 func KillUnderLoad(t *testing.T, broker Broker, kills int) {
-	factory, err := jms.NewConnectionFactory(broker.URL("tcp"), jms.Reconnect(false), jms.Logger(slog.New(slog.DiscardHandler)))
-	require.NoError(t, err)
-	defer factory.Close()
 	random, book := rand.New(rand.NewPCG(1, 2)), newLedger()
 
 	for round := range kills {
@@ -53,12 +50,13 @@ func KillUnderLoad(t *testing.T, broker Broker, kills int) {
 		for i := range producers {
 			p := &producer{book: book, name: fmt.Sprintf("%d.%d", round, i)}
 			work := []func(context.Context, *jms.Connection) error{p.sendEach, p.sendAsync, p.transact}[i%3]
-			conn := connect(t, factory)
+			conn := connect(t, broker)
 			clients.Go(func() { stopped <- errors.Join(work(ctx, conn), conn.Close()) })
 		}
-		conn := connect(t, factory)
+		conn := connect(t, broker)
 		clients.Go(func() { stopped <- errors.Join(consume(ctx, conn, book, ""), conn.Close()) })
 
+		var err error
 		select {
 		case <-enough:
 			broker.Kill()
@@ -74,7 +72,7 @@ func KillUnderLoad(t *testing.T, broker Broker, kills int) {
 
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	conn := connect(t, factory)
+	conn := connect(t, broker)
 	last, err := newProducer(ctx, conn, jms.AutoAcknowledge)
 	require.NoError(t, err)
 	_, err = last.Send(ctx, jms.NewTextMessage("end"))
@@ -88,7 +86,10 @@ func KillUnderLoad(t *testing.T, broker Broker, kills int) {
 	book.check(t)
 }
 
-func connect(t *testing.T, factory *jms.ConnectionFactory) *jms.Connection {
+func connect(t *testing.T, broker Broker) *jms.Connection {
+	factory, err := jms.NewConnectionFactory(broker.URL("tcp"), jms.Reconnect(false), jms.Logger(slog.New(slog.DiscardHandler)))
+	require.NoError(t, err)
+	t.Cleanup(func() { factory.Close() })
 	conn, err := factory.Connect(t.Context())
 	require.NoError(t, err)
 	return conn

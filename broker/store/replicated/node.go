@@ -89,7 +89,7 @@ func newNode(e *Engine) (*node, error) {
 		engine: e, config: &e.config, log: e.config.Logger.With("node", formatID(r.Node())), id: r.Node(), replica: r,
 		proposals: make(chan proposal, pipelineDepth), inbox: make(chan envelope, queueLength),
 		tasks: make(chan func() error), applier: make(chan application, 64),
-		upkeep: upkeep{started: time.Now(), damaged: damaged, transfers: map[uint64]context.CancelFunc{}},
+		upkeep: upkeep{started: time.Now(), damaged: damaged, transfers: map[uint64]*transfer{}},
 	}
 	n.ctx, n.stop = context.WithCancelCause(context.Background())
 	n.peers = newPeers(n)

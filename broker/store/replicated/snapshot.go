@@ -24,16 +24,20 @@ type snapshotOffer struct {
 	Term uint64 `json:"term"`
 }
 
+type transfer struct{ stop context.CancelFunc }
+
 var errTooEarly = errors.New("the state does not list the receiver yet, or is of a later term")
 
 func (n *node) startSnapshot(m *pb.Message) {
 	offer, s := snapshotOffer{n.id, m.GetTo(), m.GetTerm()}, n.replica.state
 	ctx, cancel := context.WithCancel(n.ctx)
-	if stop := n.transfers[offer.To]; stop != nil {
-		stop()
+	if earlier := n.transfers[offer.To]; earlier != nil {
+		earlier.stop()
 	}
-	n.transfers[offer.To] = cancel
+	this := &transfer{cancel}
+	n.transfers[offer.To] = this
 	n.spawn(func() error {
+		defer cancel()
 		outcome := raft.SnapshotFinish
 		if err := s.read(func(from pebble.Reader) error { return n.sendSnapshot(ctx, offer, from) }); err != nil {
 			if outcome = raft.SnapshotFailure; !errors.Is(err, errTooEarly) && ctx.Err() == nil {
@@ -42,7 +46,9 @@ func (n *node) startSnapshot(m *pb.Message) {
 			}
 		}
 		n.do(func() error {
-			if n.raftTerm == offer.Term {
+			// The outcome of an earlier transfer must not pass for a later one's.
+			if n.transfers[offer.To] == this {
+				delete(n.transfers, offer.To)
 				n.raft.ReportSnapshot(offer.To, outcome)
 			}
 			return nil
@@ -53,10 +59,9 @@ func (n *node) startSnapshot(m *pb.Message) {
 
 // stopTransfers ends the snapshots that can no longer be of use.
 func (n *node) stopTransfers(all bool) {
-	for to, stop := range n.transfers {
+	for to, t := range n.transfers {
 		if all || !n.reachable(to) {
-			stop()
-			delete(n.transfers, to)
+			t.stop()
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package replicated
 
 import (
-	"context"
 	"errors"
 	"os"
 	"slices"
@@ -25,8 +24,8 @@ type upkeep struct {
 	// flushed is an index up to which the state is durable.
 	flushed  uint64
 	flushing bool
-	// transfers stops the snapshot on its way to a node.
-	transfers map[uint64]context.CancelFunc
+	// transfers has the latest snapshot on its way to each node.
+	transfers map[uint64]*transfer
 	// seen is when each member last answered.
 	seen     map[uint64]time.Time
 	diskFull bool
