@@ -21,7 +21,7 @@ const (
 
 type clusterLocalCommand struct {
 	Data string `default:"petrel-cluster" placeholder:"DIR" help:"Where the nodes store. Default: ${default}."`
-	Port uint16 `default:"61616" help:"The first of six ports on 127.0.0.1: three for clients, then three for the nodes."`
+	Port uint16 `default:"61616" help:"The first of nine ports on 127.0.0.1: three for clients, three for the nodes, and three consoles."`
 }
 
 func (*clusterLocalCommand) Help() string {
@@ -33,19 +33,21 @@ func (c *clusterLocalCommand) Run(ctx context.Context, std streams) error {
 	if err != nil {
 		return err
 	}
-	var urls, peers []string
+	var urls, peers, consoles []string
 	for i := range localNodes {
 		urls = append(urls, fmt.Sprintf("tcp://127.0.0.1:%d", int(c.Port)+i))
 		peers = append(peers, fmt.Sprintf("127.0.0.1:%d", int(c.Port)+localNodes+i))
+		consoles = append(consoles, fmt.Sprintf("127.0.0.1:%d", int(c.Port)+2*localNodes+i))
 	}
 	out := log.New(std.out, "", 0)
 	out.Printf("Clients connect to failover:(%s)", strings.Join(urls, ","))
+	out.Printf("The consoles are at http://%s", strings.Join(consoles, ", http://"))
 	nodes, ctx := errgroup.WithContext(ctx)
 	for i := range localNodes {
 		name := fmt.Sprint("node", i+1)
 		nodes.Go(func() error {
 			return keepRunning(ctx, out, name, program, "serve", "--store", replicatedStore, "--data", filepath.Join(c.Data, name),
-				"--listen", urls[i], "--cluster-bind", peers[i], "--peers", strings.Join(peers, ","))
+				"--listen", urls[i], "--console", consoles[i], "--cluster-bind", peers[i], "--peers", strings.Join(peers, ","))
 		})
 	}
 	return nodes.Wait()

@@ -111,7 +111,7 @@ func freeRange(t *testing.T, size int) int {
 
 func TestOneCommandRunsALocalCluster(t *testing.T) {
 	t.Parallel()
-	cmd := exec.CommandContext(t.Context(), peer.PetrelBinary(t), "cluster", "local", "--data", t.TempDir(), "--port", fmt.Sprint(freeRange(t, 6)))
+	cmd := exec.CommandContext(t.Context(), peer.PetrelBinary(t), "cluster", "local", "--data", t.TempDir(), "--port", fmt.Sprint(freeRange(t, 9)))
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	output, err := cmd.StdoutPipe()
 	require.NoError(t, err)

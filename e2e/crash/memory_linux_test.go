@@ -47,10 +47,7 @@ func diskMiB(dir string) int {
 }
 
 func openSession(t *testing.T, broker *peer.Broker) *jms.Session {
-	factory, err := jms.NewConnectionFactory(broker.URL("tcp"))
-	require.NoError(t, err)
-	t.Cleanup(func() { factory.Close() })
-	session, err := connect(t, factory).NewSession(jms.AutoAcknowledge)
+	session, err := connect(t, broker).NewSession(jms.AutoAcknowledge)
 	require.NoError(t, err)
 	return session
 }
