@@ -43,7 +43,11 @@ func TestKillingEveryNodeLosesNothing(t *testing.T) {
 func TestGoAndJavaClientsFollowTheMaster(t *testing.T) {
 	t.Parallel()
 	c := planCluster(t, 3).start()
-	failover.GoAndJava(t, c.failoverURL(), 12_000, func() {
+	count := 6_000
+	if peer.Long() {
+		count = 50_000
+	}
+	failover.GoAndJava(t, c.failoverURL(), count, func() {
 		old := c.master()
 		old.Kill()
 		c.master()

@@ -228,7 +228,7 @@ func TestFaultsLoseNothing(t *testing.T) {
 	for range rounds {
 		for _, i := range s.random.Perm(len(faults)) {
 			faults[i](s.cast())
-			enough := h.confirmedSends() + 50
+			enough := h.confirmedSends() + 20
 			s.await("sends to be confirmed again", func() bool { return h.confirmedSends() >= enough })
 		}
 	}

@@ -140,12 +140,13 @@ func (n *Network) wrap(ctx context.Context, raw net.Conn, secure func(net.Conn, 
 	}, err
 }
 
-// refusal explains a failed handshake, unless the peer was merely slow.
+// refusal explains a failed handshake, unless the peer was merely slow. The
+// socket's own words are left out: they differ at each attempt, and say no more.
 func refusal(err error) error {
 	if cause, ok := errors.AsType[net.Error](err); ok && cause.Timeout() {
 		return err
 	}
-	return fmt.Errorf("%w: it is not a running Petrel node with the same security token (%w)", ErrRefused, err)
+	return fmt.Errorf("%w: it is not a running Petrel node with the same security token", ErrRefused)
 }
 
 func (c *Conn) greet(fields ...byte) error {
