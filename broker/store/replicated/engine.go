@@ -196,6 +196,9 @@ func (e *Engine) supervise() {
 		if err == nil {
 			err = n.run()
 		}
+		if err != nil {
+			e.setWaiting(err.Error())
+		}
 		switch {
 		case err == nil:
 		case errors.Is(err, errCopied), errors.Is(err, store.ErrLockLost):
@@ -211,7 +214,6 @@ func (e *Engine) supervise() {
 			e.fail(err)
 		default:
 			log.Error("this node has failed, and will start again", "error", err)
-			e.setWaiting(err.Error())
 			sleep(e.life, e.config.ElectionTimeout)
 		}
 	}

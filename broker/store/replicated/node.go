@@ -209,7 +209,9 @@ func (n *node) loop(ticks <-chan time.Time, end <-chan struct{}, finished func()
 		}
 		// Whatever else has come shares the next sync.
 		for range len(n.inbox) {
-			err = errors.Join(err, n.step(<-n.inbox))
+			if err == nil {
+				err = n.step(<-n.inbox)
+			}
 		}
 		for range len(n.proposals) {
 			n.propose(<-n.proposals)
