@@ -29,6 +29,8 @@ type Tx struct {
 	// branch is set for an XA transaction.
 	branch                           *branch
 	loseConfirmation, parked, closed bool
+	// hadDuplicate makes the commit wait for a sync, since the original may still be on its way to disk.
+	hadDuplicate bool
 }
 
 type txAck struct {
@@ -81,6 +83,7 @@ func (tx *Tx) send(conn *Conn, m *Message) error {
 	}
 	if conn.login.MayResend && c.producers.has(m.ID) {
 		c.totals.Duplicates++
+		tx.hadDuplicate = true
 		return nil
 	}
 	lose, err := c.faults.before(m)
@@ -167,7 +170,7 @@ func (tx *Tx) tryCommit(conn *Conn, token Token) error {
 			return err
 		}
 	}
-	conn.answer(token, tx.apply(), tx.loseConfirmation)
+	conn.answer(token, tx.apply() || tx.hadDuplicate, tx.loseConfirmation)
 	return nil
 }
 
