@@ -151,7 +151,7 @@ func TestRetriesHoldUpNobodyElse(t *testing.T) {
 func TestCrashesDoNotUseUpTheRetriesOfPrefetchedMessages(t *testing.T) {
 	inBothModes(t, func(f *fixture, mode container.Option) {
 		f = newFixture(f.T, testbroker.Configure(func(c *broker.Config) { // as ActiveMQ, which counts no crashes
-			c.Messaging.Policies = []policy.Destination{{DeadLetter: policy.DeadLetter{MaxCrashes: -1}}}
+			c.Policies = []policy.Destination{{DeadLetter: policy.DeadLetter{MaxCrashes: -1}}}
 		}))
 		f.fill(3)
 		for range 10 {

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
@@ -241,7 +242,8 @@ func TestAFullDisksBacklogCanBeMoved(t *testing.T) {
 		parked := s.fill()
 		conn := peer.Session(t, broker.URL("tcp"), jms.AutoAcknowledge).Connection()
 		require.Eventually(t, func() bool {
-			for range conn.Browse(t.Context(), orders) {
+			for _, err := range conn.Browse(t.Context(), orders) {
+				assert.NoError(t, err)
 				return false
 			}
 			return true

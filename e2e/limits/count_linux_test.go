@@ -123,7 +123,8 @@ func TestATransactionStopsAtTheMemoryLimit(t *testing.T) {
 			err = session.Commit(ctx)
 		}
 		require.ErrorContains(t, err, "memory limit")
-		for range connect(t, broker.URL("tcp"), jms.AutoAcknowledge).Connection().Browse(ctx, orders) {
+		for _, err := range connect(t, broker.URL("tcp"), jms.AutoAcknowledge).Connection().Browse(ctx, orders) {
+			require.NoError(t, err)
 			t.Fatal("part of the transaction was kept")
 		}
 	})
