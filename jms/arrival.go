@@ -13,19 +13,15 @@ type arrival struct {
 	id, contentType string
 	destination     Destination
 	timestamp       time.Time
-	data            []byte
+	body            Body
 	properties      Properties
 	extra           *arrivalExtra
 	deliveryCount   int
-	kind            driver.BodyKind
 	priority        uint8
 	persistent      bool
 }
 
 type arrivalExtra struct {
-	entries map[string]any
-	stream  []any
-	bodyErr error
 	// expand, if set, replaces the body when the program first gets the message.
 	expand                              func() driver.Body
 	correlationID, typ, groupID, userID string
@@ -53,23 +49,12 @@ func (a *arrival) fromDriver(d *driver.Delivery) {
 			expiration: d.Expiration, advisory: d.Advisory, groupSequence: d.GroupSequence, firstInGroup: d.FirstInGroup,
 		}
 	}
-	a.setBody(&d.Body)
-}
-
-func (a *arrival) setBody(body *driver.Body) {
-	a.kind, a.data = body.Kind, body.Data
-	if body.Map == nil && body.Stream == nil && body.Err == nil {
-		return
-	}
-	if a.extra == nil {
-		a.extra = new(arrivalExtra)
-	}
-	a.extra.entries, a.extra.stream, a.extra.bodyErr = body.Map, body.Stream, body.Err
+	a.body = bodyFrom(&d.Body)
 }
 
 func (a *arrival) expand() {
 	if x := a.extra; x != nil && x.expand != nil {
-		a.setBody(new(x.expand()))
+		a.body = bodyFrom(new(x.expand()))
 		x.expand = nil
 	}
 }
@@ -86,14 +71,13 @@ func (a *arrival) expiration() time.Time {
 // is the last one, it gets Properties of its own.
 func (a *arrival) message(last bool) *Message {
 	m := new(Message)
-	m.Body.content.Kind, m.Body.content.Data = a.kind, a.data
+	m.Body = a.body
 	m.ID, m.ContentType, m.Destination, m.Timestamp = a.id, a.contentType, a.destination, a.timestamp
 	m.Persistent, m.Priority, m.DeliveryCount = a.persistent, int(a.priority), a.deliveryCount
 	if m.Properties = a.properties; !last {
 		m.Properties = maps.Clone(a.properties)
 	}
 	if x := a.extra; x != nil {
-		m.Body.content.Map, m.Body.content.Stream, m.Body.content.Err = x.entries, x.stream, x.bodyErr
 		m.CorrelationID, m.Type, m.GroupID, m.UserID = x.correlationID, x.typ, x.groupID, x.userID
 		m.ReplyTo, m.OriginalDestination, m.Expiration = x.replyTo, x.originalDestination, x.expiration
 		m.advisory, m.GroupSequence, m.FirstInGroup = x.advisory, int(x.groupSequence), x.firstInGroup

@@ -34,7 +34,7 @@ const (
 	settled
 )
 
-func (d *delivery) size() int { return len(d.data) }
+func (d *delivery) size() int { return len(d.body.data) }
 
 // line is a queue of deliveries.
 type line struct{ first, last *delivery }

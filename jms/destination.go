@@ -80,8 +80,10 @@ func ParseDestination(text string) (Destination, error) {
 
 // Name returns the name with no prefix or options.
 func (d Destination) Name() string {
-	name, _, _ := strings.Cut(d.name, "?")
-	return name
+	if options := strings.IndexByte(d.name, '?'); options >= 0 {
+		return d.name[:options]
+	}
+	return d.name
 }
 
 // String returns a form such as "queue://orders".
@@ -118,7 +120,11 @@ func (d Destination) check() error {
 	if d.IsZero() {
 		return fmt.Errorf("%w: none was given", ErrInvalidDestination)
 	}
-	for part := range strings.SplitSeq(d.Name(), ",") {
+	name := d.Name()
+	if name != "" && 'A' <= name[0] && name[0] <= 'z' && strings.IndexByte(name, ',') < 0 {
+		return nil // every send to any destination comes here, and most names are like this
+	}
+	for part := range strings.SplitSeq(name, ",") {
 		if strings.TrimSpace(part) == "" {
 			return fmt.Errorf("%w %q: a name is empty", ErrInvalidDestination, d)
 		}

@@ -39,7 +39,6 @@ type Message struct {
 
 	ID          string
 	Destination Destination
-	Persistent  bool
 	Priority    int
 	Timestamp   time.Time
 	// Expiration is zero for a message that never expires.
@@ -49,7 +48,8 @@ type Message struct {
 	// OriginalDestination is where a dead letter was first sent.
 	OriginalDestination Destination
 	// UserID is the sender, if the broker is set to record it.
-	UserID string
+	UserID     string
+	Persistent bool
 	// FirstInGroup marks the message that gave its group to this consumer.
 	FirstInGroup bool
 
@@ -99,7 +99,8 @@ func (m *Message) snapshot() (*Message, error) {
 	if !m.Body.frozen {
 		content.Data = bytes.Clone(content.Data)
 	}
-	clone.Body.content = content
+	clone.Body = bodyFrom(&content)
+	clone.Body.frozen = m.Body.frozen
 	return clone, err
 }
 

@@ -275,7 +275,7 @@ func (p *Producer) post(ctx context.Context, pending *pendingSend) error {
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	pending.size = len(sent.Message.Body.content.Data)
+	pending.size = len(sent.Message.Body.data)
 	err := p.outbox.reserve(ctx, pending)
 	if err == nil {
 		if err = p.transmit(ctx, sent, pending); err != nil {

@@ -7,11 +7,22 @@ import (
 
 // tag is what an acknowledgement has to quote.
 type tag struct {
-	id wire.MessageID
-	// from is the real destination, even for a consumer with wildcards.
-	from wire.Destination
+	*source
+	sequence, brokerSequence int64
 	// arrival numbers the consumer's deliveries.
 	arrival uint32
+}
+
+// source is the part of a tag that neighbours mostly share.
+type source struct {
+	producer wire.ProducerID
+	text     string
+	// from is the real destination, even for a consumer with wildcards.
+	from wire.Destination
+}
+
+func (t *tag) id() wire.MessageID {
+	return wire.MessageID{TextView: t.text, ProducerID: t.producer, ProducerSequenceID: t.sequence, BrokerSequenceID: t.brokerSequence}
 }
 
 // run is deliveries that one frame can acknowledge, as a range.
@@ -28,8 +39,8 @@ func startRun(t *tag) run { return run{first: t, last: t, count: 1, unique: true
 
 // extend adds a delivery that follows the last, if the range can take it.
 func (r *run) extend(t *tag) bool {
-	scattered := r.scattered || t.from != r.first.from
-	unique := r.unique && t.id.ProducerSequenceID > r.last.id.ProducerSequenceID && t.id.ProducerID == r.last.id.ProducerID
+	scattered := r.scattered || t.source != r.last.source && t.from != r.last.from
+	unique := r.unique && t.sequence > r.last.sequence && (t.source == r.last.source || t.producer == r.last.producer)
 	if scattered && (!unique || t.from.Kind != r.first.from.Kind) {
 		return false
 	}
@@ -91,7 +102,7 @@ func (c *consumer) encodeAck(frames []byte, r run, a *driver.Ack) ([]byte, error
 	ack := &c.conn.ack
 	*ack = wire.MessageAck{
 		ConsumerID: c.id, Destination: r.first.from, TransactionID: c.conn.transactionID(a.Tx), AckType: ackTypes[a.Kind],
-		FirstMessageID: r.first.id, LastMessageID: r.last.id, MessageCount: r.count,
+		FirstMessageID: r.first.id(), LastMessageID: r.last.id(), MessageCount: r.count,
 	}
 	if a.Kind == driver.Poison {
 		ack.PoisonCause = &wire.Throwable{Class: "java.lang.Throwable", Message: a.Cause}

@@ -10,8 +10,8 @@ import (
 
 func TestARunJoinsOnlyWhatOneRangeNamesExactly(t *testing.T) {
 	delivered := func(arrival uint32, queue string, producer, sequence int64) *tag {
-		id := wire.MessageID{ProducerID: wire.ProducerID{ConnectionID: "c", Value: producer}, ProducerSequenceID: sequence}
-		return &tag{id: id, from: wire.Destination{Kind: wire.CodeQueue, Name: queue}, arrival: arrival}
+		s := source{producer: wire.ProducerID{ConnectionID: "c", Value: producer}, from: wire.Destination{Kind: wire.CodeQueue, Name: queue}}
+		return &tag{source: &s, sequence: sequence, arrival: arrival}
 	}
 	onTopic := delivered(2, "a", 1, 2)
 	onTopic.from.Kind = wire.CodeTopic

@@ -59,7 +59,7 @@ func (c *consumer) Close(ctx context.Context, lastSeen driver.Tag) error {
 	c.forget()
 	remove := &wire.RemoveInfo{ObjectID: c.id, LastDeliveredSequenceID: wire.NothingDelivered}
 	if lastSeen != nil {
-		remove.LastDeliveredSequenceID = lastSeen.(*tag).id.BrokerSequenceID
+		remove.LastDeliveredSequenceID = lastSeen.(*tag).brokerSequence
 	}
 	return c.conn.request(ctx, remove)
 }

@@ -29,6 +29,7 @@ func fromWire(d wire.Destination) driver.Destination {
 // inbound turns a connection's dispatches into deliveries, reusing its memory.
 type inbound struct {
 	delivery driver.Delivery
+	source   *source
 	// contentType is the last that was a message's only property, and properties its encoding.
 	contentType string
 	properties  []byte
@@ -37,27 +38,25 @@ type inbound struct {
 // translate returns a delivery that is valid until the next call.
 func (in *inbound) translate(dispatch *wire.MessageDispatch, arrival uint32) *driver.Delivery {
 	m, d := dispatch.Message, &in.delivery
-	*d = driver.Delivery{
-		Message: driver.Message{
-			ID: m.MessageID.String(), Destination: fromWire(m.Destination), ReplyTo: fromWire(m.ReplyTo),
-			CorrelationID: m.CorrelationID, Type: m.Type, GroupID: m.GroupID, GroupSequence: m.GroupSequence,
-			Persistent: m.Persistent, Priority: uint8(max(m.Priority, 0)),
-			Timestamp: fromMillis(m.Timestamp), Expiration: fromMillis(m.Expiration),
-		},
-		Tag:                 &tag{id: m.MessageID, from: cmp.Or(dispatch.Destination, m.Destination), arrival: arrival},
-		Redeliveries:        int(dispatch.RedeliveryCounter),
-		BrokerSequence:      m.MessageID.BrokerSequenceID,
-		OriginalDestination: fromWire(m.OriginalDestination),
-		UserID:              m.UserID,
-		FirstInGroup:        m.GroupFirstForConsumer,
-		Advisory:            advisory(m.DataStructure),
+	id := &m.MessageID
+	if s := (source{id.ProducerID, id.TextView, cmp.Or(dispatch.Destination, m.Destination)}); in.source == nil || *in.source != s {
+		in.source = new(s)
 	}
+	// Setting each field in place is much cheaper than building the struct and copying it.
+	d.ID, d.Destination, d.ReplyTo = id.String(), fromWire(m.Destination), fromWire(m.ReplyTo)
+	d.CorrelationID, d.Type, d.GroupID, d.GroupSequence = m.CorrelationID, m.Type, m.GroupID, m.GroupSequence
+	d.Persistent, d.Priority = m.Persistent, uint8(max(m.Priority, 0))
+	d.Timestamp, d.Expiration = fromMillis(m.Timestamp), fromMillis(m.Expiration)
+	d.Tag = &tag{in.source, id.ProducerSequenceID, id.BrokerSequenceID, arrival}
+	d.Redeliveries, d.BrokerSequence = int(dispatch.RedeliveryCounter), id.BrokerSequenceID
+	d.OriginalDestination, d.UserID, d.FirstInGroup = fromWire(m.OriginalDestination), m.UserID, m.GroupFirstForConsumer
+	d.Advisory, d.Expand, d.ContentType, d.Properties = advisory(m.DataStructure), nil, "", nil
 	kind := bodyKind(m.Kind)
 	switch err := in.decodeProperties(m.Properties); {
 	case err != nil:
 		d.Body = driver.Body{Kind: kind, Err: fmt.Errorf("its properties: %w", err)}
 	case m.Kind == wire.CodeBlobMessage:
-		d.Body.Err = fmt.Errorf("%w: it is a blob, kept outside the broker", driver.ErrUnsupported)
+		d.Body = driver.Body{Err: fmt.Errorf("%w: it is a blob, kept outside the broker", driver.ErrUnsupported)}
 	case m.Compressed && len(m.Content) > 0:
 		// A prefetch full of these could inflate to any size, so each waits its turn.
 		content := m.Content

@@ -56,14 +56,13 @@ func (o *outbound) translate(s *driver.Send, from wire.ProducerID) (*wire.Messag
 	if err := checkLengths(s.Destination.Name, s.ReplyTo.Name, s.CorrelationID, s.Type, s.GroupID); err != nil {
 		return nil, err
 	}
-	o.message = wire.Message{
-		ProducerID: from, MessageID: wire.MessageID{ProducerID: from, ProducerSequenceID: s.Sequence},
-		Destination: toWire(s.Destination), ReplyTo: toWire(s.ReplyTo),
-		CorrelationID: s.CorrelationID, Type: s.Type, GroupID: s.GroupID, GroupSequence: s.GroupSequence,
-		Persistent: s.Persistent, Priority: int8(s.Priority),
-		Timestamp: millis(s.Timestamp), Expiration: millis(s.Expiration),
-	}
+	// Setting each field in place is much cheaper than building the struct and copying it.
 	m := &o.message
+	m.ProducerID, m.MessageID = from, wire.MessageID{ProducerID: from, ProducerSequenceID: s.Sequence}
+	m.Destination, m.ReplyTo = toWire(s.Destination), toWire(s.ReplyTo)
+	m.CorrelationID, m.Type, m.GroupID, m.GroupSequence = s.CorrelationID, s.Type, s.GroupID, s.GroupSequence
+	m.Persistent, m.Priority = s.Persistent, int8(s.Priority)
+	m.Timestamp, m.Expiration, m.Content = millis(s.Timestamp), millis(s.Expiration), nil
 	var err error
 	if s.Resent {
 		m.MessageID, err = parseMessageID(s.ID)

@@ -134,8 +134,36 @@ func (c *codec) remember(slot int, v DataStructure) {
 	c.received[slot] = v
 }
 
+// knownNull is a short way for the commonest cached field, and reports whether it took it.
+func (c *codec) knownNull(isNull bool) bool {
+	switch {
+	case !c.tight || !isNull:
+		return false
+	case !c.decoding:
+		if c.sent.nullSent {
+			c.putBit(false)
+			c.buf = append(c.buf, 0, 0)
+		}
+		return c.sent.nullSent
+	case len(c.buf)-c.pos < 2:
+		return false
+	}
+	if slot := int(c.buf[c.pos])<<8 | int(c.buf[c.pos+1]); slot < len(c.received) {
+		if _, holdsNull := c.received[slot].(null); holdsNull {
+			if !c.nextBit() {
+				c.pos += 2
+				return true
+			}
+			c.bit--
+		}
+	}
+	return false
+}
+
 func (c *codec) cachedDestination(d *Destination) {
-	cached(c, d, d.Kind == 0, &c.sent.destinations, (*codec).destination)
+	if !c.knownNull(d.Kind == 0) {
+		cached(c, d, d.Kind == 0, &c.sent.destinations, (*codec).destination)
+	}
 }
 
 func (c *codec) cachedProducerID(id *ProducerID) {
@@ -143,11 +171,15 @@ func (c *codec) cachedProducerID(id *ProducerID) {
 }
 
 func (c *codec) cachedConsumerID(id *ConsumerID) {
-	cached(c, id, id.ConnectionID == "", &c.sent.consumers, (*codec).consumerID)
+	if !c.knownNull(id.ConnectionID == "") {
+		cached(c, id, id.ConnectionID == "", &c.sent.consumers, (*codec).consumerID)
+	}
 }
 
 func (c *codec) cachedTransactionID(id *TransactionID) {
-	cached(c, id, id.Kind == 0, &c.sent.transactions, (*codec).transactionID)
+	if !c.knownNull(id.Kind == 0) {
+		cached(c, id, id.Kind == 0, &c.sent.transactions, (*codec).transactionID)
+	}
 }
 
 func (c *codec) cachedConnectionID(id *ConnectionID) {

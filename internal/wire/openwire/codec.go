@@ -89,41 +89,49 @@ func (c *codec) truncated() []byte {
 	return zeros[:]
 }
 
-func (c *codec) readFlag() bool {
-	if !c.tight {
-		return c.take(1)[0] != 0
-	}
+// A message has some fifty flags, so nextBit and putBit are kept small enough to inline.
+
+// nextBit reads a flag of a tight frame. Past the last it reads false, which checkBits finds.
+func (c *codec) nextBit() bool {
 	at := c.bit
-	if at>>3 >= uint(len(c.bits)) {
-		c.truncated()
-		return false
-	}
 	c.bit++
-	return c.bits[at>>3]>>(at&7)&1 != 0
+	return at>>3 < uint(len(c.bits)) && c.bits[at>>3]>>(at&7)&1 != 0
 }
 
-func (c *codec) writeFlag(set bool) {
-	var b byte
-	if set {
-		b = 1
+func (c *codec) checkBits() {
+	if c.bit > 8*uint(len(c.bits)) {
+		c.truncated()
 	}
-	switch {
-	case !c.tight:
-		c.buf = append(c.buf, b)
-	case c.bit&7 == 0:
-		c.bits = append(c.bits, b)
-	default:
-		c.bits[len(c.bits)-1] |= b << (c.bit & 7)
+}
+
+func (c *codec) putBit(set bool) {
+	if c.bit&7 == 0 {
+		c.bits = append(c.bits, 0)
+	}
+	if set {
+		c.bits[len(c.bits)-1] |= 1 << (c.bit & 7)
 	}
 	c.bit++
 }
+
+func (c *codec) readFlag() bool { return c.flag(false) }
+
+func (c *codec) writeFlag(set bool) { c.flag(set) }
 
 // flag writes set or reads a flag, and returns what is on the wire.
 func (c *codec) flag(set bool) bool {
-	if c.decoding {
-		return c.readFlag()
+	switch {
+	case c.tight && c.decoding:
+		return c.nextBit()
+	case c.tight:
+		c.putBit(set)
+	case c.decoding:
+		return c.take(1)[0] != 0
+	case set:
+		c.buf = append(c.buf, 1)
+	default:
+		c.buf = append(c.buf, 0)
 	}
-	c.writeFlag(set)
 	return set
 }
 
@@ -140,10 +148,8 @@ func (c *codec) readBits() {
 }
 
 func (c *codec) bool(v *bool) {
-	if c.decoding {
-		*v = c.readFlag()
-	} else {
-		c.writeFlag(*v)
+	if set := c.flag(*v); c.decoding {
+		*v = set
 	}
 }
 
@@ -160,7 +166,7 @@ func (c *codec) short(n int) int {
 	if c.decoding {
 		return int(int16(binary.BigEndian.Uint16(c.take(2))))
 	}
-	c.buf = binary.BigEndian.AppendUint16(c.buf, uint16(n))
+	c.buf = append(c.buf, byte(n>>8), byte(n))
 	return n
 }
 
@@ -168,14 +174,14 @@ func (c *codec) int32(v *int32) {
 	if c.decoding {
 		*v = int32(binary.BigEndian.Uint32(c.take(4)))
 	} else {
-		c.buf = binary.BigEndian.AppendUint32(c.buf, uint32(*v))
+		c.buf = append(c.buf, byte(*v>>24), byte(*v>>16), byte(*v>>8), byte(*v))
 	}
 }
 
 func (c *codec) long(v *int64) {
 	be := binary.BigEndian
 	if c.decoding {
-		switch wide, odd := !c.tight || c.readFlag(), !c.tight || c.readFlag(); {
+		switch wide, odd := !c.tight || c.nextBit(), !c.tight || c.nextBit(); {
 		case wide && odd:
 			*v = int64(be.Uint64(c.take(8)))
 		case wide:
@@ -187,8 +193,8 @@ func (c *codec) long(v *int64) {
 	}
 	n := uint64(*v)
 	if c.tight {
-		c.writeFlag(n > math.MaxUint16)
-		c.writeFlag(n > math.MaxUint32 || n != 0 && n <= math.MaxUint16)
+		c.putBit(n > math.MaxUint16)
+		c.putBit(n > math.MaxUint32 || n != 0 && n <= math.MaxUint16)
 	}
 	switch {
 	case !c.tight || n > math.MaxUint32:

@@ -92,7 +92,9 @@ func (c *codec) messageID(id *MessageID) {
 }
 
 func (c *codec) message(m **Message) {
-	if c.reuse == nil {
+	if !c.decoding && *m != nil && (*m).Kind.isMessage() {
+		c.composite(c.open((*m).Kind, CodePlainMessage, CodeBlobMessage), *m)
+	} else if c.reuse == nil {
 		pointer(c, m)
 	} else if code := c.open(0, CodePlainMessage, CodeBlobMessage); code != 0 {
 		*m, c.reuse = c.reuse, nil
@@ -177,6 +179,7 @@ func (c *codec) composite(code Code, v composite) {
 		c.take(5)
 		c.readBits()
 		v.fields(c)
+		c.checkBits()
 		c.bits, c.bit = bits, bit
 	} else {
 		v.fields(c)

@@ -140,6 +140,7 @@ func (r *Reader) decode(frame []byte, owned bool) (Command, error) {
 		c.readBits()
 	}
 	cmd.fields(c)
+	c.checkBits()
 	c.buf, c.bits, c.reuse = nil, nil, nil
 	if c.err != nil {
 		return nil, c.err
