@@ -35,9 +35,9 @@ type Writer struct {
 	// deferred, if set, follows pending. unencodable is why one was left out.
 	deferred    Deferred
 	unencodable error
-	// try is nil if only the goroutine can write. While that is writing, or its
+	// direct is nil if only the goroutine can write. While that is writing, or its
 	// last write had several frames, there is a stream, which is left to it.
-	try       *TryWriter
+	direct    *Direct
 	streaming bool
 	frames    int
 	lastWrite time.Duration
@@ -54,7 +54,7 @@ type Writer struct {
 // conn and then calls onError, once, which may call Close.
 func NewWriter(conn net.Conn, onError func(error)) *Writer {
 	w := &Writer{conn: conn, onError: onError, wake: make(chan struct{}, 1), stopped: make(chan struct{})}
-	w.separate, w.try, w.born = FramePerWrite(conn), NewTryWriter(conn), time.Now()
+	w.separate, w.direct, w.born = FramePerWrite(conn), NewDirect(conn), time.Now()
 	go w.run()
 	return w
 }
@@ -71,14 +71,14 @@ func (w *Writer) Append(ctx context.Context, encode func([]byte) ([]byte, error)
 			return err
 		}
 	}
-	if w.try == nil || w.streaming || !w.emptyLocked() || time.Since(w.born)-w.lastWrite < BurstGap {
+	if w.direct == nil || w.streaming || !w.emptyLocked() || time.Since(w.born)-w.lastWrite < BurstGap {
 		return w.appendLocked(encode)
 	}
 	// A frame that comes by itself is written here, which saves waking the goroutine.
 	if err := w.encodeLocked(encode); err != nil {
 		return err
 	}
-	taken := w.try.Write(w.pending)
+	taken := w.direct.TryWrite(w.pending)
 	w.written += uint64(taken)
 	w.lastWrite = time.Since(w.born)
 	if w.pending = w.pending[:copy(w.pending, w.pending[taken:])]; len(w.pending) > 0 {
@@ -278,7 +278,7 @@ func (w *Writer) writeBatches() error {
 
 func (w *Writer) write(batch []byte, lengths []int) error {
 	if !w.separate {
-		_, err := w.conn.Write(batch)
+		_, err := w.direct.Or(w.conn).Write(batch)
 		return err
 	}
 	for _, n := range lengths {

@@ -10,6 +10,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/petrel/petrel/internal/transport"
 	"github.com/petrel/petrel/internal/uri"
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 	"github.com/petrel/petrel/jms/driver"
@@ -48,7 +49,7 @@ func (e *endpoint) Connect(ctx context.Context, login driver.Login, events drive
 	if err != nil {
 		return nil, err
 	}
-	source := &watchedReader{source: socket}
+	source := &watchedReader{source: transport.NewDirect(socket).Or(socket)}
 	reader := wire.NewReader(source)
 	format, err := e.negotiate(ctx, socket, reader)
 	if err != nil {

@@ -37,6 +37,8 @@ const (
 type Conn struct {
 	port   *Port
 	socket net.Conn
+	// direct is nil unless the socket is plain TCP.
+	direct *transport.Direct
 	born   time.Time
 	speaks transport.Protocol
 
@@ -61,7 +63,7 @@ type Conn struct {
 
 // NewConn takes over a socket. Call Serve next.
 func NewConn(port *Port, socket net.Conn) *Conn {
-	c := &Conn{port: port, socket: socket, born: time.Now()}
+	c := &Conn{port: port, socket: socket, direct: transport.NewDirect(socket), born: time.Now()}
 	c.writer.init()
 	return c
 }
@@ -128,7 +130,7 @@ func (c *Conn) read(p []byte, reportQuiet bool) (int, error) {
 			c.watchingQuiet, c.heard = true, false
 			_ = c.socket.SetReadDeadline(time.Now().Add(quietTime))
 		}
-		n, err := c.socket.Read(p)
+		n, err := c.direct.Or(c.socket).Read(p)
 		c.heard = c.heard || n > 0
 		if c.closing.Load() {
 			break

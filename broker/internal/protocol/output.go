@@ -3,6 +3,8 @@ package protocol
 import (
 	"net"
 	"sync"
+
+	"github.com/petrel/petrel/internal/transport"
 )
 
 const (
@@ -47,10 +49,10 @@ func (o *Output) Body(data []byte) {
 
 func (o *Output) size() int { return len(o.Buf) + o.sharedSize }
 
-func (o *Output) writeTo(socket net.Conn) error {
+func (o *Output) writeTo(socket net.Conn, direct *transport.Direct) error {
 	defer o.reset()
 	if len(o.shared) == 0 {
-		_, err := socket.Write(o.Buf)
+		_, err := direct.Or(socket).Write(o.Buf)
 		return err
 	}
 	from := 0

@@ -13,7 +13,6 @@ const fewEvents = 4
 // shortcut lets the goroutine that caused an event write it, since waking the
 // writer takes longer than the write. The writer's turn guards it.
 type shortcut struct {
-	socket *transport.TryWriter
 	events []core.Event
 	// left and err are what the writer has to finish.
 	left *Output
@@ -21,10 +20,10 @@ type shortcut struct {
 }
 
 func (c *Conn) offerShortcut(session *core.Conn) {
-	if socket := transport.NewTryWriter(c.socket); socket != nil {
+	if c.direct != nil {
 		c.writer.turn.Lock()
 		defer c.writer.turn.Unlock()
-		c.writer.shortcut = &shortcut{socket: socket}
+		c.writer.shortcut = new(shortcut)
 		session.WriteWith(func() {
 			if !c.takeShortcut(session) {
 				c.wake()
@@ -54,7 +53,7 @@ func (c *Conn) takeShortcut(session *core.Conn) bool {
 	if clear(s.events); !few {
 		s.events = nil
 	} else if s.err == nil && len(out.shared) == 0 && len(out.Buf) > 0 {
-		out.Buf = out.Buf[:copy(out.Buf, out.Buf[s.socket.Write(out.Buf):])]
+		out.Buf = out.Buf[:copy(out.Buf, out.Buf[c.direct.TryWrite(out.Buf):])]
 		w.lastWrite.Store(int64(c.age()))
 	}
 	if s.err != nil || out.size() > 0 {

@@ -229,7 +229,7 @@ func (c *Conn) writeOut(out *Output) {
 		w.deadline = now + timeout + timeout/8
 		_ = c.socket.SetWriteDeadline(c.born.Add(w.deadline))
 	}
-	err := out.writeTo(c.socket)
+	err := out.writeTo(c.socket, c.direct)
 	w.lastWrite.Store(int64(c.age()))
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
