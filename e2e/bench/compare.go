@@ -28,6 +28,7 @@ var (
 	p99           = metric{"µs", true, func(s sample) float64 { return s.P99 }}
 	cpuPerMessage = metric{"µs", true, func(s sample) float64 { return s.BrokerCPU / float64(s.Messages) * 1e6 }}
 	memory        = metric{"MiB", true, func(s sample) float64 { return s.RSS }}
+	ownMemory     = metric{"MiB", true, func(s sample) float64 { return s.Anonymous }}
 	duration      = metric{"ms", true, func(s sample) float64 { return s.Seconds * 1e3 }}
 )
 
@@ -115,6 +116,7 @@ func (r results) tables() []table {
 	}
 	broker.add("Broker CPU a message, geometric mean", cpuPerMessage, r.meanCPU(petrelJava), r.meanCPU(activeMQJava), 3)
 	versus(&broker, "Idle RSS", memory, startUp, petrelJava, activeMQJava, 5)
+	versus(&broker, "Idle RSS without mapped files", ownMemory, startUp, petrelJava, activeMQJava, 0)
 	versus(&broker, "Peak RSS", memory, peakMemory, petrelJava, activeMQJava, 4)
 	versus(&broker, "Time to start", duration, startUp, petrelJava, activeMQJava, 10)
 	versus(&client, "Container against Spring's, no-op handler", rate, "drain", activeMQGo, activeMQSpring, 2)

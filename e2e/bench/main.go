@@ -28,7 +28,7 @@ type options struct {
 	Workloads selection     `short:"w" default:"${workloads}" enum:"${workloads}" help:"What to run." json:"workloads"`
 	Peers     selection     `short:"p" default:"${peers}" enum:"${peers}" help:"Who runs it, as broker-client. The client \"go\" is the template and the container." json:"peers"`
 	Rounds    int           `short:"r" default:"5" help:"How often each runs." json:"rounds"`
-	Slice     time.Duration `short:"s" default:"1200ms" help:"How long one run sends." json:"slice_ns"`
+	Slice     time.Duration `short:"s" default:"1s" help:"How long one run sends." json:"slice_ns"`
 	Warmup    time.Duration `default:"20s" help:"How long ActiveMQ and the Java client run before anything counts." json:"warmup_ns"`
 	Backlog   int           `default:"5000000" help:"Messages in the backlog, which needs 1.2 KiB of disk for each." json:"backlog"`
 	Smoke     bool          `help:"Run everything once and briefly. The figures then mean nothing." json:"smoke"`

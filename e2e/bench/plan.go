@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"runtime"
@@ -81,11 +82,12 @@ func (l *lab) runStarts(r results) error {
 				return err
 			}
 			time.Sleep(min(settleTime, l.Slice))
-			idle, err := broker.memory("VmRSS")
-			if err != nil {
+			idle, errIdle := broker.memory("VmRSS")
+			anonymous, err := broker.memory("RssAnon")
+			if err := errors.Join(errIdle, err); err != nil {
 				return err
 			}
-			r.add(startUp, s, sample{Seconds: took.Seconds(), RSS: idle})
+			r.add(startUp, s, sample{Seconds: took.Seconds(), RSS: idle, Anonymous: anonymous})
 			_ = broker.kill()
 		}
 	}

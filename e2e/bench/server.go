@@ -79,7 +79,7 @@ func (s *server) kill() error {
 
 func (s *server) pid() int { return s.cmd.Process.Pid }
 
-// memory reads VmRSS or VmHWM, in MiB.
+// memory reads a figure such as VmRSS, in MiB.
 func (s *server) memory(field string) (float64, error) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.pid()))
 	if err != nil {

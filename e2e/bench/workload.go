@@ -108,4 +108,5 @@ type sample struct {
 	P50       float64 `json:"p50_us,omitempty"`
 	P99       float64 `json:"p99_us,omitempty"`
 	RSS       float64 `json:"rss_mib,omitempty"`
+	Anonymous float64 `json:"anonymous_mib,omitempty"`
 }
