@@ -160,6 +160,13 @@ func (c *cluster) awaitWaiting(i int, reason string) {
 func (c *cluster) awaitHealthy() {
 	c.t.Helper()
 	running := slices.DeleteFunc(slices.Clone(c.nodes), func(e *Engine) bool { return e == nil })
+	// A status is published at each tick, so the present one, or one being made, may predate the last batch.
+	for range 2 {
+		for _, e := range running {
+			stale := e.status.Load()
+			c.await("a fresh status", func() bool { return e.status.Load() != stale })
+		}
+	}
 	c.await("a healthy cluster", func() bool {
 		return !slices.ContainsFunc(running, func(e *Engine) bool {
 			status := e.Status()
