@@ -28,6 +28,7 @@ type pipeline struct {
 	lazy   *time.Timer
 	// underWay counts submitted batches, for a clean stop.
 	underWay sync.WaitGroup
+	lingerer lingerer
 
 	store     store.Store
 	next      *commit
@@ -124,6 +125,10 @@ func (p *pipeline) hurry() {
 		return
 	}
 	p.next.urgent = true
+	p.signal()
+}
+
+func (p *pipeline) signal() {
 	select {
 	case p.wake <- struct{}{}:
 	default:
@@ -189,6 +194,9 @@ func (p *pipeline) stageStep(s step) {
 	p.next.steps = append(p.next.steps, s)
 	p.next.bytes += stepBytes
 	p.hurry()
+	if p.lingerer.waiting && len(p.next.steps) == p.lingerer.company {
+		p.signal()
+	}
 }
 
 // drain releases the lock until the store shows all that has been staged.
@@ -219,7 +227,10 @@ func (p *pipeline) run() {
 	for {
 		select {
 		case <-p.wake:
-			p.submitGathered(false)
+			for again := true; again; {
+				began := time.Now()
+				again = p.submitGathered(false) && p.linger(time.Since(began))
+			}
 		case <-lost:
 			lost = nil
 			c.lock()
@@ -245,14 +256,17 @@ func (p *pipeline) finish() {
 	}
 }
 
-func (p *pipeline) submitGathered(evenLazy bool) {
+// submitGathered reports whether it submitted a small batch that senders wait for.
+func (p *pipeline) submitGathered(evenLazy bool) bool {
 	c := p.core
 	c.mu.Lock()
 	cm := p.next
 	if cm.empty() || !cm.urgent && !evenLazy {
 		c.mu.Unlock()
-		return
+		return false
 	}
+	small := cm.sync && len(cm.steps) > 0 && cm.bytes < smallCommit
+	p.lingerer.company, p.lingerer.waiting = 0, false
 	if p == c.disk {
 		c.producers.stageChanged(p)
 	}
@@ -267,10 +281,11 @@ func (p *pipeline) submitGathered(evenLazy bool) {
 	if p.store == nil {
 		if err := p.acquire(); err != nil {
 			cm.done(err)
-			return
+			return false
 		}
 	}
 	p.store.Submit(&cm.batch, cm.done)
+	return small
 }
 
 // acquire opens the temporary store. Until it can, that store counts as full, which
@@ -336,6 +351,7 @@ func (p *pipeline) complete(cm *commit, err error) {
 	}
 	p.completed, p.usage = cm.number, usage
 	p.unapplied -= cm.payload
+	p.lingerer.company = len(cm.steps) + len(p.next.steps)
 	if cm.sync {
 		p.synced = cm.number
 	}
