@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -27,10 +29,25 @@ const (
 
 var orders = jms.Queue("orders")
 
+type server struct {
+	*peer.Broker
+	console string
+}
+
+func (s server) hasParkedASend(t *testing.T) bool {
+	answer, err := http.Get("http://" + s.console + "/metrics")
+	require.NoError(t, err)
+	defer answer.Body.Close()
+	metrics, err := io.ReadAll(answer.Body)
+	require.NoError(t, err)
+	return strings.Contains(string(metrics), "parked_sends 1\n")
+}
+
 // onSmallDisk starts a broker whose data directory is a file system of its own.
-func onSmallDisk(t *testing.T, flags ...string) *peer.Broker {
+func onSmallDisk(t *testing.T, flags ...string) server {
 	t.Parallel() // two of these wait for the periodic clean-up
-	broker := peer.PetrelWith(t, flags)
+	console := peer.Address(peer.FreePort(t))
+	broker := peer.PetrelWith(t, append(flags, "--console", console))
 	broker.Kill()
 	if err := unix.Mount("tmpfs", broker.Dir, "tmpfs", 0, fmt.Sprint("size=", diskSize)); err != nil {
 		peer.Missing(t, "cannot mount a tmpfs: %v", err)
@@ -40,18 +57,18 @@ func onSmallDisk(t *testing.T, flags ...string) *peer.Broker {
 		require.NoError(t, unix.Unmount(broker.Dir, unix.MNT_DETACH))
 	})
 	broker.Start()
-	return broker
+	return server{broker, console}
 }
 
 // A sender numbers its messages. Its connection never reconnects, so it also shows that the broker stayed up.
 type sender struct {
 	*jms.Producer
 	t      *testing.T
-	broker *peer.Broker
+	broker server
 	sent   int
 }
 
-func newSender(t *testing.T, broker *peer.Broker, options ...jms.ProducerOption) *sender {
+func newSender(t *testing.T, broker server, options ...jms.ProducerOption) *sender {
 	session := peer.Session(t, broker.URL("tcp")+"?jms.alwaysSyncSend=true", jms.AutoAcknowledge)
 	return &sender{Producer: peer.Producer(t, session, orders, options...), t: t, broker: broker}
 }
@@ -78,8 +95,6 @@ func (s *sender) send(n int) {
 
 // fill sends until a send is parked, and returns its answer to come.
 func (s *sender) fill() <-chan error {
-	const warning = "producers must wait"
-	warned := strings.Count(s.broker.Output(), warning)
 	for {
 		require.Less(s.t, s.sent, 3*diskSize/messageSize, "the disk never filled")
 		answer := s.start()
@@ -89,7 +104,8 @@ func (s *sender) fill() <-chan error {
 				require.NoError(s.t, err)
 				answered = true
 			case <-time.After(300 * time.Millisecond):
-				if strings.Count(s.broker.Output(), warning) > warned {
+				if s.broker.hasParkedASend(s.t) {
+					require.Contains(s.t, s.broker.Output(), "producers must wait")
 					return answer
 				}
 			}
@@ -103,7 +119,7 @@ func numberOf(t *testing.T, m *jms.Message) int {
 	return int(binary.BigEndian.Uint32(body))
 }
 
-func newConsumer(t *testing.T, broker *peer.Broker, from jms.Destination) *jms.Consumer {
+func newConsumer(t *testing.T, broker server, from jms.Destination) *jms.Consumer {
 	return peer.Consumer(t, peer.Session(t, broker.URL("tcp"), jms.AutoAcknowledge), from, jms.Prefetch(20))
 }
 
@@ -153,7 +169,7 @@ func TestAFullDiskRefusesSendsIfAskedTo(t *testing.T) {
 }
 
 // awaitReserves waits until each journal in use has written its spare file, which takes a moment after a burst.
-func awaitReserves(t *testing.T, broker *peer.Broker) {
+func awaitReserves(t *testing.T, broker server) {
 	require.Eventually(t, func() bool {
 		indexes, _ := filepath.Glob(filepath.Join(broker.Dir, "*", "*.data"))
 		spares, _ := filepath.Glob(filepath.Join(broker.Dir, "*", "*-spare-*"))
@@ -165,7 +181,7 @@ func awaitReserves(t *testing.T, broker *peer.Broker) {
 }
 
 // takeAllSpace fills the disk to its last byte, as another program might.
-func takeAllSpace(t *testing.T, broker *peer.Broker) (giveBack func()) {
+func takeAllSpace(t *testing.T, broker server) (giveBack func()) {
 	awaitReserves(t, broker)
 	filler, err := os.Create(filepath.Join(broker.Dir, "filler"))
 	require.NoError(t, err)
@@ -210,7 +226,7 @@ func TestABrokerStartsAndIsDrainedOnAFullDisk(t *testing.T) {
 			s := newSender(t, broker)
 			s.send(80)
 			awaitReserves(t, broker)
-			stop(broker)
+			stop(broker.Broker)
 			takeAllSpace(t, broker)
 			broker.Start()
 			requireNumbers(t, newConsumer(t, broker, orders), 0, s.sent)
