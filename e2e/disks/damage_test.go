@@ -60,6 +60,7 @@ func TestDamageIsReportedNeverDeliveredAndRepaired(t *testing.T) {
 	for m, err := consumer.Receive(ctx); err == nil; m, err = consumer.Receive(ctx) {
 		require.NotContains(t, m.Body.String(), entry(damaged)[:9])
 	}
+	require.NoError(t, consumer.Close()) // or it would reconnect, and take its share of what is repaired
 	broker.Kill()
 
 	store := func(args ...string) (string, error) {
