@@ -61,10 +61,8 @@ func TestLogIsCompactedAndALateNodeGetsASnapshot(t *testing.T) {
 	c.stop(late)
 	before := files(t, c.configs[late].Dir, statePrefix+"*")
 	c.work(workload, 200)
-	c.await("compaction", func() bool {
-		logs := files(t, c.configs[c.master].Dir, "raft-*.log")
-		return len(logs) <= keptFiles+3 && !slices.ContainsFunc(logs, func(path string) bool { return filepath.Base(path) == "raft-2.log" })
-	})
+	// The batches fill over 20 files. Two of those that are dropped stay, under their old names, to be reused.
+	c.await("compaction", func() bool { return len(files(t, c.configs[c.master].Dir, "raft-*.log")) <= keptFiles+2 })
 	require.Positive(t, c.Status().Members[slices.IndexFunc(c.Status().Members, func(m store.Member) bool { return m.Address == c.configs[late].Bind })].Lag)
 	c.start(late)
 	c.eachHolds(workload.State)
