@@ -70,14 +70,14 @@ func KillUnderLoad(t *testing.T, broker Broker, kills int) {
 		broker.Start()
 	}
 
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := book.whileProgressing(t.Context(), patience)
 	defer cancel()
 	conn := connect(t, broker)
 	last, err := newProducer(ctx, conn, jms.AutoAcknowledge)
 	require.NoError(t, err)
 	_, err = last.Send(ctx, jms.NewTextMessage("end"))
 	require.NoError(t, err)
-	require.NoError(t, consume(ctx, conn, book, "end"))
+	require.NoError(t, errors.Join(consume(ctx, conn, book, "end"), context.Cause(ctx)))
 	// A message that was in flight at many kills may be set aside, which is no loss.
 	for m, err := range conn.Browse(ctx, jms.DeadLetterQueue) {
 		require.NoError(t, err)

@@ -1,8 +1,11 @@
 package crash
 
 import (
+	"context"
+	"fmt"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 )
@@ -17,6 +20,8 @@ type ledger struct {
 
 	countdown int
 	reached   chan struct{}
+	// progressed, if set, is called whenever messages are consumed.
+	progressed func()
 }
 
 type entry struct {
@@ -34,6 +39,17 @@ func (l *ledger) after(n int) <-chan struct{} {
 	defer l.mu.Unlock()
 	l.countdown, l.reached = n, make(chan struct{})
 	return l.reached
+}
+
+// whileProgressing returns a context that ends once nothing has been consumed for
+// so long. How long a whole backlog takes depends on the machine.
+func (l *ledger) whileProgressing(parent context.Context, patience time.Duration) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(parent)
+	stalled := time.AfterFunc(patience, func() { cancel(fmt.Errorf("nothing was consumed for %s", patience)) })
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.progressed = func() { stalled.Reset(patience) }
+	return ctx, func() { stalled.Stop(); cancel(nil) }
 }
 
 // offered comes just before a send or commit, from when the broker may keep the messages.
@@ -71,6 +87,9 @@ func (l *ledger) delivered(name string) {
 func (l *ledger) consumed(names []string, certain bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.progressed != nil {
+		l.progressed()
+	}
 	for _, name := range names {
 		if e := l.entries[name]; e != nil {
 			if e.gone {
