@@ -4,7 +4,10 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -82,10 +85,19 @@ func TestSoak(t *testing.T) {
 	}
 	producers.Go(func() { c.churn(producing, "litter", "tcp", litter) })
 
-	var young int
+	var (
+		young   int
+		fullest diskSample
+	)
+	sampleDisk := func() {
+		if s := measureDisk(broker, c.book); s.bytes > fullest.bytes {
+			fullest = s
+		}
+	}
 	restarts := max(4, int(length/time.Minute))
 	for i := range restarts {
 		time.Sleep(length / 3 / time.Duration(restarts))
+		sampleDisk()
 		c.book.restart(func() {
 			switch i % 3 {
 			case 0:
@@ -100,15 +112,17 @@ func TestSoak(t *testing.T) {
 	}
 
 	const samples = 40
-	var heap, descriptors, disk []int64
+	var heap, descriptors []int64
 	for range samples {
 		time.Sleep(length * 2 / 3 / samples)
-		heap, descriptors, disk = append(heap, broker.Heap()), append(descriptors, broker.Descriptors()), append(disk, broker.DiskUsage())
+		heap, descriptors = append(heap, broker.Heap()), append(descriptors, broker.Descriptors())
+		sampleDisk()
 	}
 	requireFlat(t, "KiB of memory", heap, 1<<10, 12*mib)
 	requireFlat(t, "descriptors", descriptors, 1, 10)
-	t.Logf("MiB on disk, at most: %d", slices.Max(disk)/mib)
-	assert.Less(t, slices.Max(disk), 14*fileSize+8*mib, "bytes on disk")
+	t.Logf("MiB on disk, at most: %d", fullest.bytes/mib)
+	assert.Less(t, fullest.bytes, 14*fileSize+8*mib, "bytes on disk at %s\nmessages waiting: %v\nKiB in each file: %v",
+		fullest.at.Format(time.TimeOnly), fullest.waiting, fullest.files)
 	c.book.restart(func() {
 		aged := broker.Quit()
 		t.Logf("goroutines: %d early, %d late", young, aged)
@@ -131,6 +145,29 @@ func TestSoak(t *testing.T) {
 	}
 	assert.Equal(t, 1, distant, "the job for tomorrow")
 	assert.NotContains(t, broker.Output(), "level=ERROR")
+}
+
+// A diskSample is what the data directory held at one moment, and what it had reason to hold.
+type diskSample struct {
+	at      time.Time
+	bytes   int64
+	files   map[string]int64
+	waiting map[string]int
+}
+
+func measureDisk(broker *peer.Broker, book *ledger) diskSample {
+	s := diskSample{at: time.Now(), bytes: broker.DiskUsage(), files: map[string]int64{}, waiting: map[string]int{}}
+	_ = filepath.Walk(broker.Dir, func(_ string, info os.FileInfo, err error) error {
+		if err == nil && !info.IsDir() { // the broker removes files meanwhile
+			s.files[info.Name()] = info.Size() >> 10
+		}
+		return nil
+	})
+	for _, name := range book.outstanding() {
+		flow, _, _ := strings.Cut(name, "#")
+		s.waiting[flow]++
+	}
+	return s
 }
 
 // requireFlat compares the last quarter of the samples with the second, by when the broker has warmed up.

@@ -54,6 +54,9 @@ func (j *journal) watchDisk(ctx context.Context) {
 			return
 		}
 		err := j.spares.replenish(ctx)
+		if j.spares.full() {
+			j.spares.trim(1)
+		}
 		if err != nil && !failing && ctx.Err() == nil {
 			j.config.Logger.Warn("cannot pre-write a journal file", "error", err)
 		}
@@ -82,14 +85,14 @@ func (j *journal) maintain(ctx context.Context) {
 			j.tolerate(j.checkpoint())
 		case <-cleanups.C:
 			j.tolerate(j.cleanUp(ctx))
-			j.spares.trim(1)
+			j.spares.trimToDemand(j.filesOfWaste())
 		case <-j.due:
 			// Batches keep raising the signal until the checkpoint they asked for is done.
 			j.writeMu.Lock()
 			j.mu.Lock()
 			j.pages = j.index.pages()
 			j.mu.Unlock()
-			due := j.checkpointIsDue()
+			due := j.checkpointIsDue() || j.cleanUpIsDue()
 			j.writeMu.Unlock()
 			if due || j.spares.full() {
 				j.tolerate(j.cleanUp(ctx))

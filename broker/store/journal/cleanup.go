@@ -36,6 +36,7 @@ func (j *journal) reserveIsDwindling() bool {
 func (j *journal) cleanUpWhile(ctx context.Context, needed func() bool) error {
 	j.mu.Lock()
 	lap := j.index.files.newest().number
+	j.cleaned.Store(j.index.files.newest().end)
 	j.mu.Unlock()
 	step := func() (more bool, err error) {
 		j.cleanUpMu.Lock()
@@ -71,7 +72,7 @@ func (j *journal) worthCopying() *segment {
 	for _, s := range files {
 		live += s.live
 	}
-	waste, limit := newest.end-files[0].base-live, live+live/2+j.config.MaxFileLength
+	waste, limit := newest.end-files[0].base-live, allowedWaste(live)+j.config.MaxFileLength
 	if j.spares.full() {
 		limit = j.config.MaxFileLength
 	}
@@ -80,6 +81,14 @@ func (j *journal) worthCopying() *segment {
 		return nil
 	}
 	return files[0]
+}
+
+func allowedWaste(live int64) int64 { return live + live/2 }
+
+// filesOfWaste is how far a busy log beside a backlog will grow again after a
+// clean-up. Keeping that many files for reuse saves writing each one twice.
+func (j *journal) filesOfWaste() int {
+	return int(allowedWaste(j.live.Load()) / j.config.MaxFileLength)
 }
 
 // copyForward logs again what is still needed from a file.
@@ -239,7 +248,7 @@ func (j *journal) retire(s *segment) error {
 	if err := errors.Join(err, s.file.Close()); err != nil {
 		return err
 	}
-	keep := busySpares
+	keep := max(busySpares, j.filesOfWaste())
 	if j.spares.full() {
 		keep = 1
 		j.spares.trim(keep)

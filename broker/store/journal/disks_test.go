@@ -159,6 +159,27 @@ func TestOldMessageDoesNotPinTheLog(t *testing.T) {
 	})
 }
 
+// Each term is shorter than the clean-up interval, and its checkpoints come before it has filled two files.
+func TestSpaceIsReclaimedHoweverShortTheTerms(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const fileLength = 16 << 10
+		engine := simulated(Config{Dir: t.TempDir(), MaxFileLength: fileLength}, disktest.New())
+		s := storetest.Acquire(t, engine)
+		storetest.Apply(t, s, storetest.PutQueue(1), storetest.PutSubscription(2), storetest.Add(1, []byte("old"), 2))
+		for seq := uint64(1); seq < 1000; seq += 10 {
+			send(t, s, 1, seq+1, seq+10, 500)
+			consume(t, s, 1, seq+1, seq+10)
+			pass(3 * time.Second)
+			require.Less(t, s.Usage().Disk-s.(*journal).treeSize.Load(), int64(9*fileLength))
+			if seq%40 == 1 {
+				require.NoError(t, s.Close())
+				s = storetest.Acquire(t, engine)
+			}
+		}
+		require.Equal(t, []uint64{1}, storetest.Seqs(t, s, 2))
+	})
+}
+
 func TestIdleBacklogIsNotRewrittenOnEveryLap(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const backlog, traffic, size = 500, 4000, 1024
@@ -174,8 +195,10 @@ func TestIdleBacklogIsNotRewrittenOnEveryLap(t *testing.T) {
 			synctest.Wait()
 			require.Less(t, s.Usage().Disk, int64(4*backlog*size))
 		}
-		require.Less(t, dir.Written()-before, int64(3*traffic*size))
+		require.Less(t, dir.Written()-before, int64(2.4*traffic*size))
 		require.Len(t, storetest.Seqs(t, s, 1), backlog)
+		pass(time.Minute)
+		require.Equal(t, 1, s.(*journal).spares.count(), "an idle journal gives its spare files back")
 	})
 }
 

@@ -28,6 +28,9 @@ type journal struct {
 	checkpointMu sync.Mutex
 	// checkpointed and reclaimable are the last checkpoint's position and floor.
 	checkpointed, reclaimable atomic.Int64
+	// cleaned is where the log ended when the last clean-up began. A term starts
+	// it at the oldest file, since earlier terms may have been too short for one.
+	cleaned atomic.Int64
 
 	// writeMu is held to append to the log.
 	writeMu sync.Mutex

@@ -50,6 +50,7 @@ func (j *journal) recover(ctx context.Context, onDamage damageHandler) error {
 	}
 	j.head = j.index.files.newest()
 	j.synced = j.head.end
+	j.cleaned.Store(j.index.files[0].base)
 	// A process that died may have left renamings that are not durable yet.
 	return errors.Join(j.trimNewest(), j.engine.dir.Sync())
 }

@@ -31,6 +31,8 @@ type spares struct {
 	low, starved atomic.Bool
 	size         atomic.Int64
 	named        atomic.Uint64
+	// taken counts the files that the log has started since trimToDemand.
+	taken atomic.Int64
 
 	mu    sync.Mutex
 	ready []spare
@@ -125,6 +127,7 @@ func (p *spares) pop(keep int) (spare, bool) {
 // take opens a spare, or an empty file if none is ready.
 func (p *spares) take() (spare, disk.File, error) {
 	defer p.wanted.raise()
+	p.taken.Add(1)
 	if !p.config.Volatile {
 		if s, ok := p.pop(0); ok {
 			file, err := p.dir.Open(s.name)
@@ -147,6 +150,9 @@ func (p *spares) trim(keep int) (freed bool) {
 	}
 	return freed
 }
+
+// trimToDemand keeps as many spares as the log has used since the last call, from one up to most.
+func (p *spares) trimToDemand(most int) { p.trim(max(1, min(most, int(p.taken.Swap(0))))) }
 
 // sacrifice answers a write that found the disk full, and reports whether it
 // is worth trying again.

@@ -20,9 +20,9 @@ const (
 	maxWrite = 4 << 20
 	// smallBatch is the size below which a sync costs much more in a growing file.
 	smallBatch = 64 << 10
-	// checkpointFiles is how many files of log start a checkpoint, which bounds
-	// what a restart replays.
-	checkpointFiles = 2
+	// upkeepFiles is how many files of log start a checkpoint and a clean-up,
+	// which bounds what a restart replays and what waits to be reclaimed.
+	upkeepFiles = 2
 )
 
 // writer is the state that journal.writeMu guards.
@@ -86,7 +86,7 @@ func (j *journal) append(ops []store.Op, lazy bool) error {
 			j.due.raise()
 		}
 	}
-	if j.checkpointIsDue() {
+	if j.checkpointIsDue() || j.cleanUpIsDue() {
 		j.due.raise()
 	}
 	return nil
@@ -94,7 +94,11 @@ func (j *journal) append(ops []store.Op, lazy bool) error {
 
 func (j *journal) checkpointIsDue() bool {
 	return j.pages >= min(j.config.IndexWriteBatchSize, (j.config.IndexCacheSize+1)/2) ||
-		j.head.end-j.checkpointed.Load() >= checkpointFiles*j.config.MaxFileLength
+		j.head.end-j.checkpointed.Load() >= upkeepFiles*j.config.MaxFileLength
+}
+
+func (j *journal) cleanUpIsDue() bool {
+	return j.head.end-j.cleaned.Load() >= upkeepFiles*j.config.MaxFileLength
 }
 
 // encode fills the buffer with room for a header and the operations. A message
