@@ -184,3 +184,28 @@ func TestPauseLastsOverARestart(t *testing.T) {
 		require.Equal(t, words("a"), c.received())
 	})
 }
+
+func TestSendsOfOneCallAreAnsweredEachInOrder(t *testing.T) {
+	withRig(t, policy.Messaging{}, func(t *testing.T, r *rig) {
+		c := r.client()
+		var sends []Send
+		var want []string
+		for i := range 2*sendsPerLock + 1 {
+			m := c.message(orders, strconv.Itoa(i))
+			if m.Persistent = i%2 == 0; i%7 == 0 {
+				m.Properties = []byte("no map")
+			} else {
+				want = append(want, m.CorrelationID)
+			}
+			sends = append(sends, Send{Message: m, Token: c.token()})
+		}
+		c.Send(sends...)
+		receipts := c.pick(Receipt)
+		require.Len(t, receipts, len(sends))
+		for i, receipt := range receipts {
+			require.Equal(t, sends[i].Token, receipt.Token)
+			require.Equal(t, i%7 == 0, receipt.Err != nil)
+		}
+		require.Equal(t, want, r.contents(orders))
+	})
+}

@@ -29,16 +29,40 @@ type Send struct {
 	Will bool
 }
 
-// Send accepts a message and answers with a Receipt, which for a stored message
-// follows its sync. A send that has no room is parked, and the call returns. It
+// sendsPerLock bounds how long one call of Send keeps the lock from others.
+const sendsPerLock = 64
+
+// Send accepts each message in turn and answers with a Receipt, which for a stored
+// message follows its sync. A send that has no room is parked, and the call goes on. It
 // blocks only while the store catches up, or when parked sends fill the memory.
 // A send without a Token that fails dooms its transaction.
-func (conn *Conn) Send(s Send) {
+func (conn *Conn) Send(sends ...Send) {
 	c := conn.core
-	err := cmp.Or(c.admit(s.Message, conn.who), checkValues(s.Values))
+	var refusals [sendsPerLock]error
+	for len(sends) > 0 {
+		now := sends[:min(len(sends), sendsPerLock)]
+		sends = sends[len(now):]
+		for i := range now {
+			if refusals[i] = c.admit(now[i].Message, conn.who); refusals[i] == nil {
+				refusals[i] = checkValues(now[i].Values)
+			}
+		}
+		conn.sendAdmitted(now, refusals[:])
+	}
+}
 
-	c.lock()
-	defer c.unlock()
+// sendAdmitted takes the lock.
+func (conn *Conn) sendAdmitted(sends []Send, refusals []error) {
+	conn.core.lock()
+	defer conn.core.unlock()
+	for i := range sends {
+		conn.send(&sends[i], refusals[i])
+	}
+}
+
+// send answers with err instead, if admit has given one.
+func (conn *Conn) send(s *Send, err error) {
+	c := conn.core
 	if conn.waitForRoom() != nil || !conn.open && (!s.Will || conn.login.ID == "") {
 		return
 	}
@@ -52,10 +76,10 @@ func (conn *Conn) Send(s Send) {
 	case len(conn.lines) > 0 && conn.lines[conn.lineKey(s.Message)] != nil && !c.isService(s.Message.Destination):
 		err = errHeld
 	default:
-		err = conn.trySend(&s)
+		err = conn.trySend(s)
 	}
 	if s.Tx == nil && mustPark(err) {
-		conn.park(conn.lineKey(s.Message), parkedRequest{send: s, weight: s.Message.weight()})
+		conn.park(conn.lineKey(s.Message), parkedRequest{send: *s, weight: s.Message.weight()})
 	} else if err != nil {
 		if s.Tx != nil && s.Token.isZero() {
 			s.Tx.doom(err)
