@@ -8,6 +8,10 @@ var (
 	// ErrInUse is Acquire's result when another broker holds the store and the
 	// engine is not set to wait as a standby.
 	ErrInUse = errors.New("store is in use by another broker")
+	// ErrFull is the one result of Submit that does not end the term: the disk had
+	// no room, the batch has had no effect, and it may be submitted again. A store
+	// gives it only before Submit returns.
+	ErrFull = errors.New("store has no room")
 	// ErrLockLost ends the term of a master whose lock or lease is gone.
 	ErrLockLost = errors.New("store lock was lost")
 )

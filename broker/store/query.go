@@ -11,6 +11,10 @@ type Query struct {
 	MaxCount, MaxBytes int
 	// IndexOnly leaves the payloads out, and then MaxBytes does not apply.
 	IndexOnly bool
+	// PastDamage asks for an entry whose payload is damaged to be returned with
+	// its Damage, rather than failing the scan. A store that cannot tell one
+	// entry's damage from its neighbours' fails all the same.
+	PastDamage bool
 }
 
 // Entry is one message as a list holds it.
@@ -18,6 +22,8 @@ type Entry struct {
 	Seq      uint64
 	Deadline int64
 	Payload  []byte
+	// Damage, in place of Payload, says where and how that is damaged.
+	Damage error
 }
 
 // Catalog is the summary that a broker starts from.

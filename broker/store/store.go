@@ -31,8 +31,8 @@ type Store interface {
 	// goroutine. By then Scan sees the batch and, unless it is Lazy, it and all
 	// earlier batches survive a power cut. The caller gathers the next batch
 	// while Submit blocks, and that is the group commit. The store keeps no
-	// part of the batch after done. An error ends the term: every later batch
-	// fails too and Lost is closed.
+	// part of the batch after done. An error other than ErrFull ends the term:
+	// every later batch fails too and Lost is closed.
 	Submit(batch *Batch, done func(error))
 
 	// Scan returns the entries that the query selects, by rising Seq. The
@@ -64,6 +64,9 @@ type Usage struct {
 	// Full says that only the reserve for acks, dead letters and compaction is
 	// left. The broker then parks sends, and the store still accepts batches.
 	Full bool
+	// Room, while Full, is the payload bytes that can still be added without
+	// taking what acks need. It is at least 1, or 0 if unknown.
+	Room int64
 }
 
 // Role is a broker's part in a group that shares or replicates a store.

@@ -123,7 +123,7 @@ func (c *Core) remove(s Selection, wanted func(*Message) bool, then func(*Messag
 			if then == nil {
 				b.counts.Dropped++
 				c.totals.Dropped++
-			} else if refused = then(e.msg); refused != nil {
+			} else if refused = c.moveIfRoom(e, then); refused != nil {
 				giveBack([]*entry{e})
 				return false
 			}
@@ -134,6 +134,13 @@ func (c *Core) remove(s Selection, wanted func(*Message) bool, then func(*Messag
 	})
 	b.unloadAhead()
 	return count, errors.Join(err, refused, c.disk.flush())
+}
+
+func (c *Core) moveIfRoom(e *entry, move func(*Message) error) error {
+	if c.disk.refreshUsage(); !c.disk.canMove(e.size) {
+		return c.disk.noSpace("store", c.limits.Store)
+	}
+	return move(e.msg)
 }
 
 // Delete removes the selected messages that are not in flight. With nothing but a queue, it is a purge.

@@ -49,6 +49,7 @@ type backlog struct {
 	groups    map[groupKey]*reader
 
 	pager
+	postponed postponed
 	expiry    alarm
 	nextSweep int64
 	// sweepAgain says that the alarm rang during a sweep.
@@ -81,6 +82,8 @@ type lane struct {
 	// have an entry, or are buried, which is finished but maybe still on disk.
 	ahead  map[uint64]struct{}
 	buried []uint64
+	// unreadable is the messages that were reported as damaged: true once they no longer count.
+	unreadable map[uint64]bool
 }
 
 func (c *Core) newBacklog(rules *policy.Destination) *backlog {
@@ -301,12 +304,13 @@ func (b *backlog) destroy() {
 		}
 		l.ready = entries{}
 	}
-	for _, f := range b.fills {
+	for _, f := range slices.Concat(b.fills, b.postponed.moves) {
 		if f.then != nil {
 			f.entry.finish()
 		}
 	}
-	b.fills = nil
+	b.postponed.retry.cancel()
+	b.fills, b.postponed.moves = nil, nil
 	if !b.browsing {
 		c.totals.Dropped += uint64(b.count)
 	}

@@ -7,9 +7,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/broker/store/journal"
+	"github.com/petrel/petrel/broker/store/memory"
 )
 
-// benchClient sends and consumes small persistent messages on the memory store.
+// benchClient sends and consumes small persistent messages.
 type benchClient struct {
 	*client
 	woken  chan struct{}
@@ -17,8 +20,10 @@ type benchClient struct {
 	body   []byte
 }
 
-func newBenchClient(b *testing.B) *benchClient {
-	r := newRig(b, Config{})
+func newBenchClient(b *testing.B) *benchClient { return newBenchClientOn(b, memory.New()) }
+
+func newBenchClientOn(b *testing.B, engine store.Engine) *benchClient {
+	r := newRigOn(b, engine, Config{})
 	b.Cleanup(r.stop)
 	c := &benchClient{woken: make(chan struct{}, 1), body: make([]byte, 100)}
 	c.client = &client{rig: r, Conn: r.Open(func() {
@@ -32,8 +37,13 @@ func newBenchClient(b *testing.B) *benchClient {
 }
 
 func (c *benchClient) fill(to address.Address, count int, properties []byte) {
-	for range count {
-		c.Send(Send{Message: &Message{ID: c.NewMessageID(), Destination: to, Persistent: true, Body: c.body, Properties: properties}})
+	var sends [sendsPerLock]Send
+	for ; count > 0; count -= len(sends) {
+		batch := sends[:min(count, len(sends))]
+		for i := range batch {
+			batch[i].Message = &Message{ID: c.NewMessageID(), Destination: to, Persistent: true, Body: c.body, Properties: properties}
+		}
+		c.Send(batch...)
 	}
 }
 
@@ -83,6 +93,18 @@ func BenchmarkDispatch(b *testing.B) {
 			c.fill(orders, jobs, c.message(orders, "", delayProperty, int64(86_400_000)).Properties)
 			// The measured messages go through the schedule too.
 			c.cycle(b, c.message(orders, "", delayProperty, int64(0)).Properties)
+		})
+	}
+}
+
+// BenchmarkJournal sends 1 KiB messages to a queue's tail while it consumes the head.
+func BenchmarkJournal(b *testing.B) {
+	for _, backlog := range []int{0, 500_000} {
+		b.Run(fmt.Sprintf("backlog=%d", backlog), func(b *testing.B) {
+			c := newBenchClientOn(b, journal.New(journal.Config{Dir: b.TempDir()}))
+			c.body = make([]byte, 1024)
+			c.fill(orders, backlog, nil)
+			c.cycle(b, nil)
 		})
 	}
 }

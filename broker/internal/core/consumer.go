@@ -59,6 +59,8 @@ type Consumer struct {
 	selector   *selector.Selector
 	// filters says that it may refuse a message; guarded, that permission is one reason.
 	filters, guarded bool
+	// wildcard says that it names queues by one.
+	wildcard bool
 
 	readers      []*reader
 	subscription *subscription
@@ -125,13 +127,19 @@ func (consumer *Consumer) start() error {
 	if err != nil {
 		return err
 	}
+	consumer.wildcard = slices.ContainsFunc(consumer.parts, func(a address.Address) bool { return a.IsQueue() && a.IsWildcard() })
+	if resumes == nil || !slices.Equal(resumes.patterns, consumer.parts) {
+		if err := consumer.checkMatches(queues, topics); err != nil {
+			return err
+		}
+	}
 	consumer.who, consumer.connection = conn.who, conn.login.ID
 	consumer.number = c.newMessageID().Sequence
 	if options.ID == (ConsumerID{}) {
 		options.ID = ConsumerID{Connection: conn.login.ID, Session: -1, Value: consumer.number}
 	}
 	consumer.guarded = conn.who != nil && slices.ContainsFunc(topics, address.Address.IsWildcard)
-	consumer.filters = consumer.guarded || len(queues)+len(consumer.wildcardQueues()) > 0 && (consumer.selector != nil || options.NoLocal)
+	consumer.filters = consumer.guarded || (len(queues) > 0 || consumer.wildcard) && (consumer.selector != nil || options.NoLocal)
 	if options.DefaultPrefetch {
 		consumer.applyPrefetchPolicy()
 	}
@@ -152,7 +160,7 @@ func (consumer *Consumer) start() error {
 		for _, d := range queues {
 			consumer.attach(d.queue)
 		}
-		if len(consumer.wildcardQueues()) > 0 {
+		if consumer.wildcard {
 			c.wildcardConsumers = append(c.wildcardConsumers, consumer)
 			c.routing.generation++
 		}
@@ -196,10 +204,6 @@ func (consumer *Consumer) findSources() (queues []*destination, topics []address
 		}
 	}
 	return queues, topics, nil
-}
-
-func (consumer *Consumer) wildcardQueues() []address.Address {
-	return slices.DeleteFunc(slices.Clone(consumer.parts), func(a address.Address) bool { return !a.IsQueue() || !a.IsWildcard() })
 }
 
 // wants reports whether a wildcard consumer should read a new queue.

@@ -84,6 +84,8 @@ type Core struct {
 	scheduler         scheduler
 	parked            parking
 	faults            Faults
+	// expired is the topic messages that have expired into a dead-letter queue.
+	expired recentSeqs
 
 	// cached is the bytes of messages in memory that could wait on disk instead,
 	// and held is the bytes of those that could not.
@@ -92,13 +94,17 @@ type Core struct {
 	retained int64
 	// filtering is the memory of selectors and composite subscriptions.
 	filtering int64
-	totals    Totals
+	// matched is the memory that joins wildcards to the destinations they match.
+	matched int64
+	totals  Totals
 
 	// Work put off until the lock is released, so that a batch of changes costs one pass.
 	dirty    []*backlog
 	draining []*Consumer
 	toWake   []*Conn
 	changed  bool
+	// outgrown says that a new destination has taken matched past its limit.
+	outgrown bool
 	watch    chan struct{}
 	busy     int // goroutines at work that Settle waits for
 }

@@ -67,6 +67,10 @@ func (b *backlog) redeliveryRule() *policy.Redelivery {
 }
 
 func (b *backlog) redeliverLater(e *entry, rule *policy.Redelivery) {
+	if !b.core.disk.canMove(e.size) {
+		b.postpone(e, func() { b.redeliverLater(e, rule) })
+		return
+	}
 	m := e.msg.clone()
 	delay := float64(rule.InitialDelay)
 	if rule.Multiplier > 1 {
@@ -99,8 +103,10 @@ func (b *backlog) deadLetter(e *entry, cause string, expired bool) {
 	if d := c.destinations[m.Destination]; d != nil {
 		rules = d.policy.DeadLetter
 	}
+	// Subscriptions that share a dead-letter queue put one copy of an expired message there.
+	shared := expired && b.subscription != nil && (rules.Individual == nil || !rules.Individual.PerSubscriber || !b.durable)
 	switch {
-	case expired && (rules.Discard || rules.DiscardExpired || m.deadLettered || c.isDeadLetter(m, rules) || !m.Persistent && !rules.KeepNonPersistent):
+	case expired && (rules.Discard || rules.DiscardExpired || shared && c.expired.has(e.seq) || c.isDeadLetter(m, rules) || !m.Persistent && !rules.KeepNonPersistent):
 		e.finish() // already counted as expired
 		return
 	case rules.Discard:
@@ -112,8 +118,12 @@ func (b *backlog) deadLetter(e *entry, cause string, expired bool) {
 	case c.isDeadLetter(m, rules):
 		b.discard(e, "it was rejected in the dead-letter queue")
 		return
+	case !c.disk.canMove(e.size):
+		b.postpone(e, func() { b.deadLetter(e, cause, expired) })
+		return
+	case shared:
+		c.expired.add(e.seq)
 	}
-	m.deadLettered = expired
 
 	dead := m.redirected(deadLetterAddress(m.Destination, rules, b.description.ClientID, b.description.Name))
 	properties := map[string]any{}

@@ -177,3 +177,21 @@ func containsLabel(deliveries []Event, label string) bool {
 	}
 	return false
 }
+
+func TestExpiredTopicMessageIsOneDeadLetter(t *testing.T) {
+	perSubscriber := policy.DeadLetter{Individual: &policy.IndividualDeadLetters{PerSubscriber: true}}
+	for to, rules := range map[address.Address]policy.DeadLetter{dlq: {}, address.Queue("ActiveMQ.DLQ.Topic.prices.c.y"): perSubscriber} {
+		withRig(t, withPolicy(policy.Destination{MemoryLimit: 2000, DeadLetter: rules}), func(t *testing.T, r *rig) {
+			c := r.connect(Login{ClientID: "c"})
+			for _, name := range words("x y z") {
+				c.subscribe(ConsumerOptions{Destination: prices, Subscription: name}).Close(SeenNone)
+			}
+			for _, m := range []*Message{c.message(prices, "cached"), c.bulky(prices, "paged", true)} {
+				m.Expiration = time.Now().Add(time.Second).UnixMilli()
+				c.put(m)
+			}
+			r.advance(time.Minute)
+			require.ElementsMatch(t, words("cached paged"), r.contents(to))
+		})
+	}
+}

@@ -103,8 +103,13 @@ func (c *Core) permitCreate(who Identity, a address.Address) error {
 			return err
 		}
 	}
-	if len(c.destinations) >= c.limits.Destinations {
+	// Closing consumers keeps wildcards at their limit, so only durable subscriptions or one huge composite get this far.
+	crowded := func() bool { return c.matched > c.matchLimit()+c.matchLimit()/4 && c.matchesWildcard(a) }
+	if len(c.destinations) >= c.limits.Destinations || crowded() {
 		c.removeUnusedTopics()
+	}
+	if crowded() {
+		return c.errTooManyMatches()
 	}
 	if len(c.destinations) >= c.limits.Destinations {
 		return fmt.Errorf("%w: a broker may have %d destinations", ErrLimit, c.limits.Destinations)
@@ -137,6 +142,7 @@ func (c *Core) newDestination(a address.Address) *destination {
 		for _, sub := range c.wildcardSubs {
 			if sub.matches(a) {
 				d.subs = append(d.subs, sub)
+				sub.countTopics(1)
 			}
 		}
 	}
@@ -168,7 +174,7 @@ func (c *Core) create(a address.Address, owner *Conn, list *store.ListSummary) *
 		}
 	}
 	d.watchIdle()
-	c.changed = true
+	c.changed, c.outgrown = true, c.matched > c.matchLimit()
 	c.advise(d.advisory(false))
 	return d
 }
@@ -275,6 +281,7 @@ func (c *Core) removeDestination(d *destination) {
 		c.routing.noteQueue(d)
 	}
 	for _, sub := range slices.Clone(d.subs) {
+		sub.countTopics(-1)
 		if slices.Contains(sub.patterns, d.address) {
 			sub.remove()
 		}

@@ -40,6 +40,9 @@ func (b *backlog) priorityOf(r *reader) int {
 func (consumer *Consumer) attach(b *backlog) {
 	r := &reader{consumer: consumer, backlog: b}
 	consumer.readers = append(consumer.readers, r)
+	if consumer.wildcard {
+		b.core.matched += queueMatchWeight
+	}
 	i := len(b.readers)
 	for i > 0 && b.priorityOf(b.readers[i-1]) < b.priorityOf(r) {
 		i--
@@ -65,7 +68,9 @@ func (r *reader) detach() {
 	isThis := func(other *reader) bool { return other == r }
 	b.readers = slices.DeleteFunc(b.readers, isThis)
 	r.consumer.readers = slices.DeleteFunc(r.consumer.readers, isThis)
-	r.waiting = nil
+	if r.waiting = nil; r.consumer.wildcard {
+		b.core.matched -= queueMatchWeight
+	}
 	if b.exclusive == r {
 		b.exclusive = nil
 		for _, other := range b.readers {

@@ -28,18 +28,23 @@ func (b *backlog) sweep() {
 	if period == 0 {
 		period = time.Second
 	}
-	b.nextSweep = now + period.Milliseconds()
+	if b.nextSweep = now + period.Milliseconds(); len(b.postponed.moves) > 0 {
+		b.expireAt(now)
+		return
+	}
 	earliest := int64(math.MaxInt64)
 	note := func(deadline int64) {
 		if deadline > now {
 			earliest = min(earliest, deadline)
 		}
 	}
+	stopped := false
 	err := b.sift(sieve{
 		want: func(m *Message) bool { return m.expiredAt(now) },
 		take: func(e *entry) bool {
 			b.expire(e)
-			return true
+			stopped = len(b.postponed.moves) > 0
+			return !stopped
 		},
 		worthReading: func(index []pageItem) bool {
 			for _, item := range index {
@@ -66,7 +71,7 @@ func (b *backlog) sweep() {
 		earliest = min(earliest, b.expiry.at)
 		b.expiry.cancel()
 	}
-	if b.sweepAgain {
+	if b.sweepAgain || stopped {
 		earliest = now
 	}
 	if earliest < math.MaxInt64 {
@@ -86,4 +91,19 @@ func (b *backlog) expire(e *entry) {
 		b.core.adviseOfMessage("Expired", e.msg)
 		b.deadLetter(e, "Message expired", true)
 	})
+}
+
+// recentSeqs is a set that forgets its oldest members, once it has from 130,000
+// scattered ones to 8 million in a row. Each half is a bitmap, by word.
+type recentSeqs struct{ newer, older map[uint64]uint64 }
+
+func (s *recentSeqs) has(seq uint64) bool {
+	return (s.newer[seq/64]|s.older[seq/64])&(1<<(seq%64)) != 0
+}
+
+func (s *recentSeqs) add(seq uint64) {
+	if s.newer == nil || len(s.newer) >= 1<<17 {
+		s.newer, s.older = map[uint64]uint64{}, s.newer
+	}
+	s.newer[seq/64] |= 1 << (seq % 64)
 }

@@ -118,7 +118,7 @@ func (c *Core) roomFor(out outgoing, slack bool) error {
 		if c.scheduler.bytes >= c.limits.Schedule {
 			return fmt.Errorf("%w: scheduled messages are at their limit of %d bytes", ErrNoSpace, c.limits.Schedule)
 		}
-		return c.roomInStore(slack)
+		return c.roomInStore(m, slack)
 	}
 	if d == nil {
 		return nil
@@ -146,17 +146,20 @@ func (b *backlog) roomFor(m *Message, slack bool) error {
 	if limit := b.policy.MemoryLimit; b.policy.BlockAtMemoryLimit && limit > 0 && !slack && b.bytes+b.expectedBytes >= limit {
 		return fmt.Errorf("%w: %q is at its memory limit of %d bytes", ErrNoSpace, m.Destination, limit)
 	}
-	if m.Persistent && b.durable {
-		return c.roomInStore(slack)
+	if b.postponed.isFull() {
+		return c.disk.noSpace("store", c.limits.Store)
 	}
-	if overLimit(c.spill, c.limits.Temp, slack) && (b.onDisk > 0 || !b.hasRoom(m.weight())) {
+	if m.Persistent && b.durable {
+		return c.roomInStore(m, slack)
+	}
+	if c.spill.overLimit(c.limits.Temp, m, slack) && (b.onDisk > 0 || !b.hasRoom(m.weight())) {
 		return c.spill.noSpace("temporary store", c.limits.Temp)
 	}
 	return nil
 }
 
-func (c *Core) roomInStore(slack bool) error {
-	if c.faults.StoreFull || overLimit(c.disk, c.limits.Store, slack) {
+func (c *Core) roomInStore(m *Message, slack bool) error {
+	if c.faults.StoreFull || c.disk.overLimit(c.limits.Store, m, slack) {
 		return c.disk.noSpace("store", c.limits.Store)
 	}
 	return nil
@@ -169,9 +172,9 @@ func (p *pipeline) noSpace(name string, limit int64) error {
 	return fmt.Errorf("%w: the %s is full, at %d bytes of %d", ErrNoSpace, name, p.used(), limit)
 }
 
-func overLimit(p *pipeline, limit int64, slack bool) bool {
+func (p *pipeline) overLimit(limit int64, m *Message, slack bool) bool {
 	if slack {
-		return p.used()-max(limit/10, 1<<20) >= limit
+		return p.used()-max(limit/10, 1<<20) >= limit || !p.canMove(m.size())
 	}
 	return p.usage.Full || p.used() >= limit
 }
@@ -230,11 +233,8 @@ func (c *Core) pollParked() {
 		return
 	}
 	c.setAlarmOn(clock.System{}, &c.parked.alarm, parkedPoll, func() {
-		for _, p := range []*pipeline{c.disk, c.spill} {
-			if p.store != nil && p.idle() {
-				p.usage = p.store.Usage()
-			}
-		}
+		c.disk.refreshUsage()
+		c.spill.refreshUsage()
 		c.retryParked(nil) // all of them, since some may have run out of patience
 		c.pollParked()
 	})

@@ -41,7 +41,7 @@ func (s *scheduler) walk(after, upTo uint64, visit func(seq uint64, j Job) bool)
 		}
 		var p page
 		var err error
-		query := store.Query{List: s.list, After: after, UpTo: upTo, MaxCount: pageCount, MaxBytes: pageBytes}
+		query := store.Query{List: s.list, After: after, UpTo: upTo, MaxCount: pageCount, MaxBytes: pageBytes, PastDamage: true}
 		c.unlocked(func() { p, err = scanMerged([...]store.Store{stored: c.disk.store, spilled: nil}, query, nil) })
 		if err = cmp.Or(c.err, err); err != nil {
 			return err

@@ -63,6 +63,9 @@ func (c *Core) catchUp() {
 	if c.parked.retry {
 		c.retryParked(map[need]bool{})
 	}
+	if c.outgrown {
+		c.shedWildcards()
+	}
 	for i := 0; i < len(c.dirty); i++ { // dispatch may append
 		b := c.dirty[i]
 		c.dirty[i], b.dirty = nil, false

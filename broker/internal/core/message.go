@@ -87,9 +87,8 @@ type Message struct {
 	Priority               uint8
 	Persistent, Compressed bool
 
-	deadLettered bool  // so that a fan-out expires into the dead-letter queue once
-	entries      int32 // how many entries in memory share it; under the Core's lock
-	job          *job  // set while it waits in the schedule
+	entries int32 // how many entries in memory share it; under the Core's lock
+	job     *job  // set while it waits in the schedule
 }
 
 // messageOverhead stands for a Message, its entry and their allocations.
@@ -108,7 +107,7 @@ func (m *Message) weight() int64 { return m.size() + messageOverhead }
 // clone returns a copy to change, which shares the slices.
 func (m *Message) clone() *Message {
 	copied := *m
-	copied.entries, copied.deadLettered = 0, false
+	copied.entries = 0
 	return &copied
 }
 

@@ -2,7 +2,7 @@ package core
 
 import (
 	"cmp"
-	"fmt"
+	"errors"
 	"slices"
 	"time"
 
@@ -49,7 +49,9 @@ type pageRequest struct {
 
 // page is all that a request selected up to through.
 type page struct {
-	items   []pageItem
+	items []pageItem
+	// damaged is those that cannot be read, whatever the request would have made of them.
+	damaged []store.Entry
 	through uint64
 }
 
@@ -75,9 +77,12 @@ func (l *lane) readPage(request pageRequest) (p page, err error) {
 	}
 	query := store.Query{
 		List: b.list, Band: l.band, After: request.after, UpTo: request.upTo,
-		MaxCount: pageCount, MaxBytes: cmp.Or(request.bytes, pageBytes), IndexOnly: request.indexOnly,
+		MaxCount: pageCount, MaxBytes: cmp.Or(request.bytes, pageBytes), IndexOnly: request.indexOnly, PastDamage: true,
 	}
 	c.unlocked(func() { p, err = scanMerged(sources, query, request.keep) })
+	for _, e := range p.damaged {
+		l.reportUnreadable(e.Seq, e.Damage)
+	}
 	if err == nil && b.destroyed {
 		err = ErrNoDestination
 	}
@@ -111,17 +116,16 @@ func scanMerged(sources [spilled + 1]store.Store, query store.Query, keep func(*
 			break
 		}
 		if !query.IndexOnly {
-			payload := item.Payload
-			var err error
-			if item.msg, err = decodeRecord(payload, last); err != nil {
-				return p, fmt.Errorf("message %d: %w", item.Seq, err)
+			if item.msg, item.Damage = decodeEntry(&item.Entry, last); item.Damage != nil {
+				p.damaged = append(p.damaged, item.Entry)
+				continue
 			}
 			if last = item.msg; keep != nil {
 				if !keep(last) {
 					continue
 				}
 				// A store may give a whole page in one buffer, which a rare match must not pin.
-				item.msg, _ = decodeRecord(slices.Clone(payload), last)
+				item.msg, _ = decodeRecord(slices.Clone(item.Payload), last)
 			}
 		}
 		p.items = append(p.items, item)
@@ -129,7 +133,7 @@ func scanMerged(sources [spilled + 1]store.Store, query store.Query, keep func(*
 	return p, nil
 }
 
-// readOne returns the message with a seq, or nil if it is gone.
+// readOne returns the message with a seq, or nil if it is gone or damaged.
 func (l *lane) readOne(seq uint64) (*Message, error) {
 	p, err := l.readPage(pageRequest{after: seq - 1, upTo: seq})
 	if err != nil || len(p.items) == 0 {
@@ -175,7 +179,7 @@ func (l *lane) load(request pageRequest) (through uint64, err error) {
 	inOrder := request.keep == nil && request.after <= l.loadedTo
 	loaded := make([]*entry, 0, len(p.items))
 	for _, item := range p.items {
-		if _, known := l.ahead[item.Seq]; known || item.Seq <= l.loadedTo {
+		if _, known := l.ahead[item.Seq]; known || item.Seq <= l.loadedTo || l.unreadable[item.Seq] {
 			continue
 		}
 		e := l.adopt(item.Seq, item.place, item.msg)
@@ -186,12 +190,33 @@ func (l *lane) load(request pageRequest) (through uint64, err error) {
 		loaded = append(loaded, e)
 	}
 	l.ready.merge(loaded)
+	for _, e := range p.damaged {
+		if _, known := l.ahead[e.Seq]; !known && e.Seq > l.loadedTo && !l.unreadable[e.Seq] {
+			l.unreadable[e.Seq] = true
+			l.addOnDisk(-1)
+			b.count--
+			b.core.totals.Dropped++
+		}
+	}
 	if inOrder {
 		l.advance(p.through)
 	}
 	l.noteAllLoaded()
 	b.touch()
 	return p.through, nil
+}
+
+// reportUnreadable logs a damaged message once. It stays in the store, for a repair to list.
+func (l *lane) reportUnreadable(seq uint64, cause error) {
+	if _, reported := l.unreadable[seq]; reported {
+		return
+	}
+	if l.unreadable == nil {
+		l.unreadable = map[uint64]bool{}
+	}
+	l.unreadable[seq] = false
+	b := l.backlog
+	b.core.log.Error("a stored message cannot be read, so it is not delivered", "in", b.description.Label(), "message", seq, "error", cause)
 }
 
 // adopt makes the entry for a message that was on disk only.
@@ -248,7 +273,7 @@ func (b *backlog) unloadAhead() {
 // wantedPage says what to read next: a lane's next page in order, or one further
 // on for a reader whose selector refuses all that is in memory.
 func (b *backlog) wantedPage() (*lane, *reader) {
-	if len(b.readers) == 0 || b.paused {
+	if len(b.readers) == 0 || b.paused || b.postponed.isFull() {
 		return nil, nil
 	}
 	roomy := b.readyWeight < b.window()/2 && b.core.cached < b.core.cacheBudget
@@ -354,7 +379,7 @@ func (b *backlog) runFills() error {
 			return err
 		}
 		b.fills[0] = fill{}
-		if b.fills = b.fills[1:]; f.then != nil {
+		if b.fills = b.fills[1:]; f.then != nil && !f.entry.gone {
 			f.then()
 		}
 	}
@@ -362,7 +387,8 @@ func (b *backlog) runFills() error {
 	return nil
 }
 
-// fill reads a hollow entry's body, releasing the lock meanwhile.
+// fill reads a hollow entry's body, releasing the lock meanwhile. If the store no
+// longer has it whole, the entry is gone.
 func (e *entry) fill() error {
 	if e.gone || !e.hollow {
 		return nil
@@ -372,11 +398,25 @@ func (e *entry) fill() error {
 		return err
 	}
 	if m == nil {
-		return fmt.Errorf("message %d is missing from the store", e.seq)
+		e.writeOff()
+		return nil
 	}
 	e.hold(m)
 	e.hollow = false
 	return nil
+}
+
+// writeOff gives up a hollow entry, which is ready or waits for its body.
+func (e *entry) writeOff() {
+	l := e.lane
+	if i := l.ready.after(e.seq - 1); i < l.ready.len() && l.ready.all()[i] == e {
+		l.takeReady(i)
+	}
+	l.reportUnreadable(e.seq, errors.New("the store no longer has it"))
+	l.unreadable[e.seq] = true
+	l.backlog.core.totals.Dropped++
+	e.place = nowhere
+	e.finish()
 }
 
 // waitForStores releases the lock while the stores have enough to do.

@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -29,6 +30,8 @@ type pipeline struct {
 	// underWay counts submitted batches, for a clean stop.
 	underWay sync.WaitGroup
 	lingerer lingerer
+	// refused says that the store had no room for the last batch, which no later one may pass.
+	refused bool
 
 	store     store.Store
 	next      *commit
@@ -109,7 +112,13 @@ func (p *pipeline) newCommit(number uint64) *commit {
 		return cm
 	}
 	cm := &commit{number: number}
-	cm.done = func(err error) { p.complete(cm, err) }
+	cm.done = func(err error) {
+		if errors.Is(err, store.ErrFull) {
+			p.refused = true
+		} else {
+			p.complete(cm, err)
+		}
+	}
 	return cm
 }
 
@@ -217,6 +226,19 @@ func (p *pipeline) flush() error {
 
 func (p *pipeline) used() int64 { return p.usage.Live + p.unapplied }
 
+// refreshUsage asks the store, since no batch is about to.
+func (p *pipeline) refreshUsage() {
+	if p.store != nil && p.idle() {
+		p.usage = p.store.Usage()
+	}
+}
+
+// canMove reports whether a message that the broker already has may be written
+// again. That may use a full disk's reserve, but not the part that acks need.
+func (p *pipeline) canMove(size int64) bool {
+	return !p.usage.Full || p.usage.Room == 0 || p.unapplied+size < p.usage.Room
+}
+
 // run is the only caller of Submit. It starts without the lock.
 func (p *pipeline) run() {
 	c := p.core
@@ -261,7 +283,7 @@ func (p *pipeline) submitGathered(evenLazy bool) bool {
 	c := p.core
 	c.mu.Lock()
 	cm := p.next
-	if cm.empty() || !cm.urgent && !evenLazy {
+	if cm.empty() || !cm.urgent && !evenLazy || p.refused {
 		c.mu.Unlock()
 		return false
 	}
@@ -284,8 +306,32 @@ func (p *pipeline) submitGathered(evenLazy bool) bool {
 			return false
 		}
 	}
-	p.store.Submit(&cm.batch, cm.done)
+	if p.store.Submit(&cm.batch, cm.done); p.refused {
+		p.resubmit(cm)
+		return false
+	}
 	return small
+}
+
+// resubmit tries a batch again until the disk has room for it. Meanwhile sends
+// are parked and nothing is confirmed, but what is stored is still delivered. It
+// runs without the lock.
+func (p *pipeline) resubmit(cm *commit) {
+	c := p.core
+	c.log.Error("the disk has no room at all, so nothing is confirmed until it has", "temporary", p.engine != nil)
+	c.mu.Lock()
+	p.usage.Full, p.usage.Room = true, 1
+	c.mu.Unlock()
+	for p.refused {
+		select {
+		case <-c.stopped:
+			p.underWay.Done()
+			return
+		case <-time.After(parkedPoll):
+		}
+		p.refused = false
+		p.store.Submit(&cm.batch, cm.done)
+	}
 }
 
 // acquire opens the temporary store. Until it can, that store counts as full, which

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/store"
 )
 
 // recordVersion is the first byte of a stored message.
@@ -55,6 +56,14 @@ func (m *Message) appendHead(b []byte) []byte {
 }
 
 func (m *Message) record() []byte { return append(m.appendHead(nil), m.Body...) }
+
+// decodeEntry is decodeRecord for a scan that goes past damage.
+func decodeEntry(e *store.Entry, like *Message) (*Message, error) {
+	if e.Damage != nil {
+		return nil, e.Damage
+	}
+	return decodeRecord(e.Payload, like)
+}
 
 var errShortRecord = errors.New("a stored message is cut short")
 

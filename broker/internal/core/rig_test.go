@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/policy"
+	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/memory"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
@@ -22,17 +24,19 @@ var (
 	dlq    = address.Queue(policy.DefaultDeadLetterQueue)
 )
 
-// rig is a Core on a memory store that it can restart on.
+// rig is a Core on a store that it can restart on.
 type rig struct {
 	*Core
 	t      require.TestingT
 	config Config
-	engine *memory.Engine
+	engine store.Engine
 }
 
-func newRig(t require.TestingT, config Config) *rig {
-	config.Log = slog.New(slog.DiscardHandler)
-	r := &rig{t: t, config: config, engine: memory.New()}
+func newRig(t require.TestingT, config Config) *rig { return newRigOn(t, memory.New(), config) }
+
+func newRigOn(t require.TestingT, engine store.Engine, config Config) *rig {
+	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
+	r := &rig{t: t, config: config, engine: engine}
 	r.start()
 	return r
 }

@@ -2,6 +2,7 @@ package core
 
 import (
 	"container/heap"
+	"errors"
 	"math"
 	"slices"
 	"strconv"
@@ -12,7 +13,7 @@ import (
 const (
 	// firingRound is how many jobs fire in one batch.
 	firingRound = 1024
-	// noRoomDelay puts off a recurring job whose destination is full, in ms.
+	// noRoomDelay puts off a job whose destination or disk is full, in ms.
 	noRoomDelay = 1000
 )
 
@@ -127,6 +128,8 @@ func (s *scheduler) fireDue() {
 	s.firing = false
 	if err == nil {
 		s.arm()
+	} else if errors.Is(err, ErrNoSpace) {
+		c.setAlarm(&s.alarm, c.now()+noRoomDelay, s.fireDue)
 	} else if c.err == nil {
 		c.log.Error("scheduled messages cannot be read", "error", err)
 		c.setAlarm(&s.alarm, c.now()+readRetry.Milliseconds(), s.fireDue)
@@ -152,10 +155,16 @@ func (s *scheduler) fireRound() error {
 	if err != nil || c.err != nil {
 		messages = nil
 	}
+	c.disk.refreshUsage()
 	for i, m := range messages {
-		if m != nil {
-			s.fire(round[i].seq, m)
+		if m == nil {
+			continue
 		}
+		if !c.disk.canMove(m.size()) {
+			messages, err = messages[:i], ErrNoSpace
+			break
+		}
+		s.fire(round[i].seq, m)
 	}
 	for _, unread := range round[len(messages):] {
 		heap.Push(&s.due, unread)
@@ -166,7 +175,8 @@ func (s *scheduler) fireRound() error {
 	return c.disk.drain()
 }
 
-// read returns the messages of the first jobs, up to a bound in bytes. It runs without the lock.
+// read returns the messages of the first jobs, up to a bound in bytes: nil for one
+// that is gone or damaged. It runs without the lock.
 func (s *scheduler) read(jobs []dueJob) ([]*Message, error) {
 	var messages []*Message
 	for bytes := 0; len(messages) < len(jobs) && bytes < gatherLimit; {
@@ -176,7 +186,7 @@ func (s *scheduler) read(jobs []dueJob) ([]*Message, error) {
 		for n < len(run) && run[n].seq == run[n-1].seq+1 {
 			n++
 		}
-		found, err := s.core.disk.store.Scan(store.Query{List: s.list, After: run[0].seq - 1, UpTo: run[n-1].seq, MaxCount: n, MaxBytes: pageBytes})
+		found, err := s.core.disk.store.Scan(store.Query{List: s.list, After: run[0].seq - 1, UpTo: run[n-1].seq, MaxCount: n, MaxBytes: pageBytes, PastDamage: true})
 		if err != nil {
 			return nil, err
 		}
@@ -188,9 +198,9 @@ func (s *scheduler) read(jobs []dueJob) ([]*Message, error) {
 			if e.Seq != run[i].seq {
 				break
 			}
-			m, err := decodeRecord(e.Payload, nil)
+			m, err := decodeEntry(&e, nil)
 			if err != nil {
-				return nil, err
+				s.core.log.Error("a scheduled message cannot be read, so it is not delivered", "message", e.Seq, "error", err)
 			}
 			messages, bytes = append(messages, m), bytes+len(e.Payload)
 		}

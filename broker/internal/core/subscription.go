@@ -16,6 +16,9 @@ type subscription struct {
 	backlog  *backlog
 	patterns []address.Address
 	selector *selector.Selector
+	// wildcard says that a pattern is one, and matchWeight is then its share of the Core's matched.
+	wildcard    bool
+	matchWeight int64
 	// consumer is nil while a durable subscription is offline.
 	consumer *Consumer
 	// When it began to hold publishers back, and how many it had consumed then.
@@ -45,11 +48,12 @@ func (c *Core) newSubscription(patterns []address.Address, filter *selector.Sele
 	s := &subscription{backlog: c.newBacklog(c.policyFor(patterns[0])), patterns: patterns, selector: filter}
 	s.backlog.subscription = s
 	c.filtering += filterWeight(patterns, filter)
+	if s.wildcard = slices.ContainsFunc(patterns, address.Address.IsWildcard); s.wildcard {
+		c.wildcardSubs = append(c.wildcardSubs, s)
+	}
 	for _, d := range s.topics() {
 		d.subs = append(d.subs, s)
-	}
-	if slices.ContainsFunc(patterns, address.Address.IsWildcard) {
-		c.wildcardSubs = append(c.wildcardSubs, s)
+		s.countTopics(1)
 	}
 	return s
 }
@@ -209,6 +213,7 @@ func (s *subscription) remove() {
 	}
 	c := b.core
 	c.filtering -= filterWeight(s.patterns, s.selector)
+	c.matched -= s.matchWeight
 	isThis := func(other *subscription) bool { return other == s }
 	for _, d := range s.topics() {
 		d.subs = slices.DeleteFunc(d.subs, isThis)

@@ -99,6 +99,18 @@ func (j *journal) copyForward(ctx context.Context, s *segment) error {
 		size    int64
 		errDone = errors.New("nothing more is live")
 	)
+	// One damaged message must not keep every later file on the disk. A value
+	// may be all that is left of a promise, so it waits for a repair.
+	relog := func(batch []placedOp) error {
+		return j.relog(batch, func(i int, d *Damage) error {
+			if batch[i].Kind != store.AddMessage {
+				return d
+			}
+			s.damaged = true
+			j.config.Logger.Error("a damaged message is given up, and its file is kept", "message", batch[i].Key.Seq, "damage", d.String())
+			return nil
+		})
+	}
 	r := reader{segment: s}
 	err := r.walk(s.base, s.end, refuse, func(header batchHeader, encoded []byte) error {
 		return ops.each(header, encoded, func(op placedOp) error {
@@ -117,13 +129,13 @@ func (j *journal) copyForward(ctx context.Context, s *segment) error {
 			}
 			batch := pending
 			pending, size = pending[:0], 0
-			return errors.Join(j.relog(batch, refuseRecord), ctx.Err())
+			return errors.Join(relog(batch), ctx.Err())
 		})
 	})
 	if err != nil && !errors.Is(err, errDone) {
 		return err
 	}
-	if err := j.relog(pending, refuseRecord); err != nil {
+	if err := relog(pending); err != nil {
 		return err
 	}
 	j.mu.Lock()
@@ -256,6 +268,8 @@ func (j *journal) retire(s *segment) error {
 	switch {
 	case j.config.ArchiveDataLogs:
 		return j.moveOut(s.name(), j.config.ArchiveDir)
+	case s.damaged && !j.config.Volatile:
+		return j.moveOut(s.name(), filepath.Join(j.config.Dir, damagedDir))
 	case j.spares.fits(s.size) && j.spares.count() < keep:
 		reused := spare{j.spares.newName(), s.size}
 		if err := errors.Join(dir.Rename(s.name(), reused.name), dir.Sync()); err != nil {

@@ -310,3 +310,22 @@ func TestOpensEveryFormatEverWritten(t *testing.T) {
 		require.Equal(t, want, storetest.Read(t, openIdle(t, unsynced(config))))
 	}
 }
+
+func TestDamagedPayloadHoldsUpNeitherAScanNorTheCleanUp(t *testing.T) {
+	s := newSample(t, false)
+	path, offset := s.flip(6, inPayload)
+	j := s.open()
+	found, err := j.Scan(store.Query{List: 1, UpTo: 99, MaxCount: 99, MaxBytes: 9999, PastDamage: true})
+	require.NoError(t, err)
+	require.Len(t, found, 11)
+	require.ErrorContains(t, found[5].Damage, fmt.Sprintf("%s at offset %d", path, offset-checksumSize))
+	require.Nil(t, found[5].Payload)
+	require.Equal(t, body(7), found[6].Payload)
+
+	send(t, j, 1, 12, 100, 200)
+	consume(t, j, 1, 12, 100)
+	require.NoError(t, j.cleanUp(t.Context()))
+	require.Equal(t, allBut(6), storetest.Seqs(t, j, 1))
+	require.NoFileExists(t, path)
+	require.FileExists(t, filepath.Join(s.config.Dir, damagedDir, filepath.Base(path)))
+}

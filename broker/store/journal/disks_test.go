@@ -237,3 +237,35 @@ func TestStartDoesNotWaitForAPrewrite(t *testing.T) {
 	storetest.Apply(t, s, storetest.PutQueue(1))
 	require.Less(t, dir.Written(), int64(4096))
 }
+
+// The other program takes every byte that comes free, so only pre-written files have room.
+func TestBatchWithNoRoomHasNoEffectAndMayBeRepeated(t *testing.T) {
+	const fileLength = 16 << 10
+	dir := disktest.New()
+	engine := simulated(Config{Dir: t.TempDir(), MaxFileLength: fileLength, Reserve: 3 * fileLength}, dir)
+	j := openIdle(t, engine)
+	storetest.Apply(t, j, storetest.PutQueue(1))
+	require.NoError(t, j.spares.replenish(t.Context()))
+	dir.Before = func(disktest.Op, string) error { dir.SetFree(100); return nil }
+	dir.SetFree(0)
+	j.spares.checkSpace()
+	require.InDelta(t, fileLength-j.config.Reserve/8, j.Usage().Room, 10)
+
+	add := func(seq uint64) error { return store.Apply(j, storetest.Add(seq, storetest.Payload(seq, 1000), 1)) }
+	next := uint64(1)
+	for add(next) == nil {
+		next++
+	}
+	require.Greater(t, next, uint64(10), "the spare file was not used")
+	require.ErrorIs(t, add(next), store.ErrFull)
+	require.EqualValues(t, 1, j.Usage().Room)
+	storetest.Apply(t, j, storetest.Remove(1, 1))
+	after := dir.PowerCut(rand.New(rand.NewPCG(1, 1)), 0.5)
+	require.Len(t, storetest.Seqs(t, openIdle(t, simulated(Config{Dir: t.TempDir()}, after)), 1), int(next-2))
+
+	dir.Before = nil
+	dir.SetFree(10 * fileLength)
+	require.NoError(t, add(next))
+	kill(t, j)
+	require.Len(t, storetest.Seqs(t, openIdle(t, engine), 1), int(next-1))
+}

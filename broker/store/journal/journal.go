@@ -45,8 +45,8 @@ type journal struct {
 	index *index
 
 	spares spares
-	// live, logSize and treeSize answer Usage without a lock.
-	live, logSize, treeSize atomic.Int64
+	// These answer Usage without a lock. prewritten is what the newest file has yet to use.
+	live, logSize, treeSize, prewritten atomic.Int64
 
 	stop       context.CancelFunc
 	background sync.WaitGroup
@@ -149,7 +149,11 @@ func (j *journal) Scan(query store.Query) ([]store.Entry, error) {
 	if len(records) == 0 {
 		return entries, nil
 	}
-	payloads, err := files.read(records, refuseRecord)
+	onDamage := refuseRecord
+	if query.PastDamage {
+		onDamage = func(i int, d *Damage) error { entries[i].Damage = d; return nil }
+	}
+	payloads, err := files.read(records, onDamage)
 	if err != nil {
 		return nil, err
 	}
@@ -208,11 +212,16 @@ func (j *journal) value(key valueKey) (value []byte, found bool, err error) {
 }
 
 func (j *journal) Usage() store.Usage {
-	return store.Usage{
+	usage := store.Usage{
 		Live: j.live.Load(),
 		Disk: j.logSize.Load() + j.treeSize.Load() + j.spares.size.Load(),
 		Full: j.spares.full(),
 	}
+	if usage.Full {
+		forAcks := j.config.Reserve / 8
+		usage.Room = max(j.spares.free.Load()+j.spares.size.Load()+j.prewritten.Load()-forAcks, 1)
+	}
+	return usage
 }
 
 func (j *journal) Close() (err error) {

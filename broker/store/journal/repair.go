@@ -12,7 +12,7 @@ import (
 	"github.com/petrel/petrel/broker/store"
 )
 
-// damagedDir is where Repair leaves the files that it has replaced.
+// damagedDir is where files with damage go once they have been replaced.
 const damagedDir = "damaged"
 
 // Repair makes a damaged journal usable, and reports what it could not save.

@@ -29,8 +29,9 @@ type spares struct {
 	// low means that free space is below the reserve. starved means that a write
 	// has failed for lack of space, and that no spare has been had since.
 	low, starved atomic.Bool
-	size         atomic.Int64
-	named        atomic.Uint64
+	// free is the disk's free space at the last look.
+	size, free atomic.Int64
+	named      atomic.Uint64
 	// taken counts the files that the log has started since trimToDemand.
 	taken atomic.Int64
 
@@ -51,6 +52,7 @@ func (p *spares) checkSpace() int64 {
 	if err != nil {
 		free = p.config.Reserve
 	}
+	p.free.Store(free)
 	if low := free < p.config.Reserve; p.low.Swap(low) != low {
 		if low {
 			p.config.Logger.Warn("the journal's disk is nearly full: sends wait until consumers make room", "dir", p.config.Dir, "free", free, "reserve", p.config.Reserve)
@@ -157,10 +159,14 @@ func (p *spares) trimToDemand(most int) { p.trim(max(1, min(most, int(p.taken.Sw
 // sacrifice answers a write that found the disk full, and reports whether it
 // is worth trying again.
 func (p *spares) sacrifice() bool {
+	p.starve()
+	return p.trim(0)
+}
+
+func (p *spares) starve() {
 	if !p.starved.Swap(true) {
 		p.config.Logger.Warn("the journal's disk is full: its reserve now serves acknowledgements", "dir", p.config.Dir)
 	}
-	return p.trim(0)
 }
 
 // replenish pre-writes a spare if there is none and the disk has room for one.

@@ -40,7 +40,7 @@ type writer struct {
 }
 
 // commit appends a batch, syncs it unless it is lazy, and applies it to the
-// index. Any failure ends the term.
+// index. Any failure but store.ErrFull ends the term.
 func (j *journal) commit(ops []store.Op, lazy bool) error {
 	if len(ops) == 0 && lazy {
 		return nil
@@ -62,12 +62,8 @@ func (j *journal) append(ops []store.Op, lazy bool) error {
 	if err != nil {
 		return j.Fail(err)
 	}
-	err = j.write(&header, ops)
-	if disk.IsFull(err) && j.Err() == nil && j.spares.sacrifice() {
-		err = j.write(&header, ops)
-	}
-	if err != nil {
-		return j.Fail(fmt.Errorf("journal: %w", err))
+	if err := j.writeOrFindRoom(&header, ops); err != nil {
+		return err
 	}
 	if lazy {
 		j.unsynced.raise()
@@ -80,7 +76,7 @@ func (j *journal) append(ops []store.Op, lazy bool) error {
 	if cap(j.buffer) > 2*maxWrite {
 		j.buffer = nil
 	}
-	if header.end()-j.spaceChecked > j.config.Reserve/16 {
+	if header.end()-j.spaceChecked > j.config.Reserve/16 || j.spares.full() && header.recordsSize > 0 {
 		j.spaceChecked = header.end()
 		if j.cramped = j.reserveIsDwindling(); j.spares.full() {
 			j.due.raise()
@@ -144,6 +140,29 @@ func (j *journal) encode(ops []store.Op) (header batchHeader, err error) {
 	return header, nil
 }
 
+// writeOrFindRoom answers a full disk by going on in a spare file, whose space no
+// other program can take, and only then by removing the spares.
+func (j *journal) writeOrFindRoom(header *batchHeader, ops []store.Op) error {
+	err := j.write(header, ops)
+	lacksRoom := func() bool { return disk.IsFull(err) && j.Err() == nil }
+	if lacksRoom() && !j.config.Volatile && j.spares.count() > 0 {
+		j.spares.starve()
+		if err = j.roll(); err == nil {
+			err = j.write(header, ops)
+		}
+	}
+	if lacksRoom() && j.spares.sacrifice() {
+		err = j.write(header, ops)
+	}
+	switch {
+	case err == nil:
+		return nil
+	case lacksRoom():
+		return fmt.Errorf("journal: %w: %w", store.ErrFull, err)
+	}
+	return j.Fail(fmt.Errorf("journal: %w", err))
+}
+
 // write puts the encoded batch and its payloads at the end of the log.
 func (j *journal) write(header *batchHeader, ops []store.Op) error {
 	if j.needsNewFile(batchHeaderSize + header.opsSize + header.recordsSize) {
@@ -186,7 +205,12 @@ func (j *journal) write(header *batchHeader, ops []store.Op) error {
 			position += int64(checksumSize + len(head) + len(body))
 		}
 	}
-	emit(j.buffer[unwritten:])
+	if emit(j.buffer[unwritten:]); disk.IsFull(err) {
+		// The part that did fit must not keep room from a smaller batch.
+		if err := s.file.Truncate(s.size); err != nil {
+			return j.Fail(err)
+		}
+	}
 	return err
 }
 
@@ -212,6 +236,7 @@ func (j *journal) publish(header batchHeader) error {
 	err := j.index.apply(header, j.buffer[batchHeaderSize:][:header.opsSize])
 	j.pages = j.index.pages()
 	j.live.Store(j.index.live)
+	j.prewritten.Store(s.size - (s.end - s.base))
 	return err
 }
 

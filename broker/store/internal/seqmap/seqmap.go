@@ -99,8 +99,17 @@ func (m *Map[V]) Put(seq uint64, value V) {
 		ch.items[i].value = value
 		return
 	}
-	ch.items = slices.Insert(ch.items, i, item[V]{seq, value})
 	m.length++
+	if i == ch.start && c > 0 && len(m.chunks[c-1].items) < chunkSize {
+		m.chunks[c-1].items = append(m.chunks[c-1].items, item[V]{seq, value})
+		return
+	}
+	if i == ch.start && len(ch.items) >= chunkSize {
+		// A second rising series, below the first, gets chunks of its own.
+		m.chunks = slices.Insert(m.chunks, c, chunk[V]{items: []item[V]{{seq, value}}})
+		return
+	}
+	ch.items = slices.Insert(ch.items, i, item[V]{seq, value})
 	if len(ch.items) > chunkSize {
 		held := ch.items[ch.start:]
 		half := len(held) / 2

@@ -1,0 +1,127 @@
+package core
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/broker/store/memory"
+)
+
+// crowded is a store whose disk has room only for acks, or for nothing at all.
+type crowded struct {
+	*memory.Engine
+	onlyAcks, nothing atomic.Bool
+}
+
+type crowdedTerm struct {
+	store.Store
+	disk *crowded
+}
+
+func (e *crowded) Acquire(ctx context.Context) (store.Store, error) {
+	s, err := e.Engine.Acquire(ctx)
+	return crowdedTerm{s, e}, err
+}
+
+func (s crowdedTerm) Usage() store.Usage {
+	usage := s.Store.Usage()
+	usage.Full, usage.Room = s.disk.onlyAcks.Load(), 1
+	return usage
+}
+
+func (s crowdedTerm) Submit(batch *store.Batch, done func(error)) {
+	if s.disk.nothing.Load() {
+		done(store.ErrFull)
+	} else {
+		s.Store.Submit(batch, done)
+	}
+}
+
+func withCrowdedDisk(t *testing.T, test func(*testing.T, *rig, *crowded)) {
+	synctest.Test(t, func(t *testing.T) {
+		disk := &crowded{Engine: memory.New()}
+		r := newRigOn(t, disk, Config{Messaging: paged})
+		defer r.stop()
+		test(t, r, disk)
+	})
+}
+
+func TestMovesLeaveTheLastRoomToAcks(t *testing.T) {
+	withCrowdedDisk(t, func(t *testing.T, r *rig, disk *crowded) {
+		c, idle, later := r.client(), address.Queue("idle"), address.Queue("later")
+		for _, to := range []address.Address{orders, orders, idle, idle, idle} {
+			m := c.bulky(to, "expired", true)
+			m.Expiration = time.Now().Add(time.Second).UnixMilli()
+			c.put(m)
+		}
+		c.send(orders, "rejected", "forwarded", "consumed")
+		disk.onlyAcks.Store(true)
+		c.put(c.message(later, "scheduled", delayProperty, int64(1000)))
+		before := r.Stats().Store.Used
+		r.advance(5 * time.Second)
+
+		consumer := c.consume(orders)
+		got := c.pick(Delivery)
+		require.Equal(t, words("rejected forwarded consumed"), labels(got))
+		c.settle(got[0], Poisoned)
+		c.settle(got[2], Consumed)
+		tx, err := c.Begin()
+		require.NoError(t, err)
+		require.NoError(t, consumer.Settle(Settlement{Last: Ref{Seq: got[1].Seq}, Single: true, Tx: tx}))
+		c.Send(Send{Message: c.message(later, "forwarded"), Tx: tx})
+		c.Commit(tx, c.token())
+		r.advance(5 * time.Second)
+		require.Empty(t, c.pick(Receipt))
+		require.Empty(t, r.contents(dlq))
+		require.Empty(t, r.contents(later))
+		require.Less(t, r.Stats().Store.Used, before)
+
+		disk.onlyAcks.Store(false)
+		r.advance(5 * time.Second)
+		require.NoError(t, c.answer())
+		require.ElementsMatch(t, words("expired expired expired expired expired rejected"), r.contents(dlq))
+		require.ElementsMatch(t, words("scheduled forwarded"), r.contents(later))
+		r.restart()
+		require.Empty(t, r.contents(orders))
+		require.Len(t, r.contents(dlq), 6)
+	})
+}
+
+func TestDiskWithNoRoomAtAllConfirmsNothingAndStillDelivers(t *testing.T) {
+	for _, stopFirst := range []bool{false, true} {
+		withCrowdedDisk(t, func(t *testing.T, r *rig, disk *crowded) {
+			c := r.client()
+			c.put(c.bulky(orders, "stored", true))
+			disk.nothing.Store(true)
+			for _, label := range words("refused parked") {
+				c.Send(Send{Message: c.message(orders, label), Token: c.token()})
+				time.Sleep(time.Second)
+			}
+			c.consume(orders)
+			synctest.Wait()
+			events := c.Take(nil)
+			require.Len(t, events, 1)
+			require.Equal(t, "stored", events[0].Message.CorrelationID)
+			require.Equal(t, 1, r.Stats().Parked)
+
+			if stopFirst {
+				r.stop()
+				disk.nothing.Store(false)
+				r.start()
+				require.Equal(t, words("stored"), r.contents(orders))
+				return
+			}
+			disk.nothing.Store(false)
+			r.advance(time.Second)
+			require.Len(t, c.pick(Receipt), 2)
+			require.Equal(t, words("refused parked"), c.received())
+		})
+	}
+}
