@@ -35,6 +35,9 @@ func Hash(password string) (string, error) {
 	if password == "" || len(password) > bcryptLength {
 		return "", fmt.Errorf("a password must have 1 to %d bytes", bcryptLength)
 	}
+	if strings.Contains(password, "\x00") { // no login would match it
+		return "", errors.New("a password cannot hold a NUL, as text in UTF-16 does")
+	}
 	hash, err := bcrypt.GenerateFromPassword([]byte(password), bcrypt.DefaultCost)
 	return string(hash), err
 }

@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"strings"
 
-	"golang.org/x/net/html/charset"
+	"golang.org/x/text/encoding/htmlindex"
 
 	"github.com/petrel/petrel/broker/internal/javaprops"
 )
@@ -91,11 +91,11 @@ var (
 // parseXML decodes the whole file first, so that offsets in it give lines.
 func parseXML(path string, content []byte, isUTF8 bool) (*element, *syntaxError) {
 	if declared := declaredEncoding.FindSubmatch(content); declared != nil && !isUTF8 {
-		encoding, name := charset.Lookup(string(declared[1]))
-		if encoding == nil {
+		encoding, err := htmlindex.Get(string(declared[1]))
+		if err != nil {
 			return nil, &syntaxError{1, fmt.Sprintf("unknown encoding %q", declared[1])}
 		}
-		if !strings.HasPrefix(name, "utf-") { // UTF-16 would not have matched
+		if name, _ := htmlindex.Name(encoding); !strings.HasPrefix(name, "utf-") { // UTF-16 would not have matched
 			content, _ = encoding.NewDecoder().Bytes(content) // these decoders replace what they cannot read
 		}
 	}

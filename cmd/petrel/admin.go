@@ -13,6 +13,9 @@ import (
 	"os"
 	"time"
 
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
 	"github.com/petrel/petrel/broker/console"
 	"github.com/petrel/petrel/internal/keystore"
 	"github.com/petrel/petrel/internal/uri"
@@ -21,18 +24,30 @@ import (
 
 // loginFlags are what the admin API needs beside its address.
 type loginFlags struct {
-	User     string `env:"PETREL_USER" placeholder:"NAME" group:"Connection" help:"User name."`
-	Password string `env:"PETREL_PASSWORD" placeholder:"TEXT" group:"Connection" help:"Password. The variable keeps it out of the process list."`
-	CA       string `name:"ca" env:"PETREL_CA" placeholder:"FILE" group:"Connection" help:"PEM certificates to trust for an https:// console."`
+	login
+	CA string
+}
+
+func (f *loginFlags) bind(flags *pflag.FlagSet) {
+	f.login.bind(flags)
+	envFlag(flags, &f.CA, "ca", "PETREL_CA", "A `FILE` of PEM certificates to trust for an https:// console.")
 }
 
 // adminFlags choose between Petrel's admin API and a messaging port, which
 // ActiveMQ has too. They read their variables themselves, so that a flag for
 // either kind beats a variable for the other.
 type adminFlags struct {
-	Console string `xor:"broker" placeholder:"ADDRESS" group:"Connection" help:"The broker's console ($$PETREL_CONSOLE). Default: 127.0.0.1:8161."`
-	URL     string `xor:"broker" short:"u" placeholder:"URL" group:"Connection" help:"A messaging port to use instead, of Petrel or ActiveMQ ($$PETREL_URL)."`
+	Console string
+	URL     string
 	loginFlags
+}
+
+func (f *adminFlags) bind(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.Console, "console", "", "The `ADDRESS` of the broker's console. Default: "+console.DefaultAddress+". ($PETREL_CONSOLE)")
+	flags.StringVarP(&f.URL, "url", "u", "", "The `URL` of a messaging port to use instead, of Petrel or ActiveMQ. ($PETREL_URL)")
+	cmd.MarkFlagsMutuallyExclusive("console", "url")
+	f.loginFlags.bind(flags)
 }
 
 // where returns one of the two addresses.
@@ -55,7 +70,7 @@ func (f adminFlags) broker() string {
 func (f adminFlags) use(ctx context.Context, std streams, viaAPI func(*adminClient) error, viaPort func(*jms.Session) error) error {
 	address, brokerURL := f.where()
 	if brokerURL != "" {
-		return connectionFlags{URL: brokerURL, User: f.User, Password: f.Password}.withSession(ctx, std, jms.Transacted, viaPort)
+		return connectionFlags{URL: brokerURL, login: f.login}.withSession(ctx, std, jms.Transacted, viaPort)
 	}
 	client, err := f.client(address)
 	if err != nil {

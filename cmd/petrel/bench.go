@@ -10,64 +10,70 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
 
 	"github.com/petrel/petrel/cmd/petrel/internal/bench"
 	"github.com/petrel/petrel/jms"
 )
 
 type benchCommand struct {
-	Connection connectionFlags `embed:""`
+	Connection connectionFlags
 
-	Mode         bench.Mode    `short:"m" default:"async" enum:"async,sync,transacted,non-persistent,request" help:"How to send: ${enum}. The first three are persistent."`
-	Size         byteSize      `short:"s" default:"1KiB" help:"Size of each body."`
-	Producers    int           `short:"p" default:"1" help:"Producers, each on its own connection."`
-	Consumers    int           `short:"c" default:"1" help:"Consumers, each on its own connection. 0 leaves the messages on the broker."`
-	Topic        bool          `help:"Use a topic, so that every consumer gets every message."`
-	Destinations int           `default:"1" help:"Spread the messages over this many queues or topics."`
-	Batch        int           `default:"100" help:"Messages in a transaction."`
-	Rate         float64       `short:"r" placeholder:"N" help:"Send this many messages a second in all, not as many as possible."`
-	Duration     time.Duration `short:"d" default:"10s" help:"How long to send."`
-	Count        int64         `short:"n" placeholder:"N" help:"Send this many messages, however long it takes."`
-	Warmup       time.Duration `placeholder:"DURATION" help:"First run this long without measuring, as a broker on a JVM needs."`
-	Prefix       string        `default:"petrel.bench" help:"Start of the destinations' names, which are new for each run."`
-	JSON         bool          `help:"Print the result as JSON."`
-	Quiet        bool          `short:"q" help:"Print no progress."`
+	Workload    bench.Workload
+	Warmup      time.Duration
+	JSON, Quiet bool
 }
 
-func (*benchCommand) Help() string {
-	return `Messages go through a template and listener containers, as an application's do. Each is checked, and the run fails if one is lost, repeated, reordered or altered. The clock runs until all are confirmed and received.
+func (c *benchCommand) define() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "bench",
+		Short: "Measure a broker's rate and latency.",
+		Long: `Measure a broker's rate and latency.
 
-Without --rate, latency is mostly time spent queueing. With it, each message counts from when it was due, so a stall shows in full.
+Messages go through a template and listener containers, as an application's do. Each is checked,
+and the run fails if one is lost, repeated, reordered or altered. The clock runs until all are
+confirmed and received.
 
-Examples:
-
-    petrel bench
-    petrel bench --mode sync --producers 16 --consumers 4
-    petrel bench --mode non-persistent --topic --consumers 10
-    petrel bench --rate 5000 --size 100B --json
-    petrel bench --url tcp://activemq:61616 --warmup 20s`
-}
-
-func (c *benchCommand) workload() bench.Workload {
-	return bench.Workload{
-		Mode: c.Mode, Size: int(c.Size), Producers: c.Producers, Consumers: c.Consumers, Topic: c.Topic,
-		Destinations: c.Destinations, Batch: c.Batch, Rate: c.Rate, Count: c.Count, Duration: c.Duration, Prefix: c.Prefix,
+Without --rate, latency is mostly time spent queueing. With it, each message counts from when it
+was due, so a stall shows in full.`,
+		Example: `petrel bench
+petrel bench --mode sync --producers 16 --consumers 4
+petrel bench --mode non-persistent --topic --consumers 10
+petrel bench --rate 5000 --size 100B --json
+petrel bench --url tcp://activemq:61616 --warmup 20s`,
 	}
+	flags := cmd.Flags()
+	w := &c.Workload
+	w.Size = 1 << 10
+	flags.StringVarP((*string)(&w.Mode), "mode", "m", string(bench.Async), "The `MODE` of sending: async, sync or transacted, which are persistent; non-persistent; or request.")
+	flags.VarP((*byteSize)(&w.Size), "size", "s", "The `SIZE` of each body.")
+	flags.IntVarP(&w.Producers, "producers", "p", 1, "Run `N` producers, each on its own connection.")
+	flags.IntVarP(&w.Consumers, "consumers", "c", 1, "Run `N` consumers, each on its own connection. 0 leaves the messages on the broker.")
+	flags.BoolVar(&w.Topic, "topic", false, "Use a topic, so that every consumer gets every message.")
+	flags.IntVar(&w.Destinations, "destinations", 1, "Spread the messages over `N` queues or topics.")
+	flags.IntVar(&w.Batch, "batch", 100, "Put `N` messages in a transaction.")
+	flags.Float64VarP(&w.Rate, "rate", "r", 0, "Send `N` messages a second in all, not as many as possible.")
+	flags.DurationVarP(&w.Duration, "duration", "d", 10*time.Second, "Send for this `TIME`.")
+	flags.Int64VarP(&w.Count, "count", "n", 0, "Send `N` messages, however long it takes.")
+	flags.DurationVar(&c.Warmup, "warmup", 0, "First run for this `TIME` without measuring, as a broker on a JVM needs.")
+	flags.StringVar(&w.Prefix, "prefix", "petrel.bench", "The `START` of the destinations' names, which are new for each run.")
+	flags.BoolVar(&c.JSON, "json", false, "Print the result as JSON.")
+	flags.BoolVarP(&c.Quiet, "quiet", "q", false, "Print no progress.")
+	c.Connection.bind(flags)
+	return cmd
 }
+
+func (c *benchCommand) Validate() error { return c.Workload.Validate() }
 
 func (c *benchCommand) Run(ctx context.Context, std streams) error {
-	workload := c.workload()
-	if err := workload.Validate(); err != nil {
-		return usageError{err}
-	}
 	if c.Warmup > 0 {
-		warmup := workload
-		warmup.Count, warmup.Duration, warmup.Consumers = 0, c.Warmup, max(c.Consumers, 1)
+		warmup := c.Workload
+		warmup.Count, warmup.Duration, warmup.Consumers = 0, c.Warmup, max(warmup.Consumers, 1)
 		if _, err := c.measure(ctx, std, "warm-up", warmup); err != nil {
 			return err
 		}
 	}
-	result, err := c.measure(ctx, std, "running", workload)
+	result, err := c.measure(ctx, std, "running", c.Workload)
 	if err != nil {
 		return err
 	}
@@ -113,8 +119,11 @@ func describeResult(r bench.Result) string {
 // byteSize is a flag such as 100B, 64KiB or 10MB.
 type byteSize int
 
-func (s *byteSize) UnmarshalText(text []byte) error {
-	n, err := humanize.ParseBytes(string(text))
+func (s *byteSize) Type() string   { return "size" }
+func (s *byteSize) String() string { return humanize.IBytes(uint64(*s)) }
+
+func (s *byteSize) Set(text string) error {
+	n, err := humanize.ParseBytes(text)
 	if err != nil || n > 1<<30 {
 		return fmt.Errorf("%q is not a size of at most 1GiB, such as 100B or 64KiB", text)
 	}

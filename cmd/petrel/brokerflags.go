@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"strings"
 
+	"github.com/spf13/pflag"
+
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/auth"
 	"github.com/petrel/petrel/broker/config"
@@ -14,31 +16,54 @@ import (
 
 // brokerFlags describe a broker. With --config, each replaces that part of the file.
 type brokerFlags struct {
-	Config         string            `placeholder:"FILE" help:"An activemq.xml. The other flags replace their part of it."`
-	Define         map[string]string `short:"D" mapsep:"none" placeholder:"NAME=VALUE" help:"A value for that file's placeholders, as Java's -D gives."`
-	Data           *string           `placeholder:"DIR" help:"Where messages are stored. Default: ${dataDir}."`
-	Listen         []string          `sep:"none" placeholder:"URI" help:"A port to open, as an ActiveMQ connector URI. Repeat it for more; only those given open."`
-	Users          string            `env:"PETREL_USERS" placeholder:"FILE" help:"Require a login, from this file of users; petrel passwd writes it."`
-	AllowAnonymous bool              `help:"Run with no users, also on an address that is not loopback."`
-	Name           string            `placeholder:"NAME" help:"The broker's name. Default: localhost."`
-	TLSCert        string            `name:"tls-cert" placeholder:"FILE" help:"Certificate chain for TLS ports: PEM, PKCS#12 or JKS."`
-	TLSKey         string            `name:"tls-key" placeholder:"FILE" help:"Its PEM key, if that is a separate file."`
-	TLSPassword    string            `name:"tls-password" env:"PETREL_TLS_PASSWORD" placeholder:"TEXT" help:"Password of a PKCS#12 or JKS file."`
+	Config         string
+	Define         map[string]string
+	Data           string
+	Listen         []string
+	Users          string
+	AllowAnonymous bool
+	Name           string
+	TLSCert        string
+	TLSKey         string
+	TLSPassword    string
 	storeFlags
+}
+
+func (f *brokerFlags) bind(flags *pflag.FlagSet) {
+	flags.StringVar(&f.Config, "config", "", "An activemq.xml `FILE`. The other flags replace their part of it.")
+	f.Define = map[string]string{}
+	flags.FuncP("define", "D", "Give that file's placeholders a `NAME=VALUE`, as Java's -D does.", func(text string) error {
+		name, value, ok := strings.Cut(text, "=")
+		if !ok {
+			return errors.New("it must be NAME=VALUE")
+		}
+		f.Define[name] = value
+		return nil
+	})
+	flags.Func("data", "Store messages in `DIR`. Default: "+broker.DefaultDataDir+".", func(dir string) error {
+		if f.Data = dir; dir == "" {
+			return errors.New("it is empty")
+		}
+		return nil
+	})
+	flags.StringArrayVar(&f.Listen, "listen", nil, "Open this ActiveMQ connector `URI`. Repeat it for more; only those given open.")
+	envFlag(flags, &f.Users, "users", "PETREL_USERS", "Require a login, from this `FILE` of users; petrel passwd writes it.")
+	flags.BoolVar(&f.AllowAnonymous, "allow-anonymous", false, "Run with no users, also on an address that is not loopback.")
+	flags.StringVar(&f.Name, "name", "", "The broker's `NAME`. Default: localhost.")
+	flags.StringVar(&f.TLSCert, "tls-cert", "", "The certificate chain for TLS ports: a PEM, PKCS#12 or JKS `FILE`.")
+	flags.StringVar(&f.TLSKey, "tls-key", "", "Its PEM key, if that is a separate `FILE`.")
+	envFlag(flags, &f.TLSPassword, "tls-password", "PETREL_TLS_PASSWORD", "The `PASSWORD` of a PKCS#12 or JKS file.")
+	f.storeChoice.bind(flags)
+	f.clusterFlags.bind(flags)
 }
 
 // describe returns the broker that the flags and the file ask for. If the file
 // is refused, the result still has its settings.
 func (f *brokerFlags) describe(log *slog.Logger, web consoleFlags) (*config.File, error) {
 	options := config.Options{
-		Properties: f.Define, AllowAnonymous: f.AllowAnonymous, Logger: log,
+		Properties: f.Define, DataDir: f.Data, AllowAnonymous: f.AllowAnonymous, Logger: log,
 		TLS:       broker.TLS{KeyStore: f.TLSCert, KeyFile: f.TLSKey, KeyStorePassword: f.TLSPassword},
 		SkipPorts: f.Listen != nil, SkipStore: !f.storeIsFromFile(), SkipConsole: web.Console == "off", CheckStore: f.checkStore,
-	}
-	if f.Data != nil {
-		if options.DataDir = *f.Data; options.DataDir == "" {
-			return nil, errors.New("--data is empty")
-		}
 	}
 	if f.Users != "" {
 		options.Users = []auth.File{auth.UsersFile(f.Users)}

@@ -4,28 +4,40 @@ import (
 	"context"
 	"errors"
 
+	"github.com/spf13/cobra"
+
 	"github.com/petrel/petrel/jms"
 )
 
 type browseCommand struct {
-	Connection connectionFlags `embed:""`
+	Connection connectionFlags
 
-	Queue jms.Destination `arg:"" help:"The queue's name."`
+	Queue jms.Destination
 
-	Count    int    `short:"n" placeholder:"N" help:"Stop after this many messages."`
-	Selector string `short:"s" placeholder:"EXPRESSION" help:"Show only the messages that match a JMS selector."`
-	JSON     bool   `xor:"format" help:"Print a JSON object for each message, with its headers and properties."`
-	Raw      bool   `xor:"format" help:"Print each body exactly, with no newline after it."`
+	Count    int
+	Selector string
+	Format   format
 }
 
-func (*browseCommand) Help() string {
-	return `It prints as receive does, and leaves the messages where they are. ActiveMQ shows no more than its maxBrowsePageSize.
+func (c *browseCommand) define() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "browse QUEUE",
+		Short: "Print a queue's messages without consuming them.",
+		Long: `Print a queue's messages without consuming them.
 
-Examples:
-
-    petrel browse orders --count 10
-    petrel browse orders --selector "region = 'EU'" --json
-    petrel browse ActiveMQ.DLQ --json > dead-letters.jsonl`
+It prints as receive does, and leaves the messages where they are. ActiveMQ shows no more than
+its maxBrowsePageSize.`,
+		Example: `petrel browse orders --count 10
+petrel browse orders --selector "region = 'EU'" --json
+petrel browse ActiveMQ.DLQ --json > dead-letters.jsonl`,
+		Args: arguments(1, &c.Queue),
+	}
+	flags := cmd.Flags()
+	flags.IntVarP(&c.Count, "count", "n", 0, "Stop after `N` messages.")
+	flags.StringVarP(&c.Selector, "selector", "s", "", "Show only the messages that match this JMS `SELECTOR`.")
+	c.Format.bind(cmd)
+	c.Connection.bind(flags)
+	return cmd
 }
 
 func (c *browseCommand) Validate() error {
@@ -37,7 +49,7 @@ func (c *browseCommand) Validate() error {
 
 func (c *browseCommand) Run(ctx context.Context, std streams) error {
 	return c.Connection.withSession(ctx, std, jms.AutoAcknowledge, func(session *jms.Session) error {
-		show, shown := newPrinter(std.out, c.JSON, c.Raw), 0
+		show, shown := c.Format.printer(std.out), 0
 		for m, err := range session.Connection().Browse(ctx, c.Queue, jms.Selector(c.Selector)) {
 			if err == nil {
 				err = show(m)

@@ -1,12 +1,15 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"strings"
+
+	"github.com/spf13/cobra"
 
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/config"
@@ -16,20 +19,30 @@ import (
 type checkCommand struct {
 	brokerFlags
 	consoleFlags
-	JSON bool `help:"Print a line of JSON for each setting."`
+	JSON bool
 }
 
-func (*checkCommand) Help() string {
-	return `It lists each setting with its line as applied, not needed, unsupported (ignored, which is safe) or refused, and fails if serve would refuse the file with the same flags. It writes nothing, opens no port and connects to no database.
+func (c *checkCommand) define() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Say what becomes of each setting in an activemq.xml.",
+		Long: `Say what becomes of each setting in an activemq.xml.
 
-Examples:
-
-    petrel check --config conf/activemq.xml
-    petrel check --config conf/activemq.xml --allow-anonymous -D activemq.data=/var/lib/petrel
-    petrel check --config conf/activemq.xml --json`
+It lists each setting with its line as applied, not needed, unsupported (ignored, which is safe)
+or refused, and fails if serve would refuse the file with the same flags. It writes nothing,
+opens no port and connects to no database.`,
+		Example: `petrel check --config conf/activemq.xml
+petrel check --config conf/activemq.xml --allow-anonymous -D activemq.data=/var/lib/petrel
+petrel check --config conf/activemq.xml --json`,
+	}
+	flags := cmd.Flags()
+	c.brokerFlags.bind(flags)
+	c.consoleFlags.bind(flags)
+	flags.BoolVar(&c.JSON, "json", false, "Print a line of JSON for each setting.")
+	return cmd
 }
 
-func (c *checkCommand) Run(std streams) error {
+func (c *checkCommand) Run(_ context.Context, std streams) error {
 	if c.Config == "" {
 		return usageError{errors.New("name the file with --config")}
 	}

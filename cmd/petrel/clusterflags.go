@@ -5,21 +5,35 @@ import (
 	"errors"
 	"time"
 
+	"github.com/spf13/pflag"
+
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/replicated"
 )
 
 // clusterFlags describe one node of a replicated store.
 type clusterFlags struct {
-	Peers             []string      `group:"Replicated store" placeholder:"HOST:PORT" help:"The addresses of all the nodes, this one included."`
-	ClusterBind       string        `group:"Replicated store" placeholder:"HOST:PORT" help:"Where to listen for the other nodes. Default: 127.0.0.1:61619."`
-	ClusterHostname   string        `group:"Replicated store" placeholder:"HOST[:PORT]" help:"How they reach this node, if not at that address."`
-	ClusterToken      string        `group:"Replicated store" env:"PETREL_CLUSTER_TOKEN" placeholder:"TEXT" help:"The token that the nodes share. Required off loopback."`
-	ZooKeeper         string        `group:"Replicated store" name:"zookeeper" placeholder:"HOST:PORT,..." help:"Find the nodes through ZooKeeper, in place of --peers."`
-	ZooKeeperPath     string        `group:"Replicated store" name:"zookeeper-path" placeholder:"PATH" help:"The cluster's path there. Default: /default."`
-	ZooKeeperPassword string        `group:"Replicated store" name:"zookeeper-password" env:"PETREL_ZOOKEEPER_PASSWORD" placeholder:"TEXT" help:"The password of that path."`
-	Replicas          int           `group:"Replicated store" placeholder:"N" help:"With ZooKeeper, how many nodes found the cluster. Default: 3."`
-	ElectionTimeout   time.Duration `group:"Replicated store" placeholder:"TIME" help:"How long a master may be silent before it is replaced. Default: 1s."`
+	Peers             []string
+	ClusterBind       string
+	ClusterHostname   string
+	ClusterToken      string
+	ZooKeeper         string
+	ZooKeeperPath     string
+	ZooKeeperPassword string
+	Replicas          int
+	ElectionTimeout   time.Duration
+}
+
+func (f *clusterFlags) bind(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&f.Peers, "peers", nil, "The `HOST:PORT,...` of all a replicated store's nodes, this one included.")
+	flags.StringVar(&f.ClusterBind, "cluster-bind", "", "Listen for the other nodes at `HOST:PORT`. Default: 127.0.0.1:61619.")
+	flags.StringVar(&f.ClusterHostname, "cluster-hostname", "", "The `HOST[:PORT]` by which they reach this node, if not that address.")
+	envFlag(flags, &f.ClusterToken, "cluster-token", "PETREL_CLUSTER_TOKEN", "The `TOKEN` that the nodes share. Required off loopback.")
+	flags.StringVar(&f.ZooKeeper, "zookeeper", "", "Find the nodes through ZooKeeper at `HOST:PORT,...`, in place of --peers.")
+	flags.StringVar(&f.ZooKeeperPath, "zookeeper-path", "", "The cluster's `PATH` there. Default: /default.")
+	envFlag(flags, &f.ZooKeeperPassword, "zookeeper-password", "PETREL_ZOOKEEPER_PASSWORD", "The `PASSWORD` of that path.")
+	flags.IntVar(&f.Replicas, "replicas", 0, "With ZooKeeper, `N` nodes found the cluster. Default: 3.")
+	flags.DurationVar(&f.ElectionTimeout, "election-timeout", 0, "Replace a master that is silent for this `TIME`. Default: 1s.")
 }
 
 var errNotReplicated = errors.New("--peers and the other flags of a cluster need --store replicated")

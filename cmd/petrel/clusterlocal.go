@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -20,12 +21,23 @@ const (
 )
 
 type clusterLocalCommand struct {
-	Data string `default:"petrel-cluster" placeholder:"DIR" help:"Where the nodes store. Default: ${default}."`
-	Port uint16 `default:"61616" help:"The first of nine ports on 127.0.0.1: three for clients, three for the nodes, and three consoles."`
+	Data string
+	Port uint16
 }
 
-func (*clusterLocalCommand) Help() string {
-	return `Each node is a petrel serve process. Kill the master to see another take over; a killed node starts again after five seconds. SIGINT or SIGTERM stops them all.`
+func (c *clusterLocalCommand) define() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "local",
+		Short: "Run three nodes on this machine, to try a cluster.",
+		Long: `Run three nodes on this machine, to try a cluster.
+
+Each node is a petrel serve process. Kill the master to see another take over; a killed node
+starts again after five seconds. SIGINT or SIGTERM stops them all.`,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&c.Data, "data", "petrel-cluster", "The nodes store in `DIR`.")
+	flags.Uint16Var(&c.Port, "port", 61616, "The first `PORT` of nine on 127.0.0.1: three for clients, three for the nodes, and three consoles.")
+	return cmd
 }
 
 func (c *clusterLocalCommand) Run(ctx context.Context, std streams) error {

@@ -23,7 +23,8 @@ func (f *brokerFlags) storeOf(file *config.File, standby bool) (store.Engine, er
 	if !f.storeIsFromFile() {
 		engine, err := f.engine(use)
 		if err == nil {
-			f.warnOfOtherStores(use)
+			_, dir, _ := f.local(use.dataDir)
+			use.warnOfOtherStores(dir)
 		}
 		return engine, err
 	}
@@ -34,6 +35,7 @@ func (f *brokerFlags) storeOf(file *config.File, standby bool) (store.Engine, er
 	if f.given() && described.Kind != config.StoreReplicated {
 		return nil, errNotReplicated
 	}
+	use.warnOfOtherStores(cmp.Or(described.Journal.Dir, described.Dir))
 	use.standby = standby || described.Standby
 	switch described.Kind {
 	case config.StoreJournal:

@@ -1,19 +1,35 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
+	"os"
+
+	"github.com/spf13/pflag"
 
 	"github.com/petrel/petrel/jms"
 )
 
+type login struct{ User, Password string }
+
+func (l *login) bind(flags *pflag.FlagSet) {
+	envFlag(flags, &l.User, "user", "PETREL_USER", "The user's `NAME`.")
+	envFlag(flags, &l.Password, "password", "PETREL_PASSWORD", "The user's `PASSWORD`. The variable keeps it out of the process list.")
+}
+
 // connectionFlags are shared by the commands that are clients of a broker.
 type connectionFlags struct {
-	URL      string `short:"u" env:"PETREL_URL" default:"tcp://127.0.0.1:61616" group:"Connection" help:"The broker, with any of ActiveMQ's URL options."`
-	User     string `env:"PETREL_USER" placeholder:"NAME" group:"Connection" help:"User name."`
-	Password string `env:"PETREL_PASSWORD" placeholder:"TEXT" group:"Connection" help:"Password. The variable keeps it out of the process list."`
-	ClientID string `env:"PETREL_CLIENT_ID" placeholder:"ID" group:"Connection" help:"Client id, which a durable subscription needs."`
+	URL, ClientID string
+	login
+}
+
+func (f *connectionFlags) bind(flags *pflag.FlagSet) {
+	flags.StringVarP(&f.URL, "url", "u", "tcp://127.0.0.1:61616", "The broker's `URL`, with any of ActiveMQ's options. ($PETREL_URL)")
+	f.URL = cmp.Or(os.Getenv("PETREL_URL"), f.URL)
+	f.login.bind(flags)
+	envFlag(flags, &f.ClientID, "client-id", "PETREL_CLIENT_ID", "The client's `ID`, which a durable subscription needs.")
 }
 
 // factory does not connect yet.

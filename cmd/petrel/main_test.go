@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/cmd/petrel/internal/bench"
@@ -132,14 +133,19 @@ func TestATerminalGetsNoControlCharacters(t *testing.T) {
 
 func TestMistakesAreNamed(t *testing.T) {
 	for want, args := range map[string][]string{
-		"sned":                 {"sned"},
-		"jms.useAsyncSnd":      {"send", "-u", "tcp://ann:secret@127.0.0.1:1?jms.useAsyncSnd=true", "q", "x"},
-		"queue:// or topic://": {"send", "tropic://x", "x"},
-		"not a valid int":      {"send", "q", "x", "-P", "n:int=1.5"},
-		"--repeat":             {"send", "q", "x", "--period", "1s"},
-		"no --user":            {"receive", "q", "--password", "secret"},
-		"at least 16 bytes":    {"bench", "--size", "3B"},
-		"maximumConnectons":    {"serve", "--listen", "tcp://127.0.0.1:0?maximumConnectons=1"},
+		`mean "send"`:            {"sned", "-u", "x"},
+		`mean "--data"`:          {"serve", "--dta", "x"},
+		"DESTINATION is missing": {"receive"},
+		"too many arguments":     {"passwd", "ann", "secret"},
+		"one of: retry":          {"dlq"},
+		"leave it out":           {"purge", "orders", "--yes", "--selector", " "},
+		"jms.useAsyncSnd":        {"send", "-u", "tcp://ann:secret@127.0.0.1:1?jms.useAsyncSnd=true", "q", "x"},
+		"queue:// or topic://":   {"send", "tropic://x", "x"},
+		"not a valid int":        {"send", "q", "x", "-P", "n:int=1.5"},
+		"--repeat":               {"send", "q", "x", "--period", "1s"},
+		"no --user":              {"receive", "q", "--password", "secret"},
+		"at least 16 bytes":      {"bench", "--size", "3B"},
+		"maximumConnectons":      {"serve", "--listen", "tcp://127.0.0.1:0?maximumConnectons=1"},
 	} {
 		got := petrel(t, "", args...)
 		require.Equal(t, exitUsage, got.code, "%v: %s", args, got.err)
@@ -150,11 +156,17 @@ func TestMistakesAreNamed(t *testing.T) {
 
 func TestHelpAndVersion(t *testing.T) {
 	t.Setenv("PETREL_PASSWORD", "secret")
-	for _, command := range []string{"serve", "send", "receive", "bench"} {
-		help := succeed(t, "", command, "--help")
-		require.Contains(t, help, "    petrel "+command)
+	var check func(*cobra.Command)
+	check = func(cmd *cobra.Command) {
+		help := succeed(t, "", append(strings.Fields(cmd.CommandPath())[1:], "--help")...)
+		require.Contains(t, help, "Usage: "+cmd.CommandPath())
 		require.NotContains(t, help, "secret")
+		for _, member := range cmd.Commands() {
+			check(member)
+		}
 	}
+	check(new(parser).commands())
+	require.Contains(t, succeed(t, "", "send", "--help"), "    petrel send orders")
 	require.Contains(t, succeed(t, "", "version"), "petrel ")
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
 
 	"github.com/petrel/petrel/cmd/petrel/internal/migrate"
 	"github.com/petrel/petrel/internal/transport"
@@ -24,38 +25,53 @@ const (
 var errLeftBehind = errors.New("not everything was moved")
 
 type migrateCommand struct {
-	From         string   `required:"" placeholder:"URL" help:"The OpenWire port of the broker to empty."`
-	To           string   `required:"" placeholder:"URL" help:"The OpenWire port of the broker to fill."`
-	FromUser     string   `env:"PETREL_FROM_USER" placeholder:"NAME" help:"User name at the source."`
-	FromPassword string   `env:"PETREL_FROM_PASSWORD" placeholder:"TEXT" help:"Its password."`
-	ToUser       string   `env:"PETREL_TO_USER" placeholder:"NAME" help:"User name at the target."`
-	ToPassword   string   `env:"PETREL_TO_PASSWORD" placeholder:"TEXT" help:"Its password."`
-	Queue        []string `placeholder:"NAME" help:"Move only these queues. Wildcards work."`
-	Batch        int      `default:"1000" placeholder:"N" help:"The most messages in one transaction. Default: ${default}."`
-	JSON         bool     `help:"Print the report as JSON."`
+	From, To migrate.Broker
+	Queue    []string
+	Batch    int
+	JSON     bool
 	confirmation
 }
 
-func (*migrateCommand) Help() string {
-	return `Messages keep their ids, headers, properties and order. Each arrives exactly once, however often the command is interrupted and run again. Stop the source's producers and consumers first.
+func (c *migrateCommand) define() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "migrate",
+		Short: "Move the queued messages of a running ActiveMQ to another broker.",
+		Long: `Move the queued messages of a running ActiveMQ to another broker.
 
-It lists what stays behind, such as scheduled jobs and durable subscriptions, and then the exit code is 4.
+Messages keep their ids, headers, properties and order. Each arrives exactly once, however often
+the command is interrupted and run again. Stop the source's producers and consumers first.
 
-Examples:
-
-    petrel migrate --from tcp://old:61616 --to tcp://new:61616
-    petrel migrate --from tcp://old:61616 --to tcp://new:61616 --queue 'orders.>' --yes --json
-    PETREL_FROM_PASSWORD=... petrel migrate --from ssl://old:61617 --from-user admin --to tcp://127.0.0.1:61616`
+It lists what stays behind, such as scheduled jobs and durable subscriptions, and then the exit
+code is 4.`,
+		Example: `petrel migrate --from tcp://old:61616 --to tcp://new:61616
+petrel migrate --from tcp://old:61616 --to tcp://new:61616 --queue 'orders.>' --yes --json
+PETREL_FROM_PASSWORD=... petrel migrate --from ssl://old:61617 --from-user admin --to tcp://127.0.0.1:61616`,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&c.From.URL, "from", "", "The OpenWire `URL` of the broker to empty.")
+	envFlag(flags, &c.From.User, "from-user", "PETREL_FROM_USER", "The user's `NAME` there.")
+	envFlag(flags, &c.From.Password, "from-password", "PETREL_FROM_PASSWORD", "Its `PASSWORD`.")
+	flags.StringVar(&c.To.URL, "to", "", "The OpenWire `URL` of the broker to fill.")
+	envFlag(flags, &c.To.User, "to-user", "PETREL_TO_USER", "The user's `NAME` there.")
+	envFlag(flags, &c.To.Password, "to-password", "PETREL_TO_PASSWORD", "Its `PASSWORD`.")
+	flags.StringSliceVar(&c.Queue, "queue", nil, "Move only the queues `NAME,...`. Wildcards work.")
+	flags.IntVar(&c.Batch, "batch", 1000, "Put at most `N` messages in one transaction.")
+	flags.BoolVar(&c.JSON, "json", false, "Print the report as JSON.")
+	c.confirmation.bind(flags)
+	return cmd
 }
 
-func (c *migrateCommand) check() error {
+func (c *migrateCommand) Validate() error {
+	if c.From.URL == "" || c.To.URL == "" {
+		return errors.New("name the brokers with --from and --to")
+	}
 	if c.Batch < 1 || c.Batch > maxMigrateBatch {
 		return fmt.Errorf("--batch is from 1 to %d", maxMigrateBatch)
 	}
-	if c.From == c.To {
+	if c.From.URL == c.To.URL {
 		return errors.New("--from and --to are the same broker")
 	}
-	for _, address := range []string{c.From, c.To} {
+	for _, address := range []string{c.From.URL, c.To.URL} {
 		u, err := uri.Parse(address)
 		if err != nil {
 			return err
@@ -68,17 +84,12 @@ func (c *migrateCommand) check() error {
 }
 
 func (c *migrateCommand) Run(ctx context.Context, std streams) error {
-	if err := c.check(); err != nil {
-		return usageError{err}
-	}
-	if err := c.confirm(ctx, std, "Take the queued messages out of %s and put them in %s?", uri.Redact(c.From), uri.Redact(c.To)); err != nil {
+	if err := c.confirm(ctx, std, "Take the queued messages out of %s and put them in %s?", uri.Redact(c.From.URL), uri.Redact(c.To.URL)); err != nil {
 		return err
 	}
 	meter := progressMeter{out: std.err, inPlace: isTerminal(std.err)}
 	report, err := migrate.Run(ctx, migrate.Plan{
-		From:   migrate.Broker{URL: c.From, User: c.FromUser, Password: c.FromPassword},
-		To:     migrate.Broker{URL: c.To, User: c.ToUser, Password: c.ToPassword},
-		Queues: c.Queue, Batch: c.Batch, Progress: meter.show,
+		From: c.From, To: c.To, Queues: c.Queue, Batch: c.Batch, Progress: meter.show,
 	})
 	meter.clear()
 	if err != nil && len(report.Moved) == 0 {

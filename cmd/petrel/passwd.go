@@ -6,29 +6,40 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
+	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/petrel/petrel/broker/auth"
 )
 
 type passwdCommand struct {
-	Name   string   `arg:"" optional:"" help:"The user to add or change. Without one, the hash is printed."`
-	Users  string   `env:"PETREL_USERS" placeholder:"FILE" help:"The file of users, which is made if it is missing."`
-	Group  []string `short:"g" placeholder:"NAME" help:"The user's groups. Without any, a user keeps those it has."`
-	Delete bool     `help:"Remove the user."`
+	Name   string
+	Users  string
+	Group  []string
+	Delete bool
 }
 
-func (*passwdCommand) Help() string {
-	return `The password is asked for twice on a terminal, or else is the first line of standard input. Only a bcrypt hash is kept. A running broker sees the change at the next login.
+func (c *passwdCommand) define() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "passwd [USER]",
+		Short: "Add, change or remove a user, or hash a password.",
+		Long: `Add, change or remove a user, or hash a password.
 
-Examples:
-
-    petrel passwd --users users.txt alice --group admins
-    petrel passwd --users users.txt orders < password.txt
-    petrel passwd --users users.txt alice --delete
-    petrel passwd    # a hash for activemq.xml, users.properties or jetty-realm.properties`
+Without a USER, the hash is printed. The password is asked for twice on a terminal, or else is
+the first line of standard input. Only a bcrypt hash is kept. A running broker sees the change
+at the next login.`,
+		Example: `petrel passwd --users users.txt alice --group admins
+petrel passwd --users users.txt orders < password.txt
+petrel passwd --users users.txt alice --delete
+petrel passwd    # a hash for activemq.xml, users.properties or jetty-realm.properties`,
+		Args: arguments(0, (*verbatim)(&c.Name)),
+	}
+	flags := cmd.Flags()
+	envFlag(flags, &c.Users, "users", "PETREL_USERS", "The `FILE` of users, which is made if it is missing.")
+	flags.StringSliceVarP(&c.Group, "group", "g", nil, "The user's groups, as `NAME,...`. Without any, a user keeps those it has.")
+	flags.BoolVar(&c.Delete, "delete", false, "Remove the user.")
+	return cmd
 }
 
 func (c *passwdCommand) Run(ctx context.Context, std streams) error {
@@ -57,9 +68,9 @@ func (c *passwdCommand) Run(ctx context.Context, std streams) error {
 func readPassword(ctx context.Context, std streams) (string, error) {
 	file, isFile := std.in.(*os.File)
 	if !isFile || !term.IsTerminal(int(file.Fd())) {
-		lines := bufio.NewScanner(std.in)
+		lines := bufio.NewScanner(withoutByteOrderMark(std.in))
 		lines.Scan()
-		return strings.TrimPrefix(lines.Text(), "\uFEFF"), lines.Err()
+		return lines.Text(), lines.Err()
 	}
 	first, err := askHidden(ctx, std, int(file.Fd()), "Password: ")
 	if err != nil {

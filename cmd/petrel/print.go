@@ -11,14 +11,26 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
 	"github.com/petrel/petrel/jms"
 )
 
 // A printer writes one message.
 type printer func(*jms.Message) error
 
-func newPrinter(out io.Writer, asJSON, raw bool) printer {
-	if asJSON {
+// format is how messages are printed.
+type format struct{ JSON, Raw bool }
+
+func (f *format) bind(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.JSON, "json", false, "Print a JSON object for each message, with its headers and properties.")
+	cmd.Flags().BoolVar(&f.Raw, "raw", false, "Print each body exactly, with no newline after it.")
+	cmd.MarkFlagsMutuallyExclusive("json", "raw")
+}
+
+func (f format) printer(out io.Writer) printer {
+	if f.JSON {
 		encoder := json.NewEncoder(out)
 		encoder.SetEscapeHTML(false)
 		return func(m *jms.Message) error {
@@ -29,7 +41,7 @@ func newPrinter(out io.Writer, asJSON, raw bool) printer {
 			return encoder.Encode(view)
 		}
 	}
-	escape := !raw && isTerminal(out)
+	escape := !f.Raw && isTerminal(out)
 	return func(m *jms.Message) error {
 		text, err := bodyText(m.Body)
 		if err != nil {
@@ -38,7 +50,7 @@ func newPrinter(out io.Writer, asJSON, raw bool) printer {
 		if escape {
 			text = escapeControls(text)
 		}
-		if !raw && !strings.HasSuffix(text, "\n") {
+		if !f.Raw && !strings.HasSuffix(text, "\n") {
 			text += "\n"
 		}
 		_, err = io.WriteString(out, text)
@@ -48,11 +60,7 @@ func newPrinter(out io.Writer, asJSON, raw bool) printer {
 
 func isTerminal(out io.Writer) bool {
 	file, ok := out.(*os.File)
-	if !ok {
-		return false
-	}
-	info, err := file.Stat()
-	return err == nil && info.Mode()&os.ModeCharDevice != 0
+	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 // escapeControls keeps a sender from giving orders to the receiver's terminal.

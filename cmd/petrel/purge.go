@@ -5,10 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
+
+	"github.com/spf13/cobra"
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/console"
+	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -20,10 +24,24 @@ const (
 
 // queueChange is what the commands that change a queue's messages share.
 type queueChange struct {
-	Admin    adminFlags `embed:""`
-	Selector string     `short:"s" placeholder:"EXPRESSION" help:"Only the messages that match a JMS selector."`
-	JSON     bool       `help:"Print the count as JSON."`
+	Admin    adminFlags
+	Selector string
+	JSON     bool
 	confirmation
+}
+
+func (c *queueChange) bind(cmd *cobra.Command) *cobra.Command {
+	flags := cmd.Flags()
+	flags.FuncP("selector", "s", "Only the messages that match this JMS `SELECTOR`.", func(text string) error {
+		if c.Selector = text; strings.TrimSpace(text) == "" { // such as a script's variable that is not set
+			return errors.New("it is empty; to take every message, leave it out")
+		}
+		return nil
+	})
+	flags.BoolVar(&c.JSON, "json", false, "Print the count as JSON.")
+	c.confirmation.bind(flags)
+	c.Admin.bind(cmd)
+	return cmd
 }
 
 // ask checks the queue, and has the change confirmed.
@@ -62,18 +80,23 @@ func (c queueChange) apply(ctx context.Context, std streams, path, done string, 
 }
 
 type purgeCommand struct {
-	Queue address.Address `arg:"" help:"The queue's name."`
+	Queue address.Address
 	queueChange
 }
 
-func (*purgeCommand) Help() string {
-	return `Messages that are with a consumer stay. Through a messaging port it consumes the messages, until none has come for a second.
+func (c *purgeCommand) define() *cobra.Command {
+	return c.bind(&cobra.Command{
+		Use:   "purge QUEUE",
+		Short: "Delete a queue's messages.",
+		Long: `Delete a queue's messages.
 
-Examples:
-
-    petrel purge orders
-    petrel purge orders --selector "JMSTimestamp < 1767225600000" --yes --json
-    petrel purge orders --url tcp://old:61616`
+Messages that are with a consumer stay. Through a messaging port it consumes the messages, until
+none has come for a second.`,
+		Example: `petrel purge orders
+petrel purge orders --selector "JMSTimestamp < 1767225600000" --yes --json
+petrel purge orders --url tcp://old:61616`,
+		Args: arguments(1, &c.Queue),
+	})
 }
 
 func (c *purgeCommand) Run(ctx context.Context, std streams) error {
@@ -105,23 +128,33 @@ func (c *purgeCommand) consume(ctx context.Context, session *jms.Session) (count
 	return count, err
 }
 
-type dlqCommand struct {
-	Retry dlqRetryCommand `cmd:"" help:"Send dead letters back to where they came from."`
+func (p *parser) dlqCommands() *cobra.Command {
+	return p.group(&cobra.Command{
+		Use:   "dlq",
+		Short: "Deal with dead letters.",
+	}, p.leaf(new(dlqRetryCommand)))
 }
 
 type dlqRetryCommand struct {
-	Queue address.Address `arg:"" default:"ActiveMQ.DLQ" help:"The dead-letter queue. Default: ${default}."`
+	Queue address.Address
 	queueChange
 }
 
-func (*dlqRetryCommand) Help() string {
-	return `A message with no origin stays. Through a messaging port each is sent anew, with a new id, and one from a durable subscription goes to its whole topic.
+func (c *dlqRetryCommand) define() *cobra.Command {
+	c.Queue = address.Queue(policy.DefaultDeadLetterQueue)
+	return c.bind(&cobra.Command{
+		Use:   "retry [QUEUE]",
+		Short: "Send dead letters back to where they came from.",
+		Long: `Send dead letters back to where they came from.
 
-Examples:
-
-    petrel dlq retry
-    petrel dlq retry --selector "JMSDestination = 'queue://orders'" --yes
-    petrel dlq retry DLQ.orders --selector "dlqDeliveryFailureCause LIKE '%timeout%'" --json`
+QUEUE is ActiveMQ.DLQ unless it is given. A message with no origin stays. Through a messaging
+port each is sent anew, with a new id, and one from a durable subscription goes to its whole
+topic.`,
+		Example: `petrel dlq retry
+petrel dlq retry --selector "JMSDestination = 'queue://orders'" --yes
+petrel dlq retry DLQ.orders --selector "dlqDeliveryFailureCause LIKE '%timeout%'" --json`,
+		Args: arguments(0, &c.Queue),
+	})
 }
 
 func (c *dlqRetryCommand) Run(ctx context.Context, std streams) error {

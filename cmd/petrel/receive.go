@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/spf13/cobra"
+
 	"github.com/petrel/petrel/jms"
 )
 
@@ -14,28 +16,43 @@ import (
 const receivePrefetch = 100
 
 type receiveCommand struct {
-	Connection connectionFlags `embed:""`
+	Connection connectionFlags
 
-	Destination jms.Destination `arg:"" help:"A queue's name, or topic://NAME. Wildcards work."`
+	Destination jms.Destination
 
-	Count    int           `short:"n" placeholder:"N" help:"Stop after this many messages."`
-	Timeout  time.Duration `short:"t" placeholder:"DURATION" help:"Stop when none has come for this long."`
-	Selector string        `short:"s" placeholder:"EXPRESSION" help:"Take only the messages that match a JMS selector."`
-	Durable  string        `placeholder:"NAME" help:"Read a topic through a durable subscription. It needs --client-id."`
-	JSON     bool          `xor:"format" help:"Print a JSON object for each message, with its headers and properties."`
-	Raw      bool          `xor:"format" help:"Print each body exactly, with no newline after it."`
+	Count    int
+	Timeout  time.Duration
+	Selector string
+	Durable  string
+	Format   format
 }
 
-func (*receiveCommand) Help() string {
-	return `It prints each body on a line, and acknowledges a message only once it is printed. With neither --count nor --timeout it runs until interrupted. The exit code is 3 if the timeout came before any message, or before --count of them.
+func (c *receiveCommand) define() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "receive DESTINATION",
+		Short: "Consume messages and print them.",
+		Long: `Consume messages and print them.
 
-Examples:
+DESTINATION is a queue's name, or topic://NAME. Wildcards work.
 
-    petrel receive orders
-    petrel receive orders --count 1 --timeout 5s --json
-    petrel receive 'topic://prices.>' --selector "symbol = 'ACME'"
-    petrel receive topic://prices --client-id desk --durable prices
-    petrel receive images --count 1 --raw > photo.jpg`
+It prints each body on a line, and acknowledges a message only once it is printed. With neither
+--count nor --timeout it runs until interrupted. The exit code is 3 if the timeout came before
+any message, or before --count of them.`,
+		Example: `petrel receive orders
+petrel receive orders --count 1 --timeout 5s --json
+petrel receive 'topic://prices.>' --selector "symbol = 'ACME'"
+petrel receive topic://prices --client-id desk --durable prices
+petrel receive images --count 1 --raw > photo.jpg`,
+		Args: arguments(1, &c.Destination),
+	}
+	flags := cmd.Flags()
+	flags.IntVarP(&c.Count, "count", "n", 0, "Stop after `N` messages.")
+	flags.DurationVarP(&c.Timeout, "timeout", "t", 0, "Stop when none has come for this `TIME`.")
+	flags.StringVarP(&c.Selector, "selector", "s", "", "Take only the messages that match this JMS `SELECTOR`.")
+	flags.StringVar(&c.Durable, "durable", "", "Read a topic through the durable subscription of this `NAME`. It needs --client-id.")
+	c.Format.bind(cmd)
+	c.Connection.bind(flags)
+	return cmd
 }
 
 func (c *receiveCommand) Validate() error {
@@ -51,7 +68,7 @@ func (c *receiveCommand) Run(ctx context.Context, std streams) error {
 		if err != nil {
 			return err
 		}
-		return c.receive(ctx, consumer, newPrinter(std.out, c.JSON, c.Raw))
+		return c.receive(ctx, consumer, c.Format.printer(std.out))
 	})
 }
 

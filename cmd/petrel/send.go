@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -25,47 +26,89 @@ import (
 const maxInput = 1 << 30
 
 type sendCommand struct {
-	Connection connectionFlags `embed:""`
+	Connection connectionFlags
 
-	Destination jms.Destination `arg:"" help:"A queue's name, or topic://NAME."`
-	Body        []string        `arg:"" optional:"" sep:"none" help:"A message each. With none, the body is read from standard input."`
+	Destination jms.Destination
+	Body        []string
 
-	File  string `short:"f" placeholder:"FILE" help:"Read the body from a file."`
-	Lines bool   `short:"l" xor:"form" help:"Send each line of the input as a message, but for blank ones."`
-	Bytes bool   `xor:"form" help:"Send the input unchanged as a bytes message, not as text."`
-	Count int    `short:"n" default:"1" help:"Send each message this many times."`
-	JSON  bool   `help:"Print a JSON object for each message, not just its id."`
+	File  string
+	Lines bool
+	Bytes bool
+	Count int
+	JSON  bool
 
-	Property      []property      `short:"P" sep:"none" placeholder:"NAME[:TYPE]=VALUE" group:"Headers" help:"A property, for selectors. TYPE is string (the default), bool, int, long or double."`
-	Type          string          `placeholder:"TEXT" group:"Headers" help:"JMSType."`
-	CorrelationID string          `placeholder:"ID" group:"Headers" help:"JMSCorrelationID."`
-	ReplyTo       jms.Destination `placeholder:"DESTINATION" group:"Headers" help:"Where the receiver should answer."`
-	Group         string          `placeholder:"ID" group:"Headers" help:"Message group, which one consumer gets in order."`
-	Priority      *int            `placeholder:"0-9" group:"Headers" help:"Priority. Default: 4."`
-	TTL           time.Duration   `name:"ttl" placeholder:"DURATION" group:"Headers" help:"Expire after this long."`
-	NonPersistent bool            `group:"Headers" help:"Do not store it."`
+	Property      []property
+	Type          string
+	CorrelationID string
+	ReplyTo       jms.Destination
+	Group         string
+	Priority      *int
+	TTL           time.Duration
+	NonPersistent bool
 
-	Delay  time.Duration `placeholder:"DURATION" group:"Schedule" help:"Deliver after this long."`
-	Period time.Duration `and:"repeat" placeholder:"DURATION" group:"Schedule" help:"Time between repeats."`
-	Repeat int           `and:"repeat" placeholder:"N" group:"Schedule" help:"Deliveries after the first."`
-	Cron   string        `placeholder:"FIELDS" group:"Schedule" help:"Deliver at each tick of a five-field cron expression."`
+	Delay  time.Duration
+	Period time.Duration
+	Repeat int
+	Cron   string
 }
 
-func (*sendCommand) Help() string {
-	return `It prints each message's id once the broker has confirmed it.
+func (c *sendCommand) define() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "send DESTINATION [BODY...]",
+		Short: "Send messages to a queue or topic.",
+		Long: `Send messages to a queue or topic.
 
-Examples:
+DESTINATION is a queue's name, or topic://NAME. Each BODY is a message; with none, the body is
+read from standard input. It prints each message's id once the broker has confirmed it.`,
+		Example: `petrel send orders '{"id": 7}'
+petrel send topic://prices 101.5 -P symbol=ACME -P volume:int=300
+petrel send orders --lines --file orders.jsonl
+petrel send images --bytes < photo.jpg
+petrel send reminders 'wake up' --delay 10m`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			first := min(len(args), 1)
+			c.Body = args[first:]
+			return arguments(1, &c.Destination)(cmd, args[:first])
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&c.File, "file", "f", "", "Read the body from this `FILE`.")
+	flags.BoolVarP(&c.Lines, "lines", "l", false, "Send each line of the input as a message, but for blank ones.")
+	flags.BoolVar(&c.Bytes, "bytes", false, "Send the input unchanged as a bytes message, not as text.")
+	cmd.MarkFlagsMutuallyExclusive("lines", "bytes")
+	flags.IntVarP(&c.Count, "count", "n", 1, "Send each message `N` times.")
+	flags.BoolVar(&c.JSON, "json", false, "Print a JSON object for each message, not just its id.")
 
-    petrel send orders '{"id": 7}'
-    petrel send topic://prices 101.5 -P symbol=ACME -P volume:int=300
-    petrel send orders --lines --file orders.jsonl
-    petrel send images --bytes < photo.jpg
-    petrel send reminders 'wake up' --delay 10m`
+	flags.FuncP("property", "P", "Set the property `NAME[:TYPE]=VALUE`. TYPE is string (the default), bool, int, long or double.", func(text string) error {
+		c.Property = append(c.Property, property{})
+		return c.Property[len(c.Property)-1].parse(text)
+	})
+	flags.StringVar(&c.Type, "type", "", "Set JMSType to this `TEXT`.")
+	flags.StringVar(&c.CorrelationID, "correlation-id", "", "Set JMSCorrelationID to this `ID`.")
+	flags.TextVar(&c.ReplyTo, "reply-to", jms.Destination{}, "The `DESTINATION` at which the receiver should answer.")
+	flags.StringVar(&c.Group, "group", "", "The `ID` of a message group, which one consumer gets in order.")
+	flags.Func("priority", "The priority, `0-9`. Default: 4.", func(text string) error {
+		priority, err := strconv.Atoi(text)
+		c.Priority = &priority
+		return errors.Unwrap(err)
+	})
+	flags.DurationVar(&c.TTL, "ttl", 0, "Expire after this `TIME`.")
+	flags.BoolVar(&c.NonPersistent, "non-persistent", false, "Do not store it.")
+
+	flags.DurationVar(&c.Delay, "delay", 0, "Deliver after this `TIME`.")
+	flags.DurationVar(&c.Period, "period", 0, "The `TIME` between repeats.")
+	flags.IntVar(&c.Repeat, "repeat", 0, "Deliver `N` more times after the first.")
+	flags.StringVar(&c.Cron, "cron", "", "Deliver at each tick of this five-field cron `EXPRESSION`.")
+	c.Connection.bind(flags)
+	return cmd
 }
 
 func (c *sendCommand) Validate() error {
 	if len(c.Body) > 0 && (c.File != "" || c.Lines) {
 		return errors.New("--file and --lines read the bodies, so give none as arguments")
+	}
+	if (c.Period == 0) != (c.Repeat == 0) {
+		return errors.New("--period and --repeat go together")
 	}
 	if c.Count < 1 {
 		return errors.New("--count must be at least 1")
@@ -213,8 +256,8 @@ type property struct {
 	value any
 }
 
-func (p *property) UnmarshalText(text []byte) (err error) {
-	key, value, hasValue := strings.Cut(string(text), "=")
+func (p *property) parse(text string) (err error) {
+	key, value, hasValue := strings.Cut(text, "=")
 	name, kind, _ := strings.Cut(key, ":")
 	if !hasValue || name == "" {
 		return fmt.Errorf("%q is not NAME=VALUE or NAME:TYPE=VALUE", text)

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/petrel/petrel/broker"
@@ -22,8 +23,14 @@ import (
 const consoleRetry = time.Second
 
 type consoleFlags struct {
-	Console     string   `placeholder:"ADDRESS" help:"Where the web console, admin API and metrics listen: HOST:PORT, https://HOST:PORT, or off. Default: 127.0.0.1:8161, but off with --listen."`
-	ConsoleHost []string `placeholder:"NAME" help:"Another DNS name by which the console is reached. Repeat it for more."`
+	Console     string
+	ConsoleHost []string
+}
+
+func (f *consoleFlags) bind(flags *pflag.FlagSet) {
+	flags.StringVar(&f.Console, "console", "", "The `ADDRESS` of the web console, admin API and metrics: HOST:PORT, https://HOST:PORT, or off. "+
+		"Default: "+console.DefaultAddress+", but off with --listen.")
+	flags.StringSliceVar(&f.ConsoleHost, "console-host", nil, "Another DNS `NAME` by which the console is reached. Repeat it for more.")
 }
 
 // consoleURL reads a port, HOST:PORT or a URL.

@@ -8,6 +8,8 @@ import (
 	"io"
 	"os"
 
+	"github.com/spf13/cobra"
+
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/console"
 	"github.com/petrel/petrel/broker/store"
@@ -16,20 +18,35 @@ import (
 
 type exportCommand struct {
 	stoppedStore
-	Console string `placeholder:"ADDRESS" group:"Connection" help:"Export the running broker that has this console, such as 127.0.0.1:8161."`
+	Console string
 	loginFlags
-	JSON bool   `help:"Print the totals as JSON."`
-	File string `arg:"" default:"-" help:"A new file to write, or - for standard output."`
+	JSON bool
+	File string
 }
 
-func (*exportCommand) Help() string {
-	return `An export holds the persistent messages, durable subscriptions, scheduled jobs and prepared transactions of one moment, in one format for every store. It reads a stopped broker's store, or with --console a running broker, whose writes wait while it copies itself to a temporary file.
+func (c *exportCommand) define() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "export [FILE]",
+		Short: "Back up a running or stopped broker as JSON Lines.",
+		Long: `Back up a running or stopped broker as JSON Lines.
 
-Examples:
+FILE must be new; without it, or with -, the export goes to standard output.
 
-    petrel export --console 127.0.0.1:8161 backup.jsonl
-    petrel export --data /var/lib/petrel | gzip > backup.jsonl.gz
-    petrel export | petrel import --store 'jdbc:postgresql://db/mq?user=petrel'`
+An export holds the persistent messages, durable subscriptions, scheduled jobs and prepared
+transactions of one moment, in one format for every store. It reads a stopped broker's store, or
+with --console a running broker, whose writes wait while it copies itself to a temporary file.`,
+		Example: `petrel export --console 127.0.0.1:8161 backup.jsonl
+petrel export --data /var/lib/petrel | gzip > backup.jsonl.gz
+petrel export | petrel import --store 'jdbc:postgresql://db/mq?user=petrel'`,
+		Args: arguments(0, (*verbatim)(&c.File)),
+	}
+	flags := cmd.Flags()
+	c.File = "-"
+	c.stoppedStore.bind(flags)
+	flags.StringVar(&c.Console, "console", "", "Export the running broker whose console is at `ADDRESS`, such as "+console.DefaultAddress+".")
+	c.loginFlags.bind(flags)
+	flags.BoolVar(&c.JSON, "json", false, "Print the totals as JSON.")
+	return cmd
 }
 
 func (c *exportCommand) Run(ctx context.Context, std streams) error {
@@ -97,17 +114,30 @@ func reportTotals(std streams, asJSON bool, verb string, totals snapshot.Totals,
 
 type importCommand struct {
 	stoppedStore
-	JSON bool   `help:"Print the totals as JSON."`
-	File string `arg:"" default:"-" help:"The export to read, or - for standard input."`
+	JSON bool
+	File string
 }
 
-func (*importCommand) Help() string {
-	return `It fills only a store that is empty and has no broker, so it overwrites nothing. To bring the queues of an export into a running broker, serve the imported store on another port and use petrel migrate.
+func (c *importCommand) define() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "import [FILE]",
+		Short: "Fill a new store from an export.",
+		Long: `Fill a new store from an export.
 
-Examples:
+Without FILE, or with -, it reads standard input.
 
-    petrel import --data /var/lib/petrel backup.jsonl
-    gunzip < backup.jsonl.gz | petrel import --store leveldb`
+It fills only a store that is empty and has no broker, so it overwrites nothing. To bring the
+queues of an export into a running broker, serve the imported store on another port and use
+petrel migrate.`,
+		Example: `petrel import --data /var/lib/petrel backup.jsonl
+gunzip < backup.jsonl.gz | petrel import --store leveldb`,
+		Args: arguments(0, (*verbatim)(&c.File)),
+	}
+	flags := cmd.Flags()
+	c.File = "-"
+	c.bind(flags)
+	flags.BoolVar(&c.JSON, "json", false, "Print the totals as JSON.")
+	return cmd
 }
 
 func (c *importCommand) Run(ctx context.Context, std streams) error {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
 
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/address"
@@ -25,24 +26,36 @@ import (
 const watchedRows = 20
 
 type statCommand struct {
-	Admin adminFlags `embed:""`
+	Admin adminFlags
 
-	Destination address.Address `arg:"" optional:"" help:"Show only these: a queue's name, or topic://NAME. Wildcards work."`
+	Destination address.Address
 
-	Watch    bool          `short:"w" help:"Go on showing it until interrupted, deepest destination first."`
-	Interval time.Duration `default:"2s" placeholder:"DURATION" help:"The time between two looks. Default: ${default}."`
-	JSON     bool          `help:"Print JSON, one line for each look."`
+	Watch    bool
+	Interval time.Duration
+	JSON     bool
 }
 
-func (*statCommand) Help() string {
-	return `It shows the broker's role, a cluster's members and their lag, and each destination. Through a messaging port it shows counts only, and ActiveMQ needs its statisticsBrokerPlugin.
+func (c *statCommand) define() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "stat [DESTINATION]",
+		Short: "Show a broker's role, rates and queues.",
+		Long: `Show a broker's role, rates and queues.
 
-Examples:
-
-    petrel stat
-    petrel stat 'orders.>' --watch
-    petrel stat --console https://mq.example.com:8161 --user ops --json
-    petrel stat --url tcp://127.0.0.1:61616`
+It shows the broker's role, a cluster's members and their lag, and each destination, or only
+DESTINATION: a queue's name, topic://NAME or a wildcard. Through a messaging port it shows
+counts only, and ActiveMQ needs its statisticsBrokerPlugin.`,
+		Example: `petrel stat
+petrel stat 'orders.>' --watch
+petrel stat --console https://mq.example.com:8161 --user ops --json
+petrel stat --url tcp://127.0.0.1:61616`,
+		Args: arguments(0, &c.Destination),
+	}
+	flags := cmd.Flags()
+	flags.BoolVarP(&c.Watch, "watch", "w", false, "Go on showing it until interrupted, deepest destination first.")
+	flags.DurationVar(&c.Interval, "interval", 2*time.Second, "The `TIME` between two looks.")
+	flags.BoolVar(&c.JSON, "json", false, "Print JSON, one line for each look.")
+	c.Admin.bind(cmd)
+	return cmd
 }
 
 func (c *statCommand) Validate() error {
@@ -116,6 +129,9 @@ func (c *statCommand) repeat(ctx context.Context, std streams, look func() (stat
 		case err != nil:
 			fmt.Fprintln(std.err, "petrel:", oneLine(err.Error()))
 		case !c.Watch && len(s.Destinations) == 0 && !c.Destination.IsZero() && !c.Destination.IsWildcard():
+			if s.Broker.Store.Kind != "" && s.Broker.Stats == nil {
+				return fmt.Errorf("%w: its role is %s", broker.ErrNotServing, s.Broker.Store.Role)
+			}
 			return fmt.Errorf("%w: %s", broker.ErrNoDestination, c.Destination)
 		default:
 			if err := c.print(std.out, s); err != nil || !c.Watch {

@@ -9,33 +9,38 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/journal"
 	"github.com/petrel/petrel/broker/store/sqlstore"
 )
 
-type storeCommand struct {
-	Verify storeVerifyCommand `cmd:"" help:"Read a whole store and report any damage."`
-	Repair storeRepairCommand `cmd:"" help:"Save what can be saved of a damaged journal."`
-	Export exportCommand      `cmd:"" help:"The same as petrel export."`
-	Import importCommand      `cmd:"" help:"The same as petrel import."`
-	DDL    storeDDLCommand    `cmd:"" name:"ddl" help:"Print the SQL that creates the SQL store's tables."`
-}
+func (p *parser) storeCommands() *cobra.Command {
+	return p.group(&cobra.Command{
+		Use:   "store",
+		Short: "Verify or repair the store of a stopped broker.",
+		Long: `Verify or repair the store of a stopped broker.
 
-func (*storeCommand) Help() string {
-	return `These work on the store itself, so stop its broker first. They take the --data and --store of petrel serve.
-
-Examples:
-
-    petrel store verify --data /var/lib/petrel
-    petrel store repair --data /var/lib/petrel
-    petrel store ddl mysql`
+These work on the store itself, so stop its broker first. They take the --data and --store of
+petrel serve.`,
+		Example: `petrel store verify --data /var/lib/petrel
+petrel store repair --data /var/lib/petrel
+petrel store ddl mysql`,
+	}, p.leaf(new(storeVerifyCommand)), p.leaf(new(storeRepairCommand)), p.leaf(new(storeDDLCommand)), p.leaf(new(exportCommand)), p.leaf(new(importCommand)))
 }
 
 // stoppedStore is a store that no broker is using.
 type stoppedStore struct {
-	Data string `default:"${dataDir}" placeholder:"DIR" help:"The broker's data directory. Default: ${default}."`
+	Data string
 	storeChoice
+}
+
+func (c *stoppedStore) bind(flags *pflag.FlagSet) {
+	flags.StringVar(&c.Data, "data", broker.DefaultDataDir, "The `DIR` that holds the broker's data.")
+	c.storeChoice.bind(flags)
 }
 
 func warnings(std streams) *slog.Logger {
@@ -65,7 +70,19 @@ func (c stoppedStore) journal(std streams) (journal.Config, bool) {
 
 type storeVerifyCommand struct {
 	stoppedStore
-	JSON bool `help:"Print the report as JSON."`
+	JSON bool
+}
+
+func (c *storeVerifyCommand) define() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "verify",
+		Short:   "Read a whole store and report any damage.",
+		Example: `petrel store verify --data /var/lib/petrel`,
+	}
+	flags := cmd.Flags()
+	c.bind(flags)
+	flags.BoolVar(&c.JSON, "json", false, "Print the report as JSON.")
+	return cmd
 }
 
 func (c *storeVerifyCommand) Run(ctx context.Context, std streams) error {
@@ -118,7 +135,20 @@ func printJournalReport(std streams, report journal.Report, asJSON bool) error {
 type storeRepairCommand struct {
 	stoppedStore
 	confirmation
-	JSON bool `help:"Print the report as JSON."`
+	JSON bool
+}
+
+func (c *storeRepairCommand) define() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "repair",
+		Short:   "Save what can be saved of a damaged journal.",
+		Example: `petrel store repair --data /var/lib/petrel`,
+	}
+	flags := cmd.Flags()
+	c.stoppedStore.bind(flags)
+	c.confirmation.bind(flags)
+	flags.BoolVar(&c.JSON, "json", false, "Print the report as JSON.")
+	return cmd
 }
 
 func (c *storeRepairCommand) Run(ctx context.Context, std streams) error {
@@ -140,13 +170,26 @@ func (c *storeRepairCommand) Run(ctx context.Context, std streams) error {
 }
 
 type storeDDLCommand struct {
-	Dialect sqlstore.Dialect `arg:"" enum:"mysql,postgresql" help:"mysql (also for MariaDB) or postgresql."`
+	Dialect sqlstore.Dialect
 }
 
-func (c *storeDDLCommand) Run(std streams) error {
-	ddl, err := sqlstore.DDL(c.Dialect)
-	if err == nil {
-		_, err = fmt.Fprint(std.out, ddl)
+func (c *storeDDLCommand) define() *cobra.Command {
+	return &cobra.Command{
+		Use:   "ddl DIALECT",
+		Short: "Print the SQL that creates the SQL store's tables.",
+		Long: `Print the SQL that creates the SQL store's tables.
+
+DIALECT is mysql, which is also for MariaDB, or postgresql.`,
+		Example: `petrel store ddl postgresql`,
+		Args:    arguments(1, (*verbatim)(&c.Dialect)),
 	}
+}
+
+func (c *storeDDLCommand) Run(_ context.Context, std streams) error {
+	ddl, err := sqlstore.DDL(c.Dialect)
+	if err != nil {
+		return usageError{err}
+	}
+	_, err = fmt.Fprint(std.out, ddl)
 	return err
 }

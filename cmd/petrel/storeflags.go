@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/pflag"
+
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/journal"
 	"github.com/petrel/petrel/broker/store/leveldb"
@@ -42,9 +44,16 @@ func (f *storeFlags) engine(use storeUse) (store.Engine, error) {
 
 // storeChoice names a store.
 type storeChoice struct {
-	Store         string        `placeholder:"STORE" help:"journal (the default), leveldb or replicated, with :DIR to keep it outside --data; memory; or a jdbc: URL of MySQL, MariaDB or PostgreSQL."`
-	StorePassword string        `env:"PETREL_STORE_PASSWORD" placeholder:"TEXT" help:"The database's password, if it is not in the URL."`
-	Lease         time.Duration `placeholder:"TIME" help:"Lock the database with a lease this long, not with an open transaction."`
+	Store         string
+	StorePassword string
+	Lease         time.Duration
+}
+
+func (f *storeChoice) bind(flags *pflag.FlagSet) {
+	flags.StringVar(&f.Store, "store", "", "The `STORE`: journal (the default), leveldb or replicated, with :DIR to keep it outside --data; "+
+		"memory; or a jdbc: URL of MySQL, MariaDB or PostgreSQL.")
+	envFlag(flags, &f.StorePassword, "store-password", "PETREL_STORE_PASSWORD", "The database's `PASSWORD`, if it is not in the URL.")
+	flags.DurationVar(&f.Lease, "lease", 0, "Lock the database with a lease of this `TIME`, not with an open transaction.")
 }
 
 // storeUse is what a command needs of its store.
@@ -113,9 +122,8 @@ func (f storeChoice) sqlEngine(use storeUse) (store.Engine, error) {
 	return sqlstore.New(config), config.Validate()
 }
 
-// warnOfOtherStores tells an operator who has changed --store where the messages are.
-func (f storeChoice) warnOfOtherStores(use storeUse) {
-	_, chosen, _ := f.local(use.dataDir)
+// warnOfOtherStores tells an operator who has changed stores where the messages are.
+func (use storeUse) warnOfOtherStores(chosen string) {
 	for _, kind := range localStores {
 		dir := filepath.Join(use.dataDir, kind)
 		if _, err := os.Stat(dir); err == nil && dir != filepath.Clean(chosen) {

@@ -13,11 +13,16 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/pflag"
 )
 
 // confirmation is the flag of a command that destroys something.
 type confirmation struct {
-	Yes bool `short:"y" help:"Do not ask first."`
+	Yes bool
+}
+
+func (c *confirmation) bind(flags *pflag.FlagSet) {
+	flags.BoolVarP(&c.Yes, "yes", "y", false, "Do not ask first.")
 }
 
 func (c confirmation) confirm(ctx context.Context, std streams, format string, args ...any) error {

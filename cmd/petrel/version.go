@@ -1,17 +1,30 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"runtime"
 	"runtime/debug"
+
+	"github.com/spf13/cobra"
 )
 
 type versionCommand struct {
-	JSON bool `help:"Print JSON."`
+	JSON bool
 }
 
-func (c *versionCommand) Run(std streams) error {
+func (c *versionCommand) define() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "version",
+		Short: "Print the version.",
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&c.JSON, "json", false, "Print JSON.")
+	return cmd
+}
+
+func (c *versionCommand) Run(_ context.Context, std streams) error {
 	platform := runtime.GOOS + "/" + runtime.GOARCH
 	if c.JSON {
 		return json.NewEncoder(std.out).Encode(map[string]string{"version": version(), "go": runtime.Version(), "platform": platform})

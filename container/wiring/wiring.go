@@ -6,6 +6,7 @@
 package wiring
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -257,7 +258,7 @@ func (p *plan) draft(l *listenerSpec) (draft, bool) {
 
 func (p *plan) newListener(d draft, handler container.Handler) *container.Container {
 	listener, err := container.New(d.factory, d.destination, handler, d.options...)
-	p.mistakes.addEach(d.at, fmt.Sprintf("listener %q", d.name), errors.Unwrap(err)) // less its own mention of the name
+	p.mistakes.addEach(d.at, fmt.Sprintf("listener %q", d.name), cmp.Or(errors.Unwrap(err), err)) // less its own mention of the name
 	return listener
 }
 

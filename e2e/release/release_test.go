@@ -1,6 +1,7 @@
 package release
 
 import (
+	"bytes"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -60,6 +61,21 @@ func TestANewModuleAndGoInstallWorkFromAGitURL(t *testing.T) {
 		require.Contains(t, run(t, "", nil, petrel, "version"), version)
 		require.Zero(t, broker.Stop())
 	})
+}
+
+// One method that is looked up by a computed name, as text/template does, makes the
+// linker keep every exported method of every type. That adds an eighth to the binary.
+func TestTheLinkerDropsUnusedMethods(t *testing.T) {
+	link := exec.Command("go", "build", "-ldflags=-dumpdep", "-o", filepath.Join(t.TempDir(), "petrel"), "./cmd/petrel")
+	link.Dir, link.Env = checkout(t), append(os.Environ(), "CGO_ENABLED=0")
+	graph, err := link.CombinedOutput()
+	require.NoError(t, err)
+	require.True(t, bytes.Contains(graph, []byte(" -> main.run\n")), "the linker printed no graph")
+	for line := range bytes.Lines(graph) {
+		if bytes.HasSuffix(line, []byte("<ReflectMethod>\n")) {
+			t.Fatalf("a method is looked up by reflection: %s", line)
+		}
+	}
 }
 
 // With either, "go install" refuses the module.

@@ -1,7 +1,8 @@
 package main
 
-// These let the client commands take STOMP and MQTT URLs.
+// These let the client commands take the URLs of every protocol.
 import (
+	_ "github.com/petrel/petrel/jms/amqp"
 	_ "github.com/petrel/petrel/jms/mqtt"
 	_ "github.com/petrel/petrel/jms/stomp"
 )
