@@ -4,7 +4,7 @@ import "time"
 
 const (
 	// A store is slow if small batches take it slowCommit or more.
-	slowCommit  = time.Millisecond
+	slowCommit  = 500 * time.Microsecond
 	smallCommit = 256 << 10
 	// lingerRest is how many batches go unheld after senders failed to come back.
 	lingerRest = 16

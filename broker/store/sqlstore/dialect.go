@@ -21,6 +21,11 @@ type dialect struct {
 	numbered bool
 	// upsert ends an insert into the state table; ignoreDuplicate one into the acks table.
 	upsert, ignoreDuplicate string
+	// A queue that is kept up with looks tiny to MySQL's planner, which would scan
+	// the table, and so every deleted row that is not purged yet. byKey follows a
+	// table's name to prevent that. DELETE takes no hint, but heeds an order with a limit.
+	byKey          string
+	orderedDeletes bool
 	// beginWrite and beginRead start transactions; the second reads from one snapshot.
 	beginWrite, beginRead string
 	// lock takes the lock in a transaction, or fails at once.
@@ -55,4 +60,6 @@ const (
 	busy
 	missingTable
 	duplicate
+	// overflow is how the fence refuses a batch.
+	overflow
 )

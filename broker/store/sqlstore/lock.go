@@ -10,10 +10,6 @@ import (
 	"github.com/petrel/petrel/broker/store"
 )
 
-// The lock only decides who is master. What keeps a former master from writing
-// is the epoch: each new master raises it, and every batch's transaction
-// first locks its row and checks that it is unchanged.
-
 // takeLock takes the lock or the lease, or returns store.ErrInUse.
 func (s *session) takeLock(ctx context.Context) error {
 	t := s.begin(ctx, s.dialect.beginWrite)
@@ -53,7 +49,7 @@ func (s *session) releaseLease() {
 	ctx, cancel := context.WithTimeout(context.Background(), s.config.Lease)
 	defer cancel()
 	release := s.statement("UPDATE ACTIVEMQ_LOCK SET TIME = NULL, BROKER_NAME = NULL WHERE ID = 1 AND BROKER_NAME = ").text(s.config.BrokerName).
-		add(" AND ", s.epoch, " = (SELECT NUM FROM PETREL_STATE", whereTotal, ")")
+		add(" AND ", s.firstFence, " = (", termOfFence, ")")
 	if _, err := s.db.ExecContext(ctx, release.String(), release.args...); err != nil {
 		s.config.Logger.Warn("cannot give up the database lease", "error", err)
 	}
@@ -94,11 +90,8 @@ func (s *session) renewLock() error {
 	// the lock would then outlast Close until the server noticed.
 	ctx, cancel := context.WithTimeout(context.Background(), s.config.silence())
 	defer cancel()
-	var epoch int64
-	if err := s.db.QueryRowContext(ctx, "SELECT NUM FROM PETREL_STATE"+whereTotal).Scan(&epoch); err != nil {
+	if err := s.checkTerm(ctx); err != nil {
 		return err
-	} else if epoch != s.epoch {
-		return errDeposed
 	}
 	if s.config.Lease > 0 {
 		extend := s.extendLease().add(" AND BROKER_NAME = ").text(s.config.BrokerName)
@@ -121,5 +114,3 @@ func (s *session) renewLock() error {
 	}
 	return s.takeLock(ctx)
 }
-
-var errDeposed = fmt.Errorf("%w: another broker has become master", store.ErrLockLost)

@@ -17,8 +17,10 @@ import (
 var mysqlDialect = dialect{
 	open: openMySQL, inspect: inspectMySQL, classify: classifyMySQL,
 	blob: "LONGBLOB", tableOptions: " ENGINE=InnoDB DEFAULT CHARSET=utf8mb4",
-	upsert:          " ON DUPLICATE KEY UPDATE NUM = VALUES(NUM), DATA = VALUES(DATA)",
+	upsert:          " ON DUPLICATE KEY UPDATE NUM = " + fencedNum("VALUES(NUM)") + ", DATA = VALUES(DATA)",
 	ignoreDuplicate: " ON DUPLICATE KEY UPDATE XID = XID",
+	byKey:           " FORCE INDEX (PRIMARY)",
+	orderedDeletes:  true,
 	beginWrite:      "START TRANSACTION",
 	beginRead:       "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION READ ONLY",
 	lock:            "SELECT ID FROM ACTIVEMQ_LOCK FOR UPDATE NOWAIT",
@@ -33,11 +35,16 @@ func openMySQL(d Database, silence time.Duration) (*sql.DB, error) {
 	config.InterpolateParams, config.MultiStatements = true, true // several statements in one round trip
 	config.ClientFoundRows = true
 	config.Params = map[string]string{
+		"autocommit":   "1",
 		"wait_timeout": fmt.Sprint(math.Ceil(silence.Seconds())),
 		// Not strict: a name that a latin1 column cannot show must not fail a send.
 		"sql_mode": "'NO_ENGINE_SUBSTITUTION'",
 	}
-	var err error
+	// Parameters are escaped here, which is safe only if the server reads them as UTF-8.
+	err := config.Apply(mysql.Charset("utf8mb4", ""))
+	if err != nil {
+		return nil, err
+	}
 	if config.TLS, err = tlsConfig(d); err != nil {
 		return nil, err
 	}
@@ -84,21 +91,29 @@ func tlsConfig(d Database) (*tls.Config, error) {
 }
 
 func inspectMySQL(ctx context.Context, db *sql.DB) (t traits, err error) {
-	var flush int
+	var flush, syncBinlog, maxPacket int64
+	var binlog bool
 	var otherEngine sql.NullString
-	err = db.QueryRowContext(ctx, `SELECT @@innodb_flush_log_at_trx_commit,
+	err = db.QueryRowContext(ctx, `SELECT @@innodb_flush_log_at_trx_commit, @@log_bin, @@sync_binlog, @@max_allowed_packet,
 		(SELECT MIN(CHARACTER_OCTET_LENGTH) FROM information_schema.COLUMNS
 			WHERE TABLE_SCHEMA = DATABASE() AND UPPER(TABLE_NAME) = 'ACTIVEMQ_MSGS' AND COLUMN_NAME = 'MSG'),
 		(SELECT MIN(TABLE_NAME) FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE() AND ENGINE <> 'InnoDB'
 			AND UPPER(TABLE_NAME) IN ('ACTIVEMQ_MSGS', 'ACTIVEMQ_ACKS', 'ACTIVEMQ_LOCK', 'PETREL_STATE'))`,
-	).Scan(&flush, &t.inRow, &otherEngine)
-	if otherEngine.Valid {
+	).Scan(&flush, &binlog, &syncBinlog, &maxPacket, &t.inRow, &otherEngine)
+	switch {
+	case err != nil:
+		return t, err
+	case otherEngine.Valid:
 		return t, fmt.Errorf("the table %s is not transactional: ALTER TABLE %[1]s ENGINE=InnoDB", otherEngine.String)
-	}
-	if flush == 0 || flush == 2 {
+	case maxPacket < maxStatement:
+		return t, fmt.Errorf("the server's max_allowed_packet is %d, and must be at least %d", maxPacket, maxStatement)
+	case flush == 0 || flush == 2:
 		t.unsafe = fmt.Sprint("innodb_flush_log_at_trx_commit=", flush)
+	case flush == 1 && binlog && syncBinlog != 1:
+		// InnoDB then syncs only the prepare, and recovery rolls back what the binary log lacks.
+		t.unsafe = fmt.Sprint("log_bin with sync_binlog=", syncBinlog)
 	}
-	return t, err
+	return t, nil
 }
 
 func classifyMySQL(err error) fault {
@@ -112,12 +127,14 @@ func classifyMySQL(err error) fault {
 	switch serverError.Number {
 	case 1205, 3572: // lock wait timeout, which is also MariaDB's answer to NOWAIT; MySQL's
 		return busy
+	case 1690:
+		return overflow
 	case 1146:
 		return missingTable
 	case 1050, 1061, 1062: // table, index, row
 		return duplicate
-	// Too many connections, shutdown, network errors, deadlock, read-only, interrupted, killed, idle.
-	case 1040, 1053, 1158, 1159, 1160, 1161, 1213, 1290, 1317, 1927, 4031:
+	// Changed since the snapshot, too many connections, shutdown, network errors, deadlock, read-only, interrupted, killed, idle.
+	case 1020, 1040, 1053, 1158, 1159, 1160, 1161, 1213, 1290, 1317, 1927, 4031:
 		return transient
 	}
 	return permanent

@@ -17,7 +17,7 @@ import (
 var postgresDialect = dialect{
 	open: openPostgres, inspect: inspectPostgres, classify: classifyPostgres,
 	blob: "BYTEA", numbered: true,
-	upsert:          " ON CONFLICT (KIND, OWNER_ID, ITEM_ID) DO UPDATE SET NUM = EXCLUDED.NUM, DATA = EXCLUDED.DATA",
+	upsert:          " ON CONFLICT (KIND, OWNER_ID, ITEM_ID) DO UPDATE SET NUM = " + fencedNum("EXCLUDED.NUM") + ", DATA = EXCLUDED.DATA",
 	ignoreDuplicate: " ON CONFLICT DO NOTHING",
 	beginWrite:      "BEGIN ISOLATION LEVEL READ COMMITTED",
 	beginRead:       "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
@@ -85,6 +85,8 @@ func classifyPostgres(err error) fault {
 	switch code := serverError.Code; code {
 	case "55P03":
 		return busy
+	case "22003":
+		return overflow
 	case "42P01":
 		return missingTable
 	case "42P07", "42710", "23505": // table or index, its type, row

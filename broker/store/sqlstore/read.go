@@ -89,7 +89,7 @@ func (t *transaction) Load(keys []store.Key) (map[store.Key]int64, map[uint64]in
 		kind    int
 		shared  = map[uint64]bool{}
 	)
-	t.query(t.statement("SELECT ID, XID, CASE WHEN XID = '", sharedMark, "' THEN 0 ELSE LENGTH(MSG) END FROM ACTIVEMQ_MSGS WHERE ID").in(seqs), func() error {
+	t.query(t.statement("SELECT ID, XID, CASE WHEN XID = '", sharedMark, "' THEN 0 ELSE LENGTH(MSG) END FROM ACTIVEMQ_MSGS", t.dialect.byKey, " WHERE ID").in(seqs), func() error {
 		if shared[seq] = mark == sharedMark; shared[seq] {
 			return nil
 		}
@@ -106,7 +106,7 @@ func (t *transaction) Load(keys []store.Key) (map[store.Key]int64, map[uint64]in
 			wanted.add(refsRow, 0, key.Seq)
 		}
 	}
-	wanted.each(t.session, "SELECT KIND, OWNER_ID, ITEM_ID, NUM FROM PETREL_STATE", func(s *statement) {
+	wanted.each(t.session, "SELECT KIND, OWNER_ID, ITEM_ID, NUM FROM PETREL_STATE"+t.dialect.byKey, func(s *statement, _ int) {
 		t.query(s, func() error {
 			if kind == refsRow {
 				refs[seq] = int(number)
@@ -166,7 +166,7 @@ func (t *transaction) readPayloads(entries []store.Entry, sizes []int) {
 	for i := range entries {
 		seqs, bySeq[entries[i].Seq] = append(seqs, entries[i].Seq), &entries[i]
 	}
-	t.query(t.statement("SELECT ID, MSG FROM ACTIVEMQ_MSGS WHERE ID").in(seqs), func() error { bySeq[seq].Payload = part; return nil }, &seq, &part)
+	t.query(t.statement("SELECT ID, MSG FROM ACTIVEMQ_MSGS", t.dialect.byKey, " WHERE ID").in(seqs), func() error { bySeq[seq].Payload = part; return nil }, &seq, &part)
 	short := func() (seqs []uint64) {
 		for i, entry := range entries {
 			if len(entry.Payload) != sizes[i] {

@@ -25,6 +25,8 @@ const (
 	// partSize is the most of a payload in one row, so that the server's limit on
 	// a statement does not limit a message.
 	partSize = 1 << 20
+	// maxStatement is more than is ever sent at once: a part and a half, with every byte escaped.
+	maxStatement = 4 * partSize
 )
 
 func laneMark(list store.ListID, band uint8) string { return fmt.Sprintf(laneFormat, list, band) }
@@ -38,7 +40,7 @@ const (
 	partRow    = 11 // seq, offset; the payload from there
 	listRow    = 12 // 0, list; its summary
 	valueRow   = 13 // value id, offset; its size, and its key and data from there
-	totalsRow  = 14 // 0, 0; the master's epoch, and the format's version and the totals
+	totalsRow  = 14 // 0, 0; the fence, and the format's version and the totals
 	whereTotal = " WHERE KIND = 14 AND OWNER_ID = 0 AND ITEM_ID = 0"
 )
 
@@ -85,8 +87,14 @@ func DDL(dialect Dialect) (string, error) {
 var ErrForeignRows = errors.New("it has rows that ActiveMQ wrote, which Petrel neither reads nor changes: " +
 	"use another database, and move the messages with `petrel migrate`")
 
+// refuseForeign looks on either side of Petrel's marks in the index, so it reads no backlog.
 func (s *session) refuseForeign(ctx context.Context, table string) error {
-	return s.refuseRows(ctx, table, " WHERE XID IS NULL OR XID NOT LIKE '"+sharedMark+"%'", ErrForeignRows)
+	for _, test := range []string{"IS NULL", "< '" + sharedMark + "'", "> '" + sharedMark + "z'"} {
+		if err := s.refuseRows(ctx, table, " WHERE XID "+test, ErrForeignRows); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *session) refuseRows(ctx context.Context, table, where string, refusal error) error {

@@ -34,13 +34,15 @@ type session struct {
 	// ctx ends with the term.
 	ctx    context.Context
 	cancel context.CancelFunc
-	epoch  int64
+	// firstFence names the term.
+	firstFence int64
 
 	// rowLock belongs to the keeper while that runs.
 	rowLock *transaction
 	keeper  sync.WaitGroup
 
 	writeMu sync.Mutex
+	fence   int64
 	ledger  *ledger.Ledger
 	live    atomic.Int64
 	// recent has the entries of the latest messages that need no entry row, so
@@ -106,8 +108,7 @@ func (s *session) becomeMaster(ctx context.Context) error {
 	err := errors.Join(s.refuseForeign(ctx, "ACTIVEMQ_MSGS"), s.refuseForeign(ctx, "ACTIVEMQ_ACKS"))
 	if err == nil {
 		err = s.transact(ctx, s.dialect.beginWrite, func(t *transaction) error {
-			t.exec(s.statement("UPDATE PETREL_STATE SET NUM = NUM + 1", whereTotal))
-			t.query(s.statement("SELECT NUM FROM PETREL_STATE", whereTotal), func() error { return nil }, &s.epoch)
+			t.fenceOffMasters()
 			s.ledger = t.loadLedger()
 			return nil
 		})
@@ -119,43 +120,39 @@ func (s *session) becomeMaster(ctx context.Context) error {
 	return err
 }
 
-func (s *session) Submit(batch *store.Batch, done func(error)) { done(s.submit(batch.Ops)) }
+func (s *session) Submit(batch *store.Batch, done func(error)) { done(s.submit(batch)) }
 
-func (s *session) submit(ops []store.Op) error {
+func (s *session) submit(batch *store.Batch) error {
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
-	if err := s.Usable(); err != nil || len(ops) == 0 {
+	if err := s.Usable(); err != nil || len(batch.Ops) == 0 && batch.Lazy {
 		return err
 	}
 	// A commit whose answer was lost may have happened. Batches can be repeated,
 	// so it is enough to learn what the database holds now.
 	err := s.persist(func(again bool) error {
+		if len(batch.Ops) == 0 {
+			return s.checkTerm(s.ctx)
+		}
 		return s.transact(s.ctx, s.dialect.beginWrite, func(t *transaction) error {
-			if err := t.fence(); err != nil {
-				return err
-			}
 			if again {
+				if err := t.fenceOffAttempts(); err != nil {
+					return err
+				}
 				s.ledger = t.loadLedger()
 				clear(s.recent)
 			}
-			return s.ledger.Apply(t, ops)
+			return s.ledger.Apply(t, batch.Ops)
 		})
 	})
+	if s.dialect.classify(err) == overflow {
+		err = errDeposed
+	}
 	if err != nil {
 		return s.fail(err)
 	}
 	s.live.Store(s.ledger.Live)
 	return nil
-}
-
-// fence checks that this broker is still master. The epoch's row stays locked
-// until the commit, so no new master can slip in before that.
-func (t *transaction) fence() error {
-	t.exec(t.statement("UPDATE PETREL_STATE SET NUM = NUM", whereTotal, " AND NUM = ", t.epoch))
-	if t.send() == 0 && t.err == nil {
-		return errDeposed
-	}
-	return t.err
 }
 
 func (s *session) read(run func(*transaction) error) error {
@@ -231,7 +228,7 @@ func (s *session) Close() error {
 	s.cancel()
 	s.keeper.Wait()
 	s.dropRowLock()
-	if s.config.Lease > 0 && s.epoch > 0 {
+	if s.config.Lease > 0 && s.firstFence > 0 {
 		s.releaseLease()
 	}
 	s.engine.setStatus(store.Standby, "")

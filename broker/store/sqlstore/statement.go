@@ -49,6 +49,14 @@ func (s *statement) add(parts ...any) *statement {
 	return s
 }
 
+// deleting ends a DELETE that names so many rows by their primary key.
+func (s *statement) deleting(rows int, key string) *statement {
+	if s.session.dialect.orderedDeletes {
+		s.add(" ORDER BY ", key, " LIMIT ", rows)
+	}
+	return s
+}
+
 // in appends a list for IN.
 func (s *statement) in(numbers []uint64) *statement {
 	s.add(" IN (")
@@ -74,7 +82,8 @@ func (s *statement) bytes(data []byte) *statement {
 // text appends a parameter for a VARCHAR(250), changed as far as it must be to
 // fit. Such columns are for people; Petrel reads the exact names elsewhere.
 func (s *statement) text(text string) *statement {
-	const width = 250
+	// PostgreSQL's index takes a key of 2,704 bytes, and one key has three of these.
+	const width, maxBytes = 250, 750
 	text = strings.Map(func(r rune) rune {
 		if r == 0 || r == utf8.RuneError || s.session.traits.asciiOnly && r > unicode.MaxASCII {
 			return '?'
@@ -84,6 +93,7 @@ func (s *statement) text(text string) *statement {
 	if utf8.RuneCountInString(text) > width {
 		text = string([]rune(text)[:width])
 	}
+	text = strings.ToValidUTF8(text[:min(len(text), maxBytes)], "")
 	return s.parameter(text, len(text))
 }
 
@@ -92,6 +102,8 @@ type insert struct {
 	*transaction
 	start, end string
 	pending    *statement
+	// after, if set, has rows that must be written first.
+	after *insert
 }
 
 // row starts a row, to which the caller adds the values and the closing bracket.
@@ -108,6 +120,9 @@ func (i *insert) row(parts ...any) *statement {
 }
 
 func (i *insert) finish() {
+	if i.after != nil {
+		i.after.finish()
+	}
 	if i.pending != nil {
 		i.exec(i.pending.add(i.end))
 		i.pending = nil
@@ -128,9 +143,10 @@ func (k stateKeys) add(kind int, id, item uint64) {
 }
 
 // each calls run with statements that start alike and together select the keys.
-func (k stateKeys) each(s *session, start string, run func(*statement)) {
+func (k stateKeys) each(s *session, start string, run func(s *statement, keys int)) {
 	const maxLength = 64 << 10
 	var pending *statement
+	keys := 0
 	for o, items := range k {
 		if pending == nil {
 			pending = s.statement(start, " WHERE ")
@@ -138,12 +154,12 @@ func (k stateKeys) each(s *session, start string, run func(*statement)) {
 			pending.add(" OR ")
 		}
 		pending.add("KIND = ", o.kind, " AND OWNER_ID = ", o.id, " AND ITEM_ID").in(items)
-		if len(pending.sql) > maxLength {
-			run(pending)
-			pending = nil
+		if keys += len(items); len(pending.sql) > maxLength {
+			run(pending, keys)
+			pending, keys = nil, 0
 		}
 	}
 	if pending != nil {
-		run(pending)
+		run(pending, keys)
 	}
 }

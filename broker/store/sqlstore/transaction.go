@@ -7,7 +7,7 @@ import (
 )
 
 // transaction sends its statements together, when it needs an answer, so that a
-// batch takes two or three round trips. After its first error it sends nothing.
+// batch most often takes one round trip. After its first error it sends nothing.
 type transaction struct {
 	*session
 	ctx    context.Context

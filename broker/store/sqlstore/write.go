@@ -31,6 +31,9 @@ func (t *transaction) Write(changes *ledger.Changes) error {
 		messages: insert{transaction: t, start: "INSERT INTO ACTIVEMQ_MSGS (ID, MSGID_SEQ, EXPIRATION, PRIORITY, CONTAINER, MSGID_PROD, XID, MSG)"},
 		state:    insert{transaction: t, start: "INSERT INTO PETREL_STATE (KIND, OWNER_ID, ITEM_ID, NUM, DATA)", end: t.dialect.upsert},
 	}
+	// The row with the fence goes before any other.
+	c.state.row(totalsRow, ", 0, 0, ", t.fence, ", ").bytes(t.ledger.Encode(formatVersion)).add(")")
+	c.messages.after = &c.state
 	for _, m := range changes.Messages {
 		c.message(m)
 	}
@@ -44,13 +47,13 @@ func (t *transaction) Write(changes *ledger.Changes) error {
 	for key, value := range changes.Values {
 		c.value(key, value)
 	}
-	c.state.row(totalsRow, ", 0, 0, ", t.epoch, ", ").bytes(t.ledger.Encode(formatVersion)).add(")")
 	c.messages.finish()
-	c.state.finish()
-	c.staleState.each(t.session, "DELETE FROM PETREL_STATE", func(s *statement) { t.exec(s) })
-	c.execIn(t.statement("DELETE FROM ACTIVEMQ_MSGS WHERE ID"), c.gone)
+	c.staleState.each(t.session, "DELETE FROM PETREL_STATE", func(s *statement, keys int) { t.exec(s.deleting(keys, "KIND, OWNER_ID, ITEM_ID")) })
+	if len(c.gone) > 0 {
+		t.exec(t.statement("DELETE FROM ACTIVEMQ_MSGS WHERE ID").in(c.gone).deleting(len(c.gone), "ID"))
+	}
 	c.execIn(t.statement("DELETE FROM PETREL_STATE WHERE KIND = ", partRow, " AND OWNER_ID"), c.goneParts)
-	c.execIn(t.statement("UPDATE ACTIVEMQ_MSGS SET XID = '", sharedMark, "' WHERE ID"), c.nowShared)
+	c.execIn(t.statement("UPDATE ACTIVEMQ_MSGS", t.dialect.byKey, " SET XID = '", sharedMark, "' WHERE ID"), c.nowShared)
 	c.subscriptions(changes)
 	return t.err
 }
@@ -80,6 +83,8 @@ func (c *rowChanges) message(m *ledger.MessageChange) {
 	case m.After == 0:
 		if c.gone = append(c.gone, m.Seq); !wasAlone {
 			c.staleState.add(refsRow, 0, m.Seq)
+		}
+		if m.Size > min(maxAlone, c.traits.inRow) {
 			c.goneParts = append(c.goneParts, m.Seq)
 		}
 		return
