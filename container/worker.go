@@ -169,6 +169,10 @@ func (s *subscription) call(ctx context.Context, w *worker, session *jms.Session
 
 // failed decides what becomes of jobs whose attempt ended in err.
 func (s *subscription) failed(w *worker, err error) outcome {
+	// What the handler changed must not reach the next attempt or the dead letter.
+	for i := range w.jobs {
+		w.jobs[i].Message.message = w.jobs[i].Message.message.Original()
+	}
 	j := &w.jobs[0]
 	switch {
 	case s.handlers.Err() != nil:

@@ -8,20 +8,26 @@ import (
 )
 
 // arrival is a message as it came, kept in case it has to be handed out again.
-// There is one for every message received, so what most lack is kept apart.
+// There is one for every message received, so it holds only what differs between
+// the messages of a stream.
 type arrival struct {
-	id, contentType string
-	destination     Destination
-	timestamp       time.Time
-	body            Body
-	properties      Properties
-	extra           *arrivalExtra
-	deliveryCount   int
-	priority        uint8
-	persistent      bool
+	*headers
+	id         string
+	body       Body
+	properties Properties
+	timestamp  int64 // Unix ms, or 0
 }
 
-type arrivalExtra struct {
+// headers is shared by neighbours that have the same, and no rare ones.
+type headers struct {
+	destination Destination
+	contentType string
+	rare        *rareHeaders
+	priority    uint8
+	persistent  bool
+}
+
+type rareHeaders struct {
 	// expand, if set, replaces the body when the program first gets the message.
 	expand                              func() driver.Body
 	correlationID, typ, groupID, userID string
@@ -32,28 +38,37 @@ type arrivalExtra struct {
 	firstInGroup                        bool
 }
 
-func (a *arrival) fromDriver(d *driver.Delivery) {
-	a.id, a.contentType, a.destination, a.timestamp = d.ID, d.ContentType, destinationFrom(d.Destination), d.Timestamp
-	a.properties, a.deliveryCount = d.Properties, max(d.Redeliveries, 0)+1
-	a.priority, a.persistent = min(d.Priority, maxPriority), d.Persistent
+// fromDriver takes the headers of the arrival before, or nil.
+func (a *arrival) fromDriver(d *driver.Delivery, before *headers) {
+	a.id, a.properties, a.body = d.ID, d.Properties, bodyFrom(&d.Body)
+	if !d.Timestamp.IsZero() {
+		a.timestamp = d.Timestamp.UnixMilli()
+	}
+	h := headers{destinationFrom(d.Destination), d.ContentType, rareHeadersOf(d), min(d.Priority, maxPriority), d.Persistent}
+	if a.headers = before; before == nil || *before != h {
+		a.headers = new(h)
+	}
+}
+
+func rareHeadersOf(d *driver.Delivery) *rareHeaders {
 	origin := destinationFrom(d.OriginalDestination)
 	if name, ok := d.Properties[originProperty].(string); ok && origin.IsZero() {
 		origin, _ = ParseDestination(name) // zero, for unknown, if it is no name
 	}
-	if d.Expand != nil || d.CorrelationID != "" || d.Type != "" || d.GroupID != "" || d.UserID != "" ||
-		d.ReplyTo != (driver.Destination{}) || !origin.IsZero() ||
-		!d.Expiration.IsZero() || d.Advisory != nil || d.GroupSequence != 0 || d.FirstInGroup {
-		a.extra = &arrivalExtra{
-			expand: d.Expand, correlationID: d.CorrelationID, typ: d.Type, groupID: d.GroupID, userID: d.UserID,
-			replyTo: destinationFrom(d.ReplyTo), originalDestination: origin,
-			expiration: d.Expiration, advisory: d.Advisory, groupSequence: d.GroupSequence, firstInGroup: d.FirstInGroup,
-		}
+	if d.Expand == nil && d.CorrelationID == "" && d.Type == "" && d.GroupID == "" && d.UserID == "" &&
+		d.ReplyTo == (driver.Destination{}) && origin.IsZero() &&
+		d.Expiration.IsZero() && d.Advisory == nil && d.GroupSequence == 0 && !d.FirstInGroup {
+		return nil
 	}
-	a.body = bodyFrom(&d.Body)
+	return &rareHeaders{
+		expand: d.Expand, correlationID: d.CorrelationID, typ: d.Type, groupID: d.GroupID, userID: d.UserID,
+		replyTo: destinationFrom(d.ReplyTo), originalDestination: origin,
+		expiration: d.Expiration, advisory: d.Advisory, groupSequence: d.GroupSequence, firstInGroup: d.FirstInGroup,
+	}
 }
 
 func (a *arrival) expand() {
-	if x := a.extra; x != nil && x.expand != nil {
+	if x := a.rare; x != nil && x.expand != nil {
 		a.body = bodyFrom(new(x.expand()))
 		x.expand = nil
 	}
@@ -61,26 +76,48 @@ func (a *arrival) expand() {
 
 // expiration is zero for a message that never expires.
 func (a *arrival) expiration() time.Time {
-	if a.extra == nil {
+	if a.rare == nil {
 		return time.Time{}
 	}
-	return a.extra.expiration
+	return a.rare.expiration
 }
 
 // message returns a message for the program, which may change it. Unless that
 // is the last one, it gets Properties of its own.
-func (a *arrival) message(last bool) *Message {
+func (d *delivery) message(last bool) *Message {
 	m := new(Message)
-	m.Body = a.body
-	m.ID, m.ContentType, m.Destination, m.Timestamp = a.id, a.contentType, a.destination, a.timestamp
-	m.Persistent, m.Priority, m.DeliveryCount = a.persistent, int(a.priority), a.deliveryCount
-	if m.Properties = a.properties; !last {
-		m.Properties = maps.Clone(a.properties)
+	m.Body, m.ID, m.ContentType, m.Destination = d.body, d.id, d.contentType, d.destination
+	m.Persistent, m.Priority, m.DeliveryCount = d.persistent, int(d.priority), int(d.count)
+	if d.timestamp != 0 {
+		m.Timestamp = time.UnixMilli(d.timestamp)
 	}
-	if x := a.extra; x != nil {
+	if m.Properties = d.properties; !last {
+		m.Properties = maps.Clone(d.properties)
+	}
+	if x := d.rare; x != nil {
 		m.CorrelationID, m.Type, m.GroupID, m.UserID = x.correlationID, x.typ, x.groupID, x.userID
 		m.ReplyTo, m.OriginalDestination, m.Expiration = x.replyTo, x.originalDestination, x.expiration
 		m.advisory, m.GroupSequence, m.FirstInGroup = x.advisory, int(x.groupSequence), x.firstInGroup
 	}
 	return m
+}
+
+// Original returns a received message with the headers, properties and body that
+// it arrived with, whatever the program has set since. Either of the two may be
+// acknowledged. A message that was not received, or was consumed as it was, is
+// returned as it is.
+func (m *Message) Original() *Message {
+	d := m.delivery
+	if d == nil {
+		return m
+	}
+	c := d.sub.consumer
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if d.automatic {
+		return m
+	}
+	original := d.message(false)
+	original.delivery, original.DeliveryCount = d, m.DeliveryCount
+	return original
 }

@@ -13,7 +13,9 @@ type delivery struct {
 	prev, next *delivery
 	// behind links the buffer.
 	behind *delivery
-	state  deliveryState
+	// count is the message's DeliveryCount.
+	count int32
+	state deliveryState
 	// seen is set once the program has had the message.
 	seen bool
 	// parked is set while the window is one wider for its sake.

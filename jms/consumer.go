@@ -239,8 +239,8 @@ func (c *Consumer) skipLocked(d *delivery) bool {
 	case c.audit.isRepeat(d):
 		c.conn.duplicates.Add(1)
 		c.consumeLocked(d)
-	case c.session.mode == Transacted && !policy.SkipPreDispatchCheck && policy.Exhausted(d.deliveryCount-1):
-		c.giveUpLocked(d, fmt.Errorf("it arrived for delivery %d, past the limit of %d redeliveries", d.deliveryCount, policy.MaxRedeliveries))
+	case c.session.mode == Transacted && !policy.SkipPreDispatchCheck && policy.Exhausted(int(d.count)-1):
+		c.giveUpLocked(d, fmt.Errorf("it arrived for delivery %d, past the limit of %d redeliveries", d.count, policy.MaxRedeliveries))
 	default:
 		return false
 	}

@@ -67,7 +67,7 @@ func (m *Message) Retry(delay time.Duration) error {
 		if c.session.mode != IndividualAcknowledge {
 			return fmt.Errorf("%w: Retry needs an individual-acknowledge session", ErrWrongMode)
 		}
-		d.deliveryCount++
+		d.count++
 		c.delayLocked(delay, d)
 		return nil
 	})
@@ -168,7 +168,7 @@ func (c *Consumer) redeliverLocked(deliveries []*delivery, cause error) {
 	policy := &c.settings.redelivery
 	var again []*delivery
 	for _, d := range deliveries {
-		count := d.deliveryCount
+		count := int(d.count)
 		switch {
 		case d.state != handed || c.staleLocked(d) || c.life.Err() != nil:
 		case policy.Exhausted(count):
@@ -181,9 +181,9 @@ func (c *Consumer) redeliverLocked(deliveries []*delivery, cause error) {
 	if len(again) == 0 {
 		return
 	}
-	wait := policy.DelayAfter(again[0].deliveryCount)
+	wait := policy.DelayAfter(int(again[0].count))
 	for _, d := range again {
-		d.deliveryCount++
+		d.count++
 	}
 	if policy.NonBlocking {
 		c.delayLocked(wait, again...)

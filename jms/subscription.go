@@ -16,6 +16,9 @@ const (
 	maxExcessBytes    = 256 << 20
 )
 
+// maxRedeliveries leaves a delivery's count room to rise.
+const maxRedeliveries = 1 << 30
+
 // subscription is a consumer's presence on one link, and its [driver.Sink]. The
 // consumer's lock guards it.
 type subscription struct {
@@ -41,6 +44,9 @@ type subscription struct {
 	excessBytes      int
 	pulling, browsed bool
 
+	// headers are those of the latest delivery.
+	headers *headers
+
 	run  []*delivery
 	tags []driver.Tag
 }
@@ -53,14 +59,15 @@ func (s *subscription) usable() bool { return !s.dropped && s.handle != nil }
 
 func (s *subscription) Deliver(from *driver.Delivery) error {
 	c := s.consumer
-	d := &delivery{sub: s, tag: from.Tag, brokerSequence: from.BrokerSequence}
-	d.fromDriver(from)
+	d := &delivery{sub: s, tag: from.Tag, brokerSequence: from.BrokerSequence, count: int32(min(max(from.Redeliveries, 0), maxRedeliveries)) + 1}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if s.dropped {
 		return nil
 	}
+	d.fromDriver(from, s.headers)
+	s.headers = d.headers
 	if excess := c.buffer.count - s.widest; excess <= 0 {
 		s.excessBytes = 0
 	} else if s.excessBytes += d.size(); excess > maxExcessMessages || min(s.excessBytes, c.buffer.bytes) > maxExcessBytes {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"strconv"
 	"unicode/utf8"
 
 	wire "github.com/petrel/petrel/internal/wire/openwire"
@@ -30,6 +31,9 @@ func fromWire(d wire.Destination) driver.Destination {
 type inbound struct {
 	delivery driver.Delivery
 	source   *source
+	// id starts with the part that all of the source's ids share, which is prefix long.
+	id     []byte
+	prefix int
 	// contentType is the last that was a message's only property, and properties its encoding.
 	contentType string
 	properties  []byte
@@ -40,10 +44,20 @@ func (in *inbound) translate(dispatch *wire.MessageDispatch, arrival uint32) *dr
 	m, d := dispatch.Message, &in.delivery
 	id := &m.MessageID
 	if s := (source{id.ProducerID, id.TextView, cmp.Or(dispatch.Destination, m.Destination)}); in.source == nil || *in.source != s {
+		if in.source == nil || in.source.producer != s.producer {
+			in.id = append(append(in.id[:0], s.producer.String()...), ':')
+			in.prefix = len(in.id)
+		}
 		in.source = new(s)
 	}
+	if id.TextView != "" {
+		d.ID = id.String()
+	} else {
+		in.id = strconv.AppendInt(in.id[:in.prefix], id.ProducerSequenceID, 10)
+		d.ID = string(in.id)
+	}
 	// Setting each field in place is much cheaper than building the struct and copying it.
-	d.ID, d.Destination, d.ReplyTo = id.String(), fromWire(m.Destination), fromWire(m.ReplyTo)
+	d.Destination, d.ReplyTo = fromWire(m.Destination), fromWire(m.ReplyTo)
 	d.CorrelationID, d.Type, d.GroupID, d.GroupSequence = m.CorrelationID, m.Type, m.GroupID, m.GroupSequence
 	d.Persistent, d.Priority = m.Persistent, uint8(max(m.Priority, 0))
 	d.Timestamp, d.Expiration = fromMillis(m.Timestamp), fromMillis(m.Expiration)

@@ -1,7 +1,13 @@
 package openwire
 
-// noSlot tells the reader not to keep a value.
-const noSlot = -1
+import "encoding/binary"
+
+const (
+	// noSlot tells the reader not to keep a value.
+	noSlot = -1
+	// nullSlot is where this package's writer keeps null.
+	nullSlot = 0
+)
 
 // null is what the table of received values holds for Java's null.
 type null struct{}
@@ -9,7 +15,7 @@ type null struct{}
 func (null) Code() Code { return 0 }
 
 // sentCache is the writer's view of the peer's table. The writer may use the
-// slots as it likes, so slot 0 is null and each type that messages and acks
+// slots as it likes, so null has one and each type that messages and acks
 // repeat has a share of its own. Other types are sent whole every time.
 type sentCache struct {
 	nullSent     bool
@@ -43,29 +49,37 @@ type ring[T comparable] struct {
 	last        int // the latest hit, which spares hashing a run of one value
 }
 
+// find returns the slot that holds v, or noSlot.
+func (r *ring[T]) find(v *T) int {
+	if len(r.values) == 0 || r.values[r.last] != *v {
+		at, known := r.index[*v]
+		if !known {
+			return noSlot
+		}
+		r.last = at
+	}
+	return r.first + rings*r.last
+}
+
 func (r *ring[T]) slot(v *T) (slot int, isNew bool) {
 	if r == nil || r.size == 0 {
 		return noSlot, true
 	}
-	if len(r.values) > 0 && r.values[r.last] == *v {
-		return r.first + rings*r.last, false
+	if slot = r.find(v); slot != noSlot {
+		return slot, false
 	}
-	at, known := r.index[*v]
-	if !known {
-		at, r.next = r.next, (r.next+1)%r.size
-		if at < len(r.values) {
-			delete(r.index, r.values[at])
-			r.values[at] = *v
-		} else {
-			r.values = append(r.values, *v)
-		}
-		if r.index == nil {
-			r.index = make(map[T]int)
-		}
-		r.index[*v] = at
+	r.last, r.next = r.next, (r.next+1)%r.size
+	if r.last < len(r.values) {
+		delete(r.index, r.values[r.last])
+		r.values[r.last] = *v
+	} else {
+		r.values = append(r.values, *v)
 	}
-	r.last = at
-	return r.first + rings*at, !known
+	if r.index == nil {
+		r.index = make(map[T]int)
+	}
+	r.index[*v] = r.last
+	return r.first + rings*r.last, true
 }
 
 // cached moves a field that may be a reference into the cache. The value itself
@@ -80,7 +94,7 @@ func cached[T interface {
 	case c.decoding:
 		readCached(c, v, whole)
 	default:
-		slot, isNew := 0, !c.sent.nullSent
+		slot, isNew := nullSlot, !c.sent.nullSent
 		if isNull {
 			c.sent.nullSent = true
 		} else {
@@ -134,36 +148,21 @@ func (c *codec) remember(slot int, v DataStructure) {
 	c.received[slot] = v
 }
 
-// knownNull is a short way for the commonest cached field, and reports whether it took it.
-func (c *codec) knownNull(isNull bool) bool {
-	switch {
-	case !c.tight || !isNull:
-		return false
-	case !c.decoding:
-		if c.sent.nullSent {
-			c.putBit(false)
-			c.buf = append(c.buf, 0, 0)
-		}
-		return c.sent.nullSent
-	case len(c.buf)-c.pos < 2:
-		return false
+// held returns what is in the slot whose number starts b, or nil.
+func (c *codec) held(b []byte) DataStructure {
+	if slot := int(binary.BigEndian.Uint16(b)); slot < len(c.received) {
+		return c.received[slot]
 	}
-	if slot := int(c.buf[c.pos])<<8 | int(c.buf[c.pos+1]); slot < len(c.received) {
-		if _, holdsNull := c.received[slot].(null); holdsNull {
-			if !c.nextBit() {
-				c.pos += 2
-				return true
-			}
-			c.bit--
-		}
-	}
-	return false
+	return nil
+}
+
+func (c *codec) holdsNull(b []byte) bool {
+	_, isNull := c.held(b).(null)
+	return isNull
 }
 
 func (c *codec) cachedDestination(d *Destination) {
-	if !c.knownNull(d.Kind == 0) {
-		cached(c, d, d.Kind == 0, &c.sent.destinations, (*codec).destination)
-	}
+	cached(c, d, d.Kind == 0, &c.sent.destinations, (*codec).destination)
 }
 
 func (c *codec) cachedProducerID(id *ProducerID) {
@@ -171,15 +170,11 @@ func (c *codec) cachedProducerID(id *ProducerID) {
 }
 
 func (c *codec) cachedConsumerID(id *ConsumerID) {
-	if !c.knownNull(id.ConnectionID == "") {
-		cached(c, id, id.ConnectionID == "", &c.sent.consumers, (*codec).consumerID)
-	}
+	cached(c, id, id.ConnectionID == "", &c.sent.consumers, (*codec).consumerID)
 }
 
 func (c *codec) cachedTransactionID(id *TransactionID) {
-	if !c.knownNull(id.Kind == 0) {
-		cached(c, id, id.Kind == 0, &c.sent.transactions, (*codec).transactionID)
-	}
+	cached(c, id, id.Kind == 0, &c.sent.transactions, (*codec).transactionID)
 }
 
 func (c *codec) cachedConnectionID(id *ConnectionID) {

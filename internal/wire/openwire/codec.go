@@ -191,19 +191,14 @@ func (c *codec) long(v *int64) {
 		}
 		return
 	}
-	n := uint64(*v)
-	if c.tight {
-		c.putBit(n > math.MaxUint16)
-		c.putBit(n > math.MaxUint32 || n != 0 && n <= math.MaxUint16)
+	if !c.tight {
+		c.buf = be.AppendUint64(c.buf, uint64(*v))
+		return
 	}
-	switch {
-	case !c.tight || n > math.MaxUint32:
-		c.buf = be.AppendUint64(c.buf, n)
-	case n > math.MaxUint16:
-		c.buf = be.AppendUint32(c.buf, uint32(n))
-	case n != 0:
-		c.buf = be.AppendUint16(c.buf, uint16(n))
-	}
+	var size uint64
+	c.buf, size = appendLong(c.buf, 0, 0, *v)
+	c.putBit(size&1 != 0)
+	c.putBit(size&2 != 0)
 }
 
 func (c *codec) string(v *string) {
@@ -299,11 +294,8 @@ func (c *codec) bytes(v *[]byte) {
 // body is bytes that may be too large to copy.
 func (c *codec) body(v *[]byte) {
 	switch {
-	case c.ownsFrame:
-		// A small part must not keep the whole frame alive.
-		if *v = c.readBytes(); len(*v) < len(c.buf)/2 {
-			*v = bytes.Clone(*v)
-		}
+	case c.decoding:
+		*v = c.keep(c.readBytes())
 	case len(c.omitted) > 0 && c.gap == 0 && len(*v) == len(c.omitted) && &(*v)[0] == &c.omitted[0]:
 		c.writeFlag(true)
 		c.buf = binary.BigEndian.AppendUint32(c.buf, uint32(len(*v)))
@@ -311,4 +303,15 @@ func (c *codec) body(v *[]byte) {
 	default:
 		c.bytes(v)
 	}
+}
+
+// keep returns a part of the frame in a form that outlives it. A small part must
+// not keep the whole frame alive.
+func (c *codec) keep(part []byte) []byte {
+	if part == nil || c.ownsFrame && len(part) >= len(c.buf)/2 {
+		return part
+	}
+	kept := make([]byte, len(part))
+	copy(kept, part)
+	return kept
 }

@@ -43,6 +43,12 @@ type Message struct {
 func (m *Message) Code() Code { return m.Kind }
 
 func (m *Message) fields(c *codec) {
+	if !c.steady(m) {
+		m.eachField(c)
+	}
+}
+
+func (m *Message) eachField(c *codec) {
 	m.Header.fields(c)
 	c.cachedProducerID(&m.ProducerID)
 	c.cachedDestination(&m.Destination)

@@ -88,10 +88,11 @@ func (r *Reader) Negotiate(ours Format) (Format, error) {
 	return agreed, nil
 }
 
-// Ready reports whether a whole frame is buffered, so that Next will not wait.
-func (r *Reader) Ready() bool {
+// HasMessage reports whether the next command is a message that has arrived
+// whole, so that Next will not wait.
+func (r *Reader) HasMessage() bool {
 	have := r.end - r.start - 4
-	return have >= 0 && int64(have) >= int64(binary.BigEndian.Uint32(r.buf[r.start:]))
+	return have > 0 && int64(have) >= int64(binary.BigEndian.Uint32(r.buf[r.start:])) && Code(r.buf[r.start+4]).isMessage()
 }
 
 // Next returns the next command, or [io.EOF] if the stream ends between frames.
