@@ -65,6 +65,26 @@ func TestAFailureIsRetriedWithBackOffThenDeadLettered(t *testing.T) {
 	}
 }
 
+func TestARetryAndADeadLetterHaveTheMessageAsItArrived(t *testing.T) {
+	inBothModes(t, func(f *fixture, mode container.Option) {
+		var seen recorder[string]
+		describe := func(m *jms.Message) string {
+			text, _ := m.Body.Text()
+			return fmt.Sprint(text, m.Type, m.Properties["changed"])
+		}
+		spoilt := jms.Queue("spoilt")
+		f.send(orders, "sent")
+		f.listen(orders, container.Handle(func(_ context.Context, m *jms.Message) error {
+			seen.add(describe(m))
+			m.Body, m.Type = jms.Text("changed"), "changed"
+			m.SetProperty("changed", true)
+			return errDown
+		}), mode, container.DeadLetterTo(spoilt), container.Redelivery(jms.RedeliveryPolicy{MaxRedeliveries: 1}))
+		seen.add(describe(f.receive(spoilt)))
+		assert.Equal(f, []string{"sent<nil>", "sent<nil>", "sent<nil>"}, seen.all())
+	})
+}
+
 func TestAMessageIsNotRetriedPastItsExpiry(t *testing.T) {
 	inBubble(t, func(f *fixture) {
 		var seen recorder[int]

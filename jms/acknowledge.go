@@ -19,10 +19,13 @@ const (
 	optimized
 )
 
-// A lazy batch stays small because the broker holds its messages in memory.
+// A batch stays small because the broker holds its messages in memory. Whatever
+// the prefetch, ActiveMQ pages in no more of a backlog while a page of 200 is
+// unacknowledged, so a larger optimized batch would fill only by its timer.
 const (
-	maxLazyMessages = 512
-	maxLazyBytes    = 1 << 20
+	maxLazyMessages      = 512
+	maxOptimizedMessages = 128
+	maxBatchBytes        = 1 << 20
 )
 
 func (c *Consumer) chooseBatching() batching {
@@ -61,11 +64,14 @@ func (s *subscription) finish(d *delivery) {
 
 func (s *subscription) flushIfDue() {
 	c := s.consumer
-	batch := max((c.prefetch*65+99)/100, 1)
+	batch := min(max((c.prefetch*65+99)/100, 1), maxLazyMessages)
+	if c.batching == optimized {
+		batch = min(batch, maxOptimizedMessages)
+	}
 	idle := c.buffer.count == 0
 	switch {
 	case s.finished == 0:
-	case c.batching == lazy && (idle || s.finished >= min(batch, maxLazyMessages) || s.finishedBytes >= maxLazyBytes):
+	case s.finishedBytes >= maxBatchBytes || c.batching == lazy && (idle || s.finished >= batch):
 		s.flush(1)
 	case s.finished >= batch:
 		// Short runs lie between messages that are still being handled, and will
@@ -104,15 +110,14 @@ func (s *subscription) flush(shortest int) {
 		if len(run) < shortest {
 			return
 		}
-		s.finished -= len(run)
+		for _, d := range run {
+			s.finished, s.finishedBytes = s.finished-1, s.finishedBytes-d.size()
+		}
 		s.settle(driver.Ack{Kind: driver.Consumed}, run...)
 	})
-	if s.finished == 0 {
-		s.finishedBytes = 0
-		if c.flushDue {
-			c.flusher.Stop()
-			c.flushDue = false
-		}
+	if s.finished == 0 && c.flushDue {
+		c.flusher.Stop()
+		c.flushDue = false
 	}
 }
 

@@ -42,8 +42,8 @@ func StrictPrefetch(on bool) ConsumerOption {
 }
 
 // OptimizeAcknowledge sends acknowledgements in batches, in auto and individual
-// sessions: at 65% of the prefetch, after the [AcknowledgeInterval], and on
-// Close. A crash then redelivers up to a batch of handled messages.
+// sessions: at 65% of the prefetch or 128 messages, after the [AcknowledgeInterval],
+// and on Close. A crash then redelivers up to a batch of handled messages.
 func OptimizeAcknowledge(on bool) ConsumerDefault {
 	return consumerOption(func(s *consumerSettings) error { s.optimizeAcknowledge = on; return nil })
 }

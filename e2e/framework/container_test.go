@@ -56,6 +56,18 @@ func optimizeAcknowledge(c *client) {
 	assert.LessOrEqual(c, 10*frames[true], frames[false])
 }
 
+// ActiveMQ pages in no more until it hears, however large the prefetch.
+func optimizedDrain(c *client) {
+	const messages = 2000
+	var got tally
+	c.fill(messages)
+	l := c.listen(c.queue, got.taking(0), container.Prefetch(1000), container.OptimizeAcknowledge(true),
+		container.ConsumerOptions(jms.AcknowledgeInterval(time.Hour)))
+	l.awaitHandled(messages)
+	l.end()
+	got.assertEachOnce(c, messages)
+}
+
 func prefetchIsABound(c *client) {
 	for _, transacted := range []bool{false, true} {
 		var got tally

@@ -31,6 +31,7 @@ func TestActiveMQ(t *testing.T) {
 	}{
 		{"GrowsAndShrinks", growsAndShrinks},
 		{"OptimizeAcknowledge", optimizeAcknowledge},
+		{"OptimizedDrain", optimizedDrain},
 		{"PrefetchIsABound", prefetchIsABound},
 		{"PrefetchZero", prefetchZero},
 		{"DeadLetters", deadLetters},
