@@ -167,11 +167,11 @@ func (c *Container) endSpan(sp *span) {
 // listen keeps a subscription up until ctx ends. Reached records whether this
 // Run has ever reached the broker.
 func (c *Container) listen(ctx context.Context, reached *bool) error {
-	delay, failures := c.recovery.Initial, 0
+	delay, failures := c.recovery.InitialDelay, 0
 	for {
 		s, err := c.subscribe(ctx)
 		if err == nil {
-			*reached, delay, failures = true, c.recovery.Initial, 0
+			*reached, delay, failures = true, c.recovery.InitialDelay, 0
 			var unclean error
 			if err, unclean = s.serve(ctx); ctx.Err() != nil {
 				return unclean
@@ -185,13 +185,13 @@ func (c *Container) listen(ctx context.Context, reached *bool) error {
 			if failures++; !*reached || isHopeless(err) {
 				return err
 			}
-			if failures == c.recovery.Attempts {
+			if failures == c.recovery.MaxAttempts {
 				return fmt.Errorf("gave up after %d attempts to subscribe again: %w", failures, err)
 			}
 		}
 
 		wait := delay - delay/4 + rand.N(delay/2+1)
-		delay = min(2*delay, c.recovery.Max)
+		delay = min(2*delay, c.recovery.MaxDelay)
 		if errors.Is(err, jms.ErrClientIDInUse) {
 			*reached, failures = true, 0
 			if c.setState(Standby, nil) {

@@ -192,7 +192,7 @@ func TestALostConnectionIsRebuiltAndReported(t *testing.T) {
 		var failures recorder[container.Failure]
 		f.fill(3)
 		l := f.listen(orders, got.after(time.Second), mode, container.ErrorHandler(failures.add),
-			container.Recovery(container.RecoveryPolicy{Initial: 4 * time.Second}))
+			container.Recovery(container.RecoveryPolicy{InitialDelay: 4 * time.Second}))
 		f.broker.DropConnections()
 		pass(2 * time.Second)
 		assert.ErrorIs(f, l.Ready(), jms.ErrConnectionLost)
@@ -219,7 +219,7 @@ func TestRecoveryEndsWhenItIsSpentOrHopeless(t *testing.T) {
 				}
 				return "", "", nil
 			}))
-			l := f.run(orders, new(recorder[int]).after(0), container.Recovery(container.RecoveryPolicy{Attempts: 3}))
+			l := f.run(orders, new(recorder[int]).after(0), container.Recovery(container.RecoveryPolicy{MaxAttempts: 3}))
 			pass(0)
 			breakIt(f, &fail)
 			pass(time.Minute)

@@ -151,15 +151,15 @@ func AutoStart(on bool) Option { return func(s *settings) { s.autoStart = on } }
 // RecoveryPolicy paces the attempts to subscribe again after a connection or
 // subscription is lost. Each delay is spread at random by up to a quarter.
 type RecoveryPolicy struct {
-	// Initial is the first delay, which doubles up to Max. Zero means the default.
-	Initial, Max time.Duration
-	// Attempts is how many may fail in a row before Run does. Zero means no limit.
-	Attempts int
+	// InitialDelay doubles up to MaxDelay. Zero means the default.
+	InitialDelay, MaxDelay time.Duration
+	// MaxAttempts is how many may fail in a row before Run does. Zero means no limit.
+	MaxAttempts int
 }
 
 // DefaultRecoveryPolicy tries for ever, after 100 ms at first and 5 seconds at most.
 func DefaultRecoveryPolicy() RecoveryPolicy {
-	return RecoveryPolicy{Initial: 100 * time.Millisecond, Max: 5 * time.Second}
+	return RecoveryPolicy{InitialDelay: 100 * time.Millisecond, MaxDelay: 5 * time.Second}
 }
 
 // Recovery sets the [RecoveryPolicy].

@@ -73,7 +73,7 @@ func newSettings(factory *jms.ConnectionFactory, from jms.Destination, h adapter
 	s.name = cmp.Or(s.name, from.String())
 	s.logger = cmp.Or(s.logger, factory.Logger()).With("listener", s.name)
 	recovery, breaker := DefaultRecoveryPolicy(), DefaultBreakerPolicy()
-	fillBackOff(&s.recovery.Initial, &s.recovery.Max, recovery.Initial, recovery.Max)
+	fillBackOff(&s.recovery.InitialDelay, &s.recovery.MaxDelay, recovery.InitialDelay, recovery.MaxDelay)
 	fillBackOff(&s.breaker.Probe, &s.breaker.MaxProbe, breaker.Probe, breaker.MaxProbe)
 	if !s.batches {
 		s.batchSize = 1
@@ -114,7 +114,7 @@ func (s *settings) checkValues(h adapter) {
 		atLeast("the executor's size", s.executor.size, 1)
 	}
 	atLeast("BatchSize", s.batchSize, 1)
-	atLeast("the recovery's Attempts", s.recovery.Attempts, 0)
+	atLeast("the recovery's MaxAttempts", s.recovery.MaxAttempts, 0)
 	atLeast("the breaker's Failures", s.breaker.Failures, 0)
 
 	notNegative := func(name string, d time.Duration) {
@@ -132,7 +132,7 @@ func (s *settings) checkValues(h adapter) {
 			s.refuse("the first %s delay, %v, is above the longest, %v", name, first, longest)
 		}
 	}
-	backOff("recovery", s.recovery.Initial, s.recovery.Max)
+	backOff("recovery", s.recovery.InitialDelay, s.recovery.MaxDelay)
 	backOff("probe", s.breaker.Probe, s.breaker.MaxProbe)
 
 	if s.batchSet && !s.batches {

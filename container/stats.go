@@ -80,7 +80,7 @@ func (c *Container) Stats() Stats {
 		stats.Workers, stats.Active, stats.Prefetch = s.workers(), s.active, s.prefetch
 		stats.Retrying = len(s.delayed) + s.backlog.Retries()
 		stats.Waiting = s.untried()
-		stats.AckFrames = uint64(s.conn.Stats().AckFrames)
+		stats.AckFrames = s.conn.Stats().AckFrames
 	}
 	return stats
 }

@@ -38,20 +38,20 @@ func (s State) String() string {
 	return fmt.Sprintf("State(%d)", s)
 }
 
-// Stats counts what a connection has done since it was opened.
-type Stats struct {
-	Sent     int64
-	Received int64
+// ConnectionStats counts what a connection has done since it was opened.
+type ConnectionStats struct {
+	Sent     uint64
+	Received uint64
 	// AckFrames counts acknowledgements; one may cover many messages.
-	AckFrames int64
+	AckFrames uint64
 	// Expired counts messages that were dropped because they expired while prefetched.
-	Expired int64
+	Expired uint64
 	// Duplicates counts those that [CheckForDuplicates] dropped.
-	Duplicates int64
+	Duplicates uint64
 	// Discarded counts those that ran out of redeliveries on a protocol with no
 	// dead letters. Each is also reported to [OnError].
-	Discarded  int64
-	Reconnects int64
+	Discarded  uint64
+	Reconnects uint64
 }
 
 // Connection is a login at a broker. It is live as soon as it is returned, and
@@ -76,7 +76,7 @@ type Connection struct {
 	// sendOrder numbers the sends that await an answer, across producers.
 	sendOrder atomic.Int64
 
-	sent, received, ackFrames, expired, duplicates, discarded, reconnects atomic.Int64
+	sent, received, ackFrames, expired, duplicates, discarded, reconnects atomic.Uint64
 
 	mu      sync.Mutex
 	changed condition
@@ -150,8 +150,8 @@ func (c *Connection) status() (State, error) {
 func (c *Connection) Done() <-chan struct{} { return c.done }
 
 // Stats returns the connection's counters.
-func (c *Connection) Stats() Stats {
-	return Stats{
+func (c *Connection) Stats() ConnectionStats {
+	return ConnectionStats{
 		Sent: c.sent.Load(), Received: c.received.Load(), AckFrames: c.ackFrames.Load(),
 		Expired: c.expired.Load(), Duplicates: c.duplicates.Load(), Discarded: c.discarded.Load(),
 		Reconnects: c.reconnects.Load(),

@@ -102,7 +102,7 @@ func (f *ConnectionFactory) Require(needs Capabilities) error {
 }
 
 // CheckSend returns the error that a producer for d, which may be zero, would
-// meet with these options before it reached a broker.
+// meet with these options before it reached a broker. A framework calls it to fail early.
 func (f *ConnectionFactory) CheckSend(d Destination, opts ...ProducerOption) error {
 	_, err := f.producerSettings(f.settings.producer, d, opts)
 	return err
@@ -134,7 +134,7 @@ type ConsumerSettings struct {
 }
 
 // ConsumerSettings checks a consumer's options without connecting, and returns
-// their outcome.
+// their outcome, for a framework that builds on them.
 func (f *ConnectionFactory) ConsumerSettings(d Destination, opts ...ConsumerOption) (ConsumerSettings, error) {
 	s, err := f.consumerSettings(f.settings.consumer, d, opts)
 	if err != nil {

@@ -21,6 +21,9 @@ const (
 // Message is what is sent and received. A send never changes it, so one message
 // may be sent many times, and a received one may be forwarded as it is.
 // Goroutines may share a message that none of them changes.
+//
+// The fields from ID on are set on a received message. A send ignores them, and
+// takes persistence, priority and time to live from its options.
 type Message struct {
 	Body       Body
 	Properties Properties
@@ -33,9 +36,6 @@ type Message struct {
 	// GroupSequence closes the group.
 	GroupID       string
 	GroupSequence int
-
-	// The rest is set on a received message. A send ignores it, and takes
-	// persistence, priority and time to live from its options.
 
 	ID          string
 	Destination Destination

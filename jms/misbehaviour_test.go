@@ -214,7 +214,7 @@ func TestAMisbehavingBroker(t *testing.T) {
 			stopped <- err
 		}()
 		synctest.Wait()
-		assert.Less(t, session.Connection().Stats().Sent, int64(100), "buffers are bounded")
+		assert.Less(t, session.Connection().Stats().Sent, uint64(100), "buffers are bounded")
 		start := time.Now()
 		assert.ErrorIs(t, session.Connection().Close(), context.DeadlineExceeded)
 		assert.Equal(t, 2*time.Second, time.Since(start))
@@ -313,7 +313,7 @@ func TestReconnection(t *testing.T) {
 		consumer := must(session.NewConsumer(t.Context(), orders))
 		(<-b.sockets).Close()
 		must(consumer.Receive(t.Context()))
-		assert.Equal(t, int64(1), session.Connection().Stats().Reconnects)
+		assert.Equal(t, uint64(1), session.Connection().Stats().Reconnects)
 	})
 	inBubble(t, "a commit that is given up on leaves the broker to say what was consumed", func(t *testing.T) {
 		b := startScripted(t, func(_ *scriptedSocket, cmd wire.Command) bool {

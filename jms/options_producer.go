@@ -111,7 +111,8 @@ func SendTimeout(d time.Duration) SendDefault {
 }
 
 // Observe tells f the outcome of a SendAsync just before its callback, and
-// unlike a callback leaves a failure to [OnError] as well. Send refuses it.
+// unlike a callback leaves a failure to [OnError] as well. It is for frameworks
+// and instrumentation. Send refuses it.
 func Observe(f func(SendResult, error)) SendOption {
 	return sendOption(func(s *sendSettings) error {
 		s.observers = append(slices.Clip(s.observers), f)

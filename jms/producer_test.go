@@ -134,7 +134,7 @@ func TestAsynchronousSends(t *testing.T) {
 		defer close(stuck)
 		for producer.SendAsync(t.Context(), &jms.Message{}, func(jms.SendResult, error) { <-stuck }) == nil {
 			synctest.Wait()
-			require.LessOrEqual(t, session.Connection().Stats().Sent, int64(8))
+			require.LessOrEqual(t, session.Connection().Stats().Sent, uint64(8))
 		}
 		assert.NoError(t, session.Connection().Close(), "Close does not wait for it")
 	})

@@ -1,6 +1,7 @@
 package jms
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"math/rand/v2"
@@ -15,7 +16,7 @@ type RedeliveryPolicy struct {
 	MaxRedeliveries int
 	// InitialDelay comes before the first redelivery.
 	InitialDelay time.Duration
-	// Delay comes before each later one, unless Multiplier is above 1.
+	// Delay comes before each later one, unless Multiplier is above 1. Zero repeats InitialDelay.
 	Delay time.Duration
 	// Multiplier, if above 1, makes each delay that many times the one before.
 	Multiplier float64
@@ -44,7 +45,7 @@ func (p RedeliveryPolicy) Exhausted(deliveryCount int) bool {
 
 // DelayAfter returns the wait after this delivery, counted from 1, has failed.
 func (p RedeliveryPolicy) DelayAfter(deliveryCount int) time.Duration {
-	delay := float64(p.Delay)
+	delay := float64(cmp.Or(p.Delay, p.InitialDelay))
 	switch {
 	case deliveryCount <= 1:
 		delay = float64(p.InitialDelay)

@@ -73,9 +73,10 @@ func (m *Message) Retry(delay time.Duration) error {
 	})
 }
 
-// Release says that the program never started on this message, so closing the
-// consumer should not raise its delivery count. A broker still raises that of
-// any message which arrived before one that was started and left unsettled.
+// Release is for a framework that takes messages ahead of its handlers. It says
+// that none started on this one, so closing the consumer should not raise its
+// delivery count. A broker still raises that of any message which arrived
+// before one that was started and left unsettled.
 func (m *Message) Release() {
 	if d := m.delivery; d != nil {
 		c := d.sub.consumer

@@ -86,7 +86,9 @@ func (s *consumerSettings) readRedeliveryOptions(o *uri.Options) {
 	multiplier, percent := 5.0, 15
 	o.Int(prefix+"maximumRedeliveries", &p.MaxRedeliveries, -1)
 	o.Duration(prefix+"initialRedeliveryDelay", &p.InitialDelay)
-	o.Duration(prefix+"redeliveryDelay", &p.Delay)
+	if o.Duration(prefix+"redeliveryDelay", &p.Delay) && p.Delay <= 0 && p.InitialDelay > 0 {
+		p.Delay = time.Nanosecond // in a URL 0 means no wait, and in the policy that the first is repeated
+	}
 	o.Duration(prefix+"maximumRedeliveryDelay", &p.MaxDelay)
 	o.Bool(prefix+"useExponentialBackOff", &exponential)
 	o.Float(prefix+"backOffMultiplier", &multiplier, 1)

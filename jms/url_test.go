@@ -52,6 +52,7 @@ var optionEffects = map[string]func(*settings){
 	"jms.redeliveryPolicy.preDispatchCheck=false":        func(s *settings) { redelivery(s).SkipPreDispatchCheck = true },
 	"jms.redeliveryPolicy.useExponentialBackOff=true":    func(s *settings) { redelivery(s).Multiplier = 5 },
 	"jms.redeliveryPolicy.useCollisionAvoidance=true":    func(s *settings) { redelivery(s).Jitter = 0.15 },
+	"jms.redeliveryPolicy.redeliveryDelay=0":             func(s *settings) { redelivery(s).Delay = time.Nanosecond },
 	"initialReconnectDelay=20":                           func(s *settings) { s.reconnect.initialDelay = 20 * ms },
 	"maxReconnectDelay=40":                               func(s *settings) { s.reconnect.maxDelay = 40 * ms },
 	"useExponentialBackOff=false":                        func(s *settings) { s.reconnect.multiplier = 1 },

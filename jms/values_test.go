@@ -60,6 +60,7 @@ func TestRedeliveryDelays(t *testing.T) {
 		return []time.Duration{p.DelayAfter(1), p.DelayAfter(2), p.DelayAfter(3), p.DelayAfter(10_000)}
 	}
 	assert.Equal(t, []time.Duration{1, 7, 7, 7}, delays(jms.RedeliveryPolicy{InitialDelay: 1, Delay: 7, MaxDelay: 3}))
+	assert.Equal(t, []time.Duration{2, 2, 2, 2}, delays(jms.RedeliveryPolicy{InitialDelay: 2}))
 	assert.Equal(t, []time.Duration{2, 6, 18, 50}, delays(jms.RedeliveryPolicy{InitialDelay: 2, Multiplier: 3, MaxDelay: 50}))
 	assert.Equal(t, []time.Duration{0, 4, 8, 50}, delays(jms.RedeliveryPolicy{Delay: 4, Multiplier: 2, MaxDelay: 50}))
 	assert.Positive(t, jms.RedeliveryPolicy{InitialDelay: time.Second, Multiplier: 5, Jitter: 0.5}.DelayAfter(10_000), "no overflow")

@@ -5,6 +5,7 @@
 package template
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -107,8 +108,11 @@ func New(factory *jms.ConnectionFactory, opts ...Option) (*Template, error) {
 // Factory returns the factory that the template was made with.
 func (t *Template) Factory() *jms.ConnectionFactory { return t.factory }
 
+// Shutdown flushes the template and then closes it, even if ctx ends first.
+func (t *Template) Shutdown(ctx context.Context) error { return errors.Join(t.Flush(ctx), t.Close()) }
+
 // Close frees the template's producers and reply queue before its factory
-// closes. Sends that are still unconfirmed fail, so call Flush first.
+// closes. Sends that are still unconfirmed fail with jms.ErrOutcomeUnknown.
 func (t *Template) Close() error {
 	t.mu.Lock()
 	idle := t.idle

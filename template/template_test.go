@@ -163,8 +163,10 @@ func TestAsyncSendsCallBackInOrderAndPushBack(t *testing.T) {
 			}))
 			assert.Equal(f, n == 2, time.Since(start) > 0, "only the third has to wait")
 		}
-		require.NoError(f, f.tmpl.Flush(ctx))
+		require.NoError(f, f.tmpl.Shutdown(ctx))
 		assert.Equal(f, []string{"0", "1", "2"}, confirmed)
+		_, err := f.tmpl.Send(ctx, orders, 3)
+		assert.ErrorIs(f, err, jms.ErrClosed)
 	}, template.MaxInFlight(2, 1<<20))
 }
 

@@ -105,11 +105,11 @@ var listenerSettings = settings[listenerSpec]{
 	}),
 	group("recovery", "How a lost connection is rebuilt.", settings[listenerSpec]{
 		recovery("interval", "The wait before the first attempt.", duration,
-			func(p *container.RecoveryPolicy, d time.Duration) { p.Initial = d }),
+			func(p *container.RecoveryPolicy, d time.Duration) { p.InitialDelay = d }),
 		recovery("maxInterval", "The longest wait.", duration,
-			func(p *container.RecoveryPolicy, d time.Duration) { p.Max = d }),
+			func(p *container.RecoveryPolicy, d time.Duration) { p.MaxDelay = d }),
 		recovery("maxAttempts", "Attempts before Run gives up. 0 is no limit.", integer(0),
-			func(p *container.RecoveryPolicy, n int) { p.Attempts = n }),
+			func(p *container.RecoveryPolicy, n int) { p.MaxAttempts = n }),
 	}),
 	group("breaker", "How intake slows when different messages fail in a row.", settings[listenerSpec]{
 		breaker("failures", "Failures in a row that slow intake. 0 never does.", integer(0),

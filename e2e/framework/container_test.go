@@ -273,7 +273,7 @@ func brokerCrash(plain *client) {
 	}
 	for i, c := range clients {
 		listeners[i] = c.listen(c.queue, got[i].taking(20*time.Millisecond), container.Concurrency("4"),
-			container.Transacted(c == failover), container.Recovery(container.RecoveryPolicy{Max: 200 * time.Millisecond}))
+			container.Transacted(c == failover), container.Recovery(container.RecoveryPolicy{MaxDelay: 200 * time.Millisecond}))
 		listeners[i].awaitHandled(10)
 	}
 	plain.broker.Kill()

@@ -137,7 +137,7 @@ var acknowledgementCases = []testCase{
 		close(work)
 		group.Wait()
 		f.NoError(consumer.Close())
-		f.LessOrEqual(conn.Stats().AckFrames, int64(count/10))
+		f.LessOrEqual(conn.Stats().AckFrames, uint64(count/10))
 		f.expectLeft(f.queue(), "7", "250")
 	}},
 	{"ATimerFlushesTheLastBatch", jms.Queues, func(f *fixture) {

@@ -35,7 +35,7 @@ var failoverCases = []testCase{
 		backup.down.Store(true)
 		backup.cut()
 		f.expectOnly(consumer, f.destination())
-		f.Equal(int64(1), conn.Stats().Reconnects)
+		f.Equal(uint64(1), conn.Stats().Reconnects)
 	}},
 	{"FailoverWaitsAndGivesUpAsItsOptionsSay", 0, func(f *fixture) {
 		p := f.proxy()
@@ -131,7 +131,7 @@ var failoverCases = []testCase{
 		p.cut()
 		f.until("it is back", func() bool { return conn.Stats().Reconnects == 1 })
 		f.expect(consumer, "prefetched")
-		f.Equal(int64(1), conn.Stats().Duplicates)
+		f.Equal(uint64(1), conn.Stats().Duplicates)
 		f.NoError(consumer.Close())
 		f.expectLeft(f.queue())
 	}},
