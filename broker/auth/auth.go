@@ -25,7 +25,7 @@ type Config struct {
 	Anonymous *User
 	// Permissions, if nil, let every user do everything.
 	Permissions *Permissions
-	// Logger hears of a changed file that cannot be used. Default slog.Default().
+	// Logger hears of doubtful files, and of changed ones that cannot be used. Default slog.Default().
 	Logger *slog.Logger
 }
 
@@ -135,7 +135,7 @@ func (r *Realm) current() *accounts {
 func (r *Realm) load() (*accounts, error) {
 	users := slices.Clone(r.config.Users)
 	for _, file := range r.config.Files {
-		more, err := file.Read()
+		more, err := file.Read(r.config.Logger)
 		if err != nil {
 			return nil, err
 		}

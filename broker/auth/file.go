@@ -3,6 +3,7 @@ package auth
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"os"
 	"slices"
@@ -16,14 +17,15 @@ import (
 type File struct {
 	// Paths are the files whose change makes a Realm call Read again.
 	Paths []string
-	Read  func() ([]User, error)
+	// Read logs what looks like a mistake but leaves the file usable.
+	Read func(*slog.Logger) ([]User, error)
 }
 
 // UsersFile reads lines of "name: password, group, group", as `petrel passwd`
 // writes them and as Jetty's jetty-realm.properties has them.
 func UsersFile(path string) File {
-	return File{[]string{path}, func() ([]User, error) {
-		return readUsers(path, "", func(user *User, value string) error {
+	return File{[]string{path}, func(log *slog.Logger) ([]User, error) {
+		return readUsers(log, path, "", func(user *User, value string) error {
 			password, groups, _ := strings.Cut(value, ",")
 			password, err := reveal(strings.TrimSpace(password))
 			user.Password, user.Groups = Secret(password), javaprops.List(groups)
@@ -35,8 +37,8 @@ func UsersFile(path string) File {
 // PropertiesFiles reads the files of ActiveMQ's PropertiesLoginModule: lines of
 // "name=password", and of "group=name,name". The second path may be empty.
 func PropertiesFiles(users, groups string) File {
-	return File{[]string{users, groups}, func() ([]User, error) {
-		return readUsers(users, groups, func(user *User, value string) error {
+	return File{[]string{users, groups}, func(log *slog.Logger) ([]User, error) {
+		return readUsers(log, users, groups, func(user *User, value string) error {
 			user.Password = Secret(value)
 			return nil
 		})
@@ -46,15 +48,15 @@ func PropertiesFiles(users, groups string) File {
 // CertificateFiles reads the files of ActiveMQ's TextFileCertificateLoginModule:
 // lines of "name=subject", and of "group=name,name". The second path may be empty.
 func CertificateFiles(users, groups string) File {
-	return File{[]string{users, groups}, func() ([]User, error) {
-		return readUsers(users, groups, func(user *User, value string) error {
+	return File{[]string{users, groups}, func(log *slog.Logger) ([]User, error) {
+		return readUsers(log, users, groups, func(user *User, value string) error {
 			user.Subject = value
 			return nil
 		})
 	}}
 }
 
-func readUsers(usersPath, groupsPath string, fill func(*User, string) error) ([]User, error) {
+func readUsers(log *slog.Logger, usersPath, groupsPath string, fill func(*User, string) error) ([]User, error) {
 	values, err := javaprops.Read(usersPath)
 	if err != nil {
 		return nil, err
@@ -67,6 +69,9 @@ func readUsers(usersPath, groupsPath string, fill func(*User, string) error) ([]
 		}
 		for _, group := range slices.Sorted(maps.Keys(groups)) {
 			for _, member := range javaprops.List(groups[group]) {
+				if _, known := values[member]; !known {
+					log.Warn("a group lists a name that is not a user's; a line is group=user,user", "file", groupsPath, "group", group, "name", member, "users", usersPath)
+				}
 				groupsOf[member] = append(groupsOf[member], group)
 			}
 		}

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"log/slog"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -80,8 +81,8 @@ func (l *loader) readModule(config *auth.Config, module loginModule) (err error)
 }
 
 func decrypting(file auth.File, jasypt *encryptor) auth.File {
-	return auth.File{Paths: file.Paths, Read: func() ([]auth.User, error) {
-		users, err := file.Read()
+	return auth.File{Paths: file.Paths, Read: func(log *slog.Logger) ([]auth.User, error) {
+		users, err := file.Read(log)
 		for i, user := range users {
 			if isEncrypted(string(user.Password)) {
 				plain, err := jasypt.decrypt(string(user.Password))

@@ -2,10 +2,14 @@
 package javaprops
 
 import (
+	"encoding/binary"
+	"encoding/hex"
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/magiconair/properties"
@@ -60,8 +64,21 @@ func Read(path string) (map[string]string, error) {
 	return values, nil
 }
 
+// surrogates matches how Java escapes a character beyond 16 bits, which the
+// loader would turn into two U+FFFD, and the escaped backslash that may precede a "u".
+var surrogates = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
+
+func joinSurrogates(escape string) string {
+	units, err := hex.DecodeString(strings.ReplaceAll(escape, `\u`, ""))
+	if err != nil {
+		return escape
+	}
+	return string(utf16.DecodeRune(rune(binary.BigEndian.Uint16(units)), rune(binary.BigEndian.Uint16(units[2:]))))
+}
+
 // Parse is Read for text that is at hand.
 func Parse(text string) (map[string]string, error) {
+	text = surrogates.ReplaceAllStringFunc(text, joinSurrogates)
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
 	loaded, err := loader.LoadBytes([]byte(strings.ReplaceAll(text, "\r\n", "\n") + "\n"))
 	if err != nil {
