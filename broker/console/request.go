@@ -69,7 +69,7 @@ func (c *Console) loggedIn(handle func(*request) error) http.Handler {
 func (c *Console) duringTerm(handle func(*request) error) func(*request) error {
 	return func(r *request) error {
 		if r.admin == nil {
-			return fmt.Errorf("%w: its role is %s", broker.ErrNotServing, c.broker.StoreStatus().Role)
+			return fmt.Errorf("%w: it is a standby, or is recovering its store", broker.ErrNotServing)
 		}
 		// Dropping a garbled parameter would widen what was asked for.
 		if _, err := url.ParseQuery(r.URL.RawQuery); err != nil {

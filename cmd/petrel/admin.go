@@ -133,9 +133,16 @@ func (c *adminClient) request(ctx context.Context, path string, query url.Values
 		return nil, fmt.Errorf("%s answered %s, and is not Petrel's console; for ActiveMQ use --url", c.base.Redacted(), response.Status)
 	case response.StatusCode == http.StatusUnauthorized:
 		return nil, fmt.Errorf("%s: check --user and PETREL_PASSWORD", failure.Error)
+	case response.StatusCode == http.StatusNotFound:
+		return nil, notFoundError(failure.Error)
 	}
 	return nil, errors.New(failure.Error)
 }
+
+// notFoundError is the console's word that what was named is not there.
+type notFoundError string
+
+func (e notFoundError) Error() string { return string(e) }
 
 func (c *adminClient) call(ctx context.Context, path string, query url.Values, body, answer any) error {
 	if body == nil { // a change takes as long as its backlog needs

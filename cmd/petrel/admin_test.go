@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"io"
 	"net"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -51,6 +52,7 @@ func rejectOne(t *testing.T, url, queue string) {
 
 func TestOperatorCommands(t *testing.T) {
 	url, web := serveWithConsole(t, t.TempDir())
+	require.Equal(t, "Retried 0 messages.\n", succeed(t, "", "dlq", "retry", "--yes", "--console", web))
 	for queue, route := range map[string][]string{"api": {"--console", web}, "port": {"--url", url}} {
 		via := func(args ...string) []string { return append(args, route...) }
 		succeed(t, "", "send", "-u", url, queue, "one")
@@ -169,4 +171,22 @@ func TestMigrateListsWhatItLeaves(t *testing.T) {
 	require.Len(t, from.Peek(jms.Queue("busy")), 1)
 
 	require.Equal(t, exitUsage, petrel(t, "", "migrate", "--from", "failover:(tcp://a:1)", "--to", to.URL(), "--yes").code)
+}
+
+func TestStoreCommandsFindTheStoreOfAFile(t *testing.T) {
+	dir, restored, file := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "activemq.xml")
+	require.NoError(t, os.WriteFile(file, []byte(`<broker><persistenceAdapter><kahaDB directory="${activemq.data}/kahadb"/></persistenceAdapter></broker>`), 0o600))
+	url, stop := serve(t, dir)
+	succeed(t, "", "send", "-u", url, "orders", "kept")
+	stop()
+	succeed(t, succeed(t, "", "export", "--data", dir), "import", "--config", file, "--data", restored)
+	require.Contains(t, succeed(t, "", "store", "verify", "--config", file, "--data", restored), "no damage")
+	require.Contains(t, petrel(t, "", "export", "--store", "journal:"+filepath.Join(restored, "kahadb")).err, "Exported 1 message ")
+}
+
+func TestMigrateTakesALoginFromAURL(t *testing.T) {
+	chosen, err := parse([]string{"migrate", "--from", "tcp://ann:sample%401@a:1", "--to", "tcp://b:1"}, io.Discard)
+	require.NoError(t, err)
+	from := chosen.(*migrateCommand).From
+	require.Equal(t, []string{"ann", "sample@1"}, []string{from.User, from.Password})
 }

@@ -14,11 +14,34 @@ import (
 	"github.com/petrel/petrel/broker/config"
 )
 
+// placeFlags say where a broker has its settings and its data.
+type placeFlags struct {
+	Config, Data string
+	Define       map[string]string
+}
+
+func (f *placeFlags) bind(flags *pflag.FlagSet) {
+	flags.StringVar(&f.Config, "config", "", "An activemq.xml `FILE`. The other flags replace their part of it.")
+	f.Define = map[string]string{}
+	flags.FuncP("define", "D", "Give that file's placeholders a `NAME=VALUE`, as Java's -D does.", func(text string) error {
+		name, value, ok := strings.Cut(text, "=")
+		if !ok {
+			return errors.New("it must be NAME=VALUE")
+		}
+		f.Define[name] = value
+		return nil
+	})
+	flags.Func("data", "The `DIR` in which messages are stored. Default: "+broker.DefaultDataDir+".", func(dir string) error {
+		if f.Data = dir; dir == "" {
+			return errors.New("it is empty")
+		}
+		return nil
+	})
+}
+
 // brokerFlags describe a broker. With --config, each replaces that part of the file.
 type brokerFlags struct {
-	Config         string
-	Define         map[string]string
-	Data           string
+	placeFlags
 	Listen         []string
 	Users          string
 	AllowAnonymous bool
@@ -30,22 +53,7 @@ type brokerFlags struct {
 }
 
 func (f *brokerFlags) bind(flags *pflag.FlagSet) {
-	flags.StringVar(&f.Config, "config", "", "An activemq.xml `FILE`. The other flags replace their part of it.")
-	f.Define = map[string]string{}
-	flags.FuncP("define", "D", "Give that file's placeholders a `NAME=VALUE`, as Java's -D does.", func(text string) error {
-		name, value, ok := strings.Cut(text, "=")
-		if !ok {
-			return errors.New("it must be NAME=VALUE")
-		}
-		f.Define[name] = value
-		return nil
-	})
-	flags.Func("data", "Store messages in `DIR`. Default: "+broker.DefaultDataDir+".", func(dir string) error {
-		if f.Data = dir; dir == "" {
-			return errors.New("it is empty")
-		}
-		return nil
-	})
+	f.placeFlags.bind(flags)
 	flags.StringArrayVar(&f.Listen, "listen", nil, "Open this ActiveMQ connector `URI`. Repeat it for more; only those given open.")
 	envFlag(flags, &f.Users, "users", "PETREL_USERS", "Require a login, from this `FILE` of users; petrel passwd writes it.")
 	flags.BoolVar(&f.AllowAnonymous, "allow-anonymous", false, "Run with no users, also on an address that is not loopback.")

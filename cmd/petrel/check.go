@@ -46,7 +46,7 @@ func (c *checkCommand) Run(_ context.Context, std streams) error {
 	if c.Config == "" {
 		return usageError{errors.New("name the file with --config")}
 	}
-	file, err := c.describe(slog.New(slog.DiscardHandler), c.consoleFlags)
+	file, err := c.describe(warnings(std), c.consoleFlags)
 	if file != nil {
 		if err := c.print(std.out, file.Settings); err != nil {
 			return err

@@ -35,7 +35,7 @@ func (f *brokerFlags) storeOf(file *config.File, standby bool) (store.Engine, er
 	if f.given() && described.Kind != config.StoreReplicated {
 		return nil, errNotReplicated
 	}
-	use.warnOfOtherStores(cmp.Or(described.Journal.Dir, described.Dir))
+	use.warnOfOtherStores(described.Dir)
 	use.standby = standby || described.Standby
 	switch described.Kind {
 	case config.StoreJournal:
@@ -75,7 +75,7 @@ func nodeConfig(described config.Store, log *slog.Logger) replicated.Config {
 	}
 }
 
-func (f *brokerFlags) sqlConfig(described config.SQL, use storeUse) (sqlstore.Config, []string, error) {
+func (f storeChoice) sqlConfig(described config.SQL, use storeUse) (sqlstore.Config, []string, error) {
 	database, notes, err := sqlstore.ParseURL(string(described.URL))
 	if err != nil {
 		return sqlstore.Config{}, nil, err
@@ -83,7 +83,7 @@ func (f *brokerFlags) sqlConfig(described config.SQL, use storeUse) (sqlstore.Co
 	database.User = cmp.Or(described.User, database.User)
 	database.Password = cmp.Or(string(described.Password), database.Password, f.StorePassword)
 	settings := sqlstore.Config{
-		Database: database, SkipCreateTables: described.SkipCreateTables, Lease: described.Lease, KeepAlive: described.KeepAlive,
+		Database: database, SkipCreateTables: described.SkipCreateTables || use.existing, Lease: described.Lease, KeepAlive: described.KeepAlive,
 		BrokerName: use.brokerName, Standby: use.standby, Logger: use.log,
 	}
 	return settings, notes, settings.Validate()

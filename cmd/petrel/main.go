@@ -72,7 +72,7 @@ func run(ctx context.Context, args []string, std streams) int {
 		return exitOK
 	}
 	fmt.Fprintf(std.err, "petrel: %s\n", escapeControls(err.Error()))
-	if _, ok := errors.AsType[usageError](err); ok {
+	if _, ok := errors.AsType[usageError](err); ok || errors.Is(err, jms.ErrInvalidOption) {
 		return exitUsage
 	}
 	if errors.Is(err, jms.ErrNoMessage) {

@@ -132,11 +132,13 @@ func TestATerminalGetsNoControlCharacters(t *testing.T) {
 }
 
 func TestMistakesAreNamed(t *testing.T) {
+	useBroker(t)
 	for want, args := range map[string][]string{
 		`mean "send"`:            {"sned", "-u", "x"},
 		`mean "--data"`:          {"serve", "--dta", "x"},
 		"DESTINATION is missing": {"receive"},
 		"too many arguments":     {"passwd", "ann", "secret"},
+		"want 0 to 9":            {"send", "q", "x", "--priority", "12"},
 		"one of: retry":          {"dlq"},
 		"leave it out":           {"purge", "orders", "--yes", "--selector", " "},
 		"jms.useAsyncSnd":        {"send", "-u", "tcp://ann:secret@127.0.0.1:1?jms.useAsyncSnd=true", "q", "x"},

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -71,10 +72,14 @@ func (c *migrateCommand) Validate() error {
 	if c.From.URL == c.To.URL {
 		return errors.New("--from and --to are the same broker")
 	}
-	for _, address := range []string{c.From.URL, c.To.URL} {
-		u, err := uri.Parse(address)
+	for _, end := range []*migrate.Broker{&c.From, &c.To} {
+		u, err := uri.Parse(end.URL)
 		if err != nil {
 			return err
+		}
+		if u.User != nil && end.User == "" {
+			password, _ := u.User.Password()
+			end.User, end.Password = u.User.Username(), cmp.Or(end.Password, password)
 		}
 		if scheme, err := transport.ParseScheme(u.Scheme); err != nil || scheme.Protocol != transport.OpenWire && scheme.Protocol != transport.Auto {
 			return fmt.Errorf("%s is not one OpenWire port, such as tcp://HOST:61616", u)

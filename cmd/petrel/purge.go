@@ -61,7 +61,11 @@ func (c queueChange) apply(ctx context.Context, std streams, path, done string, 
 	var changed console.Changed
 	err := c.Admin.use(ctx, std,
 		func(api *adminClient) error {
-			return api.call(ctx, path, nil, console.Selection{Source: console.Source{Queue: queue}, Selector: c.Selector, All: true}, &changed)
+			err := api.call(ctx, path, nil, console.Selection{Source: console.Source{Queue: queue}, Selector: c.Selector, All: true}, &changed)
+			if _, absent := errors.AsType[notFoundError](err); absent && queue.Name == policy.DefaultDeadLetterQueue {
+				return nil // it comes with the first dead letter
+			}
+			return err
 		},
 		func(session *jms.Session) (err error) {
 			if changed.Count, err = viaPort(session); err != nil && changed.Count > 0 {

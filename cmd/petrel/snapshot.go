@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/console"
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/snapshot"
@@ -50,8 +49,8 @@ petrel export | petrel import --store 'jdbc:postgresql://db/mq?user=petrel'`,
 }
 
 func (c *exportCommand) Run(ctx context.Context, std streams) error {
-	if c.Console != "" && (c.Data != broker.DefaultDataDir || c.Store != "") {
-		return usageError{errors.New("--console is for a running broker, and --data and --store for a stopped one")}
+	if c.Console != "" && c.Config+c.Data+c.Store != "" {
+		return usageError{errors.New("--console is for a running broker, and --config, --data and --store for a stopped one")}
 	}
 	if c.File == "-" {
 		totals, err := c.export(ctx, std, std.out)
@@ -107,7 +106,8 @@ func reportTotals(std streams, asJSON bool, verb string, totals snapshot.Totals,
 	case asJSON:
 		err = json.NewEncoder(std.out).Encode(totals)
 	default:
-		fmt.Fprintf(std.err, "%s %d messages in %d queues, subscriptions and schedules, and %d other records.\n", verb, totals.Messages, totals.Lists, totals.Values)
+		fmt.Fprintf(std.err, "%s %s in %d queues, subscriptions and schedules, and %s.\n",
+			verb, counted(int(totals.Messages), "message"), totals.Lists, counted(int(totals.Values), "other record"))
 	}
 	return err
 }

@@ -130,7 +130,7 @@ func (c *statCommand) repeat(ctx context.Context, std streams, look func() (stat
 			fmt.Fprintln(std.err, "petrel:", oneLine(err.Error()))
 		case !c.Watch && len(s.Destinations) == 0 && !c.Destination.IsZero() && !c.Destination.IsWildcard():
 			if s.Broker.Store.Kind != "" && s.Broker.Stats == nil {
-				return fmt.Errorf("%w: its role is %s", broker.ErrNotServing, s.Broker.Store.Role)
+				return fmt.Errorf("%w: it is a standby, or is recovering its store", broker.ErrNotServing)
 			}
 			return fmt.Errorf("%w: %s", broker.ErrNoDestination, c.Destination)
 		default:

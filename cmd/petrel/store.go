@@ -5,14 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
-	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/journal"
 	"github.com/petrel/petrel/broker/store/sqlstore"
@@ -24,48 +21,12 @@ func (p *parser) storeCommands() *cobra.Command {
 		Short: "Verify or repair the store of a stopped broker.",
 		Long: `Verify or repair the store of a stopped broker.
 
-These work on the store itself, so stop its broker first. They take the --data and --store of
-petrel serve.`,
+These work on the store itself, so stop its broker first. They take the --config, --data and
+--store of petrel serve.`,
 		Example: `petrel store verify --data /var/lib/petrel
 petrel store repair --data /var/lib/petrel
 petrel store ddl mysql`,
 	}, p.leaf(new(storeVerifyCommand)), p.leaf(new(storeRepairCommand)), p.leaf(new(storeDDLCommand)), p.leaf(new(exportCommand)), p.leaf(new(importCommand)))
-}
-
-// stoppedStore is a store that no broker is using.
-type stoppedStore struct {
-	Data string
-	storeChoice
-}
-
-func (c *stoppedStore) bind(flags *pflag.FlagSet) {
-	flags.StringVar(&c.Data, "data", broker.DefaultDataDir, "The `DIR` that holds the broker's data.")
-	c.storeChoice.bind(flags)
-}
-
-func warnings(std streams) *slog.Logger {
-	return slog.New(slog.NewTextHandler(std.err, &slog.HandlerOptions{Level: slog.LevelWarn}))
-}
-
-func (c stoppedStore) with(ctx context.Context, std streams, existing bool, work func(store.Store) error) error {
-	engine, err := c.engine(storeUse{dataDir: c.Data, existing: existing, log: warnings(std)})
-	if err != nil {
-		return usageError{err}
-	}
-	defer engine.Close()
-	if engine.Status().Kind == "memory" {
-		return usageError{errors.New("the memory store would be gone when this command ends")}
-	}
-	s, err := engine.Acquire(ctx)
-	if err != nil {
-		return err
-	}
-	return errors.Join(work(s), s.Close())
-}
-
-func (c stoppedStore) journal(std streams) (journal.Config, bool) {
-	kind, dir, _ := c.local(c.Data)
-	return journal.Config{Dir: dir, Logger: warnings(std)}, kind == journalStore
 }
 
 type storeVerifyCommand struct {
@@ -86,8 +47,12 @@ func (c *storeVerifyCommand) define() *cobra.Command {
 }
 
 func (c *storeVerifyCommand) Run(ctx context.Context, std streams) error {
-	if config, ok := c.journal(std); ok {
-		report, err := journal.Verify(ctx, config)
+	config, err := c.journal(std)
+	if err != nil {
+		return err
+	}
+	if config != nil {
+		report, err := journal.Verify(ctx, *config)
 		if err != nil {
 			return err
 		}
@@ -152,14 +117,17 @@ func (c *storeRepairCommand) define() *cobra.Command {
 }
 
 func (c *storeRepairCommand) Run(ctx context.Context, std streams) error {
-	config, ok := c.journal(std)
-	if !ok {
+	config, err := c.journal(std)
+	if err != nil {
+		return err
+	}
+	if config == nil {
 		return usageError{errors.New("only a journal can be repaired; restore another store from an export or from its database's backup")}
 	}
 	if err := c.confirm(ctx, std, "Give up whatever cannot be read in %s?", config.Dir); err != nil {
 		return err
 	}
-	report, err := journal.Repair(ctx, config)
+	report, err := journal.Repair(ctx, *config)
 	if err != nil {
 		return err
 	}

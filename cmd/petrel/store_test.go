@@ -75,7 +75,7 @@ func TestStoreMistakesAreNamed(t *testing.T) {
 		"no journal store":  {"export"},
 		`"leveldb"`:         {"export", "--store", "levldb"},
 		"--lease":           {"import", "--lease", "5s"},
-		"would be gone":     {"import", "--store", "memory"},
+		"ends with its broker":     {"import", "--store", "memory"},
 		"only a journal":    {"repair", "--store", "leveldb"},
 		"must start with":   {"verify", "--store", "jdbc:oracle:thin:@db"},
 		"names no database": {"verify", "--store", "jdbc:mysql://127.0.0.1"},

@@ -100,7 +100,7 @@ func (f storeChoice) engine(use storeUse) (store.Engine, error) {
 	case kind != "memory":
 		return nil, fmt.Errorf("unknown store %q%s: it must be journal, leveldb, replicated, memory or a jdbc: URL",
 			kind, suggest.Hint(kind, append([]string{"memory"}, localStores...)))
-	case use.standby || use.existing:
+	case use.standby:
 		return nil, errors.New("the memory store ends with its broker, so nothing else can use it")
 	}
 	return memory.New(), nil
