@@ -3,6 +3,7 @@ package acceptance
 import (
 	"os/exec"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -20,16 +21,21 @@ func TestJMSSuitePasses(t *testing.T) {
 
 func TestJavaSeesWhatItSeesOnActiveMQ(t *testing.T) {
 	java := peer.Java(t, "testdata/Observe.java")
-	observe := func(broker *peer.Broker) map[string]string {
-		defer broker.Kill()
-		seen := map[string]string{}
-		for line := range strings.Lines(java.Run(t, "Observe", broker.URL("tcp"))) {
-			scenario, observations, _ := strings.Cut(strings.TrimSpace(line), "\t")
-			seen[scenario] = observations
-		}
-		return seen
+	want, got := map[string]string{}, map[string]string{}
+	var both sync.WaitGroup // the scenarios mostly wait
+	observe := func(name string, start func(testing.TB, ...string) *peer.Broker, seen map[string]string) {
+		both.Go(func() {
+			t.Run(name, func(t *testing.T) {
+				for line := range strings.Lines(java.Run(t, "Observe", start(t).URL("tcp"))) {
+					scenario, observations, _ := strings.Cut(strings.TrimSpace(line), "\t")
+					seen[scenario] = observations
+				}
+			})
+		})
 	}
-	want, got := observe(peer.ActiveMQ(t)), observe(peer.Petrel(t))
+	observe("ActiveMQ", peer.ActiveMQ, want)
+	observe("Petrel", peer.Petrel, got)
+	both.Wait()
 	require.NotEmpty(t, want)
 	for scenario := range want {
 		assert.NotEmpty(t, want[scenario], scenario)

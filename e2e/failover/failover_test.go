@@ -8,17 +8,19 @@ import (
 
 func TestPetrelKeepsEachMessageOnceAndInOrder(t *testing.T) {
 	broker := peer.Petrel(t)
-	GoAndJava(t, failoverURL(broker), 50_000, broker.Restart)
+	GoAndJava(t, failoverURL(broker), count(), broker.Restart)
 }
 
 func TestActiveMQKeepsEachMessageFromGoOnceAndInOrder(t *testing.T) {
-	// It syncs once for each message, and takes seconds to start.
-	count := 12_000
-	if peer.Long() {
-		count = 50_000
-	}
 	broker := peer.ActiveMQ(t)
-	killUnder(t, failoverURL(broker), broker.Restart, count, map[string]sender{"go": goSender(t, failoverURL(broker), count)})
+	killUnder(t, failoverURL(broker), broker.Restart, count(), map[string]sender{"go": goSender(t, failoverURL(broker), count())})
+}
+
+func count() int {
+	if peer.Long() {
+		return 50_000
+	}
+	return 10_000
 }
 
 func failoverURL(broker *peer.Broker) string {

@@ -2,6 +2,7 @@ package peer
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"html"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/gofrs/flock"
 	"github.com/stretchr/testify/require"
 )
 
@@ -74,7 +76,11 @@ func ActiveMQWith(t testing.TB, elements string, connectors ...string) *Broker {
 	}
 	config := filepath.Join(b.Dir, "activemq.xml")
 	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, activeMQConfig, html.EscapeString(b.Dir), elements, &transports), 0o600))
-	b.Process = Start(t, addresses, script, "run-config", config)
+	command := []string{script, "run-config", config}
+	if _, measured := t.(*testing.B); !measured {
+		command = append([]string{"env", "JDK_JAVA_OPTIONS=" + strings.Join(quickJVM, " ")}, command...)
+	}
+	b.Process = Start(t, addresses, command...)
 	return b
 }
 
@@ -107,7 +113,7 @@ func PetrelWith(t testing.TB, flags []string, connectors ...string) *Broker {
 	return b
 }
 
-// PetrelBinary builds cmd/petrel, once for each test package, and returns its path.
+// PetrelBinary builds cmd/petrel, unless it is up to date, and returns its path.
 func PetrelBinary(t testing.TB) string {
 	t.Helper()
 	path, err := buildPetrel()
@@ -116,7 +122,7 @@ func PetrelBinary(t testing.TB) string {
 }
 
 // The binary outlives any one test, so it goes in the user's cache, where the
-// next run also finds it up to date. Packages run at once, so each has its own.
+// other packages of this checkout, and the next run, find it up to date.
 var buildPetrel = sync.OnceValues(func() (string, error) {
 	root, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/petrel/petrel").Output()
 	if err != nil {
@@ -126,11 +132,12 @@ var buildPetrel = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	here, err := os.Getwd()
-	if err != nil {
+	dir := filepath.Join(cache, "petrel-e2e", fmt.Sprintf("%.8x", sha256.Sum256(root)))
+	path, lock := filepath.Join(dir, "petrel"), flock.New(filepath.Join(dir, "lock"))
+	if err := errors.Join(os.MkdirAll(dir, 0o755), lock.Lock()); err != nil {
 		return "", err
 	}
-	path := filepath.Join(cache, "petrel-e2e", fmt.Sprintf("%.8x", sha256.Sum256([]byte(here))), "petrel")
+	defer lock.Close()
 	build := exec.Command("go", "build", "-o", path, "./cmd/petrel")
 	build.Dir = strings.TrimSpace(string(root))
 	if output, err := build.CombinedOutput(); err != nil {

@@ -4,11 +4,15 @@ import (
 	"bytes"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 )
+
+// quickJVM halves what a short run costs, and would be unfair in a benchmark.
+var quickJVM = []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"}
 
 // JavaPrograms are compiled classes, with ActiveMQ's client and Spring JMS on
 // their class path.
@@ -31,8 +35,7 @@ func Java(t testing.TB, sources ...string) *JavaPrograms {
 // ends. JVM flags may come before the class. The JVM is set up to start fast,
 // not to be measured.
 func (j *JavaPrograms) Command(t testing.TB, args ...string) *exec.Cmd {
-	flags := []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Dfile.encoding=UTF-8", "-cp", j.classPath}
-	return exec.CommandContext(t.Context(), j.java, append(flags, args...)...)
+	return exec.CommandContext(t.Context(), j.java, slices.Concat(quickJVM, []string{"-Dfile.encoding=UTF-8", "-cp", j.classPath}, args)...)
 }
 
 // Run runs a class to its end and returns its standard output. The test fails

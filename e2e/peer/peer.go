@@ -11,6 +11,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -48,6 +49,13 @@ func Program(t testing.TB, name string) string {
 // Long reports whether PETREL_LONG=1 asks for the long form of a test.
 func Long() bool { return os.Getenv("PETREL_LONG") == "1" }
 
+// Ports are tried in turn, so that a package is not given one that one of its
+// servers is about to open, or has closed for a restart.
+var (
+	firstPort  = rand.Int64N(1 << 32)
+	portsTried atomic.Int64
+)
+
 // FreePorts returns n different loopback ports that were free just now. They lie
 // below those that the system gives to outgoing connections, which could
 // otherwise take one while its server starts or restarts.
@@ -56,14 +64,14 @@ func FreePorts(t testing.TB, n int) []int {
 	const lowest, span, patience = 12_000, 20_000, 100
 	var ports []int
 	for failures := 0; len(ports) < n; {
-		port := lowest + rand.N(span)
+		port := lowest + int((firstPort+portsTried.Add(1))%span)
 		listener, err := net.Listen("tcp", Address(port))
 		if err != nil {
 			failures++
 			require.Less(t, failures, patience, "no free port: %v", err)
 			continue
 		}
-		defer listener.Close()
+		listener.Close()
 		ports = append(ports, port)
 	}
 	return ports

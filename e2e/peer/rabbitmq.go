@@ -47,6 +47,7 @@ func RabbitMQ(t testing.TB) *Broker {
 		"RUNNING_UNDER_SYSTEMD=true", // the script then becomes the server, so that killing it is enough
 		"RABBITMQ_NODENAME="+node,
 		"RABBITMQ_SCHEDULER_BIND_TYPE=u",
+		"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=+sbwt none +sbwtdcpu none +sbwtdio none", // idle schedulers would spin
 		"RABBITMQ_CONF_ENV_FILE="+file("env.conf", ""),
 		"RABBITMQ_CONFIG_FILE="+file("rabbitmq.conf", fmt.Sprintf(rabbitMQConfig, addresses[0], addresses[1])),
 		"RABBITMQ_ADVANCED_CONFIG_FILE="+file("advanced.config", "[]."),

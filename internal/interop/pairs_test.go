@@ -76,16 +76,15 @@ func (p pair) carry(t *testing.T, m *jms.Message, options ...jms.SendOption) (jm
 
 func TestBodiesCrossEveryPair(t *testing.T) {
 	t.Parallel()
-	const large = 10 << 20
 	noise := make([]byte, large)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	bodies := map[string]jms.Body{
-		"text":          jms.Text("żółw 日本語 🐦 a\x00b\r\n"),
-		"binary":        jms.Bytes([]byte{0, 0xff, '\n', 0xc0, 0x80, 0}),
-		"empty text":    jms.Text(""),
-		"empty bytes":   jms.Bytes([]byte{}),
-		"10 MiB text":   jms.Text(strings.Repeat("x", large-4) + "🐦"),
-		"10 MiB binary": jms.Bytes(noise),
+		"text":         jms.Text("żółw 日本語 🐦 a\x00b\r\n"),
+		"binary":       jms.Bytes([]byte{0, 0xff, '\n', 0xc0, 0x80, 0}),
+		"empty text":   jms.Text(""),
+		"empty bytes":  jms.Bytes([]byte{}),
+		"large text":   jms.Text(strings.Repeat("x", large-4) + "🐦"),
+		"large binary": jms.Bytes(noise),
 	}
 	forEachPair(t, func(t *testing.T, p pair) {
 		for name, body := range bodies {
