@@ -2,14 +2,12 @@ package disks
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -35,7 +33,10 @@ func stoppedWithEntries(t *testing.T) *peer.Broker {
 }
 
 func requireEntries(t *testing.T, broker *peer.Broker, except int) {
-	consumer := peer.Consumer(t, peer.Session(t, broker.URL("tcp"), jms.AutoAcknowledge), ledger)
+	receiveEntries(t, peer.Consumer(t, peer.Session(t, broker.URL("tcp"), jms.AutoAcknowledge), ledger), except)
+}
+
+func receiveEntries(t *testing.T, consumer *jms.Consumer, except int) {
 	for n := range stored {
 		if n != except {
 			require.Equal(t, entry(n), peer.Receive(t, consumer).Body.String())
@@ -53,13 +54,8 @@ func TestDamageIsReportedNeverDeliveredAndRepaired(t *testing.T) {
 
 	broker.Start()
 	consumer := peer.Consumer(t, peer.Session(t, broker.URL("tcp"), jms.ClientAcknowledge), ledger)
-	require.Eventually(t, func() bool { return strings.Contains(broker.Output(), "db-1.log") }, time.Minute, 50*time.Millisecond)
+	receiveEntries(t, consumer, damaged)
 	require.Regexp(t, `db-1\.log.*offset \d+`, broker.Output())
-	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-	defer cancel()
-	for m, err := consumer.Receive(ctx); err == nil; m, err = consumer.Receive(ctx) {
-		require.NotContains(t, m.Body.String(), entry(damaged)[:9])
-	}
 	require.NoError(t, consumer.Close()) // or it would reconnect, and take its share of what is repaired
 	broker.Kill()
 

@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
@@ -34,13 +33,16 @@ type server struct {
 	console string
 }
 
-func (s server) hasParkedASend(t *testing.T) bool {
+func (s server) hasParkedASend(t *testing.T) bool { return s.reports(t, "parked_sends 1") }
+
+// reports says whether a line of the broker's metrics ends with the text.
+func (s server) reports(t *testing.T, text string) bool {
 	answer, err := http.Get("http://" + s.console + "/metrics")
 	require.NoError(t, err)
 	defer answer.Body.Close()
 	metrics, err := io.ReadAll(answer.Body)
 	require.NoError(t, err)
-	return strings.Contains(string(metrics), "parked_sends 1\n")
+	return strings.Contains(string(metrics), text+"\n")
 }
 
 // onSmallDisk starts a broker whose data directory is a file system of its own.
@@ -209,6 +211,47 @@ func TestADiskThatAnotherProgramFillsLosesNothing(t *testing.T) {
 	})
 }
 
+// The other program takes each byte that comes free, while more expires and falls due than the reserve holds.
+func TestADiskThatAnotherProgramKeepsFullIsStillServed(t *testing.T) {
+	const each, wait = 70, 8 * time.Second
+	broker := onSmallDisk(t)
+	session, later := peer.Session(t, broker.URL("tcp"), jms.AutoAcknowledge), jms.Queue("later")
+	s := newSender(t, broker)
+	s.send(20)
+	expiring, delayed := peer.Producer(t, session, jms.Queue("expiring"), jms.TimeToLive(wait)), peer.Producer(t, session, later)
+	for range each {
+		_, err := expiring.Send(t.Context(), jms.NewBytesMessage(make([]byte, messageSize)))
+		require.NoError(t, err)
+		_, err = delayed.Send(t.Context(), jms.NewBytesMessage(make([]byte, messageSize)), jms.Delay(wait))
+		require.NoError(t, err)
+	}
+	giveBack := takeAllSpace(t, broker)
+	filler, err := os.OpenFile(filepath.Join(broker.Dir, "filler"), os.O_WRONLY|os.O_APPEND, 0)
+	require.NoError(t, err)
+	block, until := make([]byte, 64<<20), time.Now().Add(wait+3*time.Second)
+	for tick := time.Tick(5 * time.Millisecond); time.Now().Before(until); <-tick {
+		_, _ = filler.Write(block) // it is meant to fail
+	}
+	require.NoError(t, filler.Close())
+
+	parked := s.fill()
+	receiver := peer.Session(t, broker.URL("tcp"), jms.Transacted)
+	requireNumbers(t, peer.Consumer(t, receiver, orders), 0, s.sent-1)
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	require.NoError(t, receiver.Commit(ctx), "acknowledgements have room")
+
+	giveBack()
+	require.NoError(t, <-parked)
+	for _, from := range []jms.Destination{jms.DeadLetterQueue, later} {
+		consumer := newConsumer(t, broker, from)
+		for range each {
+			peer.Receive(t, consumer)
+		}
+	}
+	require.NotContains(t, broker.Output(), "the ports are closed")
+}
+
 func TestTheFirstSpillMayFindTheDiskFull(t *testing.T) {
 	broker := onSmallDisk(t)
 	s := newSender(t, broker, jms.Persistent(false))
@@ -256,15 +299,10 @@ func TestAFullDisksBacklogCanBeMoved(t *testing.T) {
 		broker := onSmallDisk(t)
 		s := newSender(t, broker, jms.TimeToLive(3*time.Second))
 		parked := s.fill()
-		conn := peer.Session(t, broker.URL("tcp"), jms.AutoAcknowledge).Connection()
+		// All but the parked one have moved, with no consumer to make room.
 		require.Eventually(t, func() bool {
-			for _, err := range conn.Browse(t.Context(), orders) {
-				assert.NoError(t, err)
-				return false
-			}
-			return true
-		}, patience, 500*time.Millisecond)
-		time.Sleep(2 * time.Second) // a browser does not show what has expired but is not yet moved
+			return broker.reports(t, fmt.Sprint("dead_lettered_total ", s.sent-1)) || broker.reports(t, fmt.Sprint("dead_lettered_total ", s.sent))
+		}, patience, 50*time.Millisecond)
 		consumer, seen := newConsumer(t, broker, jms.DeadLetterQueue), map[int]bool{}
 		for len(seen) < s.sent {
 			seen[numberOf(t, peer.Receive(t, consumer))] = true

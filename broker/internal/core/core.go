@@ -98,6 +98,9 @@ type Core struct {
 	matched int64
 	totals  Totals
 
+	// fewCopies spares prepare an allocation for each send.
+	fewCopies [4]outgoing
+
 	// Work put off until the lock is released, so that a batch of changes costs one pass.
 	dirty    []*backlog
 	draining []*Consumer

@@ -173,6 +173,9 @@ func (p *pipeline) noSpace(name string, limit int64) error {
 }
 
 func (p *pipeline) overLimit(limit int64, m *Message, slack bool) bool {
+	if p.usage.Full {
+		p.refreshUsage() // room comes back between batches too
+	}
 	if slack {
 		return p.used()-max(limit/10, 1<<20) >= limit || !p.canMove(m.size())
 	}

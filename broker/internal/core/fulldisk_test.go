@@ -125,3 +125,15 @@ func TestDiskWithNoRoomAtAllConfirmsNothingAndStillDelivers(t *testing.T) {
 		})
 	}
 }
+
+func TestRefusalsEndWhenTheDiskHasRoomAgain(t *testing.T) {
+	withCrowdedDisk(t, func(t *testing.T, r *rig, disk *crowded) {
+		r.config.Limits.FailIfNoSpace = true
+		disk.onlyAcks.Store(true)
+		r.restart()
+		c := r.client()
+		require.ErrorIs(t, c.try(c.message(orders, "refused")), ErrNoSpace)
+		disk.onlyAcks.Store(false)
+		c.send(orders, "taken")
+	})
+}

@@ -107,7 +107,9 @@ func scanMerged(sources [spilled + 1]store.Store, query store.Query, keep func(*
 			p.through = e.Seq
 		}
 	}
-	slices.SortFunc(p.items, func(a, b pageItem) int { return cmp.Compare(a.Seq, b.Seq) })
+	if sources[stored] != nil && sources[spilled] != nil {
+		slices.SortFunc(p.items, func(a, b pageItem) int { return cmp.Compare(a.Seq, b.Seq) })
+	}
 	all := p.items
 	p.items = p.items[:0]
 	var last *Message

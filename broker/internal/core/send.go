@@ -165,8 +165,8 @@ func (conn *Conn) trySend(s *Send) error {
 	if err != nil {
 		return err
 	}
-	var few [4]outgoing
-	copies, err := c.prepare(conn.who, m, few[:0])
+	defer clear(c.fewCopies[:])
+	copies, err := c.prepare(conn.who, m)
 	if err != nil {
 		return err
 	}
@@ -205,9 +205,9 @@ func (conn *Conn) answer(token Token, changedStore, loseConfirmation bool) {
 }
 
 // prepare works out what a client's message becomes: a job for the schedule, or
-// a copy for each destination.
-func (c *Core) prepare(who Identity, m *Message, copies []outgoing) ([]outgoing, error) {
-	copies, err := c.resolve(who, m, copies)
+// a copy for each destination. The result is good until the next call.
+func (c *Core) prepare(who Identity, m *Message) ([]outgoing, error) {
+	copies, err := c.resolve(who, m, c.fewCopies[:0])
 	if err == nil && m.job != nil {
 		return append(copies[:0], outgoing{msg: m}), nil
 	}

@@ -95,8 +95,8 @@ func (tx *Tx) send(conn *Conn, m *Message) error {
 	if served, err := c.serve(conn, m); served {
 		return err
 	}
-	var few [4]outgoing
-	copies, err := c.prepare(conn.who, m, few[:0])
+	defer clear(c.fewCopies[:])
+	copies, err := c.prepare(conn.who, m)
 	if err != nil {
 		return err
 	}

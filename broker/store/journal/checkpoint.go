@@ -53,6 +53,7 @@ func (j *journal) watchDisk(ctx context.Context) {
 			j.tolerate(err)
 			return
 		}
+		j.tolerate(j.recycle(ctx))
 		err := j.spares.replenish(ctx)
 		if j.spares.full() {
 			j.spares.trim(1)

@@ -19,7 +19,23 @@ const copyBatch = 512 << 10
 
 // cleanUp checkpoints, and then removes old files for as long as that pays.
 func (j *journal) cleanUp(ctx context.Context) error {
+	j.mu.Lock()
+	j.cleaned.Store(j.index.files.newest().end)
+	j.mu.Unlock()
 	return j.cleanUpWhile(ctx, func() bool { return true })
+}
+
+// recycle cleans up early if that will give a spare, which costs far less than pre-writing one.
+func (j *journal) recycle(ctx context.Context) error {
+	needed := func() bool { return j.spares.count() == 0 }
+	j.mu.Lock()
+	files := j.index.files
+	likely := len(files) > 1 && files[0].nearlyEmpty() && j.spares.fits(files[0].size)
+	j.mu.Unlock()
+	if !likely || !needed() || j.config.ArchiveDataLogs {
+		return nil
+	}
+	return j.cleanUpWhile(ctx, needed)
 }
 
 // spareTheReserve cleans up on the writer's time. Moving a backlog, as its expiry
@@ -36,7 +52,6 @@ func (j *journal) reserveIsDwindling() bool {
 func (j *journal) cleanUpWhile(ctx context.Context, needed func() bool) error {
 	j.mu.Lock()
 	lap := j.index.files.newest().number
-	j.cleaned.Store(j.index.files.newest().end)
 	j.mu.Unlock()
 	step := func() (more bool, err error) {
 		j.cleanUpMu.Lock()
@@ -62,7 +77,9 @@ func (j *journal) cleanUpWhile(ctx context.Context, needed func() bool) error {
 
 // worthCopying returns the oldest file if the log holds enough waste to pay for
 // copying what is live. An idle backlog is then copied at most once for every
-// one and a half times its size in new traffic. On a full disk any gain pays.
+// one and a half times its size in new traffic. On a full disk any gain pays,
+// and so does a file that is all but empty: a queue's own description must not
+// keep the files that its consumers have finished with.
 func (j *journal) worthCopying() *segment {
 	free := j.spares.checkSpace()
 	j.mu.Lock()
@@ -73,7 +90,7 @@ func (j *journal) worthCopying() *segment {
 		live += s.live
 	}
 	waste, limit := newest.end-files[0].base-live, allowedWaste(live)+j.config.MaxFileLength
-	if j.spares.full() {
+	if j.spares.full() || files[0].nearlyEmpty() {
 		limit = j.config.MaxFileLength
 	}
 	room := free + j.spares.size.Load() + newest.size - (newest.end - newest.base)

@@ -269,3 +269,22 @@ func TestBatchWithNoRoomHasNoEffectAndMayBeRepeated(t *testing.T) {
 	kill(t, j)
 	require.Len(t, storetest.Seqs(t, openIdle(t, engine), 1), int(next-1))
 }
+
+func TestConsumingABacklogFreesItsFilesAsItGoes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const backlog, size, fileLength = 500, 1024, 32 << 10
+		dir := disktest.New()
+		s := storetest.Acquire(t, simulated(Config{Dir: t.TempDir(), MaxFileLength: fileLength}, dir))
+		storetest.Apply(t, s, storetest.PutQueue(1), storetest.PutValue("core", "format", []byte("1")))
+		send(t, s, 1, 1, backlog, size)
+		synctest.Wait()
+		before, written := s.Usage().Disk, dir.Written()
+		for seq := uint64(0); seq < 3*backlog; seq += 10 {
+			send(t, s, 1, backlog+seq+1, backlog+seq+10, size)
+			consume(t, s, 1, seq+1, seq+10)
+			synctest.Wait()
+			require.Less(t, s.Usage().Disk, before+backlog*size*3/4)
+		}
+		require.Less(t, dir.Written()-written, int64(1.4*3*backlog*size))
+	})
+}

@@ -43,6 +43,16 @@ func (l *list) cost() int64 {
 	return int64(overhead + len(l.Destination) + len(l.ClientID) + len(l.Name) + len(l.Selector) + len(l.Extra))
 }
 
+// likelyCount is about how many entries a scan finds, so that its result need not grow.
+func (l *list) likelyCount(query store.Query) int {
+	held := l.Counts[query.Band]
+	count := min(held, int64(query.MaxCount), int64(min(query.UpTo-query.After, store.MaxSeq)))
+	if !query.IndexOnly {
+		count = min(count-1, int64(query.MaxBytes)/max(l.Bytes/held, 1)) + 1
+	}
+	return int(max(count, 0))
+}
+
 type valueKey struct{ space, name string }
 
 func (k valueKey) cost(r record) int64 {

@@ -133,6 +133,10 @@ func (j *journal) Scan(query store.Query) ([]store.Entry, error) {
 			return
 		}
 		files = x.files
+		entries = make([]store.Entry, 0, l.likelyCount(query))
+		if !query.IndexOnly {
+			records = make([]record, 0, cap(entries))
+		}
 		size := 0
 		x.each(lane{query.List, query.Band}, query.After+1, query.UpTo, func(it item) bool {
 			entries = append(entries, store.Entry{Seq: it.seq, Deadline: it.deadline})
@@ -146,7 +150,10 @@ func (j *journal) Scan(query store.Query) ([]store.Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(records) == 0 {
+	if len(entries) == 0 {
+		return nil, nil
+	}
+	if query.IndexOnly {
 		return entries, nil
 	}
 	onDamage := refuseRecord

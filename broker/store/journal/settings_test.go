@@ -106,7 +106,7 @@ func TestCleanupIntervalTimesTheRemovalOfFiles(t *testing.T) {
 	running(t, Config{MaxFileLength: 16 << 10, CleanupInterval: time.Hour}, func(t *testing.T, j *journal) {
 		send(t, j, 1, 1, 100, 1000)
 		pass(time.Minute)
-		consume(t, j, 1, 1, 100)
+		storetest.Apply(t, j, storetest.Drop(1))
 		pass(58 * time.Minute)
 		require.Greater(t, len(logFiles(t, j.config.Dir)), 6)
 		pass(time.Minute)

@@ -70,7 +70,7 @@ func (p *spares) fits(size int64) bool {
 	return !p.config.Volatile && size <= p.config.MaxFileLength && size >= p.config.MaxFileLength-p.config.MaxFileLength/8
 }
 
-// adopt keeps one of the spares that an earlier term left.
+// adopt keeps a few of the spares that an earlier term left.
 func (p *spares) adopt() error {
 	names, err := p.dir.Names()
 	if err != nil {
@@ -90,7 +90,7 @@ func (p *spares) adopt() error {
 		if err := errors.Join(err, file.Close()); err != nil {
 			return err
 		}
-		if p.fits(size) && p.count() == 0 {
+		if p.fits(size) && p.count() < busySpares {
 			p.add(spare{name, size})
 		} else if err := p.dir.Remove(name); err != nil {
 			return err
