@@ -58,7 +58,7 @@ PETREL_FROM_PASSWORD=... petrel migrate --from ssl://old:61617 --from-user admin
 	flags.StringSliceVar(&c.Queue, "queue", nil, "Move only the queues `NAME,...`. Wildcards work.")
 	flags.IntVar(&c.Batch, "batch", 1000, "Put at most `N` messages in one transaction.")
 	flags.BoolVar(&c.JSON, "json", false, "Print the report as JSON.")
-	c.confirmation.bind(flags)
+	c.bind(flags)
 	return cmd
 }
 

@@ -72,13 +72,13 @@ func TestStoreVerifyFindsWhatRepairGivesUp(t *testing.T) {
 func TestStoreMistakesAreNamed(t *testing.T) {
 	data := filepath.Join(t.TempDir(), "absent")
 	for problem, args := range map[string][]string{
-		"no journal store":  {"export"},
-		`"leveldb"`:         {"export", "--store", "levldb"},
-		"--lease":           {"import", "--lease", "5s"},
-		"ends with its broker":     {"import", "--store", "memory"},
-		"only a journal":    {"repair", "--store", "leveldb"},
-		"must start with":   {"verify", "--store", "jdbc:oracle:thin:@db"},
-		"names no database": {"verify", "--store", "jdbc:mysql://127.0.0.1"},
+		"no journal store":     {"export"},
+		`"leveldb"`:            {"export", "--store", "levldb"},
+		"--lease":              {"import", "--lease", "5s"},
+		"ends with its broker": {"import", "--store", "memory"},
+		"only a journal":       {"repair", "--store", "leveldb"},
+		"must start with":      {"verify", "--store", "jdbc:oracle:thin:@db"},
+		"names no database":    {"verify", "--store", "jdbc:mysql://127.0.0.1"},
 	} {
 		_, errOut := runStore(t, exitUsage, "", append(args, "--data", data)...)
 		require.Contains(t, errOut, problem)
