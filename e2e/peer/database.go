@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 	"testing"
@@ -17,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// SQLServer is a running MariaDB or PostgreSQL, with its default durability.
+// SQLServer is a running MariaDB, MySQL or PostgreSQL, with its default durability.
 type SQLServer struct {
 	*Process
 	// Dialect is "mysql" or "postgresql".
@@ -36,10 +37,23 @@ func MariaDB(t testing.TB, flags ...string) *SQLServer {
 	dir, asOwner := serverDir(t, "mysql")
 	common := []string{"--no-defaults", "--datadir=" + filepath.Join(dir, "data"), "--tmpdir=" + dir}
 	mustRun(t, append(append(append(asOwner, install), common...), "--auth-root-authentication-method=normal", "--skip-test-db")...)
+	return startMySQL(t, dir, slices.Concat(asOwner, []string{server}, common, flags))
+}
+
+// MySQL starts a new MySQL 8 server, with any more flags. Debian has none, so
+// PETREL_MYSQLD names its program. Like the others, it has no TLS unless asked.
+func MySQL(t testing.TB, flags ...string) *SQLServer {
+	t.Helper()
+	dir, asOwner := serverDir(t, "mysql")
+	command := append(asOwner, Env(t, "PETREL_MYSQLD"), "--no-defaults", "--datadir="+filepath.Join(dir, "data"), "--tmpdir="+dir)
+	mustRun(t, append(command, "--initialize-insecure")...)
+	return startMySQL(t, dir, slices.Concat(command, []string{"--mysqlx=OFF", "--tls-version="}, flags))
+}
+
+func startMySQL(t testing.TB, dir string, command []string) *SQLServer {
+	t.Helper()
 	s := &SQLServer{Dialect: "mysql", Port: FreePort(t)}
-	command := append(append(append(asOwner, server), common...),
-		"--bind-address=127.0.0.1", fmt.Sprint("--port=", s.Port), "--socket="+filepath.Join(dir, "socket"))
-	s.Process = Start(t, nil, append(command, flags...)...)
+	s.Process = Start(t, nil, append(command, "--bind-address=127.0.0.1", fmt.Sprint("--port=", s.Port), "--socket="+filepath.Join(dir, "socket"))...)
 	s.Admin = s.Connect(t, "mysql", "root", "")
 	s.await()
 	return s
@@ -152,7 +166,7 @@ func (s *SQLServer) NewDatabase(t testing.TB) Database {
 // CreateDatabase creates a database and the user who owns it.
 func (s *SQLServer) CreateDatabase(t testing.TB, name, user, password string) Database {
 	t.Helper()
-	statements := []string{"CREATE DATABASE %[1]s", "GRANT ALL ON %[1]s.* TO %[2]s@'127.0.0.1' IDENTIFIED BY '%[3]s'"}
+	statements := []string{"CREATE DATABASE %[1]s", "CREATE USER IF NOT EXISTS %[2]s@'127.0.0.1' IDENTIFIED BY '%[3]s'", "GRANT ALL ON %[1]s.* TO %[2]s@'127.0.0.1'"}
 	if s.Dialect == "postgresql" {
 		statements = []string{"CREATE USER %[2]s PASSWORD '%[3]s'", "CREATE DATABASE %[1]s OWNER %[2]s"}
 	}

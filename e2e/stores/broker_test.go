@@ -20,11 +20,12 @@ import (
 const patience = 2 * time.Minute
 
 // stores gives, for each kind, a maker of the --store flag for a new one.
-var stores = map[string]func(*testing.T) func(*testing.T) string{
-	"journal":    inDirectory("journal"),
-	"leveldb":    inDirectory("leveldb"),
-	"MariaDB":    inDatabase(peer.MariaDB),
-	"PostgreSQL": inDatabase(peer.PostgreSQL),
+func stores() map[string]func(*testing.T) func(*testing.T) string {
+	kinds := map[string]func(*testing.T) func(*testing.T) string{"journal": inDirectory("journal"), "leveldb": inDirectory("leveldb")}
+	for name, start := range servers() {
+		kinds[name] = inDatabase(start)
+	}
+	return kinds
 }
 
 func inDirectory(kind string) func(*testing.T) func(*testing.T) string {
@@ -33,7 +34,7 @@ func inDirectory(kind string) func(*testing.T) func(*testing.T) string {
 	}
 }
 
-func inDatabase(start func(testing.TB, ...string) *peer.SQLServer) func(*testing.T) func(*testing.T) string {
+func inDatabase(start starter) func(*testing.T) func(*testing.T) string {
 	return func(t *testing.T) func(*testing.T) string {
 		server := start(t)
 		return func(t *testing.T) string { return "--store=" + server.NewDatabase(t).URL }
@@ -41,7 +42,7 @@ func inDatabase(start func(testing.TB, ...string) *peer.SQLServer) func(*testing
 }
 
 func TestBrokerOnEachStore(t *testing.T) {
-	for name, start := range stores {
+	for name, start := range stores() {
 		t.Run(name, func(t *testing.T) {
 			newStore := start(t)
 			t.Run("PassesTheJavaSuite", func(t *testing.T) {

@@ -2,8 +2,10 @@ package stores
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"net"
+	"regexp"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -121,6 +123,55 @@ func repeatsACommitInDoubt(t *testing.T, server *peer.SQLServer) {
 	}
 	require.Greater(t, commits.Load(), int64(25))
 	require.Equal(t, want, storetest.Read(t, s))
+}
+
+// A batch travels with its COMMIT, so the network can deliver one after the
+// broker has given it up, repeated it and moved on.
+func batchThatArrivesLateFails(t *testing.T, server *peer.SQLServer) {
+	db, delayed := server.NewDatabase(t), make(chan string, 1)
+	wholeBatch := regexp.MustCompile(`(?s)(START TRANSACTION|BEGIN).*queue://q1.*ID:late.*;COMMIT`)
+	s := storetest.Acquire(t, sqlstore.New(relay(t, configFor(t, db), func(sent []byte) bool {
+		batch := wholeBatch.Find(sent)
+		if batch != nil {
+			delayed <- string(batch)
+		}
+		return batch != nil
+	})))
+	late := storetest.Add(1, []byte("m"), 1)
+	late.Message.Producer = "ID:late"
+	storetest.Apply(t, s, storetest.PutQueue(1))
+	storetest.Apply(t, s, late)
+	require.Len(t, delayed, 1, "a batch takes one round trip")
+	storetest.Apply(t, s, storetest.Remove(1, 1))
+
+	_, err := db.Exec(<-delayed)
+	require.ErrorContains(t, err, "out of range")
+	require.Empty(t, storetest.Seqs(t, s, 1))
+}
+
+// The former master's renewals are so far apart that only the fence can stop it.
+func deposedMasterConfirmsNothing(t *testing.T, server *peer.SQLServer) {
+	db := server.NewDatabase(t)
+	config := configFor(t, db)
+	config.Lease, config.KeepAlive = time.Hour, time.Hour
+	var seq uint64
+	for name, ops := range map[string][]store.Op{
+		"nothing":       nil,
+		"a send":        {storetest.Add(100, []byte("stale"), 1)},
+		"a large send":  {storetest.Add(100, make([]byte, 3<<20), 1), storetest.Add(101, nil, 1)},
+		"an ack":        {storetest.Remove(1, 1)},
+		"a list's drop": {storetest.Drop(1)},
+	} {
+		former := storetest.Acquire(t, sqlstore.New(config))
+		seq++
+		storetest.Apply(t, former, storetest.PutQueue(1), storetest.Add(seq, []byte("m"), 1))
+		run(t, db, "UPDATE ACTIVEMQ_LOCK SET TIME = 0")
+		master := storetest.Acquire(t, sqlstore.New(config))
+		want := storetest.Read(t, master)
+		require.ErrorIs(t, store.Apply(former, ops...), store.ErrLockLost, name)
+		require.Equal(t, want, storetest.Read(t, master), name)
+		require.NoError(t, errors.Join(former.Close(), master.Close()))
+	}
 }
 
 func ridesOutARestart(t *testing.T, server *peer.SQLServer) {

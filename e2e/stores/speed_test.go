@@ -81,7 +81,7 @@ func BenchmarkAgainstActiveMQsJDBCStore(b *testing.B) {
 }
 
 func BenchmarkAddAndRemove(b *testing.B) {
-	for name, start := range servers {
+	for name, start := range servers() {
 		b.Run(name, func(b *testing.B) {
 			server := start(b)
 			for _, size := range []int{8, 500} {

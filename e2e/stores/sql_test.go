@@ -3,6 +3,8 @@ package stores
 import (
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
+	"os"
 	"strings"
 	"testing"
 
@@ -14,26 +16,45 @@ import (
 	"github.com/petrel/petrel/e2e/peer"
 )
 
-var servers = map[string]func(testing.TB, ...string) *peer.SQLServer{"MariaDB": peer.MariaDB, "PostgreSQL": peer.PostgreSQL}
+type starter func(testing.TB, ...string) *peer.SQLServer
+
+// mysqlServers has MySQL too if PETREL_MYSQLD names its program.
+func mysqlServers() map[string]starter {
+	servers := map[string]starter{"MariaDB": peer.MariaDB}
+	if os.Getenv("PETREL_MYSQLD") != "" {
+		servers["MySQL"] = peer.MySQL
+	}
+	return servers
+}
+
+func servers() map[string]starter {
+	servers := mysqlServers()
+	servers["PostgreSQL"] = peer.PostgreSQL
+	return servers
+}
 
 func TestSQLStore(t *testing.T) {
-	for name, start := range servers {
+	t.Parallel()
+	for name, start := range servers() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			server := start(t)
 			for name, test := range map[string]func(*testing.T, *peer.SQLServer){
-				"Contract":                   contract,
-				"TablesHaveTheirUsualRoles":  tablesHaveTheirUsualRoles,
-				"UsesActiveMQsEmptyTables":   usesActiveMQsEmptyTables,
-				"RefusesActiveMQsRows":       refusesActiveMQsRows,
-				"PrintsTheDDLOfMissingTable": printsTheDDLOfMissingTables,
-				"OpensVersion1AndNoNewer":    opensVersion1AndNoNewer,
-				"LoginAndTLSFailClearly":     loginAndTLSFailClearly,
-				"StandbyWaitsForTheLock":     standbyWaitsForTheLock,
-				"FormerMasterCannotWrite":    formerMasterCannotWrite,
-				"RidesOutARestart":           ridesOutARestart,
-				"RepeatsACommitInDoubt":      repeatsACommitInDoubt,
-				"LongOutageEndsTheTerm":      longOutageEndsTheTerm,
+				"Contract":                     contract,
+				"TablesHaveTheirUsualRoles":    tablesHaveTheirUsualRoles,
+				"UsesActiveMQsEmptyTables":     usesActiveMQsEmptyTables,
+				"RefusesActiveMQsRows":         refusesActiveMQsRows,
+				"PrintsTheDDLOfMissingTable":   printsTheDDLOfMissingTables,
+				"OpensVersion1AndNoNewer":      opensVersion1AndNoNewer,
+				"LoginAndTLSFailClearly":       loginAndTLSFailClearly,
+				"StandbyWaitsForTheLock":       standbyWaitsForTheLock,
+				"FormerMasterCannotWrite":      formerMasterCannotWrite,
+				"RidesOutARestart":             ridesOutARestart,
+				"RepeatsACommitInDoubt":        repeatsACommitInDoubt,
+				"BatchThatArrivesLateFails":    batchThatArrivesLateFails,
+				"DeposedMasterConfirmsNothing": deposedMasterConfirmsNothing,
+				"NamesStayText":                namesStayText,
+				"LongOutageEndsTheTerm":        longOutageEndsTheTerm,
 			} {
 				t.Run(name, func(t *testing.T) { test(t, server) })
 			}
@@ -110,6 +131,31 @@ func tablesHaveTheirUsualRoles(t *testing.T, server *peer.SQLServer) {
 	run(t, db, "DELETE FROM ACTIVEMQ_MSGS")
 	_, err := store.Check(t.Context(), s)
 	require.ErrorContains(t, err, "queue://q1 should have 5 bytes")
+}
+
+func namesStayText(t *testing.T, server *peer.SQLServer) {
+	db := server.NewDatabase(t)
+	s := storetest.Acquire(t, sqlstore.New(configFor(t, db)))
+	random := rand.New(rand.NewPCG(1, 1))
+	// Characters of four bytes, which the server cannot compress to fit an index.
+	wide := func() string {
+		name := make([]rune, 250)
+		for i := range name {
+			name[i] = 0x10000 + random.Int32N(0xf0000)
+		}
+		return string(name)
+	}
+	const quoted = `it's \'; -- "?" $1 縗'`
+	ops := []store.Op{storetest.PutSubscription(1), storetest.PutSubscription(2), storetest.Add(1, []byte(quoted), 1, 2)}
+	ops[0].List.Destination, ops[0].List.ClientID, ops[0].List.Name = wide(), wide(), wide()
+	ops[1].List.Name = quoted
+	storetest.Apply(t, s, ops...)
+	require.Equal(t, []string{quoted}, column(t, db, "SELECT SUB_NAME FROM ACTIVEMQ_ACKS WHERE PRIORITY = 2"))
+	require.NoError(t, s.Close())
+
+	want := storetest.NewState()
+	want.Apply(ops...)
+	require.Equal(t, want, storetest.Read(t, storetest.Acquire(t, sqlstore.New(configFor(t, db)))))
 }
 
 func usesActiveMQsEmptyTables(t *testing.T, server *peer.SQLServer) {
