@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -33,11 +34,16 @@ type cluster struct {
 	master int
 }
 
+var (
+	firstPort  = newID()
+	portsTried atomic.Uint64
+)
+
 // freeAddress stays clear of the ports that outgoing connections are given,
-// which could take a node's while it is stopped.
+// which could take a node's while it is stopped. For the same reason it gives no port twice.
 func freeAddress(t *testing.T) string {
 	for {
-		if listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 10000 + int(newID()%20000)}); err == nil {
+		if listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 10000 + int((firstPort+portsTried.Add(1))%10000)}); err == nil {
 			require.NoError(t, listener.Close())
 			return listener.Addr().String()
 		}
@@ -59,10 +65,20 @@ func planCluster(t *testing.T, size int) *cluster {
 func (c *cluster) plan(address string, peers []string) {
 	c.nodes = append(c.nodes, nil)
 	c.configs = append(c.configs, Config{
-		Dir: c.t.TempDir(), Bind: address, Peers: peers, ElectionTimeout: 400 * time.Millisecond, LogFileSize: 4096, Reserve: 1,
+		Dir: c.t.TempDir(), Bind: address, Peers: peers, LogFileSize: 4096, Reserve: 1,
+		// No master is deposed because the machine is busy. One that stops is replaced at once.
+		ElectionTimeout: 5 * time.Second, maxTick: 10 * time.Millisecond,
 		Logger: slog.New(slog.NewTextHandler(c.t.Output(), nil)),
 	})
 	c.t.Cleanup(func() { c.Close() })
+}
+
+// impatient is for the tests that wait for a timeout, and so must bear an election at any time.
+func (c *cluster) impatient() *cluster {
+	for i := range c.configs {
+		c.configs[i].ElectionTimeout = 500 * time.Millisecond
+	}
+	return c
 }
 
 func startCluster(t *testing.T) *cluster {
@@ -143,6 +159,12 @@ func (c *cluster) Close() error {
 }
 
 func (c *cluster) standbys() (int, int) { return (c.master + 1) % 3, (c.master + 2) % 3 }
+
+// member returns what the master shows of a node.
+func (c *cluster) member(i int) store.Member {
+	members := c.Status().Members
+	return members[slices.IndexFunc(members, func(m store.Member) bool { return m.Address == c.configs[i].Bind })]
+}
 
 func (c *cluster) await(what string, holds func() bool) {
 	c.t.Helper()

@@ -48,6 +48,9 @@ type Config struct {
 	Reserve int64
 	// Logger hears of elections, members and damage: slog.Default().
 	Logger *slog.Logger
+
+	// maxTick is shorter in tests.
+	maxTick time.Duration
 }
 
 // ZooKeeper says where the nodes publish their addresses. It has no part in elections.
@@ -147,8 +150,13 @@ func parseAddress(text, otherwisePort string) (string, error) {
 	return net.JoinHostPort(host, port), nil
 }
 
-// tick is Raft's unit of time.
-func (c *Config) tick() time.Duration { return c.ElectionTimeout / electionTicks }
+// tick is Raft's unit of time. It also paces heartbeats and the election that
+// follows a master's death, which a long timeout must not slow.
+func (c *Config) tick() time.Duration {
+	return min(c.ElectionTimeout/20, cmp.Or(c.maxTick, 50*time.Millisecond))
+}
+
+func (c *Config) electionTicks() int { return int(c.ElectionTimeout / c.tick()) }
 
 // patience is how long a peer may be silent before it counts as unreachable.
 func (c *Config) patience() time.Duration { return max(2*c.ElectionTimeout, 2*time.Second) }

@@ -21,9 +21,9 @@ import (
 	"github.com/petrel/petrel/broker/store/storetest"
 )
 
-// startInMemory starts a cluster on disks that can lose power. The log's
+// planInMemory plans a cluster on disks that can lose power. The log's
 // steps are shown to before, if it is set.
-func startInMemory(t *testing.T, before func(node int, op disktest.Op) error) *cluster {
+func planInMemory(t *testing.T, before func(node int, op disktest.Op) error) *cluster {
 	c := planCluster(t, 3)
 	for i, config := range c.configs {
 		log, files := disktest.New(), vfs.NewCrashableMem()
@@ -40,7 +40,6 @@ func startInMemory(t *testing.T, before func(node int, op disktest.Op) error) *c
 		}
 		c.media = append(c.media, medium{log, files})
 	}
-	c.start(0, 1, 2)
 	return c
 }
 
@@ -61,7 +60,8 @@ func (c *cluster) cutPower(random *rand.Rand) {
 
 func TestConfirmedBatchesSurviveAPowerCutOnAllAndTheLossOfTheMaster(t *testing.T) {
 	t.Parallel()
-	c, workload, random := startInMemory(t, nil), storetest.NewWorkload(9), rand.New(rand.NewPCG(1, 1))
+	c, workload, random := planInMemory(t, nil), storetest.NewWorkload(9), rand.New(rand.NewPCG(1, 1))
+	c.start(0, 1, 2)
 	for range 4 {
 		c.work(workload, 40)
 		lost := c.master
@@ -76,24 +76,36 @@ func TestConfirmedBatchesSurviveAPowerCutOnAllAndTheLossOfTheMaster(t *testing.T
 func TestBatchWaitsForAMajorityToSync(t *testing.T) {
 	t.Parallel()
 	var failing [3]atomic.Bool
-	c := startInMemory(t, func(node int, op disktest.Op) error {
+	c := planInMemory(t, func(node int, op disktest.Op) error {
 		if op == disktest.Sync && failing[node].Load() {
 			return syscall.EIO
 		}
 		return nil
-	})
-	s := storetest.Acquire(t, c)
+	}).impatient()
+	c.start(0, 1, 2)
 	c.awaitHealthy()
-	first, second := c.standbys()
+	const first = 0
 	failing[first].Store(true)
-	storetest.Apply(t, s, storetest.PutQueue(1), storetest.Add(1, []byte("confirmed"), 1))
+	var s store.Store
+	c.await("two nodes to confirm a batch", func() bool {
+		s = storetest.Acquire(t, c)
+		return store.Apply(s, storetest.PutQueue(1), storetest.Add(1, []byte("confirmed"), 1)) == nil
+	})
+	second := 1 + c.master%2
 	failing[second].Store(true)
 	require.Error(t, store.Apply(s, storetest.Add(2, []byte("in doubt"), 1)))
 
 	failing[first].Store(false)
 	failing[second].Store(false)
-	require.Contains(t, storetest.Seqs(t, storetest.Acquire(t, c), 1), uint64(1))
 	c.awaitHealthy()
+	var found []store.Entry
+	c.await("a master to be read", func() bool {
+		var err error
+		s = storetest.Acquire(t, c)
+		found, err = s.Scan(store.Query{List: 1, UpTo: 1, MaxCount: 1, MaxBytes: 1})
+		return errors.Join(err, s.Close()) == nil
+	})
+	require.Len(t, found, 1)
 }
 
 var writeFixture = flag.Bool("write-fixture", false, "write the current format's directory in testdata, which must not exist")

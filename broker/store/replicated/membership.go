@@ -74,10 +74,11 @@ func (n *node) reachable(id uint64) bool {
 }
 
 func (n *node) noteAttendance() {
-	seen := make(map[uint64]time.Time, len(n.roster.Members))
+	seen := make(map[uint64]sighting, len(n.roster.Members))
 	for _, m := range n.roster.Members {
-		if seen[m.ID] = n.seen[m.ID]; n.reachable(m.ID) || seen[m.ID].IsZero() {
-			seen[m.ID] = time.Now()
+		peer, present := n.peers.find(m.ID)
+		if seen[m.ID] = n.seen[m.ID]; present || m.ID == n.id || seen[m.ID].at.IsZero() {
+			seen[m.ID] = sighting{time.Now(), peer.Commit}
 		}
 	}
 	n.seen = seen
@@ -170,6 +171,6 @@ func (n *node) predecessor(c card) (member, bool) {
 		return m, true
 	}
 	return n.roster.find(func(m member) bool {
-		return n.config.ZooKeeper.Address != "" && replaceable(m) && time.Since(n.seen[m.ID]) > n.config.patience()
+		return n.config.ZooKeeper.Address != "" && replaceable(m) && time.Since(n.seen[m.ID].at) > n.config.patience()
 	})
 }

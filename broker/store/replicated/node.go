@@ -20,8 +20,9 @@ import (
 )
 
 const (
-	electionTicks  = 20
 	heartbeatTicks = 2
+	// choreTicks is how often a node looks at its disk, and logs what it waits for.
+	choreTicks = 20
 	// messageSize is how many bytes of entries go to a peer, or to the state, at a time.
 	messageSize = 1 << 20
 	queueLength = 256
@@ -100,7 +101,7 @@ func (n *node) startRaft() (err error) {
 	n.roster, n.leaderless = n.replica.start.roster, 0
 	n.raft, err = raft.NewRawNode(&raft.Config{
 		ID: n.id, Storage: n.replica, Applied: n.replica.start.Index, Logger: raftLogger{n.log},
-		ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks,
+		ElectionTick: n.config.electionTicks(), HeartbeatTick: heartbeatTicks,
 		MaxSizePerMsg: messageSize, MaxInflightMsgs: queueLength / 4, MaxInflightBytes: 16 * messageSize,
 		CheckQuorum: true, PreVote: true, DisableProposalForwarding: true, StepDownOnRemoval: true,
 	})
@@ -175,7 +176,8 @@ func (n *node) drive() error {
 	if err := n.loop(ticker.C, n.engine.life.Done(), func() bool { return false }); err != nil {
 		return err
 	}
-	if !n.handOver() {
+	successor := n.handOver()
+	if successor == raft.None {
 		return nil
 	}
 	if err := n.advance(); err != nil {
@@ -183,7 +185,7 @@ func (n *node) drive() error {
 	}
 	ctx, cancel := context.WithTimeout(n.ctx, n.config.ElectionTimeout/2)
 	defer cancel()
-	return n.loop(ticker.C, ctx.Done(), func() bool { return n.leader != n.id && n.leader != raft.None })
+	return n.loop(ticker.C, ctx.Done(), func() bool { return n.leader != n.id && n.leader != raft.None || !n.reachable(successor) })
 }
 
 func (n *node) loop(ticks <-chan time.Time, end <-chan struct{}, finished func() bool) (err error) {
@@ -241,7 +243,7 @@ func (n *node) tick() error {
 // gone: the voters stand in turns. A leader that is in fact alive is not
 // disturbed, since the others refuse the pre-vote.
 func (n *node) hurryElection() {
-	if n.leaderless < 0 || n.leaderless > electionTicks {
+	if n.leaderless < 0 || n.leaderless > n.config.electionTicks() {
 		return
 	}
 	voters := slices.Sorted(slices.Values(n.roster.voters()))
@@ -310,18 +312,18 @@ func (n *node) endTerm(cause error) {
 	}
 }
 
-// handOver asks the voter that is furthest along to lead, and reports whether there is one.
-func (n *node) handOver() bool {
+// handOver asks the voter that is furthest along to lead, and returns it, or raft.None.
+func (n *node) handOver() uint64 {
 	var best, match uint64
 	for id, progress := range n.raft.Status().Progress {
 		if id != n.id && !progress.IsLearner && n.reachable(id) && progress.Match >= match {
 			best, match = id, progress.Match
 		}
 	}
-	if best != 0 {
+	if best != raft.None {
 		n.raft.TransferLeader(best)
 	}
-	return best != 0
+	return best
 }
 
 // advance does all that Raft has ready.

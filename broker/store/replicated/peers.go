@@ -39,6 +39,8 @@ type card struct {
 	// Rebuilding says that the node once had data, so there is a cluster somewhere.
 	Rebuilding bool `json:"rebuilding"`
 	Full       bool `json:"full"`
+	// Commit tells a later master how far behind this node is, should it be away then.
+	Commit uint64 `json:"commit"`
 	// Members is set by the master.
 	Members []store.Member `json:"members,omitempty"`
 }

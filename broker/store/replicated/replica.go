@@ -207,7 +207,7 @@ func damagedCopies(dir string) (paths []string, err error) {
 			paths = append(paths, filepath.Join(dir, name))
 		} else if slices.Contains([]string{"store-version.txt", "nodeid.txt", "db.data", "pebble"}, name) || strings.HasSuffix(name, ".index") {
 			return nil, fmt.Errorf("%s belongs to ActiveMQ or to another kind of store: use an empty directory, "+
-				"and move the messages with `petrel migrate` or `petrel store export`", filepath.Join(dir, name))
+				"and move the messages with `petrel migrate` or `petrel export`", filepath.Join(dir, name))
 		}
 	}
 	return paths, err

@@ -2,6 +2,7 @@ package replicated
 
 import (
 	"context"
+	"flag"
 	"math"
 	"os"
 	"path/filepath"
@@ -15,7 +16,13 @@ import (
 	"github.com/petrel/petrel/broker/store/storetest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// The tests mostly wait for ticks, so more run at once than there are cores.
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		panic(err)
+	}
+	goleak.VerifyTestMain(m)
+}
 
 func TestContract(t *testing.T) {
 	t.Parallel()
@@ -45,7 +52,8 @@ func TestEachMasterInTurnHasEverything(t *testing.T) {
 
 func TestMasterWithoutAMajorityConfirmsNothing(t *testing.T) {
 	t.Parallel()
-	c := startCluster(t)
+	c := planCluster(t, 3).impatient()
+	c.start(0, 1, 2)
 	s := storetest.Acquire(t, c)
 	c.stop(c.standbys())
 	require.ErrorIs(t, store.Apply(s, storetest.PutQueue(1)), store.ErrLockLost)
@@ -60,15 +68,41 @@ func TestLogIsCompactedAndALateNodeGetsASnapshot(t *testing.T) {
 	late, _ := c.standbys()
 	c.stop(late)
 	before := files(t, c.configs[late].Dir, statePrefix+"*")
-	c.work(workload, 200)
-	// The batches fill over 20 files. Two of those that are dropped stay, under their old names, to be reused.
+	c.work(workload, 10)
+	s := storetest.Acquire(t, c)
+	for seq := range uint64(20) {
+		filler := storetest.PutValue("xa", "filler", storetest.Payload(seq, int(c.configs[late].LogFileSize)))
+		storetest.Apply(t, s, filler)
+		workload.State.Apply(filler)
+	}
+	// Each of those batches fills a file. Two of those that are dropped stay, under their old names, to be reused.
 	c.await("compaction", func() bool { return len(files(t, c.configs[c.master].Dir, "raft-*.log")) <= keptFiles+2 })
-	require.Positive(t, c.Status().Members[slices.IndexFunc(c.Status().Members, func(m store.Member) bool { return m.Address == c.configs[late].Bind })].Lag)
+	require.Positive(t, c.member(late).Lag)
 	c.start(late)
 	c.eachHolds(workload.State)
 	after := files(t, c.configs[late].Dir, statePrefix+"*")
 	require.Len(t, after, 1)
 	require.NotEqual(t, before, after)
+}
+
+func TestNewMasterKnowsHowFarItsPredecessorCame(t *testing.T) {
+	t.Parallel()
+	c, workload := startCluster(t), storetest.NewWorkload(10)
+	c.work(workload, 50)
+	// The standbys show the master's list, so once they show that a restarted node
+	// has caught up, they have a card that the master made after those batches.
+	old := c.master
+	restarted, other := c.standbys()
+	c.stop(restarted)
+	c.await("the loss to show", func() bool {
+		return slices.ContainsFunc(c.nodes[other].Status().Members, func(m store.Member) bool { return !m.Reachable })
+	})
+	c.start(restarted)
+	c.awaitHealthy()
+	c.stop(old)
+	c.work(workload, 5)
+	c.await("its lag to show", func() bool { return c.member(old).Lag >= 5 })
+	require.Less(t, c.member(old).Lag, uint64(50))
 }
 
 // Only the master and the harmed node have the last batches, so a vote from the

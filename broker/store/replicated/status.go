@@ -13,7 +13,7 @@ import (
 func (n *node) publish() {
 	own := &card{
 		ID: n.id, Cluster: n.roster.Cluster, Address: n.engine.address, Started: n.started.UnixNano(),
-		Rebuilding: len(n.damaged) > 0, Full: n.diskFull,
+		Rebuilding: len(n.damaged) > 0, Full: n.diskFull, Commit: n.raft.BasicStatus().GetCommit(),
 	}
 	status := &store.Status{Kind: kind, Location: n.config.Dir, Role: store.Standby, Members: n.members()}
 	if n.leads() {
@@ -27,7 +27,7 @@ func (n *node) publish() {
 	n.peers.own.Store(own)
 	previous := n.engine.status.Swap(status)
 	// A reason that passes within moments is not worth a line.
-	if n.ticks%electionTicks == heartbeatTicks*2 && status.Waiting != n.reported {
+	if n.ticks%choreTicks == heartbeatTicks*2 && status.Waiting != n.reported {
 		if n.reported = status.Waiting; n.reported != "" {
 			n.log.Info("waiting to become master", "reason", n.reported)
 		}
@@ -73,7 +73,7 @@ func (n *node) members() (members []store.Member) {
 			shown.Role = Joining
 		}
 		if progress, known := status.Progress[m.ID]; known {
-			shown.Lag = status.GetCommit() - min(progress.Match, status.GetCommit())
+			shown.Lag = status.GetCommit() - min(max(progress.Match, n.seen[m.ID].commit), status.GetCommit())
 		}
 		members = append(members, shown)
 	}

@@ -26,11 +26,16 @@ type upkeep struct {
 	flushing bool
 	// transfers has the latest snapshot on its way to each node.
 	transfers map[uint64]*transfer
-	// seen is when each member last answered.
-	seen     map[uint64]time.Time
-	diskFull bool
+	seen      map[uint64]sighting
+	diskFull  bool
 	// reported is the last reason for waiting that was logged.
 	reported string
+}
+
+// sighting is when a member last answered, and how far it had come.
+type sighting struct {
+	at     time.Time
+	commit uint64
 }
 
 // review is all that a node does by the clock, apart from Raft's own timeouts.
@@ -59,7 +64,7 @@ func (n *node) review() error {
 	if n.leads() {
 		n.reconcile()
 	}
-	if n.ticks%electionTicks == 0 {
+	if n.ticks%choreTicks == 0 {
 		if err := errors.Join(n.engine.lock.Check(), n.replica.Settle(), n.measure(), n.discardDamaged()); err != nil {
 			return err
 		}
