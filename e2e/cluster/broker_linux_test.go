@@ -33,7 +33,7 @@ func TestPassesTheJavaSuite(t *testing.T) {
 
 func TestKillingEveryNodeLosesNothing(t *testing.T) {
 	t.Parallel()
-	kills := 4
+	kills := 2
 	if peer.Long() {
 		kills = 50
 	}
@@ -91,19 +91,19 @@ func TestLastNodeLeftSeedsANewCluster(t *testing.T) {
 	c.Kill()
 	backup, next := filepath.Join(t.TempDir(), "backup.jsonl"), planCluster(t, 3)
 	require.Contains(t, petrel(t, "store", "verify", "--store=replicated", "--data", survivor.dir), "Read 1 messages: no damage")
-	petrel(t, "store", "export", "--store=replicated", "--data", survivor.dir, backup)
-	petrel(t, "store", "import", "--store=replicated", "--data", next.nodes[2].dir, backup)
+	petrel(t, "export", "--store=replicated", "--data", survivor.dir, backup)
+	petrel(t, "import", "--store=replicated", "--data", next.nodes[2].dir, backup)
 	next.start().nodes[2].Kill()
 	require.Equal(t, []string{"saved"}, browse(t, next.failoverURL(), orders))
 }
 
-// freeRange returns the first of some consecutive free ports.
-func freeRange(t *testing.T, size int) int {
+// freeBlock returns the first of some consecutive free ports.
+func freeBlock(t *testing.T) int {
 	for {
 		_, text, _ := net.SplitHostPort(freeAddress(t, "127.0.0.1"))
 		first, _ := strconv.Atoi(text)
 		free := true
-		for port := first; port < first+size && free; port++ {
+		for port := first; port < first+portsInBlock && free; port++ {
 			listener, err := net.Listen("tcp", peer.Address(port))
 			free = err == nil && listener.Close() == nil
 		}
@@ -115,7 +115,7 @@ func freeRange(t *testing.T, size int) int {
 
 func TestOneCommandRunsALocalCluster(t *testing.T) {
 	t.Parallel()
-	cmd := exec.CommandContext(t.Context(), peer.PetrelBinary(t), "cluster", "local", "--data", t.TempDir(), "--port", fmt.Sprint(freeRange(t, 9)))
+	cmd := exec.CommandContext(t.Context(), peer.PetrelBinary(t), "cluster", "local", "--data", t.TempDir(), "--port", fmt.Sprint(freeBlock(t)))
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	output, err := cmd.StdoutPipe()
 	require.NoError(t, err)

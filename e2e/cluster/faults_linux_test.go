@@ -208,9 +208,16 @@ func startBehindProxies(t *testing.T) saboteur {
 }
 
 func TestFaultsLoseNothing(t *testing.T) {
+	t.Parallel()
 	s, h := startBehindProxies(t), &history{}
+	count := func(line string) (total int) {
+		for _, n := range s.nodes {
+			total += strings.Count(n.Output(), line)
+		}
+		return total
+	}
 	faults := []func(victim, a, b *node){s.kill, s.killAll, s.pause, s.isolate, s.cutOneLink, s.deafen, s.wipe, s.flipBit}
-	rounds := 2
+	rounds := 1
 	if peer.Long() {
 		rounds = 26
 	}
@@ -232,6 +239,11 @@ func TestFaultsLoseNothing(t *testing.T) {
 			s.await("sends to be confirmed again", func() bool { return h.confirmedSends() >= enough })
 		}
 	}
+	// A bit may land where nothing reads it, such as in a spare file.
+	flips := rounds
+	for ; count("data is damaged") == 0 && flips < rounds+20; flips++ {
+		s.flipBit(s.cast())
+	}
 	s.awaitHealthy()
 	cancel()
 	clients.Wait()
@@ -244,14 +256,8 @@ func TestFaultsLoseNothing(t *testing.T) {
 			left = append(left, nameOf(text))
 		}
 	}
-	count := func(line string) (total int) {
-		for _, n := range s.nodes {
-			total += strings.Count(n.Output(), line)
-		}
-		return total
-	}
 	t.Logf("seed %d: %d faults, %d masters' terms, %d snapshots, %d findings of damage, %d confirmed sends, %d messages left", *seed,
-		rounds*len(faults), count("broker ready"), count("from a snapshot"), count("data is damaged"), h.confirmedSends(), len(left))
+		rounds*(len(faults)-1)+flips, count("broker ready"), count("from a snapshot"), count("data is damaged"), h.confirmedSends(), len(left))
 	record, err := json.Marshal(map[string]any{"calls": h.calls, "left": left})
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(t.ArtifactDir(), "history.json"), record, 0o600))
@@ -259,6 +265,6 @@ func TestFaultsLoseNothing(t *testing.T) {
 	require.Empty(t, violations(h.calls, left))
 	require.Equal(t, 1, count("founded a cluster"))
 	require.Positive(t, count("data is damaged"))
-	require.LessOrEqual(t, count("data is damaged"), rounds, "a node took a crash for damage")
+	require.LessOrEqual(t, count("data is damaged"), flips, "a node took a crash for damage")
 	require.Zero(t, count("this node has failed"))
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -33,11 +34,19 @@ type cluster struct {
 	token string
 }
 
-// freeAddress stays clear of the ports that outgoing connections are given: a
-// standby leaves its client port closed for a long time.
+const portsInBlock = 10
+
+var (
+	firstBlock  = rand.Uint32N(1 << 16)
+	blocksTried atomic.Uint32
+)
+
+// freeAddress returns the first port of a block that it gives to nobody else. A
+// standby leaves its client port closed for a long time, so the blocks lie below
+// the ports of outgoing connections and of the other packages' servers.
 func freeAddress(t testing.TB, host string) string {
 	for {
-		if listener, err := net.Listen("tcp", fmt.Sprintf("%s:%d", host, 10000+rand.IntN(20000))); err == nil {
+		if listener, err := net.Listen("tcp", fmt.Sprintf("%s:%d", host, 5000+(firstBlock+blocksTried.Add(1))%700*portsInBlock)); err == nil {
 			require.NoError(t, listener.Close())
 			return listener.Addr().String()
 		}

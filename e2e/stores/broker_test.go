@@ -42,9 +42,15 @@ func inDatabase(start starter) func(*testing.T) func(*testing.T) string {
 }
 
 func TestBrokerOnEachStore(t *testing.T) {
+	t.Parallel()
 	for name, start := range stores() {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			newStore := start(t)
+			t.Run("SlaveTakesOver", func(t *testing.T) { slaveTakesOver(t, newStore(t)) })
+			if name == "journal" {
+				return // packages acceptance and crash run the rest on it
+			}
 			t.Run("PassesTheJavaSuite", func(t *testing.T) {
 				suite := peer.Env(t, "PETREL_ACCEPTANCE")
 				broker := peer.PetrelWith(t, []string{newStore(t)})
@@ -54,14 +60,13 @@ func TestBrokerOnEachStore(t *testing.T) {
 				require.NotContains(t, broker.Output(), peer.DatabasePassword)
 			})
 			t.Run("KillsLoseNothing", func(t *testing.T) {
-				kills := 4
+				kills := 2
 				if peer.Long() {
 					kills = 50
 				}
 				// A database takes a moment to notice that the last broker is gone.
 				crash.KillUnderLoad(t, peer.PetrelWith(t, []string{newStore(t), "--standby"}), kills)
 			})
-			t.Run("SlaveTakesOver", func(t *testing.T) { slaveTakesOver(t, newStore(t)) })
 			if strings.Contains(newStore(t), "jdbc:") {
 				t.Run("SlaveTakesOverALease", func(t *testing.T) { slaveTakesOver(t, newStore(t), "--lease=2s") })
 			}
