@@ -171,7 +171,7 @@ func TestNodesFindEachOtherThroughZooKeeper(t *testing.T) {
 	c := planCluster(t, 3)
 	serve := func(n *node, flags ...string) {
 		_, port, _ := net.SplitHostPort(n.client)
-		n.Process = peer.Start(t, nil, append([]string{peer.PetrelBinary(t), "serve", "--config", config,
+		n.Process = peer.Start(t, nil, append([]string{peer.PetrelBinary(t), "serve", "--config", config, "--console", freeAddress(t, "127.0.0.1"),
 			"-Dactivemq.data=" + n.dir, "-DZK_ADDRESS=" + address, "-DNODE_PORT=" + port}, flags...)...)
 	}
 	const password = "--zookeeper-password=open sesame"

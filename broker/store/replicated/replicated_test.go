@@ -4,10 +4,12 @@ import (
 	"context"
 	"flag"
 	"math"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
@@ -263,6 +265,18 @@ func TestNodesNeedTheSameToken(t *testing.T) {
 	c.configs[1].SecurityToken = token
 	c.start(1)
 	c.work(storetest.NewWorkload(8), 3)
+}
+
+func TestSilentZooKeeperIsGivenUp(t *testing.T) {
+	t.Parallel()
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer silent.Close()
+	c := planCluster(t, 1).impatient()
+	c.configs[0].Peers = nil
+	c.configs[0].ZooKeeper = ZooKeeper{Address: silent.Addr().String(), SessionTimeout: 200 * time.Millisecond}
+	c.start(0)
+	c.awaitWaiting(0, "no answer within 700ms")
 }
 
 func TestCopiedDirectoryIsRefused(t *testing.T) {

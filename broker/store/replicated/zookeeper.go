@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/go-zookeeper/zk"
@@ -34,7 +35,7 @@ func (e *Engine) followZooKeeper() {
 	}
 }
 
-func (e *Engine) zooKeeperSession() error {
+func (e *Engine) zooKeeperSession() (err error) {
 	config := e.config.ZooKeeper
 	hosts, root, _ := strings.Cut(config.Address, "/")
 	servers := strings.FieldsFunc(hosts, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
@@ -44,6 +45,14 @@ func (e *Engine) zooKeeperSession() error {
 	}
 	defer conn.Close()
 	defer context.AfterFunc(e.life, conn.Close)()
+	// The library waits for several session timeouts on a server that accepts and stays silent.
+	patience := config.SessionTimeout + e.config.ElectionTimeout
+	watchdog := time.AfterFunc(patience, conn.Close)
+	defer func() {
+		if !watchdog.Stop() {
+			err = fmt.Errorf("no answer within %v", patience)
+		}
+	}()
 	rights := zk.WorldACL(zk.PermAll)
 	if config.Password != "" {
 		rights = zk.AuthACL(zk.PermAll)
@@ -65,6 +74,7 @@ func (e *Engine) zooKeeperSession() error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", dir, err)
 		}
+		watchdog.Reset(patience)
 		e.listing.Store(&listing{addresses: publishedAddresses(children)})
 	}
 	return nil
