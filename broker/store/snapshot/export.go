@@ -33,10 +33,12 @@ func Export(ctx context.Context, w io.Writer, s store.Store) (Totals, error) {
 	for _, l := range catalog.Lists {
 		if l.Kind == unfinished {
 			return e.Totals, errors.New("the store holds an import that did not finish")
+		} else if int(l.Kind) >= len(kindNames) {
+			return e.Totals, fmt.Errorf("%s is a kind of list that this Petrel does not know: upgrade Petrel", l.Label())
 		}
 		e.Lists++
 		described := list{l.ID, kindNames[l.Kind], text(l.Destination), text(l.ClientID), text(l.Name), text(l.Selector), l.Extra}
-		if err := e.encoder.Encode(line{List: &described}); err != nil {
+		if err := e.write(line{List: &described}); err != nil {
 			return e.Totals, err
 		}
 	}
@@ -48,7 +50,7 @@ func Export(ctx context.Context, w io.Writer, s store.Store) (Totals, error) {
 	for _, space := range spaces {
 		err := s.Values(space, func(name string, data []byte) error {
 			e.Values++
-			return e.encoder.Encode(line{Value: &value{space, text(name), newPayload(data)}})
+			return e.write(line{Value: &value{space, text(name), data}})
 		})
 		if err != nil {
 			return e.Totals, err
@@ -74,6 +76,11 @@ type exporter struct {
 	encoder *json.Encoder
 }
 
+func (e *exporter) write(l line) error {
+	l.CRC32 = checksum(l.op())
+	return e.encoder.Encode(l)
+}
+
 // band merges one band of all the lists, so that a shared message is written once.
 func (e *exporter) band(ctx context.Context, lists []store.ListSummary, band uint8) error {
 	var open cursors
@@ -88,7 +95,7 @@ func (e *exporter) band(ctx context.Context, lists []store.ListSummary, band uin
 	}
 	for len(open) > 0 {
 		first := open[0].page[0]
-		m := message{Seq: first.Seq, Band: band, Deadline: first.Deadline, payload: newPayload(first.Payload)}
+		m := message{Seq: first.Seq, Band: band, Deadline: first.Deadline, Data: first.Payload}
 		for len(open) > 0 && open[0].page[0].Seq == m.Seq {
 			c := heap.Pop(&open).(*cursor)
 			m.Lists = append(m.Lists, c.query.List)
@@ -98,7 +105,7 @@ func (e *exporter) band(ctx context.Context, lists []store.ListSummary, band uin
 			}
 		}
 		e.Messages++
-		if err := errors.Join(e.encoder.Encode(line{Message: &m}), ctx.Err()); err != nil {
+		if err := errors.Join(e.write(line{Message: &m}), ctx.Err()); err != nil {
 			return err
 		}
 	}

@@ -5,9 +5,11 @@ package snapshot
 import (
 	"encoding/json"
 	"hash/crc32"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/broker/store/internal/batchcodec"
 )
 
 const (
@@ -30,16 +32,17 @@ type header struct {
 	LastList store.ListID `json:"lastList"`
 }
 
-// line is any later line, with one field set. Lists come before their messages,
+// line is any later line, with one field set besides the checksum. Lists come before their messages,
 // and End is last.
 type line struct {
 	List    *list    `json:"list,omitempty"`
 	Message *message `json:"message,omitempty"`
 	Value   *value   `json:"value,omitempty"`
 	End     *Totals  `json:"end,omitempty"`
+	CRC32   uint32   `json:"crc32,omitempty"`
 }
 
-var kindNames = map[store.ListKind]string{store.Queue: "queue", store.Subscription: "subscription", store.Schedule: "schedule"}
+var kindNames = []string{store.Queue: "queue", store.Subscription: "subscription", store.Schedule: "schedule"}
 
 type list struct {
 	ID          store.ListID `json:"id"`
@@ -56,23 +59,39 @@ type message struct {
 	Band     uint8          `json:"band"`
 	Lists    []store.ListID `json:"lists"`
 	Deadline int64          `json:"deadline,omitempty"`
-	payload
+	Data     []byte         `json:"data"`
 }
 
 type value struct {
 	Space string `json:"space"`
 	Name  text   `json:"name"`
-	payload
-}
-
-type payload struct {
-	CRC32 uint32 `json:"crc32"`
 	Data  []byte `json:"data"`
 }
 
-func newPayload(data []byte) payload { return payload{crc32.ChecksumIEEE(data), data} }
+// op returns what a line adds to a store. The end adds nothing, and has no kind.
+func (l line) op() store.Op {
+	switch {
+	case l.List != nil:
+		return store.Op{Kind: store.PutList, List: &store.List{
+			ID: l.List.ID, Kind: store.ListKind(max(slices.Index(kindNames, l.List.Kind), 0)), Destination: string(l.List.Destination),
+			ClientID: string(l.List.ClientID), Name: string(l.List.Name), Selector: string(l.List.Selector), Extra: l.List.Extra,
+		}}
+	case l.Message != nil:
+		return store.Op{
+			Kind: store.AddMessage, Key: store.Key{Band: l.Message.Band, Seq: l.Message.Seq},
+			Message: &store.Message{Lists: l.Message.Lists, Body: l.Message.Data, Deadline: l.Message.Deadline},
+		}
+	case l.Value != nil:
+		return store.Op{Kind: store.PutValue, Value: &store.Value{Space: l.Value.Space, Name: string(l.Value.Name), Data: l.Value.Data}}
+	}
+	return store.Op{}
+}
 
-func (p payload) intact() bool { return p.CRC32 == crc32.ChecksumIEEE(p.Data) }
+// checksum covers all that a line says, however its JSON is laid out.
+func checksum(op store.Op) uint32 {
+	_, data, _ := batchcodec.Payload(&op)
+	return crc32.Update(crc32.ChecksumIEEE(batchcodec.AppendOp(nil, &op)), crc32.IEEETable, data)
+}
 
 // text is a JSON string or, since JSON would change bytes that are not UTF-8, a rawText.
 type text string

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -155,64 +156,47 @@ func (im *importer) run(ctx context.Context) error {
 	return store.Apply(im.store, append(ops, store.Op{Kind: store.DropList, Key: store.Key{List: marker.ID}})...)
 }
 
-var errChecksum = errors.New("the data fails its checksum")
-
 func (im *importer) decode(data []byte) (op store.Op, end bool, err error) {
 	var l line
 	if err := json.Unmarshal(data, &l); err != nil {
 		return op, false, err
 	}
-	switch {
+	switch op = l.op(); {
 	case l.List != nil:
-		op, err = im.list(l.List)
+		err = im.admitList(l.List)
 	case l.Message != nil:
-		op, err = im.message(l.Message)
+		err = im.admitMessage(l.Message)
 	case l.Value != nil:
 		im.Values++
-		op = store.Op{Kind: store.PutValue, Value: &store.Value{Space: l.Value.Space, Name: string(l.Value.Name), Data: l.Value.Data}}
-		if !l.Value.intact() {
-			err = errChecksum
-		}
 	case l.End == nil:
-		err = errors.New("it is not a list, a message, a value or the end")
+		return op, false, errors.New("it is not a list, a message, a value or the end")
 	case *l.End != im.Totals:
-		err = fmt.Errorf("the snapshot should hold %+v, and holds %+v", *l.End, im.Totals)
+		return op, false, fmt.Errorf("the snapshot should hold %+v, and holds %+v", *l.End, im.Totals)
 	default:
 		return op, true, nil
 	}
-	if err != nil {
-		return op, false, err
+	if err = cmp.Or(err, op.Validate()); err == nil && checksum(op) != l.CRC32 {
+		err = errors.New("the data fails its checksum")
 	}
-	return op, false, op.Validate()
+	return op, false, err
 }
 
-func (im *importer) list(l *list) (store.Op, error) {
+func (im *importer) admitList(l *list) error {
 	if im.lists[l.ID] || l.ID > im.header.LastList {
-		return store.Op{}, fmt.Errorf("list %d is repeated, or above lastList", l.ID)
+		return fmt.Errorf("list %d is repeated, or above lastList", l.ID)
+	}
+	if slices.Index(kindNames, l.Kind) <= 0 {
+		return fmt.Errorf("a list cannot be of kind %q", l.Kind)
 	}
 	im.Lists++
 	im.lists[l.ID] = true
-	for kind, name := range kindNames {
-		if name == l.Kind {
-			return store.Op{Kind: store.PutList, List: &store.List{
-				ID: l.ID, Kind: kind, Destination: string(l.Destination),
-				ClientID: string(l.ClientID), Name: string(l.Name), Selector: string(l.Selector), Extra: l.Extra,
-			}}, nil
-		}
-	}
-	return store.Op{}, fmt.Errorf("a list cannot be of kind %q", l.Kind)
+	return nil
 }
 
-func (im *importer) message(m *message) (store.Op, error) {
+func (im *importer) admitMessage(m *message) error {
 	im.Messages++
-	if !m.intact() {
-		return store.Op{}, errChecksum
-	}
 	if len(m.Lists) == 0 || slices.ContainsFunc(m.Lists, func(id store.ListID) bool { return !im.lists[id] }) {
-		return store.Op{}, fmt.Errorf("message %d is in a list that no earlier line describes", m.Seq)
+		return fmt.Errorf("message %d is in a list that no earlier line describes", m.Seq)
 	}
-	return store.Op{
-		Kind: store.AddMessage, Key: store.Key{Band: m.Band, Seq: m.Seq},
-		Message: &store.Message{Lists: m.Lists, Body: m.Data, Deadline: m.Deadline},
-	}, nil
+	return nil
 }
