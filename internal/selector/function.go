@@ -2,6 +2,7 @@ package selector
 
 import (
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 )
@@ -17,7 +18,9 @@ func (p *parser) call(name token) expression {
 	case "REPLACE":
 		r := &replace{operand: p.or()}
 		p.expect(",")
-		r.pattern = p.regexp()
+		if r.pattern = p.regexp(); r.pattern.NumSubexp() > maxGroups {
+			p.fail(name.offset, "the pattern of REPLACE may have %d groups", maxGroups)
+		}
 		p.expect(",")
 		r.template = groupReference.ReplaceAllString(p.string(), "$${$1}")
 		result = r
@@ -37,13 +40,42 @@ func (p *parser) call(name token) expression {
 // groupReference finds Java's $1, which Go would misread before a letter.
 var groupReference = regexp.MustCompile(`\$(\d)`)
 
+// A few characters, such as a{999}, can compile to a large program, and each match keeps all its groups.
+const (
+	maxPatternLength = 4096
+	maxPatternBytes  = 1 << 20
+	maxGroups        = 32
+)
+
 func (p *parser) regexp() *regexp.Regexp {
 	offset := p.next.offset
-	pattern, err := regexp.Compile(p.string())
+	text := p.string()
+	if len(text) > maxPatternLength {
+		p.fail(offset, "a regular expression may have %d bytes", maxPatternLength)
+	}
+	if tree, err := syntax.Parse(text, syntax.Perl); err == nil {
+		if p.patternBytes += compiledSize(tree); p.patternBytes > maxPatternBytes {
+			p.fail(offset, "the regular expressions would take over %d bytes to compile", maxPatternBytes)
+		}
+	}
+	pattern, err := regexp.Compile(text)
 	if err != nil {
 		p.failUnsupported(offset, "%.200v", err)
 	}
 	return pattern
+}
+
+// compiledSize estimates the bytes of a pattern's program, in which a repeat is written out.
+func compiledSize(tree *syntax.Regexp) int {
+	const instruction, classRune = 128, 8
+	size := instruction + classRune*len(tree.Rune)
+	if tree.Op == syntax.OpLiteral {
+		size = instruction * len(tree.Rune)
+	}
+	for _, part := range tree.Sub {
+		size += compiledSize(part) * max(tree.Min, tree.Max, 1)
+	}
+	return min(size, maxPatternBytes+1)
 }
 
 func (p *parser) list() list {

@@ -44,8 +44,10 @@ var symbols = []string{"<>", "<=", ">=", "<", ">", "=", "(", ")", ",", "+", "-",
 var numberSyntax = regexp.MustCompile(`^(?i:0x[0-9a-f]+l?|(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?[lfd]?)`)
 
 type lexer struct {
-	text           string
-	offset         int
+	text   string
+	offset int
+	// lastBreak is the offset of the last line break, or -1.
+	lastBreak      int
 	hyphens        bool
 	convertStrings bool
 }
@@ -93,13 +95,9 @@ func (l *lexer) skipSpace() {
 				l.fail(l.offset, "the comment is never closed")
 			}
 			l.offset += end + 4
-		case strings.HasPrefix(rest, "--"):
+		case strings.HasPrefix(rest, "--") && l.offset < l.lastBreak:
 			// Only a line break ends a comment; without one these are two minus signs.
-			end := strings.IndexAny(rest, "\r\n")
-			if end < 0 {
-				return
-			}
-			l.offset += end
+			l.offset += strings.IndexAny(rest, "\r\n")
 		default:
 			return
 		}

@@ -11,6 +11,8 @@ type parser struct {
 	lexer
 	next  token
 	depth int
+	// patternBytes is about how much memory the regular expressions take.
+	patternBytes int
 }
 
 func (p *parser) selector() (root condition, err error) {

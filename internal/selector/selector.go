@@ -29,8 +29,9 @@ type Fields interface {
 
 // Selector is a compiled selector. Goroutines may share one.
 type Selector struct {
-	text string
-	root condition
+	text   string
+	root   condition
+	weight int
 }
 
 // Error says what is wrong with a selector, and where.
@@ -55,7 +56,7 @@ func Compile(text string) (*Selector, error) {
 	if len(text) > MaxLength {
 		return nil, errorAt(text, MaxLength, "longer than the limit of %d bytes", MaxLength)
 	}
-	p := parser{lexer: lexer{text: text}}
+	p := parser{lexer: lexer{text: text, lastBreak: strings.LastIndexAny(text, "\r\n")}}
 	p.readPrefixes()
 	if strings.TrimSpace(text[p.offset:]) == "" {
 		return nil, nil
@@ -64,7 +65,7 @@ func Compile(text string) (*Selector, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Selector{text: text, root: root}, nil
+	return &Selector{text: text, root: root, weight: bytesPerCharacter*len(text) + p.patternBytes}, nil
 }
 
 // Matches reports whether the selector is true of a message; unknown is not true.
@@ -78,6 +79,17 @@ func (s *Selector) String() string {
 		return ""
 	}
 	return s.text
+}
+
+// bytesPerCharacter is about the most that a compiled selector takes for each byte of its text.
+const bytesPerCharacter = 32
+
+// Weight is about how many bytes of memory the selector takes.
+func (s *Selector) Weight() int {
+	if s == nil {
+		return 0
+	}
+	return s.weight
 }
 
 func errorAt(text string, offset int, format string, args ...any) *Error {
