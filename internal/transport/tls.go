@@ -51,6 +51,9 @@ func newServerTLS(options *uri.Options, shared *ServerTLS) (*tls.Config, error) 
 		return nil, errors.New("client certificates need a trustStore that says whose to accept")
 	}
 	if files == (keystore.Files{}) && base.GetConfigForClient != nil {
+		if need || want { // what it returns replaces base whole
+			return nil, errors.New("a tls.Config with GetConfigForClient must ask for client certificates itself")
+		}
 		return base, nil
 	}
 	if files.KeyStore == "" && files.KeyFile == "" && len(base.Certificates) == 0 && base.GetCertificate == nil {
@@ -79,7 +82,7 @@ func (k *serverKeys) config(*tls.ClientHelloInfo) (*tls.Config, error) {
 	if material := k.files.Current(); k.current == nil || material != k.loaded {
 		k.loaded, k.current = material, k.base.Clone()
 		if material.Certificate != nil {
-			k.current.Certificates = []tls.Certificate{*material.Certificate}
+			k.current.Certificates, k.current.GetCertificate = []tls.Certificate{*material.Certificate}, nil
 		}
 		k.current.ClientCAs = cmp.Or(material.Trusted, k.base.ClientCAs)
 	}

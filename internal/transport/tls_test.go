@@ -2,6 +2,7 @@ package transport_test
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"io"
 	"net"
 	"net/url"
@@ -115,4 +116,35 @@ func TestUnsafeTLSSettingsAreRefused(t *testing.T) {
 	require.NoError(t, err)
 	_, err = transport.NewDialer(plain, plain.Options(), &tls.Config{})
 	assert.ErrorContains(t, err, "is not encrypted")
+}
+
+func TestAProgramsCallbacksCannotUndoAPortsOptions(t *testing.T) {
+	own, other := keystoretest.New(t, "own"), keystoretest.New(t, "other")
+	endpoint := func(options string, base *tls.Config) (*transport.Endpoint, error) {
+		u, err := uri.Parse("ssl://127.0.0.1:0?" + options)
+		require.NoError(t, err)
+		return transport.NewEndpoint(u, u.Options(), &transport.ServerTLS{Base: base})
+	}
+	_, err := endpoint("needClientAuth=true", &tls.Config{
+		ClientCAs:          x509.NewCertPool(),
+		GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return &tls.Config{}, nil },
+	})
+	require.ErrorContains(t, err, "must ask for client certificates itself")
+
+	certificate, err := tls.LoadX509KeyPair(other.CertPEM, other.KeyPEM)
+	require.NoError(t, err)
+	e, err := endpoint(keys(own.CertPEM)+"&keyFile="+url.QueryEscape(own.KeyPEM), &tls.Config{
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &certificate, nil },
+	})
+	require.NoError(t, err)
+	listener, err := e.Listen()
+	require.NoError(t, err)
+	defer listener.Close()
+	go func() {
+		if conn, err := listener.Accept(); err == nil {
+			_, _ = io.WriteString(conn, "hello")
+			conn.Close()
+		}
+	}()
+	assert.Equal(t, "hello", greeting(t, "ssl://"+listener.Addr().String()+"?serverName=named&verifyHostName=false"+trust(own.CertPEM)))
 }

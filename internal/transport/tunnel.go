@@ -103,6 +103,11 @@ func (t *tunnel) run() {
 			t.pipe.closeWithError(err)
 			cancel()
 		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(TunnelWait): // the broker is not taking them
+			cancel()
+		}
 	}()
 	err := t.send(ctx)
 	if errors.Is(err, errTunnelGone) {

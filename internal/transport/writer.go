@@ -3,6 +3,7 @@ package transport
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net"
 	"sync"
 	"time"
@@ -13,10 +14,16 @@ const (
 	writerLimit = 256 << 10
 	// writerKeep is the largest buffer that is kept for the next batch.
 	writerKeep = 4 << 20
+	// maxOverrun bounds what is queued beyond writerLimit by calls that cannot wait.
+	// Each counts as overrunFrame at most, so that a large message is no overrun.
+	maxOverrun   = 64 << 20
+	overrunFrame = 4 << 10
 	// BurstGap tells a conversation from a stream: a frame that follows a write
 	// sooner than this is likely to have more behind it, and is worth batching.
 	BurstGap = 15 * time.Microsecond
 )
+
+var errUnread = errors.New("the broker goes on sending, but does not read the answers")
 
 // Writer is a client's only way onto its socket. Whatever is queued during one
 // write leaves in the next, so a busy connection makes few system calls and a
@@ -43,6 +50,8 @@ type Writer struct {
 	lastWrite time.Duration
 	// lengths holds the size of each pending Append, if they are separate.
 	lengths []int
+	// overrun is how much of pending counts against maxOverrun.
+	overrun int
 	// queued and written count bytes since the start.
 	queued, written uint64
 	// progress, if anyone waits, is closed when pending, written or err changes.
@@ -147,11 +156,19 @@ func (w *Writer) encodeLocked(encode func([]byte) ([]byte, error)) error {
 		return w.err
 	}
 	before := len(w.pending)
+	if before < writerLimit {
+		w.overrun = 0
+	} else if w.overrun > maxOverrun {
+		w.endLocked(errUnread)
+		go w.conn.Close() // which may wait
+		return errUnread
+	}
 	grown, err := encode(w.pending)
 	if err != nil {
 		return err
 	}
 	w.pending = grown
+	w.overrun += min(len(grown)-before, overrunFrame)
 	w.queued += uint64(len(grown) - before)
 	w.frames++
 	if w.separate {
@@ -219,17 +236,21 @@ func (w *Writer) announceLocked() {
 	}
 }
 
+func (w *Writer) endLocked(err error) {
+	w.err, w.pending = err, nil
+	w.announceLocked()
+	w.signal()
+}
+
 // fail ends the writer, and reports whether err is the first cause.
 func (w *Writer) fail(err error) bool {
 	w.mu.Lock()
 	first := w.err == nil
 	if first {
-		w.err, w.pending = err, nil
-		w.announceLocked()
+		w.endLocked(err)
 	}
 	w.mu.Unlock()
 	if first {
-		w.signal()
 		w.conn.Close()
 	}
 	return first
@@ -239,8 +260,8 @@ func (w *Writer) run() {
 	err := w.writeBatches()
 	first := w.fail(err)
 	close(w.stopped)
-	if first {
-		w.onError(err)
+	if first || errors.Is(w.err, errUnread) { // w.err no longer changes
+		w.onError(w.err)
 	}
 }
 

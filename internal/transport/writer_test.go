@@ -67,3 +67,17 @@ func TestALoneFrameThatTheSocketCannotTakeNeitherBlocksNorIsCut(t *testing.T) {
 	assert.True(t, bytes.Equal(append(large, "end"...), got))
 	assert.NoError(t, w.Flush(t.Context()))
 }
+
+func TestAnswersDoNotPileUpForAPeerThatReadsNothing(t *testing.T) {
+	client, _ := net.Pipe()
+	failures := make(chan error, 1)
+	w := transport.NewWriter(client, func(err error) { failures <- err })
+	defer w.Close()
+	answer := appending(make([]byte, 4<<10))
+	var err error
+	for queued := 0; err == nil && queued < 200<<20; queued += 4 << 10 {
+		err = w.AppendNow(answer)
+	}
+	require.ErrorContains(t, err, "does not read")
+	require.Equal(t, err, <-failures)
+}

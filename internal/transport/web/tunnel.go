@@ -19,6 +19,10 @@ import (
 // sessionTimeout ends a session whose client has stopped making requests.
 const sessionTimeout = 3 * transport.TunnelWait
 
+// maxParting is how many sessions that the broker has closed are kept, for their
+// clients to fetch its last words. They no longer count as connections.
+const maxParting = 256
+
 const javaTunnelRefusal = "ActiveMQ's HTTP tunnel (XStream XML) is not served. " +
 	"Connect Java clients with tcp:// or ssl://; this port serves Petrel's clients and /api/message."
 
@@ -40,6 +44,10 @@ type tunnelServer struct {
 	log     *slog.Logger
 	// sessions maps a secret name to its *session.
 	sessions sync.Map
+
+	mu sync.Mutex
+	// parting names the sessions that the broker closed last, oldest first.
+	parting []string
 }
 
 // session is the HTTP end of the pipe whose other end the broker holds.
@@ -62,9 +70,16 @@ type session struct {
 type tunnelConn struct {
 	*transport.PipeEnd
 	state tls.ConnectionState
+	// closed runs its function only once.
+	closed func()
 }
 
-func (c tunnelConn) ConnectionState() tls.ConnectionState { return c.state }
+func (c *tunnelConn) Close() error {
+	defer c.closed()
+	return c.PipeEnd.Close()
+}
+
+func (c *tunnelConn) ConnectionState() tls.ConnectionState { return c.state }
 
 func (t *tunnelServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	action := r.Header.Get(transport.TunnelAction)
@@ -100,17 +115,27 @@ func (t *tunnelServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (t *tunnelServer) open(w http.ResponseWriter, r *http.Request) {
 	socket := socketOf(r)
 	near, far := transport.Pipe(socket.RemoteAddr(), socket.LocalAddr())
-	conn := tunnelConn{PipeEnd: far}
+	name := rand.Text()
+	t.sessions.Store(name, &session{pipe: near, expiry: time.AfterFunc(sessionTimeout, func() { t.end(name) })})
+	conn := &tunnelConn{PipeEnd: far, closed: sync.OnceFunc(func() { t.part(name) })}
 	if r.TLS != nil {
 		conn.state = *r.TLS
 	}
 	if err := t.backlog.Offer(r.Context(), conn); err != nil {
+		t.end(name)
 		http.Error(w, "the broker is stopping", http.StatusServiceUnavailable)
 		return
 	}
-	name := rand.Text()
-	t.sessions.Store(name, &session{pipe: near, expiry: time.AfterFunc(sessionTimeout, func() { t.end(name) })})
 	w.Header().Set(transport.TunnelSession, name)
+}
+
+func (t *tunnelServer) part(name string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.parting = append(t.parting, name); len(t.parting) > maxParting {
+		t.end(t.parting[0])
+		t.parting = t.parting[1:]
+	}
 }
 
 func (t *tunnelServer) end(name string) {

@@ -208,3 +208,30 @@ func TestOrigins(t *testing.T) {
 		assert.Equal(t, c.allowed, web.Origins{"*.shop.example"}.Check(request) == nil, c.name)
 	}
 }
+
+func TestOnlyTheLatestClosedTunnelsAreKeptForTheirLastWords(t *testing.T) {
+	closed := make(chan struct{})
+	address := start(t, "http://127.0.0.1:0", func(conn net.Conn) {
+		_, _ = io.WriteString(conn, "last words")
+		conn.Close()
+		closed <- struct{}{}
+	})
+	defer http.DefaultClient.CloseIdleConnections()
+	call := func(action, session string) (status int, opened string) {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+address, nil)
+		require.NoError(t, err)
+		request.Header = http.Header{transport.TunnelAction: {action}, transport.TunnelSession: {session}, transport.TunnelOffset: {"0"}}
+		response, err := http.DefaultClient.Do(request)
+		require.NoError(t, err)
+		defer response.Body.Close()
+		return response.StatusCode, response.Header.Get(transport.TunnelSession)
+	}
+	sessions := make([]string, 257)
+	for i := range sessions {
+		_, sessions[i] = call(transport.TunnelOpen, "")
+		<-closed
+	}
+	oldest, _ := call(transport.TunnelReceive, sessions[0])
+	next, _ := call(transport.TunnelReceive, sessions[1])
+	assert.Equal(t, []int{http.StatusGone, http.StatusOK}, []int{oldest, next})
+}
