@@ -12,7 +12,6 @@ package amqp
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -21,6 +20,7 @@ import (
 
 	wire "github.com/petrel/petrel/internal/wire/amqp"
 	"github.com/petrel/petrel/jms/driver"
+	"github.com/petrel/petrel/jms/internal/drivers"
 )
 
 func init() { driver.Register("amqp", newEndpoint) }
@@ -82,7 +82,7 @@ func (e *endpoint) Connect(ctx context.Context, login driver.Login, events drive
 	if login.User != "" || login.Password != "" {
 		options.SASLType = goamqp.SASLTypePlain(login.User, login.Password)
 	}
-	sock := newSocket(raw, 2*int(options.MaxFrameSize)) // some brokers leave the header out of the count
+	sock := newSocket(raw, 2*int(options.MaxFrameSize), e.maxMessageSize) // some brokers leave the header out of the count
 	// Until the handshake is over, only closing the socket interrupts it.
 	stop := context.AfterFunc(ctx, sock.abort)
 	defer stop()
@@ -94,7 +94,7 @@ func (e *endpoint) Connect(ctx context.Context, login driver.Login, events drive
 	c := newConn(e, sock, client, events)
 	// A broker that refuses a connection opens it first, and closes it at once.
 	if err = c.Ping(ctx); err == nil && !stop() {
-		err = fmt.Errorf("%w: %w", driver.ErrConnectionLost, ctx.Err())
+		err = drivers.Lost(ctx.Err())
 	}
 	if err != nil {
 		c.abort()

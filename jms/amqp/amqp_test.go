@@ -207,7 +207,7 @@ func TestEveryFormOfBodyIsReadWhole(t *testing.T) {
 	}
 }
 
-func TestCharIsRefusedGoingOutAndAStringComingIn(t *testing.T) {
+func TestCharIsRefusedGoingOutAndKeptComingIn(t *testing.T) {
 	b := start(t)
 	s := session(t, b.Factory(), jms.AutoAcknowledge)
 	withChar := &jms.Message{Body: jms.Stream(jms.Char('é'))}
@@ -216,7 +216,7 @@ func TestCharIsRefusedGoingOutAndAStringComingIn(t *testing.T) {
 
 	openWire := session(t, factoryFor(t, strings.TrimPrefix(b.InProcessURL(), "amqp+")), jms.AutoAcknowledge)
 	must(must(openWire.NewProducer(t.Context(), orders)).Send(t.Context(), withChar))
-	require.Equal(t, jms.Stream("é"), receive(t, must(s.NewConsumer(t.Context(), orders))).Body)
+	require.Equal(t, withChar.Body, receive(t, must(s.NewConsumer(t.Context(), orders))).Body)
 }
 
 func TestRetriesWaitInTheClientAndThenReject(t *testing.T) {

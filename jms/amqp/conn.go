@@ -11,6 +11,7 @@ import (
 
 	wire "github.com/petrel/petrel/internal/wire/amqp"
 	"github.com/petrel/petrel/jms/driver"
+	"github.com/petrel/petrel/jms/internal/drivers"
 )
 
 // conn gives each link a session of its own. Ending the session is the only way
@@ -90,7 +91,7 @@ func (c *conn) lost() error {
 		return nil
 	}
 	if violation := c.sock.violated(); violation != nil {
-		return fmt.Errorf("%w: %w", driver.ErrConnectionLost, violation)
+		return drivers.Lost(violation)
 	}
 	if err := c.client.Err(); err != nil {
 		return translate(err)

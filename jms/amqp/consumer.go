@@ -13,6 +13,7 @@ import (
 
 	wire "github.com/petrel/petrel/internal/wire/amqp"
 	"github.com/petrel/petrel/jms/driver"
+	"github.com/petrel/petrel/jms/internal/drivers"
 )
 
 // consumer manages credit itself. go-amqp would return credit only as messages
@@ -62,7 +63,7 @@ func (c *conn) receiverOptions(spec driver.ConsumerSpec) *goamqp.ReceiverOptions
 		RequestedSenderSettleMode: goamqp.SenderSettleModeUnsettled.Ptr(),
 		SourceCapabilities:        capabilityOf(spec.Destination),
 		SourceExpiryPolicy:        goamqp.ExpiryPolicyLinkDetach,
-		Properties:                map[string]any{wire.LinkCharAsString: true},
+		Properties:                map[string]any{},
 	}
 	if spec.Destination.Kind == driver.Queue {
 		options.SourceDurability = c.dialect.queueDurability
@@ -96,11 +97,7 @@ func (c *conn) receiverOptions(spec driver.ConsumerSpec) *goamqp.ReceiverOptions
 }
 
 func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink driver.Sink) (driver.Consumer, error) {
-	err := c.dialect.require(needs(spec.Destination) | when(spec.Prefetch == 0, driver.Pulling) |
-		when(spec.Selector != "", driver.Selectors) | when(spec.Durable != "", driver.DurableSubscriptions) |
-		when(spec.Browser, driver.Browsing) | when(spec.NoLocal, driver.NoLocalConsumers) |
-		when(spec.Exclusive, driver.ExclusiveConsumers) | when(spec.Retroactive, driver.RetroactiveConsumers) |
-		when(spec.Priority != 0, driver.ConsumerPriorities) | when(spec.PendingLimit != 0, driver.PendingLimits))
+	err := c.dialect.require(needs(spec.Destination) | drivers.ConsumerNeeds(spec))
 	if err != nil {
 		return nil, err
 	}
@@ -229,7 +226,7 @@ func (r *consumer) browse(ctx context.Context) error {
 func (r *consumer) deliver(message *goamqp.Message) error {
 	tag := &delivery{message: message, held: true}
 	d := r.conn.decode(message, r.spec.Destination)
-	d.Tag = tag
+	d.Tag, message.Data = tag, nil
 	r.mu.Lock()
 	tag.place = r.unsettled.PushBack(tag)
 	r.credit = max(r.credit-1, 0)

@@ -156,10 +156,3 @@ func needs(destination driver.Destination) driver.Capabilities {
 	}
 	return 0
 }
-
-func when(condition bool, capability driver.Capabilities) driver.Capabilities {
-	if condition {
-		return capability
-	}
-	return 0
-}

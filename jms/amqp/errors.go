@@ -9,6 +9,7 @@ import (
 	goamqp "github.com/Azure/go-amqp"
 
 	"github.com/petrel/petrel/jms/driver"
+	"github.com/petrel/petrel/jms/internal/drivers"
 )
 
 var errorKinds = map[goamqp.ErrCond]error{
@@ -42,9 +43,9 @@ func translate(err error) error {
 	remote, refused := errors.AsType[*goamqp.Error](err)
 	if lost, ok := errors.AsType[*goamqp.ConnError](err); ok {
 		if refused {
-			return fmt.Errorf("%w: %w", driver.ErrConnectionLost, refusal(remote))
+			return drivers.Lost(refusal(remote))
 		}
-		return fmt.Errorf("%w: %w", driver.ErrConnectionLost, lost)
+		return drivers.Lost(lost)
 	}
 	if refused {
 		return refusal(remote)

@@ -17,6 +17,9 @@ import (
 // that needs one for each destination.
 const maxLinks = 32
 
+// maxUnanswered bounds a link's sends that await an outcome, whatever its credit.
+const maxUnanswered = 1 << 16
+
 type producer struct {
 	conn *conn
 	// relayed says that one link with no address carries everything.
@@ -30,7 +33,9 @@ type sender struct {
 	session  *goamqp.Session
 	link     *goamqp.Sender
 	outcomes worker[outcome]
-	broken   atomic.Bool
+	// room has an element for each outcome that is awaited.
+	room   chan struct{}
+	broken atomic.Bool
 }
 
 // outcome is a send that awaits the broker's answer.
@@ -81,7 +86,7 @@ func (p *producer) sender(ctx context.Context, d driver.Destination) (*sender, e
 	if err != nil {
 		return nil, err
 	}
-	s = &sender{session: session, link: link}
+	s = &sender{session: session, link: link, room: make(chan struct{}, maxUnanswered)}
 	s.outcomes.handle = func(o outcome) { p.report(s, o) }
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -139,11 +144,17 @@ func (p *producer) Send(ctx context.Context, send *driver.Send) error {
 		if err != nil {
 			return err
 		}
+		select {
+		case s.room <- struct{}{}: // the end of the link makes room too
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 		answer, err := s.link.SendWithReceipt(ctx, message, nil)
 		if err == nil {
 			s.outcomes.add(outcome{answer, send.Receipt})
 			return nil
 		}
+		<-s.room
 		if local, ok := err.(*goamqp.Error); ok && local.Condition == goamqp.ErrCondMessageSizeExceeded { //nolint:errorlint // a wrapped one is the broker's, and has ended the link
 			return fmt.Errorf("%w: %s", driver.ErrTooLarge, local.Description)
 		}
@@ -163,6 +174,7 @@ func (p *producer) Send(ctx context.Context, send *driver.Send) error {
 // Send also takes released and modified for it.
 func (p *producer) report(s *sender, o outcome) {
 	state, err := o.answer.Wait(context.Background())
+	<-s.room
 	if err != nil {
 		s.broken.Store(true)
 		if err = translate(err); errors.Is(err, driver.ErrConnectionLost) {

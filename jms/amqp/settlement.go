@@ -2,15 +2,11 @@ package amqp
 
 import (
 	"context"
-	"strings"
 
 	goamqp "github.com/Azure/go-amqp"
 
 	wire "github.com/petrel/petrel/internal/wire/amqp"
 )
-
-// maxCause keeps a rejection within any frame size that brokers use.
-const maxCause = 4 << 10
 
 type settlement struct {
 	link    *goamqp.Receiver
@@ -29,8 +25,7 @@ func (s settlement) send() {
 	case wire.KindReleased:
 		_ = s.link.ReleaseMessage(ctx, s.message)
 	case wire.KindRejected:
-		cause := strings.ToValidUTF8(s.cause[:min(len(s.cause), maxCause)], "")
-		_ = s.link.RejectMessage(ctx, s.message, &goamqp.Error{Condition: goamqp.ErrCond(s.condition), Description: cause})
+		_ = s.link.RejectMessage(ctx, s.message, &goamqp.Error{Condition: goamqp.ErrCond(s.condition), Description: s.cause})
 	default:
 		_ = s.link.AcceptMessage(ctx, s.message)
 	}

@@ -2,30 +2,33 @@ package amqp
 
 import (
 	"bytes"
-	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	wire "github.com/petrel/petrel/internal/wire/amqp"
 	"github.com/petrel/petrel/internal/wire/readbuf"
-	"github.com/petrel/petrel/jms/driver"
 )
 
 // socket lies between go-amqp and the network. It gathers frames; drops write
-// deadlines, by which one call's context would end the connection; refuses an
-// oversized frame, which go-amqp would buffer; and tells a consumer what go-amqp
-// does not.
+// deadlines, by which one call's context would end the connection; screens what
+// the broker sends; and tells a consumer what go-amqp does not.
 type socket struct {
 	net.Conn
-	frameLimit int
+	frameLimit   int
+	messageLimit int64
 
 	output *batcher
 
 	input *readbuf.Buffer
-	// checked is how many buffered bytes Read may pass on.
-	checked int
-	greeted bool
+	// screened is what Read may pass on.
+	screened bytes.Buffer
+	// greeted and opened say that the SASL header, and the one after it, have come.
+	greeted, opened bool
+	// writing is set during Write, and queued is the bytes that go-amqp has been given meanwhile.
+	writing atomic.Bool
+	queued  atomic.Int64
 
 	mu sync.Mutex
 	// violation is what the broker did wrong, if that ended the connection.
@@ -34,11 +37,13 @@ type socket struct {
 	// by the channel in each direction.
 	expected, answerable map[string]*tap
 	outgoing, ingoing    map[uint16]*tap
+	// stray stands for the links on which no message should arrive.
+	stray tap
 }
 
-func newSocket(conn net.Conn, frameLimit int) *socket {
+func newSocket(conn net.Conn, frameLimit int, messageLimit int64) *socket {
 	return &socket{
-		Conn: conn, frameLimit: frameLimit, input: readbuf.New(conn),
+		Conn: conn, frameLimit: frameLimit, messageLimit: messageLimit, input: readbuf.New(conn),
 		output:   newBatcher(conn),
 		expected: map[string]*tap{}, answerable: map[string]*tap{},
 		outgoing: map[uint16]*tap{}, ingoing: map[uint16]*tap{},
@@ -54,81 +59,10 @@ func (s *socket) watch(link string) *tap {
 	return t
 }
 
-func (s *socket) Read(p []byte) (int, error) {
-	for s.checked == 0 {
-		if err := s.check(); err != nil {
-			return 0, err
-		}
-		if s.checked == 0 {
-			if err := s.input.Fill(); err != nil {
-				return 0, err
-			}
-		}
-	}
-	n := copy(p, s.input.Bytes()[:s.checked])
-	s.input.Discard(n)
-	s.checked -= n
-	return n, nil
-}
-
-// check goes over the whole frames that are buffered.
-func (s *socket) check() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for s.violation == nil {
-		rest := s.input.Bytes()[s.checked:]
-		if len(rest) < wire.FrameHeaderSize {
-			return nil
-		}
-		if !s.greeted && !bytes.HasPrefix(rest, []byte(wire.SASLHeader)) {
-			s.violation = fmt.Errorf("%w: the peer does not offer AMQP 1.0 with SASL; it answered %.96q", driver.ErrProtocol, rest)
-			break
-		}
-		if !s.greeted || bytes.HasPrefix(rest, []byte(wire.ProtocolHeader)) {
-			s.greeted = true
-			s.checked += wire.FrameHeaderSize
-			continue
-		}
-		size, err := wire.FrameSize(rest, s.frameLimit)
-		if err != nil {
-			s.violation = fmt.Errorf("%w: %w", driver.ErrProtocol, err)
-			break
-		}
-		if len(rest) < size {
-			return nil
-		}
-		if frame, err := wire.ParseFrame(rest[:size]); err == nil {
-			s.noteIngoingLocked(frame)
-		}
-		s.checked += size
-	}
-	return s.violation
-}
-
 func (s *socket) violated() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.violation
-}
-
-func (s *socket) noteIngoingLocked(frame wire.Frame) {
-	switch frame.Kind {
-	case wire.KindAttach:
-		t, attach := claim(s.answerable, frame)
-		if s.ingoing[frame.Channel] = t; t != nil {
-			t.initialCount = attach.InitialDeliveryCount
-		}
-	case wire.KindTransfer:
-		var transfer wire.Transfer
-		if t := s.ingoing[frame.Channel]; t != nil && transfer.Decode(frame.Fields) == nil && !transfer.More && !transfer.Aborted {
-			t.arrived.Add(1)
-		}
-	case wire.KindDetach, wire.KindEnd:
-		if t := s.ingoing[frame.Channel]; t != nil {
-			close(t.detached)
-		}
-		delete(s.ingoing, frame.Channel)
-	}
 }
 
 // claim takes the tap of the link that an attach names, if it has one.
@@ -147,6 +81,9 @@ func (s *socket) Write(p []byte) (int, error) {
 	if frame.Kind != wire.KindTransfer && frame.Kind != wire.KindDisposition {
 		s.noteOutgoing(frame)
 	}
+	s.writing.Store(true)
+	defer s.queued.Store(0)
+	defer s.writing.Store(false)
 	if err := s.output.write(p, frame); err != nil {
 		return 0, err
 	}
@@ -163,7 +100,10 @@ func (s *socket) noteOutgoing(frame wire.Frame) {
 		s.outgoing[frame.Channel], _ = claim(s.expected, frame)
 	case t == nil:
 	case frame.Kind == wire.KindFlow && flow.Decode(frame.Fields) == nil && flow.LinkCredit.Set:
-		t.limit.set(flow.DeliveryCount.Value - t.initialCount + flow.LinkCredit.Value)
+		limit := flow.DeliveryCount.Value - t.initialCount + flow.LinkCredit.Value
+		if t.limit.set(limit); int32(limit-t.allowed) > 0 {
+			t.allowed = limit
+		}
 	case frame.Kind == wire.KindDetach || frame.Kind == wire.KindEnd:
 		delete(s.outgoing, frame.Channel)
 		t.limit.end()

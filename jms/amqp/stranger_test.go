@@ -23,6 +23,8 @@ type stranger struct {
 	product string
 	outcome wire.Kind
 	deafAt  wire.Kind
+	// misbehave, if set, writes what it likes once a consumer has given credit.
+	misbehave func(conn net.Conn, channel uint16)
 
 	mechanisms chan wire.Symbol
 	attaches   chan wire.Attach
@@ -72,6 +74,10 @@ func (s *stranger) serve(conn net.Conn) {
 			_, _ = io.Copy(io.Discard, conn)
 			return
 		}
+		if frame.Kind == wire.KindFlow && s.misbehave != nil {
+			s.misbehave(conn, frame.Channel)
+			s.misbehave = nil
+		}
 		out = s.answer(frame)
 	}
 }
@@ -94,6 +100,7 @@ func (s *stranger) answer(frame wire.Frame) (out []byte) {
 		must(0, attach.Decode(frame.Fields))
 		s.attaches <- attach
 		attach.Role, attach.InitialDeliveryCount = !attach.Role, 3<<30
+		attach.MaxMessageSize = 0 // which makes go-amqp forget its own limit
 		say(attach)
 		if attach.Role == wire.Receiver {
 			say(wire.Flow{NextIncomingID: wire.Some[uint32](0), IncomingWindow: 100, Handle: wire.Some(attach.Handle), LinkCredit: wire.Some[uint32](1)})

@@ -16,6 +16,11 @@ type tap struct {
 	arrived atomic.Uint32
 	// detached is closed when the broker has ended the link or its session.
 	detached chan struct{}
+
+	// These are under the socket's lock. allowed is the highest that limit has been.
+	allowed uint32
+	// partial is the bytes of the message that is arriving, and excess those that came without credit.
+	partial, excess int64
 }
 
 // gauge is a count that wraps around, and that can be waited for.

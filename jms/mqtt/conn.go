@@ -13,6 +13,7 @@ import (
 
 	wire "github.com/petrel/petrel/internal/wire/mqtt"
 	"github.com/petrel/petrel/jms/driver"
+	"github.com/petrel/petrel/jms/internal/drivers"
 )
 
 // maxUnconfirmed bounds a connection's sends in flight, well below the 65,535
@@ -117,7 +118,7 @@ func (p *producer) Send(ctx context.Context, s *driver.Send) error {
 func (c *conn) awaitRoom(ctx context.Context) error {
 	err := c.link.socket.writer.Append(ctx, func(buf []byte) ([]byte, error) { return buf, nil })
 	if err != nil && !errors.Is(err, ctx.Err()) {
-		return lost(err)
+		return drivers.Lost(err)
 	} else if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -12,16 +13,15 @@ import (
 
 	wire "github.com/petrel/petrel/internal/wire/mqtt"
 	"github.com/petrel/petrel/jms/driver"
+	"github.com/petrel/petrel/jms/internal/drivers"
 )
 
 const (
-	defaultPriority = 4
 	// maxWaitingBytes is how much a consumer reads beyond its prefetch. Then it
 	// stops reading its link, and the broker's rules for slow subscribers apply.
 	maxWaitingBytes = 1 << 20
-	// maxEarlyBytes takes its place until the SUBACK, which may be behind all
-	// that a resumed session had in flight.
-	maxEarlyBytes = math.MaxInt32
+	// maxUnacknowledged is how many packet identifiers there are.
+	maxUnacknowledged = math.MaxUint16
 	// arrivalOverhead is counted for each message, so that empty ones add up too.
 	arrivalOverhead = 256
 )
@@ -35,13 +35,15 @@ type consumer struct {
 	durable string
 	sink    driver.Sink
 	pump    sync.WaitGroup
+	// full is signalled when the consumer stops reading.
+	full chan struct{}
 
 	mu sync.Mutex
 	// changed wakes both paho's router and the pump.
 	changed sync.Cond
 	// waiting are the messages that the sink has not had.
-	waiting                    []*arrival
-	waitingBytes, waitingLimit int
+	waiting      []*arrival
+	waitingBytes int
 	// unacknowledged are the messages of QoS 1 and 2, in arrival order.
 	unacknowledged []*arrival
 	// inWindow counts the deliveries that take up the prefetch.
@@ -53,18 +55,21 @@ type consumer struct {
 
 // arrival is a message and its tag.
 type arrival struct {
-	paho.Message
+	// message is dropped once the sink has it, since the tag may wait long for its turn to be acknowledged.
+	message           paho.Message
+	id                uint16
+	qos               wire.QoS
 	inWindow, settled bool
 }
 
-func (a *arrival) size() int { return len(a.Payload()) + arrivalOverhead }
+func (a *arrival) size() int { return len(a.message.Payload()) + arrivalOverhead }
 
 func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink driver.Sink) (driver.Consumer, error) {
 	filter, err := c.topicOf(spec.Destination, wire.CheckFilter)
 	if err != nil {
 		return nil, err
 	}
-	s := &consumer{conn: c, filter: withoutShare(filter), durable: spec.Durable, sink: sink, prefetch: spec.Prefetch, waitingLimit: maxEarlyBytes}
+	s := &consumer{conn: c, filter: withoutShare(filter), durable: spec.Durable, sink: sink, prefetch: spec.Prefetch, full: make(chan struct{}, 1)}
 	s.changed.L = &s.mu
 	sessionID, err := c.claim(spec.Durable)
 	if err != nil {
@@ -72,6 +77,7 @@ func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink dri
 	}
 	s.link, err = c.openLink(ctx, linkSpec{login: c.login, clientID: sessionID, resume: sessionID != "", onMessage: s.enqueue, onLost: c.link.fail})
 	if err != nil {
+		s.stop() // paho's router may be waiting in enqueue
 		c.release(spec.Durable)
 		return nil, err
 	}
@@ -82,9 +88,6 @@ func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink dri
 		_ = s.Close(ctx, nil) // The first error is the one that explains.
 		return nil, err
 	}
-	s.mu.Lock()
-	s.waitingLimit = maxWaitingBytes
-	s.mu.Unlock()
 	s.pump.Go(s.deliver)
 	return s, nil
 }
@@ -135,8 +138,26 @@ func (c *conn) Unsubscribe(ctx context.Context, name string) error {
 	return l.close(ctx)
 }
 
+// subscribe does not wait for a SUBACK that is behind more messages than the
+// consumer has room for, as a resumed session's may be. They show that it works.
 func (s *consumer) subscribe(ctx context.Context, filter string) error {
 	token := s.link.client.Subscribe(filter, byte(s.conn.qos), nil).(*paho.SubscribeToken)
+	select {
+	case <-s.full:
+		s.link.workers.Go(func() {
+			if err := s.awaitSuback(context.Background(), token, filter); errors.Is(err, driver.ErrForbidden) {
+				s.sink.Lost(err)
+			}
+		})
+		return nil
+	case <-token.Done():
+	case <-ctx.Done():
+	case <-s.link.done:
+	}
+	return s.awaitSuback(ctx, token, filter)
+}
+
+func (s *consumer) awaitSuback(ctx context.Context, token *paho.SubscribeToken, filter string) error {
 	if err := s.link.await(ctx, token); err != nil {
 		return err
 	}
@@ -150,40 +171,50 @@ func (s *consumer) subscribe(ctx context.Context, filter string) error {
 }
 
 // enqueue runs on paho's router, which reads nothing more until it returns.
-func (s *consumer) enqueue(m paho.Message) {
+func (s *consumer) enqueue(l *link, m paho.Message) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.waitingBytes >= s.waitingLimit && !s.closed {
+	for s.waitingBytes >= maxWaitingBytes && !s.closed {
+		select {
+		case s.full <- struct{}{}:
+		default:
+		}
 		s.changed.Wait()
 	}
 	if s.closed {
-		return
+		return nil
+	}
+	if len(s.unacknowledged) >= maxUnacknowledged {
+		return driver.ErrOverflow
 	}
 	s.arrived++
 	s.changed.Broadcast()
-	a := &arrival{Message: m}
+	a := &arrival{id: m.MessageID(), qos: wire.QoS(m.Qos())}
 	if m.Qos() > 0 {
 		s.unacknowledged = append(s.unacknowledged, a)
 	}
 	// A durable subscription that has changed its topic still has the old filter in its session.
 	if a.settled = !wire.Matches(s.filter, m.Topic()); a.settled {
-		s.acknowledgeLocked()
-		return
+		return s.acknowledgeLocked(l)
 	}
+	a.message = m
 	s.waiting = append(s.waiting, a)
 	s.waitingBytes += a.size()
+	return nil
 }
 
 func (s *consumer) deliver() {
 	var d driver.Delivery
 	for a := s.next(); a != nil; a = s.next() {
+		m := a.message
+		a.message = nil
 		d = driver.Delivery{Tag: a, Message: driver.Message{
-			Destination: s.conn.destinationOf(a.Topic()),
-			Persistent:  a.Qos() > 0,
-			Priority:    defaultPriority,
-			Body:        driver.Body{Kind: driver.BytesBody, Data: a.Payload()},
+			Destination: s.conn.destinationOf(m.Topic()),
+			Persistent:  m.Qos() > 0,
+			Priority:    drivers.DefaultPriority,
+			Body:        driver.Body{Kind: driver.BytesBody, Data: m.Payload()},
 		}}
-		if a.Duplicate() {
+		if m.Duplicate() {
 			d.Redeliveries = 1
 		}
 		if err := s.sink.Deliver(&d); err != nil {
@@ -222,7 +253,7 @@ func (s *consumer) Ack(ack driver.Ack) error {
 		return unsupported(driver.DeadLetters)
 	}
 	select {
-	case <-s.link.done: // paho would drop the acknowledgement without a word.
+	case <-s.link.done:
 		return s.link.err
 	default:
 	}
@@ -236,18 +267,20 @@ func (s *consumer) Ack(ack driver.Ack) error {
 		}
 		a.settled = a.settled || ack.Kind != driver.Delivered
 	}
-	s.acknowledgeLocked()
 	s.changed.Broadcast()
-	return nil
+	return s.acknowledgeLocked(s.link)
 }
 
 // acknowledgeLocked stops at the first unsettled message, because MQTT wants
 // acknowledgements in arrival order.
-func (s *consumer) acknowledgeLocked() {
+func (s *consumer) acknowledgeLocked(l *link) error {
 	for len(s.unacknowledged) > 0 && s.unacknowledged[0].settled {
-		s.unacknowledged[0].Ack()
+		if err := l.acknowledge(s.unacknowledged[0].id, s.unacknowledged[0].qos); err != nil {
+			return err
+		}
 		s.unacknowledged[0], s.unacknowledged = nil, s.unacknowledged[1:]
 	}
+	return nil
 }
 
 func (s *consumer) SetPrefetch(prefetch int) error {
@@ -282,8 +315,8 @@ func (s *consumer) stop() bool {
 		return false
 	}
 	for _, a := range s.unacknowledged {
-		if a.settled {
-			a.Ack()
+		if a.settled && s.link != nil {
+			_ = s.link.acknowledge(a.id, a.qos) // on a lost link the message comes again
 		}
 	}
 	s.closed, s.waiting, s.unacknowledged = true, nil, nil

@@ -17,6 +17,7 @@ import (
 
 	wire "github.com/petrel/petrel/internal/wire/mqtt"
 	"github.com/petrel/petrel/jms/driver"
+	"github.com/petrel/petrel/jms/internal/drivers"
 	"github.com/petrel/petrel/jms/internal/heartbeat"
 )
 
@@ -40,7 +41,8 @@ type linkSpec struct {
 	clientID string
 	resume   bool
 	// onMessage is set before connecting, as a resumed session delivers at once.
-	onMessage func(paho.Message)
+	// An error ends the link.
+	onMessage func(*link, paho.Message) error
 	// onLost is called if the connection ends before close does.
 	onLost func(error)
 }
@@ -95,7 +97,11 @@ func (e *endpoint) clientOptions(spec linkSpec, l *link) *paho.ClientOptions {
 		SetLogger(slog.New(slog.DiscardHandler)).
 		SetConnectionLostHandler(func(_ paho.Client, err error) { l.fail(err) })
 	if spec.onMessage != nil {
-		options.SetDefaultPublishHandler(func(_ paho.Client, m paho.Message) { spec.onMessage(m) })
+		options.SetDefaultPublishHandler(func(_ paho.Client, m paho.Message) {
+			if err := spec.onMessage(l, m); err != nil {
+				l.fail(err)
+			}
+		})
 	}
 	return options
 }
@@ -106,9 +112,9 @@ func connectError(token *paho.ConnectToken, s *socket) error {
 	case code == packets.Accepted && err == nil:
 		return nil
 	case code == packets.ErrNetworkError:
-		return lost(fmt.Errorf("%s gave no answer to MQTT's CONNECT: %w", s.RemoteAddr(), err))
+		return drivers.Lost(fmt.Errorf("%s gave no answer to MQTT's CONNECT: %w", s.RemoteAddr(), err))
 	case code == packets.ErrRefusedServerUnavailable:
-		return lost(err)
+		return drivers.Lost(err)
 	case code == packets.ErrRefusedBadUsernameOrPassword, code == packets.ErrRefusedNotAuthorised:
 		return &driver.BrokerError{Kind: driver.ErrLoginRefused, Text: err.Error()}
 	case code == packets.ErrRefusedIDRejected:
@@ -126,7 +132,7 @@ func connectError(token *paho.ConnectToken, s *socket) error {
 // finish ends the link, and reports whether cause was the first to do so.
 func (l *link) finish(cause error) (first bool) {
 	l.end.Do(func() {
-		first, l.err = true, lost(cause)
+		first, l.err = true, drivers.Lost(cause)
 		close(l.done)
 		l.socket.writer.Close()
 	})
@@ -142,12 +148,25 @@ func (l *link) fail(cause error) {
 	}
 }
 
+// acknowledge does without paho's Ack, which keeps the whole message in memory
+// until then, and says nothing of a lost connection. paho answers the PUBREL.
+func (l *link) acknowledge(id uint16, qos wire.QoS) error {
+	answer := wire.Puback
+	if qos == wire.ExactlyOnce {
+		answer = wire.Pubrec
+	}
+	if err := l.socket.writer.AppendNow(func(buf []byte) ([]byte, error) { return wire.AppendAck(buf, answer, id), nil }); err != nil {
+		return drivers.Lost(err)
+	}
+	return nil
+}
+
 // await waits for a token, which by itself takes no context.
 func (l *link) await(ctx context.Context, token paho.Token) error {
 	select {
 	case <-token.Done():
 		if err := token.Error(); err != nil {
-			return lost(err)
+			return drivers.Lost(err)
 		}
 		return nil
 	case <-ctx.Done():
@@ -166,7 +185,8 @@ func (l *link) roundTrip(ctx context.Context) error {
 func (l *link) close(ctx context.Context) error {
 	l.socket.parting.Store(true)
 	err := l.roundTrip(ctx)
-	// Writes never block, so this limit is not what ends the call.
+	// This waits for the broker to hang up, and takes no context.
+	defer context.AfterFunc(ctx, l.socket.writer.Close)()
 	l.client.Disconnect(uint(time.Second.Milliseconds()))
 	if err == nil {
 		// The broker may hang up on reading DISCONNECT, before the write is known to be done.

@@ -92,5 +92,3 @@ func (e *endpoint) destinationOf(topic string) driver.Destination {
 func unsupported(what driver.Capabilities) error {
 	return fmt.Errorf("%w: MQTT has no %s", driver.ErrUnsupported, what)
 }
-
-func lost(cause error) error { return fmt.Errorf("%w: %w", driver.ErrConnectionLost, cause) }

@@ -43,7 +43,7 @@ func (s *consumer) catchUp(ctx context.Context) error {
 			return failure
 		}
 		// paho can complete the round trip while earlier messages are on their way to enqueue.
-		readAll := answered && s.arrived >= due || s.waitingBytes >= s.waitingLimit
+		readAll := answered && s.arrived >= due || s.waitingBytes >= maxWaitingBytes
 		if readAll && !s.delivering && !s.canDeliverLocked() {
 			break
 		}

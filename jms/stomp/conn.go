@@ -12,6 +12,7 @@ import (
 	"github.com/petrel/petrel/internal/transport"
 	wire "github.com/petrel/petrel/internal/wire/stomp"
 	"github.com/petrel/petrel/jms/driver"
+	"github.com/petrel/petrel/jms/internal/drivers"
 	"github.com/petrel/petrel/jms/internal/heartbeat"
 )
 
@@ -55,7 +56,7 @@ func startConn(socket net.Conn, reader *wire.Reader, agreed terms, events driver
 
 func (c *conn) finish(cause error) {
 	c.end.Do(func() {
-		c.err = lost(cause)
+		c.err = drivers.Lost(cause)
 		close(c.done)
 		c.writer.Close()
 	})
@@ -131,7 +132,7 @@ func (c *conn) post(command wire.Command, headers ...wire.Header) error {
 
 func (c *conn) postEncoded(encode func([]byte) ([]byte, error)) error {
 	if err := c.writer.AppendNow(encode); err != nil {
-		return lost(err)
+		return drivers.Lost(err)
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 
 	wire "github.com/petrel/petrel/internal/wire/stomp"
 	"github.com/petrel/petrel/jms/driver"
+	"github.com/petrel/petrel/jms/internal/drivers"
 )
 
 // consumer is a subscription in client-individual mode, the only one in which
@@ -51,6 +52,9 @@ func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink dri
 }
 
 func (c *conn) subscriptionHeaders(spec driver.ConsumerSpec) ([]wire.Header, error) {
+	if err := c.dialect.require(drivers.ConsumerNeeds(spec)); err != nil {
+		return nil, err
+	}
 	from, err := c.pathOf(spec.Destination)
 	if err != nil {
 		return nil, err
@@ -68,22 +72,18 @@ func (c *conn) subscriptionHeaders(spec driver.ConsumerSpec) ([]wire.Header, err
 	}
 	for _, option := range []struct {
 		used        bool
-		needs       driver.Capabilities
 		name, value string
 	}{
-		{spec.Selector != "", driver.Selectors, wire.HeaderSelector, spec.Selector},
-		{spec.Durable != "", driver.DurableSubscriptions, wire.HeaderSubscriptionName, spec.Durable},
-		{spec.Browser, driver.Browsing, wire.HeaderBrowser, "true"},
-		{spec.NoLocal, driver.NoLocalConsumers, wire.HeaderNoLocal, "true"},
-		{spec.Exclusive, driver.ExclusiveConsumers, wire.HeaderExclusive, "true"},
-		{spec.Retroactive, driver.RetroactiveConsumers, wire.HeaderRetroactive, "true"},
-		{spec.Priority != 0, driver.ConsumerPriorities, wire.HeaderConsumerPriority, strconv.Itoa(int(spec.Priority))},
-		{spec.PendingLimit != 0, driver.PendingLimits, wire.HeaderPendingLimit, strconv.Itoa(spec.PendingLimit)},
+		{spec.Selector != "", wire.HeaderSelector, spec.Selector},
+		{spec.Durable != "", wire.HeaderSubscriptionName, spec.Durable},
+		{spec.Browser, wire.HeaderBrowser, "true"},
+		{spec.NoLocal, wire.HeaderNoLocal, "true"},
+		{spec.Exclusive, wire.HeaderExclusive, "true"},
+		{spec.Retroactive, wire.HeaderRetroactive, "true"},
+		{spec.Priority != 0, wire.HeaderConsumerPriority, strconv.Itoa(int(spec.Priority))},
+		{spec.PendingLimit != 0, wire.HeaderPendingLimit, strconv.Itoa(spec.PendingLimit)},
 	} {
 		if option.used {
-			if err := c.dialect.require(option.needs); err != nil {
-				return nil, err
-			}
 			headers = append(headers, header(option.name, option.value))
 		}
 	}
@@ -119,7 +119,7 @@ func (c *conn) deliver(frame *wire.Frame, d *driver.Delivery) error {
 }
 
 func (c *conn) decode(frame *wire.Frame, d *driver.Delivery) {
-	*d = driver.Delivery{Message: driver.Message{Priority: defaultPriority}}
+	*d = driver.Delivery{Message: driver.Message{Priority: drivers.DefaultPriority}}
 	var ack, bodyType string
 	var hasLength bool
 	// Backwards, so that the first of a repeated header counts.
@@ -237,17 +237,12 @@ func (s *consumer) Ack(a driver.Ack) error {
 			if a.Tx != 0 {
 				e.Int(wire.HeaderTransaction, int64(a.Tx))
 			}
-			if a.Cause != "" {
-				e.Header(wire.HeaderCause, strings.ToValidUTF8(a.Cause[:min(len(a.Cause), longestCause)], ""))
-			}
+			e.Optional(wire.HeaderCause, a.Cause)
 			buf = e.End(nil)
 		}
 		return buf, nil
 	})
 }
-
-// longestCause keeps an escaped cause within ActiveMQ's 10 KiB for a header.
-const longestCause = 4096
 
 func (s *consumer) SetPrefetch(int) error { return s.conn.dialect.require(driver.PrefetchChanges) }
 

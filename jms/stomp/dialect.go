@@ -46,10 +46,3 @@ func (d *dialect) require(needs driver.Capabilities) error {
 	}
 	return nil
 }
-
-func needIf(used bool, capability driver.Capabilities) driver.Capabilities {
-	if used {
-		return capability
-	}
-	return 0
-}

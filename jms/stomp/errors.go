@@ -1,7 +1,6 @@
 package stomp
 
 import (
-	"fmt"
 	"strings"
 
 	wire "github.com/petrel/petrel/internal/wire/stomp"
@@ -72,5 +71,3 @@ func loginRefusal(frame *wire.Frame) error {
 	}
 	return err
 }
-
-func lost(cause error) error { return fmt.Errorf("%w: %w", driver.ErrConnectionLost, cause) }

@@ -10,9 +10,8 @@ import (
 
 	wire "github.com/petrel/petrel/internal/wire/stomp"
 	"github.com/petrel/petrel/jms/driver"
+	"github.com/petrel/petrel/jms/internal/drivers"
 )
-
-const defaultPriority = 4
 
 // producer has no state of its own, as STOMP has no producers.
 type producer struct{ *conn }
@@ -65,14 +64,14 @@ func (p producer) Send(ctx context.Context, s *driver.Send) error {
 	if errors.Is(err, driver.ErrTooLarge) || errors.Is(err, ctx.Err()) {
 		return err
 	}
-	return lost(err)
+	return drivers.Lost(err)
 }
 
 func (p producer) check(s *driver.Send) error {
-	needs := needIf(s.Priority != defaultPriority, driver.Priorities) |
-		needIf(!s.Expiration.IsZero(), driver.Expiry) |
-		needIf(s.GroupID != "", driver.Groups) |
-		needIf(s.Schedule != driver.Schedule{}, driver.Delays)
+	needs := drivers.When(s.Priority != drivers.DefaultPriority, driver.Priorities) |
+		drivers.When(!s.Expiration.IsZero(), driver.Expiry) |
+		drivers.When(s.GroupID != "", driver.Groups) |
+		drivers.When(s.Schedule != driver.Schedule{}, driver.Delays)
 	if err := p.dialect.require(needs); err != nil {
 		return err
 	}
@@ -100,7 +99,7 @@ func (p producer) encodeHeaders(e *wire.Encoder, s *driver.Send) {
 	if s.Persistent {
 		e.Header(wire.HeaderPersistent, "true")
 	}
-	if s.Priority != defaultPriority {
+	if s.Priority != drivers.DefaultPriority {
 		e.Int(wire.HeaderPriority, int64(s.Priority))
 	}
 	if !s.Timestamp.IsZero() {

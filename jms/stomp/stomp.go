@@ -21,6 +21,7 @@ import (
 
 	wire "github.com/petrel/petrel/internal/wire/stomp"
 	"github.com/petrel/petrel/jms/driver"
+	"github.com/petrel/petrel/jms/internal/drivers"
 	"github.com/petrel/petrel/jms/internal/heartbeat"
 )
 
@@ -101,14 +102,14 @@ func (e *endpoint) handshake(socket net.Conn, reader *wire.Reader, login driver.
 	hello.Optional(wire.HeaderPasscode, login.Password)
 	hello.Optional(wire.HeaderClientID, login.ClientID)
 	if _, err := socket.Write(hello.End(nil)); err != nil {
-		return terms{}, lost(err)
+		return terms{}, drivers.Lost(err)
 	}
 	answer, err := reader.Read()
 	switch {
 	case errors.Is(err, wire.ErrMalformed):
 		return terms{}, fmt.Errorf("%w: %s does not speak STOMP: %w", driver.ErrProtocol, socket.RemoteAddr(), err)
 	case err != nil:
-		return terms{}, lost(fmt.Errorf("%s gave no answer to STOMP's CONNECT: %w", socket.RemoteAddr(), err))
+		return terms{}, drivers.Lost(fmt.Errorf("%s gave no answer to STOMP's CONNECT: %w", socket.RemoteAddr(), err))
 	case answer.Command == wire.Error:
 		return terms{}, loginRefusal(answer)
 	case answer.Command != wire.Connected:

@@ -97,7 +97,7 @@ func TestAPropertyCannotTakeAHeadersName(t *testing.T) {
 // script returns a factory for a server that answers CONNECT with greeting and
 // then leaves the connection to rest.
 func script(t *testing.T, greeting string, rest func(net.Conn)) *jms.ConnectionFactory {
-	listener, err := transport.Listen("vm://" + t.Name())
+	listener, err := transport.Listen("vm://")
 	require.NoError(t, err)
 	go func() {
 		socket, err := listener.Accept()
@@ -110,7 +110,7 @@ func script(t *testing.T, greeting string, rest func(net.Conn)) *jms.ConnectionF
 			rest(socket)
 		}
 	}()
-	factory, err := jms.NewConnectionFactory("stomp+vm://"+t.Name(), jms.CloseTimeout(time.Millisecond), jms.Logger(slog.New(slog.DiscardHandler)))
+	factory, err := jms.NewConnectionFactory("stomp+vm://"+listener.Addr().String()+"?wireFormat.maxFrameSize=2000000", jms.CloseTimeout(time.Millisecond), jms.Logger(slog.New(slog.DiscardHandler)))
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		factory.Close()

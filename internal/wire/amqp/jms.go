@@ -68,9 +68,9 @@ func ParseID(text string) any {
 	return id
 }
 
-// Signed widens an unsigned integer to a type that JMS has. A ulong that no
+// signed widens an unsigned integer to a type that JMS has. A ulong that no
 // long can hold becomes its digits.
-func Signed(unsigned any) any {
+func signed(unsigned any) any {
 	switch n := unsigned.(type) {
 	case uint8:
 		return int16(n)
@@ -87,8 +87,8 @@ func Signed(unsigned any) any {
 	return unsigned
 }
 
-// IsTextual reports whether a content type stands for text in UTF-8.
-func IsTextual(contentType string) bool {
+// isTextual reports whether a content type stands for text in UTF-8.
+func isTextual(contentType string) bool {
 	if contentType == "" || contentType == "application/octet-stream" {
 		return false
 	}

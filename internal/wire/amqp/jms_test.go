@@ -18,6 +18,6 @@ func TestTextualContentTypes(t *testing.T) {
 		"text/plain": true, "Text/HTML; charset=UTF-8": true, "application/json": true, "application/soap+xml": true,
 		"text/plain; charset=gbk": false, "image/png": false, "": false, ";": false,
 	} {
-		require.Equal(t, want, IsTextual(contentType), contentType)
+		require.Equal(t, want, isTextual(contentType), contentType)
 	}
 }

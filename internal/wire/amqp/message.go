@@ -184,8 +184,8 @@ func checkMap(kind Kind, content Value) error {
 	return nil
 }
 
-// EachBody yields the content of each body section of a decoded message.
-func (m *Message) EachBody(yield func(Value) bool) {
+// eachBody yields the content of each body section of a decoded message.
+func (m *Message) eachBody(yield func(Value) bool) {
 	for rest := m.Bodies; len(rest) > 0; {
 		var section Value
 		section, rest, _ = cutValue(rest) // Decode has checked them

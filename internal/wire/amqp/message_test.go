@@ -34,7 +34,7 @@ func TestMessageFromAnotherCodec(t *testing.T) {
 		MessageID: Append(nil, uint64(9)), CorrelationID: Append(nil, "c"), To: "to", Subject: "s", ReplyTo: "r",
 		ContentType: "text/plain", Creation: 5, GroupID: "g", GroupSequence: Some[uint32](0),
 	}, m.Properties)
-	require.Equal(t, []Value{Append(nil, []byte("one")), Append(nil, []byte("two"))}, slices.Collect(m.EachBody))
+	require.Equal(t, []Value{Append(nil, []byte("one")), Append(nil, []byte("two"))}, slices.Collect(m.eachBody))
 
 	var want, got goamqp.Message
 	require.NoError(t, want.UnmarshalBinary(foreignMessage(t)))
@@ -79,7 +79,7 @@ func FuzzMessage(f *testing.F) {
 			return
 		}
 		_ = new(Control).Decode(m.Body)
-		require.Len(t, slices.Collect(m.EachBody), m.Sections)
+		require.Len(t, slices.Collect(m.eachBody), m.Sections)
 		require.NoError(t, again.Decode(slices.Concat(m.Header.Append(nil), m.Head, m.Bodies, m.Footer)))
 		require.Equal(t, m.Header, again.Header)
 		require.Equal(t, m.Properties, again.Properties)

@@ -102,8 +102,6 @@ const (
 	LinkPendingLimit = "petrel:pending-limit"
 	// LinkNodeName is the name wanted for a dynamic node.
 	LinkNodeName = "petrel:node-name"
-	// LinkCharAsString is for receivers that cannot decode a char.
-	LinkCharAsString = "petrel:char-as-string"
 )
 
 // Message annotations that only Petrel's broker may set.

@@ -66,6 +66,10 @@ const (
 // MaxRemainingLength is the most that can follow a fixed header.
 const MaxRemainingLength = 1<<28 - 1
 
+// maxControlSize bounds every packet but PUBLISH. A list of short filters takes
+// many times its size to decode and serve.
+const maxControlSize = 1 << 20
+
 const (
 	flagRetain = 0b0001
 	flagDup    = 0b1000
@@ -114,8 +118,12 @@ func (r *Reader) Read() (Packet, error) {
 	if err != nil {
 		return Packet{}, err
 	}
-	if length > r.MaxSize {
-		return Packet{}, fmt.Errorf("%w: %s of %d bytes exceeds the limit of %d", ErrTooLarge, packet.Type, length, r.MaxSize)
+	limit := r.MaxSize
+	if packet.Type != Publish {
+		limit = min(limit, maxControlSize)
+	}
+	if length > limit {
+		return Packet{}, fmt.Errorf("%w: %s of %d bytes exceeds the limit of %d", ErrTooLarge, packet.Type, length, limit)
 	}
 	if want, fixed := packet.Type.fixedLength(); fixed && length != want {
 		return Packet{}, fmt.Errorf("%w: %s has %d bytes, not %d", ErrMalformed, packet.Type, length, want)

@@ -25,6 +25,8 @@ const (
 	maxSessions = 1 << 14
 	// maxLinks is for all of a connection's sessions together.
 	maxLinks = 1 << 15
+	// maxAttaching bounds the bytes of the attach frames whose answers, which repeat them, are not yet written.
+	maxAttaching = 16 << 20
 )
 
 type adapter struct {
@@ -66,6 +68,7 @@ type conn struct {
 	mu             sync.Mutex
 	sessions       map[uint16]*session
 	links          int
+	attaching      int
 	pausedSessions int
 	// partial is the bytes of all messages that have not arrived whole.
 	partial      atomic.Int64

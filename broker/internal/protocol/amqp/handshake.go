@@ -129,7 +129,7 @@ func (c *conn) open(open *wire.Open, login core.Login) error {
 		return wire.Errorf(wire.InvalidField, "max-frame-size is %d, and may not be below %d", open.MaxFrameSize, wire.MinMaxFrameSize)
 	}
 	c.peerFrameSize = int(min(open.MaxFrameSize, 1<<30))
-	properties := decodeMap(open.Properties)
+	properties := open.Properties.PlainMap()
 	login.ID, _ = properties[wire.ConnectionID].(string)
 	c.resends = login.ID != ""
 	login.ClientID, login.MayResend = open.ContainerID, c.resends

@@ -5,12 +5,11 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/protocol"
+	"github.com/petrel/petrel/broker/internal/protocol/payload"
 	wire "github.com/petrel/petrel/internal/wire/amqp"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
@@ -42,7 +41,7 @@ type inbound struct {
 // bytes.
 func (c *conn) toCore(decoded *wire.Message, target address.Address) (*core.Message, error) {
 	in := inbound{Message: decoded, core: c.socket.Core(), toKind: address.KindQueue, replyToKind: address.KindQueue}
-	in.properties = decodeMap(in.ApplicationProperties)
+	in.properties = in.ApplicationProperties.PlainMap()
 	if err := in.Annotations.Entries(in.readAnnotation); err != nil {
 		return nil, err
 	}
@@ -103,7 +102,7 @@ func (in *inbound) setText(name, text string) {
 
 func (in *inbound) readAnnotation(key, encoded wire.Value) error {
 	name, named := key.Text()
-	value := decodePlain(encoded)
+	value := encoded.Plain()
 	number := wholeNumber(value)
 	schedule := func(property string, value any) {
 		in.set(property, value)
@@ -164,27 +163,13 @@ func (c *conn) messageID(encoded wire.Value) core.MessageID {
 		text = wire.MessageIDText(decodeID(encoded))
 	}
 	if c.resends {
-		if id, ok := parseNumberedID(text); ok {
+		if id, ok := protocol.ParseMessageID(text); ok {
 			return id
 		}
 	}
 	id := c.client.NewMessageID()
 	id.Text = text
 	return id
-}
-
-// parseNumberedID reverses core.MessageID.String.
-func parseNumberedID(text string) (id core.MessageID, ok bool) {
-	for _, number := range []*int64{&id.Sequence, &id.Producer.Value, &id.Producer.Session} {
-		colon := strings.LastIndexByte(text, ':')
-		var err error
-		if *number, err = strconv.ParseInt(text[colon+1:], 10, 64); colon <= 0 || err != nil {
-			return id, false
-		}
-		text = text[:colon]
-	}
-	id.Producer.Connection = text
-	return id, true
 }
 
 // store gives m its body and its native bytes.
@@ -202,7 +187,7 @@ func (in *inbound) store(m *core.Message) error {
 		m.Native = n.encode(0)
 		return in.complexBody(m)
 	}
-	if m.Kind == core.BodyText && !sameInJava(content) {
+	if m.Kind == core.BodyText && !payload.SameInJava(content) {
 		m.Native, m.Body = n.encode(0), primitive.EncodeText(string(content))
 		return nil
 	}
@@ -213,21 +198,6 @@ func (in *inbound) store(m *core.Message) error {
 	}
 	m.Body = append(m.Body, content...)
 	return nil
-}
-
-// sameInJava reports whether valid UTF-8 is also modified UTF-8: it has no NUL
-// and no character of four bytes.
-func sameInJava(text []byte) bool {
-	for _, b := range [...]byte{0, 0xf0, 0xf1, 0xf2, 0xf3, 0xf4} {
-		if bytes.IndexByte(text, b) >= 0 {
-			return false
-		}
-	}
-	return true
-}
-
-func (in *inbound) states(bodyType wire.BodyType) bool {
-	return in.bodyType == wire.Some(uint16(bodyType))
 }
 
 // simpleBody handles one string or binary, and sets m.Kind for it.
@@ -243,7 +213,7 @@ func (in *inbound) simpleBody(m *core.Message) ([]byte, bodyForm) {
 		m.Kind = core.BodyBytes
 		return content, binaryBody
 	case isBinary:
-		if m.Kind = in.dataKind(content); m.Kind == core.BodyText {
+		if m.Kind = bodyKinds[in.DataType(content, in.bodyType)]; m.Kind == core.BodyText {
 			return content, dataTextBody
 		}
 		return content, dataBody
@@ -251,56 +221,21 @@ func (in *inbound) simpleBody(m *core.Message) ([]byte, bodyForm) {
 	return nil, keptBody
 }
 
-func (in *inbound) dataKind(content []byte) core.BodyKind {
-	p := &in.Properties
-	textual := in.states(wire.BodyText) || !in.bodyType.Set && p.ContentEncoding == "" && wire.IsTextual(string(p.ContentType))
-	switch {
-	case p.ContentType == wire.JavaObject:
-		return core.BodyObject
-	case textual && utf8.Valid(content):
-		return core.BodyText
-	}
-	return core.BodyBytes
-}
-
 // complexBody makes the view that other protocols have of any other body.
 func (in *inbound) complexBody(m *core.Message) (err error) {
-	value := decodePlain(in.Body)
-	switch in.BodyKind {
-	case wire.KindData:
-		for section := range in.EachBody {
-			content, _ := section.Binary()
-			m.Body = append(m.Body, content...)
-		}
-		if m.Kind = in.dataKind(m.Body); m.Kind == core.BodyText {
-			m.Body = primitive.EncodeText(string(m.Body))
-		}
-		return nil
-	case wire.KindSequence:
-		var items []any
-		for section := range in.EachBody {
-			items = append(items, decodePlain(section).([]any)...)
-		}
-		value = items
-	}
+	bodyType, value := in.JMSBody(in.bodyType)
+	m.Kind = bodyKinds[bodyType]
 	switch value := value.(type) {
-	case nil:
-		if in.states(wire.BodyText) {
-			m.Kind = core.BodyText
-		}
-	case string:
-		m.Kind, m.Body = core.BodyText, primitive.EncodeText(value)
 	case []byte:
-		m.Kind, m.Body = core.BodyBytes, slices.Clone(value)
+		if m.Kind == core.BodyText {
+			m.Body = payload.TextBody(value)
+		} else {
+			m.Body = slices.Clone(value)
+		}
 	case map[string]any:
-		m.Kind = core.BodyMap
 		m.Body, err = primitive.EncodeMap(value)
 	case []any:
-		m.Kind = core.BodyStream
 		m.Body, err = primitive.EncodeStream(value)
-	default:
-		m.Kind = core.BodyStream
-		m.Body, err = primitive.EncodeStream([]any{value})
 	}
 	if err != nil {
 		return fmt.Errorf("%w: %w", core.ErrMessage, err)

@@ -54,7 +54,11 @@ func (s *session) attach(fields wire.Value) (reply, error) {
 		return nil, wire.Errorf(wire.HandleInUse, "handle %d is in use on channel %d", request.Handle, s.channel)
 	case c.links >= maxLinks:
 		return nil, wire.Errorf(wire.ResourceLimitExceeded, "a connection may have %d links", maxLinks)
+	case c.attaching > maxAttaching:
+		return nil, wire.Errorf(wire.ResourceLimitExceeded, "over %d bytes of attach frames wait for a client that does not read", maxAttaching)
 	}
+	size := len(fields)
+	c.attaching += size
 	var e endpoint = &receiver{link: link{session: s, handle: request.Handle}}
 	if request.Role == wire.Receiver {
 		e = &sender{link: link{session: s, handle: request.Handle}}
@@ -67,9 +71,12 @@ func (s *session) attach(fields wire.Value) (reply, error) {
 	if err := e.open(&request, &answer); err != nil {
 		// A refusal is an attach without the broker's terminus, and then a detach.
 		answer.Source, answer.Target = nil, nil
-		l.failure = cmp.Or(err, stop(e))
+		_ = stop(e) // err is the one that explains
+		// The client may leave the link attached, so it keeps nothing of the request.
+		l.failure, l.address, l.subscription = c.fit(describe(err)), address.Address{}, ""
 	}
 	return func(out *protocol.Output) {
+		c.attaching -= size
 		write(s, out, answer)
 		l.attachSent = true
 		if l.failure != nil {

@@ -45,7 +45,7 @@ func (l *sender) fromCore(b []byte, event *core.Event) (parts, error) {
 	var err error
 	if n.fingerprint == fingerprint(m) {
 		b = append(b, n.head...)
-	} else if b, err = l.appendRevised(b, n.head, m); err != nil {
+	} else if b, err = appendRevised(b, n.head, m); err != nil {
 		return parts{}, err
 	}
 	p := parts{head: b, body: n.bodies}
@@ -88,7 +88,7 @@ func (l *sender) brokerAnnotations(event *core.Event) (added wire.Map) {
 
 // appendRevised appends the properties and application properties of a message
 // that the core has changed. What is as it was keeps its AMQP type.
-func (l *sender) appendRevised(b, head []byte, m *core.Message) ([]byte, error) {
+func appendRevised(b, head []byte, m *core.Message) ([]byte, error) {
 	var original wire.Message
 	if err := original.Decode(head); err != nil {
 		return nil, err
@@ -106,8 +106,8 @@ func (l *sender) appendRevised(b, head []byte, m *core.Message) ([]byte, error) 
 	}
 	var kept wire.Map
 	err = original.ApplicationProperties.Entries(func(key, value wire.Value) error {
-		name := keyText(decodePlain(key))
-		if now, ok := current[name]; ok && reflect.DeepEqual(now, decodePlain(value)) {
+		name := key.PlainKey()
+		if now, ok := current[name]; ok && reflect.DeepEqual(now, value.Plain()) {
 			kept = append(kept, wire.Pair{Key: key, Value: value})
 			delete(current, name)
 		}
@@ -115,7 +115,7 @@ func (l *sender) appendRevised(b, head []byte, m *core.Message) ([]byte, error) 
 	})
 	takeFields(current, new(wire.Properties)) // the original has them in their places
 	for _, name := range slices.Sorted(maps.Keys(current)) {
-		kept = append(kept, wire.Pair{Key: name, Value: l.typed(current[name])})
+		kept = append(kept, wire.Pair{Key: name, Value: typed(current[name])})
 	}
 	return wire.Append(wire.AppendDescriptor(p.Append(b), wire.KindApplicationProperties), kept), err
 }
@@ -147,9 +147,9 @@ func takeFields(properties map[string]any, p *wire.Properties) (annotations map[
 	return annotations
 }
 
-var bodyTypes = map[core.BodyKind]wire.BodyType{
-	core.BodyNone: wire.BodyNone, core.BodyBytes: wire.BodyBytes, core.BodyMap: wire.BodyMap,
-	core.BodyObject: wire.BodyObject, core.BodyStream: wire.BodyStream, core.BodyText: wire.BodyText,
+var bodyKinds = [...]core.BodyKind{
+	wire.BodyNone: core.BodyNone, wire.BodyBytes: core.BodyBytes, wire.BodyMap: core.BodyMap,
+	wire.BodyObject: core.BodyObject, wire.BodyStream: core.BodyStream, wire.BodyText: core.BodyText,
 }
 
 // translate encodes a message of another protocol as a JMS client would.
@@ -181,29 +181,29 @@ func (l *sender) translate(b []byte, event *core.Event) (parts, error) {
 		pairs++
 	}
 	if m.NativeFormat != core.FormatAdvisory { // which goes as JSON text
-		annotate(wire.AnnotationBodyType, int8(bodyTypes[m.Kind]))
+		annotate(wire.AnnotationBodyType, int8(max(slices.Index(bodyKinds[:], m.Kind), 0)))
 	}
 	annotate(wire.AnnotationDestinationType, int8(nodeType(m.Destination.Kind)))
 	if !m.ReplyTo.IsZero() {
 		annotate(wire.AnnotationReplyToType, int8(nodeType(m.ReplyTo.Kind)))
 	}
 	for name, value := range carried {
-		annotate(name, l.typed(value))
+		annotate(name, typed(value))
 	}
 	for _, pair := range l.brokerAnnotations(event) {
 		annotate(string(pair.Key.(wire.Symbol)), pair.Value)
 	}
 	b = p.Append(wire.EndMap(b, start, pairs))
 	if len(properties) > 0 {
-		b = wire.Append(wire.AppendDescriptor(b, wire.KindApplicationProperties), l.typed(properties))
+		b = wire.Append(wire.AppendDescriptor(b, wire.KindApplicationProperties), typed(properties))
 	}
-	return l.translateBody(b, m)
+	return translateBody(b, m)
 }
 
 // validText keeps another protocol's stray bytes from breaking a receiver's decoder.
 func validText(s string) string { return strings.ToValidUTF8(s, string(utf8.RuneError)) }
 
-func (l *sender) translateBody(b []byte, m *core.Message) (parts, error) {
+func translateBody(b []byte, m *core.Message) (parts, error) {
 	if m.NativeFormat == core.FormatAdvisory {
 		return parts{head: wire.AppendTextPrefix(b, len(m.Native)), body: m.Native}, nil
 	}
@@ -224,7 +224,7 @@ func (l *sender) translateBody(b []byte, m *core.Message) (parts, error) {
 	case core.BodyStream:
 		value, err = primitive.DecodeStream(content)
 	}
-	return parts{head: wire.Append(wire.AppendDescriptor(b, wire.KindValue), l.typed(value))}, err
+	return parts{head: wire.Append(wire.AppendDescriptor(b, wire.KindValue), typed(value))}, err
 }
 
 // wrapBody ends head with the start of a section that holds the core's body.

@@ -22,11 +22,14 @@ const (
 	deliver step = iota
 	drained
 	echo
+	steps
 )
 
 type outgoing struct {
-	link  *sender
-	step  step
+	link *sender
+	step step
+	// asked says that it answers a flow frame.
+	asked bool
 	event core.Event
 	// rest is what remains of a message whose first frame has been written.
 	rest *parts
@@ -53,10 +56,6 @@ func (p *parts) moveTo(out *protocol.Output, n int) {
 // nothing more from the core, so that the queue stays short.
 func (s *session) send(out *protocol.Output, o outgoing) {
 	if !o.link.live() || len(s.stalled) == 0 && s.try(out, &o) {
-		return
-	}
-	if len(s.stalled) > maxStalled {
-		s.conn.fail(out, wire.Errorf(wire.ResourceLimitExceeded, "%d frames wait for the session's window to open", maxStalled))
 		return
 	}
 	s.stalled = append(s.stalled, o)
@@ -95,10 +94,6 @@ func (s *session) allowSenders() {
 	}
 }
 
-// maxStalled is far above what the core has ready when a session is paused. Only
-// a client that keeps asking for echoes reaches it.
-const maxStalled = 1 << 16
-
 func (s *session) resume(out *protocol.Output) {
 	for len(s.stalled) > 0 {
 		// A link that fails here removes its other entries.
@@ -115,6 +110,9 @@ func (s *session) resume(out *protocol.Output) {
 
 // try reports whether o is done with.
 func (s *session) try(out *protocol.Output, o *outgoing) bool {
+	if o.asked {
+		o.link.asking[o.step] = false
+	}
 	switch l := o.link; {
 	case o.step == drained:
 		l.useUp(out, o.event.Seq)

@@ -24,6 +24,9 @@ type receiver struct {
 	partial    []byte
 }
 
+// maxTransactionID is the specification's limit. The broker's own ids are shorter.
+const maxTransactionID = 32
+
 // arrival is what the frames of a message say about it.
 type arrival struct {
 	id, format  uint32
@@ -58,7 +61,7 @@ func (r *receiver) open(request, answer *wire.Attach) error {
 		return nil
 	}
 	var err error
-	if answer.Target.Terminus, err = r.resolve(request.Target.Terminus, decodeMap(request.Properties)); err != nil {
+	if answer.Target.Terminus, err = r.resolve(request.Target.Terminus, request.Properties.PlainMap()); err != nil {
 		return err
 	}
 	if c.socket.Core().Schedules() {
@@ -198,7 +201,7 @@ func (r *receiver) admit(transfer *wire.Transfer, size int) error {
 	}
 	r.first.settled = r.first.settled || transfer.Settled
 	if id := transfer.State.Transaction; id != nil {
-		r.first.transacted, r.first.transaction = true, string(id)
+		r.first.transacted, r.first.transaction = true, string(id[:min(len(id), maxTransactionID)])
 	}
 	limit := c.socket.MaxFrameSize()
 	if len(r.partial)+size > limit {

@@ -18,7 +18,6 @@ type sender struct {
 	// abandoned is the outcome of a delivery that the client gives none: core.Failed or core.Released.
 	abandoned      core.Outcome
 	presettles     bool
-	charAsString   bool
 	maxMessageSize uint64
 
 	// count is the link's delivery-count, which the client lets reach limit.
@@ -29,13 +28,15 @@ type sender struct {
 	draining bool
 	drainTo  uint64
 	// echoDue is an echo that was asked for before the attach went out.
-	echoDue   bool
+	echoDue bool
+	// asking says, by step, which of the client's requests wait for the session's window.
+	asking    [steps]bool
 	unsettled int
 }
 
 func (l *sender) open(request, answer *wire.Attach) error {
 	c := l.session.conn
-	properties := decodeMap(request.Properties)
+	properties := request.Properties.PlainMap()
 	options := core.ConsumerOptions{
 		Attachment:   l,
 		Exclusive:    properties[wire.LinkExclusive] == true,
@@ -78,7 +79,7 @@ func (l *sender) open(request, answer *wire.Attach) error {
 		l.abandoned, source.DefaultOutcome = core.Released, asked.DefaultOutcome
 	}
 	l.subscription, l.maxMessageSize = options.Subscription, request.MaxMessageSize
-	l.presettles, l.charAsString = request.SenderMode == wire.SendSettled, properties[wire.LinkCharAsString] == true
+	l.presettles = request.SenderMode == wire.SendSettled
 	answer.Source, answer.Target = source, request.Target
 	answer.ReceiverSettlesSecond, answer.MaxMessageSize = request.ReceiverSettlesSecond, request.MaxMessageSize
 	l.consumer, err = c.client.Subscribe(options)
@@ -105,7 +106,7 @@ func (c *conn) checkSubscription(name string) error {
 func (c *conn) storedSource(name string) (*wire.Source, error) {
 	stored, ok := c.client.DurableSubscription(name)
 	if !ok {
-		return nil, cmp.Or(c.checkSubscription(name), fmt.Errorf("%w: the link has no source address, and its name is %q", core.ErrNoSubscription, name))
+		return nil, cmp.Or(c.checkSubscription(name), fmt.Errorf("%w: the link has no source address, and its name is %.100q", core.ErrNoSubscription, name))
 	}
 	var filters wire.Map
 	if stored.Selector != "" {
@@ -128,7 +129,7 @@ func readFilters(asked wire.Value, options *core.ConsumerOptions) (wire.Value, e
 		case uint64, wire.Symbol:
 			switch descriptor {
 			case wire.SelectorFilterCode, wire.Symbol(wire.SelectorFilter):
-				selector, ok := plain(described.Value).(string)
+				selector, ok := filter.Plain().(string)
 				if !ok || options.Selector != "" {
 					return fmt.Errorf("%w: a link may have one, and it must be a string", core.ErrSelector)
 				}
@@ -175,15 +176,26 @@ func (l *sender) flow(flow *wire.Flow) {
 	if !l.attachSent {
 		l.echoDue = l.echoDue || flow.Echo
 	} else if flow.Echo {
-		l.session.conn.post(func(out *protocol.Output) { l.session.send(out, outgoing{link: l, step: echo}) })
+		l.ask(echo)
 	}
 	if l.draining && l.count >= l.drainTo {
-		l.session.conn.post(func(out *protocol.Output) { l.session.send(out, outgoing{link: l, step: drained}) })
+		l.ask(drained)
 	}
 }
 
+// ask queues the answer to a flow frame. One that waits for the window tells
+// the state as it is then, and so answers this frame too.
+func (l *sender) ask(what step) {
+	l.session.conn.post(func(out *protocol.Output) {
+		if l.live() && !l.asking[what] {
+			l.asking[what] = true
+			l.session.send(out, outgoing{link: l, step: what, asked: true})
+		}
+	})
+}
+
 func (l *sender) isTransactional(flow *wire.Flow) bool {
-	return flow.Properties != nil && decodeMap(flow.Properties)["txn-id"] != nil
+	return flow.Properties != nil && flow.Properties.PlainMap()["txn-id"] != nil
 }
 
 // allow passes the link's credit on to the core.

@@ -63,6 +63,9 @@ func (s *session) disposition(fields wire.Value) (reply, error) {
 	if d.Role == wire.Sender || d.State.Outcome == 0 && !d.Settled {
 		return nil, nil
 	}
+	if e := d.State.Error; e != nil { // a transaction keeps it
+		d.State.Error = &wire.Error{Condition: wire.Symbol(protocol.Remark(string(e.Condition))), Description: protocol.Remark(e.Description)}
+	}
 	if d.State.Transaction != nil {
 		return nil, s.enlist(&d)
 	}

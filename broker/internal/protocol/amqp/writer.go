@@ -1,8 +1,6 @@
 package amqp
 
 import (
-	"strings"
-
 	"github.com/petrel/petrel/broker/internal/core"
 	"github.com/petrel/petrel/broker/internal/protocol"
 	wire "github.com/petrel/petrel/internal/wire/amqp"
@@ -115,6 +113,6 @@ func (c *conn) fit(failure *wire.Error) *wire.Error {
 	}
 	fitted := *failure
 	room := max(c.peerFrameSize, wire.MinMaxFrameSize) / 2
-	fitted.Description = strings.ToValidUTF8(fitted.Description[:min(len(fitted.Description), room)], "")
+	fitted.Description = protocol.Remark(fitted.Description[:min(len(fitted.Description), room)])
 	return &fitted
 }

@@ -26,17 +26,24 @@ const (
 	maxConnectSize = 5*(2+wire.MaxTopicLength) + 12
 	// defaultPrefetch is how many messages a subscription may have in flight.
 	defaultPrefetch = 1000
+	// defaultMaxSessions is as many as there may be durable subscriptions.
+	defaultMaxSessions = 100_000
 )
 
 type adapter struct {
 	topics
 	prefetch         int
 	defaultKeepAlive time.Duration
+	// maxSessions is compared with the persistent sessions of all connectors together.
+	maxSessions int
 }
 
 // New returns the adapter for one connector.
 func New(options *uri.Options) protocol.Adapter {
-	a := &adapter{topics: readTopicOptions(options)}
+	a := &adapter{topics: readTopicOptions(options), maxSessions: defaultMaxSessions}
+	for _, prefix := range []string{"", "transport."} {
+		options.Int(prefix+"maximumPersistentSessions", &a.maxSessions, 0)
+	}
 	options.Duration("transport.defaultKeepAlive", &a.defaultKeepAlive)
 	if options.Int("transport.activeMQSubscriptionPrefetch", &a.prefetch, -1); a.prefetch <= 0 {
 		a.prefetch = defaultPrefetch

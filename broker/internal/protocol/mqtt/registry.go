@@ -8,9 +8,6 @@ import (
 	"github.com/petrel/petrel/broker/internal/core"
 )
 
-// maxSessions bounds a broker's persistent sessions.
-const maxSessions = 1_000_000
-
 // registry is what a broker's MQTT connectors have in common: the persistent
 // sessions, and who has each client id.
 type registry struct {
@@ -72,11 +69,11 @@ func (r *registry) find(clientID string) *session {
 	return r.sessions[clientID]
 }
 
-func (r *registry) add(clientID string, s *session) error {
+func (r *registry) add(clientID string, s *session, maxSessions int) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if len(r.sessions) >= maxSessions {
-		return fmt.Errorf("%w: a broker may have %d persistent MQTT sessions", core.ErrLimit, maxSessions)
+		return fmt.Errorf("%w: a broker may have %d persistent MQTT sessions (maximumPersistentSessions)", core.ErrLimit, maxSessions)
 	}
 	r.sessions[clientID] = s
 	return nil

@@ -123,7 +123,7 @@ func (c *client) openSession(clean bool) (*connack, error) {
 	}
 	s := &session{persistent: !clean, owner: c.core.User()}
 	if s.persistent {
-		if err := c.registry.add(c.clientID, s); err != nil {
+		if err := c.registry.add(c.clientID, s, c.maxSessions); err != nil {
 			return nil, err
 		}
 		if err := c.core.SetValues(sessionValue(c.clientID, s)); err != nil {

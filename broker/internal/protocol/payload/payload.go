@@ -1,8 +1,10 @@
-// Package payload shows a message's body as plain bytes, for the protocols that
-// have no other sort of body.
+// Package payload converts between a message's body and plain bytes, for the
+// protocols that have no other sort of body.
 package payload
 
 import (
+	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -53,6 +55,27 @@ func Of(m *core.Message) ([]byte, Form, error) {
 		}
 		return nil, Text, nil
 	}
+}
+
+// TextBody returns the body of a text message, for valid UTF-8.
+func TextBody(text []byte) []byte {
+	if !SameInJava(text) {
+		return primitive.EncodeText(string(text))
+	}
+	var length [textLengthSize]byte
+	binary.BigEndian.PutUint32(length[:], uint32(len(text)))
+	return bytes.Join([][]byte{length[:], text}, nil)
+}
+
+// SameInJava reports whether valid UTF-8 is also Java's modified UTF-8: it has
+// no NUL and no character of four bytes.
+func SameInJava(text []byte) bool {
+	for _, lead := range [...]byte{0, 0xf0, 0xf1, 0xf2, 0xf3, 0xf4} {
+		if bytes.IndexByte(text, lead) >= 0 {
+			return false
+		}
+	}
+	return true
 }
 
 func asJSON(value any, decodeErr error) ([]byte, Form, error) {

@@ -146,7 +146,7 @@ func (r *request) flag(name string) bool { return strings.EqualFold(r.parameters
 // reservedHeader matches the headers that browsers, proxies or this API act on,
 // which a message's sender must not be able to set.
 var reservedHeader = regexp.MustCompile(`(?i)^((content|access-control|cross-origin|proxy|x-accel|x-content|x-frame|set-cookie|report).*|` +
-	`id|destination|alt-svc|cache-control|clear-site-data|connection|date|expires|keep-alive|link|location|nel|refresh|` +
+	`id|destination|jmsxuserid|alt-svc|cache-control|clear-site-data|connection|date|expires|keep-alive|link|location|nel|refresh|` +
 	`strict-transport-security|trailer|transfer-encoding|upgrade|vary|www-authenticate|x-sendfile)$`)
 
 func (r *request) respond(w http.ResponseWriter, m *core.Message, body []byte, form payload.Form) error {
@@ -173,6 +173,7 @@ func (r *request) respond(w http.ResponseWriter, m *core.Message, body []byte, f
 	set("JMSReplyTo", m.ReplyTo.String())
 	set("JMSType", m.Type)
 	set("JMSXGroupID", m.GroupID)
+	set("JMSXUserID", m.UserID)
 	header.Set("Content-Type", r.contentType(body, form))
 	header.Set("Content-Length", strconv.Itoa(len(body)))
 	if _, err := w.Write(body); err != nil {

@@ -140,7 +140,7 @@ func (r *request) destination() (address.Address, error) {
 	if name == "" {
 		name = strings.Trim(strings.TrimPrefix(r.URL.Path, Path), "/")
 	}
-	destination := address.Parse(name, kind)
+	destination := address.Parse(strings.Clone(name), kind) // a destination must not keep the request in memory
 	if !r.parameters.Has("destination") {
 		destination.Name = strings.ReplaceAll(destination.Name, "/", ".")
 	}

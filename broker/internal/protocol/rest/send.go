@@ -15,6 +15,7 @@ import (
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/protocol/payload"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
 
@@ -116,7 +117,7 @@ func (h *Handler) readBody(w http.ResponseWriter, r *request) (*core.Message, er
 	case !utf8.Valid(body), strings.HasPrefix(charset, "utf-16"):
 		return nil, refuse(http.StatusUnsupportedMediaType, "text must be UTF-8, and this is not (charset=%s)", charset)
 	}
-	return &core.Message{Kind: core.BodyText, Body: primitive.EncodeText(string(body))}, nil
+	return &core.Message{Kind: core.BodyText, Body: payload.TextBody(body)}, nil
 }
 
 // applyParameter sets a header or a property. Its error says what was wanted.

@@ -2,6 +2,7 @@ package rest
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"net/http"
 	"time"
 
@@ -28,12 +29,18 @@ type subscriptionKey struct {
 // client is the name that ties a client's requests together, or "".
 func (r *request) client() string {
 	if id := r.parameters.Get("clientId"); id != "" {
-		return "id:" + id
+		return digest("id:" + id)
 	}
 	if cookie, err := r.Cookie(cookieName); err == nil {
-		return "cookie:" + cookie.Value
+		return digest("cookie:" + cookie.Value)
 	}
 	return ""
+}
+
+// digest makes a name of any length cheap to keep.
+func digest(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return string(sum[:])
 }
 
 func (r *request) user() string {
@@ -62,7 +69,7 @@ func (h *Handler) receiverFor(w http.ResponseWriter, r *request, options core.Co
 	if key.client == "" {
 		cookie := &http.Cookie{Name: cookieName, Value: rand.Text(), HttpOnly: true, Secure: r.TLS != nil, SameSite: http.SameSiteStrictMode}
 		http.SetCookie(w, cookie)
-		key.client, keep = "cookie:"+cookie.Value, unclaimedTime
+		key.client, keep = digest("cookie:"+cookie.Value), unclaimedTime
 	}
 	if err := h.register(key, rc); err != nil {
 		rc.close()

@@ -215,7 +215,7 @@ func (c *client) messageHead(buf []byte, sub *subscription, event *core.Event) (
 	return e.EndHeaders(), body, nil
 }
 
-// appendMessageID gives older versions the form that parseMessageID reads, as they acknowledge by it.
+// appendMessageID gives older versions the form that protocol.ParseMessageID reads, as they acknowledge by it.
 func (c *client) appendMessageID(buf []byte, id core.MessageID) []byte {
 	if id.Text != "" && c.version == wire.V12 {
 		return append(buf, id.String()...)

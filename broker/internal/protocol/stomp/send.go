@@ -2,7 +2,6 @@ package stomp
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"math"
 	"slices"
@@ -11,6 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/protocol"
+	"github.com/petrel/petrel/broker/internal/protocol/payload"
 	"github.com/petrel/petrel/internal/wire/primitive"
 	wire "github.com/petrel/petrel/internal/wire/stomp"
 )
@@ -133,7 +134,7 @@ func (c *client) decodeHeader(m *core.Message, header wire.Header) (err error) {
 		n, err = parseInt(header, math.MinInt32, math.MaxInt32)
 		m.GroupSequence = int32(n)
 	case wire.HeaderMessageID:
-		if id, ok := parseMessageID(header.Value); ok && c.namesItself {
+		if id, ok := protocol.ParseMessageID(header.Value); ok && c.namesItself {
 			if m.ID = id; id.Producer.Connection == c.session.ID() {
 				m.ID.Producer.Connection = c.session.ID()
 			} else {
@@ -158,20 +159,6 @@ func parseInt(header wire.Header, least, most int64) (int64, error) {
 		return 0, fmt.Errorf("the header %s must be a whole number from %d to %d, not %.40q", header.Name, least, most, header.Value)
 	}
 	return value, nil
-}
-
-// parseMessageID reads "connection:session:producer:sequence".
-func parseMessageID(text string) (id core.MessageID, ok bool) {
-	for _, field := range [...]*int64{&id.Sequence, &id.Producer.Value, &id.Producer.Session} {
-		colon := strings.LastIndexByte(text, ':')
-		n, err := strconv.ParseInt(text[colon+1:], 10, 64)
-		if colon < 1 || err != nil {
-			return core.MessageID{}, false
-		}
-		*field, text = n, text[:colon]
-	}
-	id.Producer.Connection = text
-	return id, true
 }
 
 func encodeProperties(headers []wire.Header) (encoded []byte, err error) {
@@ -207,20 +194,7 @@ func decodeBody(m *core.Message, frame *wire.Frame) error {
 	if isBytes || !utf8.Valid(frame.Body) {
 		m.Kind, m.Body = core.BodyBytes, bytes.Clone(frame.Body)
 	} else {
-		m.Kind, m.Body = core.BodyText, encodeText(frame.Body)
+		m.Kind, m.Body = core.BodyText, payload.TextBody(frame.Body)
 	}
 	return nil
-}
-
-// encodeText spares a copy when the text is the same in Java's modified UTF-8,
-// which differs only for NUL and for the characters that take four bytes.
-func encodeText(text []byte) []byte {
-	for _, lead := range [...]byte{0, 0xf0, 0xf1, 0xf2, 0xf3, 0xf4} {
-		if bytes.IndexByte(text, lead) >= 0 {
-			return primitive.EncodeText(string(text))
-		}
-	}
-	var length [4]byte
-	binary.BigEndian.PutUint32(length[:], uint32(len(text)))
-	return bytes.Join([][]byte{length[:], text}, nil)
 }

@@ -24,6 +24,8 @@ const (
 	maxConnectSize = 64 << 10
 	// defaultGrace is how many heart-beat intervals a client may stay silent.
 	defaultGrace = 2
+	// maxReceiptLength bounds a receipt's id, since thousands may wait to be written.
+	maxReceiptLength = 1024
 )
 
 type adapter struct {
@@ -60,7 +62,7 @@ type client struct {
 	subscriptions map[string]*subscription
 	byNumber      map[uint64]*subscription
 	lastNumber    uint64
-	transactions  map[string]*core.Tx
+	transactions  map[string]*transaction
 	lastPath      string
 	lastAddress   address.Address
 
@@ -89,9 +91,10 @@ func (a *adapter) Serve(conn *protocol.Conn) error {
 		case errors.Is(err, io.EOF):
 			return nil
 		case c.softRefusals:
-			c.session.Confirm(core.Token{Ref: &failure{receipt: frame.Get(wire.HeaderReceipt), err: err}})
+			c.noteRefusal(frame, err)
+			c.session.Confirm(core.Token{Ref: &failure{receipt: receiptOf(frame), err: err}})
 		default:
-			return c.fail(frame.Get(wire.HeaderReceipt), err)
+			return c.fail(receiptOf(frame), err)
 		}
 		if frames.Version == 0 {
 			frames.Version, frames.MaxFrameSize, handle = c.version, conn.MaxFrameSize(), c.handle
@@ -122,7 +125,7 @@ func (c *client) connect(frame *wire.Frame) error {
 	if err != nil {
 		return err
 	}
-	login := c.conn.Login(frame.Get(wire.HeaderLogin), frame.Get(wire.HeaderPasscode))
+	login := c.conn.Login(strings.Clone(frame.Get(wire.HeaderLogin)), frame.Get(wire.HeaderPasscode))
 	login.ClientID = strings.Clone(frame.Get(wire.HeaderClientID))
 	login.ID = strings.Clone(frame.Get(wire.HeaderConnectionID))
 	c.namesItself = login.ID != ""
@@ -149,6 +152,9 @@ func (c *client) connect(frame *wire.Frame) error {
 
 // handle returns io.EOF after DISCONNECT.
 func (c *client) handle(frame *wire.Frame) error {
+	if len(frame.Get(wire.HeaderReceipt)) > maxReceiptLength {
+		return fmt.Errorf("%w: a receipt id may have %d bytes", core.ErrLimit, maxReceiptLength)
+	}
 	var err error
 	switch frame.Command {
 	case wire.Send:
@@ -184,9 +190,12 @@ func (c *client) handle(frame *wire.Frame) error {
 // receiptID is the Ref of the token for a frame that wants a receipt.
 type receiptID string
 
+// receiptOf copies the id, which would otherwise keep all its frame's headers in memory.
+func receiptOf(frame *wire.Frame) string { return protocol.Remark(frame.Get(wire.HeaderReceipt)) }
+
 func tokenOf(frame *wire.Frame) core.Token {
-	if id, wanted := frame.Lookup(wire.HeaderReceipt); wanted {
-		return core.Token{Ref: receiptID(id)}
+	if _, wanted := frame.Lookup(wire.HeaderReceipt); wanted {
+		return core.Token{Ref: receiptID(receiptOf(frame))}
 	}
 	return core.Token{}
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/protocol"
 	wire "github.com/petrel/petrel/internal/wire/stomp"
 )
 
@@ -240,7 +241,7 @@ func (c *client) acknowledge(frame *wire.Frame) error {
 			return errors.New("STOMP 1.0 has no NACK")
 		}
 		settlement.Outcome = core.Poisoned
-		settlement.Cause = strings.Clone(cmp.Or(frame.Get(wire.HeaderCause), "a STOMP client sent NACK"))
+		settlement.Cause = protocol.Remark(cmp.Or(frame.Get(wire.HeaderCause), "a STOMP client sent NACK"))
 	}
 	sub, err := c.findDelivery(frame, &settlement.Last)
 	switch {
@@ -277,7 +278,7 @@ func (c *client) findDelivery(frame *wire.Frame, ref *core.Ref) (*subscription, 
 		return c.byNumber[number], nil
 	}
 	var ok bool
-	if ref.ID, ok = parseMessageID(id); !ok {
+	if ref.ID, ok = protocol.ParseMessageID(id); !ok {
 		return nil, fmt.Errorf("%w: %.100q is not an id that the broker gave out", core.ErrUnmatched, id)
 	}
 	if key, found := frame.Lookup(wire.HeaderSubscription); found {

@@ -1,10 +1,12 @@
 package stomp
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
 	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/protocol"
 	wire "github.com/petrel/petrel/internal/wire/stomp"
 )
 
@@ -17,6 +19,12 @@ func keep(name string) (string, error) {
 		return "", fmt.Errorf("%w: the name %.40q... is longer than %d bytes", core.ErrLimit, name, maxNameLength)
 	}
 	return strings.Clone(name), nil
+}
+
+type transaction struct {
+	work *core.Tx
+	// refused is why one of its frames was left out, if no receipt was asked for that.
+	refused string
 }
 
 func (c *client) begin(frame *wire.Frame) error {
@@ -33,14 +41,14 @@ func (c *client) begin(frame *wire.Frame) error {
 	if name, err = keep(name); err != nil {
 		return err
 	}
-	tx, err := c.session.Begin()
+	work, err := c.session.Begin()
 	if err != nil {
 		return err
 	}
 	if c.transactions == nil {
-		c.transactions = map[string]*core.Tx{}
+		c.transactions = map[string]*transaction{}
 	}
-	c.transactions[name] = tx
+	c.transactions[name] = &transaction{work: work}
 	return nil
 }
 
@@ -53,7 +61,17 @@ func (c *client) transactionOf(frame *wire.Frame) (*core.Tx, error) {
 	} else if tx == nil {
 		return nil, fmt.Errorf("%w: %.100q", core.ErrNoTransaction, name)
 	}
-	return tx, nil
+	return tx.work, nil
+}
+
+// noteRefusal dooms the transaction of a refused frame that the client does not
+// wait for. The connection goes on, so its COMMIT may be on the way already.
+func (c *client) noteRefusal(frame *wire.Frame, cause error) {
+	name, transacted := frame.Lookup(wire.HeaderTransaction)
+	_, awaited := frame.Lookup(wire.HeaderReceipt)
+	if tx := c.transactions[name]; tx != nil && transacted && !awaited && frame.Command != wire.Begin {
+		tx.refused = cmp.Or(tx.refused, protocol.Remark(cause.Error()))
+	}
 }
 
 func (c *client) endTransaction(frame *wire.Frame) (*core.Tx, error) {
@@ -66,6 +84,9 @@ func (c *client) endTransaction(frame *wire.Frame) (*core.Tx, error) {
 }
 
 func (c *client) commit(frame *wire.Frame) error {
+	if tx := c.transactions[frame.Get(wire.HeaderTransaction)]; tx != nil && tx.refused != "" {
+		return cmp.Or(c.abort(frame), fmt.Errorf("%w, because part of it failed: %s", core.ErrRolledBack, tx.refused))
+	}
 	tx, err := c.endTransaction(frame)
 	if err == nil {
 		c.session.Commit(tx, tokenOf(frame))

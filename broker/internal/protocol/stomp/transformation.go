@@ -24,6 +24,9 @@ const (
 	mapAsXML  = "jms-map-xml"
 )
 
+// maxMarks bounds the tags or commas of a map, each of which takes a hundred times its size to decode.
+const maxMarks = 1 << 18
+
 type xmlMap struct {
 	XMLName xml.Name   `xml:"map"`
 	Entries []xmlEntry `xml:"entry"`
@@ -154,10 +157,13 @@ func parseSized[N int8 | int16 | int32 | int64](text string, bits int) (N, error
 // transformInbound makes a map message of a frame that asks for one.
 func transformInbound(m *core.Message, frame *wire.Frame) (transformed bool, err error) {
 	var document xmlMap
-	switch frame.Get(wire.HeaderTransformation) {
-	case mapAsXML:
+	switch form := frame.Get(wire.HeaderTransformation); {
+	case form == mapAsXML && bytes.Count(frame.Body, []byte("<")) > maxMarks,
+		form == mapAsJSON && bytes.Count(frame.Body, []byte(",")) > maxMarks:
+		return false, fmt.Errorf("%w: a body in %s may have %d tags or commas", core.ErrLimit, form, maxMarks)
+	case form == mapAsXML:
 		err = xml.Unmarshal(frame.Body, &document)
-	case mapAsJSON:
+	case form == mapAsJSON:
 		document.Entries, err = readJSONEntries(frame.Body)
 	default:
 		return false, nil

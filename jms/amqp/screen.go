@@ -1,0 +1,163 @@
+package amqp
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"math"
+	"time"
+
+	wire "github.com/petrel/petrel/internal/wire/amqp"
+	"github.com/petrel/petrel/jms/driver"
+)
+
+// go-amqp trusts its peer. It buffers a frame of any size, and a message of any
+// size unless the broker states a limit; it queues whatever comes, credit or not;
+// it visits each id of a disposition's range; and it decodes by recursion with no
+// limit on depth. So every frame is screened before go-amqp has it.
+const (
+	maxExcessMessages = 1 << 16
+	maxExcessBytes    = 256 << 20
+	maxQueuedBytes    = 64 << 20
+	maxRange          = 1 << 20
+	// frameOverhead is about what go-amqp takes to keep a frame, beside its bytes.
+	frameOverhead = 64
+)
+
+// lastWriteTimeout limits the writing that follows the end of the reading.
+// go-amqp reports that a connection has ended only once its writer has returned.
+const lastWriteTimeout = time.Second
+
+func (s *socket) endWrites() {
+	_ = s.Conn.SetWriteDeadline(time.Now().Add(lastWriteTimeout)) // on a closed socket they have ended
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	err := s.screen()
+	for err == nil && s.screened.Len() == 0 {
+		if err = s.input.Fill(); err == nil {
+			err = s.screen()
+		}
+	}
+	if err != nil {
+		s.endWrites()
+		return 0, err
+	}
+	return s.screened.Read(p)
+}
+
+// screen takes the whole frames that are buffered.
+func (s *socket) screen() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.violation == nil && len(s.input.Bytes()) >= wire.FrameHeaderSize {
+		var size int
+		if size, s.violation = s.screenFirstLocked(s.input.Bytes()); size == 0 {
+			break
+		}
+		s.input.Discard(size)
+	}
+	return s.violation
+}
+
+// screenFirstLocked returns how many bytes it took, which is none if the frame is not whole.
+func (s *socket) screenFirstLocked(input []byte) (int, error) {
+	if !s.greeted && !bytes.HasPrefix(input, []byte(wire.SASLHeader)) {
+		return 0, fmt.Errorf("%w: the peer does not offer AMQP 1.0 with SASL; it answered %.96q", driver.ErrProtocol, input)
+	}
+	if !s.greeted || !s.opened && bytes.HasPrefix(input, []byte(wire.ProtocolHeader)) {
+		s.greeted, s.opened = true, s.greeted
+		return s.screened.Write(input[:wire.FrameHeaderSize])
+	}
+	size, err := wire.FrameSize(input, s.frameLimit)
+	if err == nil && len(input) < size {
+		return 0, nil
+	}
+	var frame wire.Frame
+	if err == nil {
+		frame, err = wire.ParseFrame(input[:size])
+	}
+	if err == nil {
+		err = frame.Fields.Check()
+	}
+	switch {
+	case err != nil:
+		return 0, fmt.Errorf("%w: %w", driver.ErrProtocol, err)
+	case frame.Kind == wire.KindTransfer:
+		s.wrap(input[:size], frame.Payload)
+		return size, s.noteTransferLocked(frame)
+	}
+	s.screened.Write(input[:size])
+	return size, s.noteControlLocked(frame, size)
+}
+
+// wrap passes on a transfer with its payload in a data section, so that go-amqp
+// does not decode the message. It would end the link at a char, a decimal or a
+// list of over 65,536, and the process at a few million nested lists.
+func (s *socket) wrap(frame, payload []byte) {
+	head := append(s.screened.AvailableBuffer(), frame[:len(frame)-len(payload)]...)
+	head = wire.AppendDataPrefix(head, len(payload))
+	binary.BigEndian.PutUint32(head, uint32(len(head)+len(payload)))
+	s.screened.Write(head)
+	s.screened.Write(payload)
+}
+
+func (s *socket) noteTransferLocked(frame wire.Frame) error {
+	var transfer wire.Transfer
+	if err := transfer.Decode(frame.Fields); err != nil {
+		return fmt.Errorf("%w: %w", driver.ErrProtocol, err)
+	}
+	t := s.ingoing[frame.Channel]
+	if t == nil {
+		t = &s.stray
+	}
+	size, ahead := int64(len(frame.Payload)), int32(t.arrived.Load()-t.allowed)
+	if transfer.More {
+		size = max(size, frameOverhead)
+	}
+	if t.partial += size; t.partial > s.messageLimit {
+		return fmt.Errorf("%w: a message exceeds wireFormat.maxFrameSize, %d", driver.ErrTooLarge, s.messageLimit)
+	}
+	if ahead < 0 {
+		t.excess = 0
+	} else if t.excess += size; ahead >= maxExcessMessages || t.excess > maxExcessBytes {
+		return driver.ErrOverflow
+	}
+	if !transfer.More || transfer.Aborted {
+		t.partial = 0
+	}
+	if !transfer.More && !transfer.Aborted {
+		t.arrived.Add(1)
+	}
+	return nil
+}
+
+func (s *socket) noteControlLocked(frame wire.Frame, size int) error {
+	if s.writing.Load() && s.queued.Add(int64(size)+4*frameOverhead) > maxQueuedBytes {
+		return fmt.Errorf("%w: the broker goes on sending, but does not read the answers", driver.ErrProtocol)
+	}
+	switch frame.Kind {
+	case wire.KindDisposition:
+		var d wire.Disposition
+		if err := d.Decode(frame.Fields); err != nil {
+			return fmt.Errorf("%w: %w", driver.ErrProtocol, err)
+		}
+		// go-amqp never finishes a range that ends at the highest id, and skips one that wraps around.
+		if d.Last < d.First || d.Last-d.First > maxRange || d.Last == math.MaxUint32 {
+			return fmt.Errorf("%w: a disposition of the deliveries %d to %d", driver.ErrProtocol, d.First, d.Last)
+		}
+	case wire.KindClose:
+		s.endWrites()
+	case wire.KindAttach:
+		t, attach := claim(s.answerable, frame)
+		if s.ingoing[frame.Channel] = t; t != nil {
+			t.initialCount = attach.InitialDeliveryCount
+		}
+	case wire.KindDetach, wire.KindEnd:
+		if t := s.ingoing[frame.Channel]; t != nil {
+			close(t.detached)
+		}
+		delete(s.ingoing, frame.Channel)
+	}
+	return nil
+}
