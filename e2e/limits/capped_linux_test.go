@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"strings"
 	"testing"
 	"time"
 
@@ -40,8 +41,12 @@ func capped(t *testing.T, usage string) *peer.Broker {
 }
 
 func cappedWith(t *testing.T, resident int64, usage string, connectors ...string) *peer.Broker {
+	return cappedAt(t, resident, memoryLimit, usage, connectors...)
+}
+
+func cappedAt(t *testing.T, resident, memory int64, usage string, connectors ...string) *peer.Broker {
 	broker := peer.PetrelWith(t, peer.Configured(t, fmt.Sprintf(
-		`<systemUsage><systemUsage><memoryUsage><memoryUsage limit="%d"/></memoryUsage>%s</systemUsage></systemUsage>`, memoryLimit, usage)), connectors...)
+		`<systemUsage><systemUsage><memoryUsage><memoryUsage limit="%d"/></memoryUsage>%s</systemUsage></systemUsage>`, memory, usage)), connectors...)
 	broker.CapMemory(2 * uint64(resident)) // the kernel counts all that is mapped, thread stacks included
 	bystander := connect(t, broker.URL("tcp"), jms.AutoAcknowledge)
 	alive := jms.Topic("alive")
@@ -85,4 +90,17 @@ func untilRefused(t *testing.T, most int, try func(i int) error) (int, error) {
 	}
 	t.Fatalf("all %d were accepted", most)
 	return 0, nil
+}
+
+func awaitLog(t *testing.T, broker *peer.Broker, words string) {
+	t.Helper()
+	require.Eventually(t, func() bool { return strings.Contains(broker.Output(), words) }, 2*time.Minute, 20*time.Millisecond, "the broker never logged %q", words)
+}
+
+func requireEmpty(t *testing.T, broker *peer.Broker, queue jms.Destination) {
+	t.Helper()
+	for _, err := range connect(t, broker.URL("tcp"), jms.AutoAcknowledge).Connection().Browse(patiently(t), queue) {
+		require.NoError(t, err)
+		t.Fatalf("%s holds a message", queue)
+	}
 }

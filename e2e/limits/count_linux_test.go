@@ -2,8 +2,8 @@ package limits
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +17,7 @@ import (
 )
 
 func TestConnectionsAreBoundedOnEachPort(t *testing.T) {
+	t.Parallel()
 	broker := cappedWith(t, residentCap, "", "tcp?maximumConnections=20", "amqp?maximumConnections=20", "stomp?maximumConnections=20", "mqtt?maximumConnections=20")
 	onEach(t, schemes, func(t *testing.T, scheme string) {
 		factory, err := jms.NewConnectionFactory(broker.URL(scheme))
@@ -32,6 +33,7 @@ const countedCap = 640 * mib
 
 // Commands go one way but for those at the limit, which is much quicker.
 func TestCountsAreBounded(t *testing.T) {
+	t.Parallel()
 	const id = "ID:a"
 	name := func(kind openwire.Code, i int64) openwire.Destination {
 		return openwire.Destination{Kind: kind, Name: fmt.Sprint("d", i)}
@@ -56,9 +58,28 @@ func TestCountsAreBounded(t *testing.T) {
 		{"destinations", 100_000, func(client *peer.OpenWire, i int64) openwire.Command {
 			return client.Message(i, name(openwire.CodeQueue, i), []byte("m"))
 		}},
+		{"durable subscriptions", 100_000, func(client *peer.OpenWire, i int64) openwire.Command {
+			client.Send(&openwire.RemoveInfo{ObjectID: openwire.ConsumerID{ConnectionID: id, SessionID: 1, Value: i - 1}})
+			return &openwire.ConsumerInfo{
+				ConsumerID:  openwire.ConsumerID{ConnectionID: id, SessionID: 1, Value: i},
+				Destination: name(openwire.CodeTopic, i%1000), SubscriptionName: fmt.Sprint(i),
+			}
+		}},
+		{"prepared", 100_000, func(client *peer.OpenWire, i int64) openwire.Command {
+			xid := openwire.TransactionID{Kind: openwire.CodeXATransactionID, FormatID: 1, GlobalTransactionID: fmt.Sprint(i), BranchQualifier: "b"}
+			m := client.Message(i, wireOrders, nil)
+			m.TransactionID = xid
+			client.Send(&openwire.TransactionInfo{TransactionID: xid, Type: openwire.TxBegin})
+			client.Send(m)
+			return &openwire.TransactionInfo{TransactionID: xid, Type: openwire.TxPrepare}
+		}},
 	} {
 		t.Run(c.what, func(t *testing.T) {
-			client := cappedWith(t, countedCap, "", "tcp").OpenWire(t, openwire.ConnectionInfo{ConnectionID: id})
+			t.Parallel()
+			if (c.what == "durable subscriptions" || c.what == "prepared") && !peer.Long() {
+				t.Skip("it stores 100,000 things; set PETREL_LONG=1")
+			}
+			client := cappedAt(t, countedCap, 128*mib, "", "tcp").OpenWire(t, openwire.ConnectionInfo{ConnectionID: id, ClientID: "c"})
 			const margin = 5
 			for i := range c.limit - margin {
 				client.Send(c.make(client, i+1))
@@ -73,23 +94,53 @@ func TestCountsAreBounded(t *testing.T) {
 	}
 }
 
-func TestDurableSubscriptionsAreBounded(t *testing.T) {
-	if !peer.Long() {
-		t.Skip("it takes 100,000 sessions; set PETREL_LONG=1")
+func TestPersistentMQTTSessionsAreBounded(t *testing.T) {
+	t.Parallel()
+	sessions, connector := 200, "mqtt?maximumPersistentSessions=200"
+	if peer.Long() {
+		sessions, connector = 100_000, "mqtt"
 	}
-	broker := cappedWith(t, countedCap, "", "tcp", "mqtt")
-	n, _ := untilRefused(t, 100_001, func(i int) error {
-		c := broker.MQTT(t, fmt.Sprint("device", i))
-		defer c.Close()
-		if c.Subscribe(fmt.Sprint("commands/", i%1000)) == 0x80 {
-			return io.EOF
+	broker := cappedWith(t, countedCap, "", "tcp", connector)
+	connect := func(i int, clean bool) byte {
+		socket := broker.Dial(t, "mqtt")
+		defer socket.Close()
+		request := packets.NewControlPacket(packets.Connect).(*packets.ConnectPacket)
+		request.ProtocolName, request.ProtocolVersion, request.CleanSession = "MQTT", 4, clean
+		request.ClientIdentifier = fmt.Sprintf("%01024d", i)
+		require.NoError(t, request.Write(socket))
+		answer, err := packets.ReadPacket(socket)
+		require.NoError(t, err)
+		return answer.(*packets.ConnackPacket).ReturnCode
+	}
+	for i := range sessions {
+		require.Zero(t, connect(i, false))
+	}
+	require.EqualValues(t, packets.ErrRefusedServerUnavailable, connect(sessions, false))
+	awaitLog(t, broker, fmt.Sprint(sessions, " persistent MQTT sessions"))
+	require.Zero(t, connect(0, false), "a session can still be resumed")
+	require.Zero(t, connect(0, true), "or discarded")
+	require.Zero(t, connect(sessions, false), "which makes room")
+}
+
+func TestCompositeSubscriptionsStopAtTheMemoryLimit(t *testing.T) {
+	t.Parallel()
+	c := capped(t, "").STOMP(t)
+	var members []string
+	for i := range 1000 {
+		members = append(members, fmt.Sprint("/topic/t", i))
+	}
+	n, err := untilRefused(t, 20_000, func(i int) error {
+		if answer := c.Ask(fmt.Sprintf("SUBSCRIBE\nid:%d\nreceipt:1\ndestination:%s\n\n", i, strings.Join(members, ","))); !strings.Contains(answer, "RECEIPT") {
+			return errors.New(answer)
 		}
 		return nil
 	})
-	require.Equal(t, 100_000, n)
+	require.Greater(t, n, 50)
+	require.ErrorContains(t, err, "memory limit")
 }
 
 func TestSelectorsAreBounded(t *testing.T) {
+	t.Parallel()
 	broker := capped(t, "")
 	long := strings.Repeat("a=1 OR ", 4000) + "b"
 	onEach(t, schemes[:3], func(t *testing.T, scheme string) {
@@ -103,6 +154,7 @@ func TestSelectorsAreBounded(t *testing.T) {
 		if scheme == "stomp" { // the others cannot carry it
 			require.ErrorContains(t, subscribe(strings.Repeat("a=1 OR ", 40_000)+"b"), "262144")
 		}
+		require.ErrorContains(t, subscribe("REGEX('"+strings.Repeat("a{999}", 600)+"', a)"), "1048576")
 		n, err := untilRefused(t, 1000, func(int) error { return subscribe(long) })
 		require.Greater(t, n, 30)
 		require.ErrorContains(t, err, "memory limit")
@@ -110,6 +162,7 @@ func TestSelectorsAreBounded(t *testing.T) {
 }
 
 func TestATransactionStopsAtTheMemoryLimit(t *testing.T) {
+	t.Parallel()
 	m := jms.NewBytesMessage(make([]byte, mib))
 	onEach(t, []string{"tcp", "stomp"}, func(t *testing.T, scheme string) {
 		broker, ctx := capped(t, ""), patiently(t)
@@ -123,14 +176,12 @@ func TestATransactionStopsAtTheMemoryLimit(t *testing.T) {
 			err = session.Commit(ctx)
 		}
 		require.ErrorContains(t, err, "memory limit")
-		for _, err := range connect(t, broker.URL("tcp"), jms.AutoAcknowledge).Connection().Browse(ctx, orders) {
-			require.NoError(t, err)
-			t.Fatal("part of the transaction was kept")
-		}
+		requireEmpty(t, broker, orders)
 	})
 }
 
 func TestParkedSendsStopAtTheMemoryLimit(t *testing.T) {
+	t.Parallel()
 	m := jms.NewBytesMessage(make([]byte, 4*mib))
 	onEach(t, schemes, func(t *testing.T, scheme string) {
 		broker := capped(t, `<storeUsage><storeUsage limit="1 mb"/></storeUsage>`)
@@ -162,6 +213,7 @@ func TestParkedSendsStopAtTheMemoryLimit(t *testing.T) {
 }
 
 func TestRetainedMessagesStopAtHalfTheMemoryLimit(t *testing.T) {
+	t.Parallel()
 	broker := capped(t, "")
 	c := broker.MQTT(t, "c")
 	const topics = 100
@@ -177,7 +229,28 @@ func TestRetainedMessagesStopAtHalfTheMemoryLimit(t *testing.T) {
 	require.Equal(t, memoryLimit/2/mib-1, n)
 }
 
+func TestANonPersistentBacklogWaitsOnDiskUpToItsLimit(t *testing.T) {
+	t.Parallel()
+	broker := capped(t, `<tempUsage><tempUsage limit="64 mb"/></tempUsage>`)
+	producer := peer.Producer(t, connect(t, broker.URL("tcp"), jms.AutoAcknowledge), orders, jms.Persistent(false))
+	ctx, cancel := context.WithCancel(t.Context())
+	stopped := make(chan error)
+	go func() {
+		var err error
+		for i, m := 0, jms.NewBytesMessage(make([]byte, mib)); i < residentCap/mib && err == nil; i++ {
+			_, err = producer.Send(ctx, m)
+		}
+		stopped <- err
+	}()
+	defer func() {
+		cancel()
+		require.ErrorIs(t, <-stopped, context.Canceled)
+	}()
+	awaitLog(t, broker, "the temporary store is full")
+}
+
 func TestScheduledMessagesWaitOnDiskUpToTheirLimit(t *testing.T) {
+	t.Parallel()
 	const size = residentCap
 	broker := capped(t, fmt.Sprintf(`<jobSchedulerUsage><jobSchedulerUsage limit="%d"/></jobSchedulerUsage>`, size))
 	producer := peer.Producer(t, connect(t, broker.URL("tcp"), jms.AutoAcknowledge), orders)
@@ -190,10 +263,11 @@ func TestScheduledMessagesWaitOnDiskUpToTheirLimit(t *testing.T) {
 	defer cancel()
 	_, err := producer.Send(ctx, m, jms.Delay(time.Hour))
 	require.ErrorIs(t, err, context.DeadlineExceeded)
-	require.Eventually(t, func() bool { return strings.Contains(broker.Output(), "scheduled messages are at their limit") }, time.Minute, 50*time.Millisecond)
+	awaitLog(t, broker, "scheduled messages are at their limit")
 }
 
 func TestMessageGroupsCostLittleWhateverTheirNames(t *testing.T) {
+	t.Parallel()
 	session := connect(t, capped(t, "").URL("tcp"), jms.AutoAcknowledge)
 	producer, consumer := peer.Producer(t, session, orders, jms.Persistent(false)), peer.Consumer(t, session, orders)
 	const round, nameSize = 100, 32_000

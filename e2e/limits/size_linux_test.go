@@ -23,6 +23,7 @@ import (
 var wireOrders = openwire.Destination{Kind: openwire.CodeQueue, Name: "orders"}
 
 func TestAFrameOverTheLimitIsRefused(t *testing.T) {
+	t.Parallel()
 	broker := capped(t, "")
 	onEach(t, schemes, func(t *testing.T, scheme string) {
 		producer := peer.Producer(t, connect(t, broker.URL(scheme), jms.AutoAcknowledge), prices)
@@ -64,6 +65,7 @@ func holdBack(t *testing.T, broker *peer.Broker, scheme string, bytes int64, rel
 }
 
 func TestManyUnfinishedFramesShareABudget(t *testing.T) {
+	t.Parallel()
 	const clients = 56
 	m := jms.NewBytesMessage(make([]byte, frameLimit-4096))
 	onEach(t, schemes, func(t *testing.T, scheme string) {
@@ -87,6 +89,7 @@ func TestManyUnfinishedFramesShareABudget(t *testing.T) {
 }
 
 func TestHeadersPropertiesAndNestingAreBounded(t *testing.T) {
+	t.Parallel()
 	broker := capped(t, "")
 	t.Run("tcp", func(t *testing.T) {
 		client := broker.OpenWire(t, openwire.ConnectionInfo{ConnectionID: "ID:a"})
@@ -132,6 +135,66 @@ func TestHeadersPropertiesAndNestingAreBounded(t *testing.T) {
 	})
 }
 
+func TestAFrameBeforeLoginIsSmall(t *testing.T) {
+	t.Parallel()
+	broker := capped(t, "")
+	for limit, c := range map[string]struct{ scheme, start string }{
+		"262144": {"tcp", string(openwire.DefaultFormat().AppendOffer(nil)) + "\x00\x04\x00\x01"},
+		"65536":  {"stomp", "CONNECT\nlogin:" + strings.Repeat("x", 64<<10)},
+		"327697": {"mqtt", "\x10\x80\x80\x18"},
+	} {
+		_, err := io.WriteString(broker.Dial(t, c.scheme), c.start)
+		require.NoError(t, err)
+		awaitLog(t, broker, limit)
+	}
+}
+
+func TestNamesAndListsAreBounded(t *testing.T) {
+	t.Parallel()
+	broker, long := capped(t, ""), strings.Repeat("n", 4097)
+	const transformed = "SEND\ndestination:q\ntransformation:"
+	for frame, want := range map[string]string{
+		"SUBSCRIBE\ndestination:q\nid:" + long + "\n\n":                                            "4096",
+		"BEGIN\ntransaction:" + long + "\n\n":                                                      "4096",
+		"BEGIN\ntransaction:t\nreceipt:" + long[:1025] + "\n\n":                                    "1024",
+		"SUBSCRIBE\ndestination:/topic/t\nid:1\nactivemq.subscriptionName:" + long[:1025] + "\n\n": "1024",
+		transformed + "jms-map-xml\n\n<map><entry>" + strings.Repeat("<a/>", 2*mib-100):            "262144",
+		transformed + "jms-map-json\n\n" + strings.Repeat("{},", 2*mib):                            "262144",
+	} {
+		assert.Regexp(t, `(?s)ERROR.*`+want, broker.STOMP(t).Ask(frame))
+	}
+
+	onEach(t, schemes, func(t *testing.T, scheme string) {
+		factory, err := jms.NewConnectionFactory(broker.URL(scheme), jms.ClientID(long[:1025]))
+		require.NoError(t, err)
+		defer factory.Close()
+		_, err = factory.Connect(patiently(t))
+		require.Error(t, err)
+	})
+	awaitLog(t, broker, "longer than 1024 bytes")
+
+	_, err := broker.MQTT(t, "c").Write([]byte("\x82\x81\x80\x40"))
+	require.NoError(t, err)
+	awaitLog(t, broker, "SUBSCRIBE of 1048577 bytes exceeds the limit of 1048576")
+
+	// Three responses in the loose encoding, each the first of 32,767 elements in the one before.
+	const response = "\x01\x21\x00\x00\x00\x00\x00\x00\x00\x00\x00\x01\x7f\xff"
+	frame := append([]byte(strings.Repeat(response, 3)[1:]), make([]byte, 3*32_767)...)
+	offer := openwire.Format{Version: openwire.DefaultFormat().Version}.AppendOffer(nil)
+	_, err = broker.Dial(t, "tcp").Write(append(binary.BigEndian.AppendUint32(offer, uint32(len(frame))), frame...))
+	require.NoError(t, err)
+	awaitLog(t, broker, "more than 65536 elements")
+}
+
+// A header keeps all of its frame's headers in memory, unless it is copied.
+func TestSTOMPSubscriptionsKeepLittleOfTheirFrames(t *testing.T) {
+	t.Parallel()
+	c, filler := capped(t, "").STOMP(t), strings.Repeat("x", mib-100)
+	for i := range residentCap / mib {
+		require.Contains(t, c.Ask(fmt.Sprintf("SUBSCRIBE\ndestination:q\nreceipt:1\nid:%d\nfiller:%s\n\n", i, filler)), "RECEIPT")
+	}
+}
+
 func sendCompressed(client *peer.OpenWire, number int64, to openwire.Destination, kind openwire.Code, body []byte) {
 	m := client.Message(number, to, body)
 	m.Kind, m.Compressed = kind, true
@@ -140,6 +203,7 @@ func sendCompressed(client *peer.OpenWire, number int64, to openwire.Destination
 }
 
 func TestABodyThatInflatesTooFarIsDeadLettered(t *testing.T) {
+	t.Parallel()
 	bombs := []struct {
 		kind      openwire.Code
 		body      []byte
@@ -164,6 +228,7 @@ func TestABodyThatInflatesTooFarIsDeadLettered(t *testing.T) {
 }
 
 func TestCompressedBodiesDoNotMultiply(t *testing.T) {
+	t.Parallel()
 	topic := openwire.Destination{Kind: openwire.CodeTopic, Name: "prices"}
 	t.Run("by stalled subscribers", func(t *testing.T) {
 		broker := capped(t, "")
