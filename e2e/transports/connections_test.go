@@ -36,7 +36,7 @@ func memoryKiB(t *testing.T, b *peer.Broker, figure string) int {
 }
 
 func TestWhatAnIdleSubscriberCosts(t *testing.T) {
-	const count, dialers = 10_000, 8
+	const count, dialers, limitKiB = 10_000, 8, 32
 	schemes := []string{"tcp"}
 	if peer.Long() {
 		schemes = append(schemes, "stomp", "mqtt", "amqp", "ws", "ssl")
@@ -45,10 +45,9 @@ func TestWhatAnIdleSubscriberCosts(t *testing.T) {
 		t.Run(scheme, func(t *testing.T) {
 			id := keystoretest.New(t, "broker")
 			b := peer.PetrelWith(t, []string{"--tls-cert", id.CertPEM, "--tls-key", id.KeyPEM}, scheme)
-			url, limit := b.URL(scheme), 32.0
+			url := b.URL(scheme)
 			if scheme == "ssl" {
 				url += "?" + trusting(id.CertPEM)
-				limit += 16 // for the keys and record buffers of crypto/tls
 			}
 			before, f := memoryKiB(t, b, "VmRSS"), factory(t, url)
 			subscribe := func(n int) error {
@@ -74,9 +73,11 @@ func TestWhatAnIdleSubscriberCosts(t *testing.T) {
 				})
 			}
 			dialling.Wait()
-			each := float64(memoryKiB(t, b, "VmRSS")-before) / count
-			t.Logf("%.1f KiB of RSS for each of %d connections", each, count)
-			assert.Less(t, each, limit)
+			each := func() float64 { return float64(memoryKiB(t, b, "VmRSS")-before) / count }
+			t.Logf("%.1f KiB of RSS for each of %d connections, as the last one subscribes", each(), count)
+			// Once it is idle, the broker gives back the garbage that connecting left.
+			assert.Eventually(t, func() bool { return each() < limitKiB }, 30*time.Second, 50*time.Millisecond)
+			t.Logf("%.1f KiB when first seen under the limit, or at the end of the wait", each())
 		})
 	}
 }
@@ -110,6 +111,7 @@ func assertHungUp(t *testing.T, conn net.Conn, what string) {
 const stompLogin = "CONNECT\naccept-version:1.2\nhost:x\n\n\x00"
 
 func TestABadClientHarmsOnlyItself(t *testing.T) {
+	t.Parallel()
 	const limits = "?wireFormat.maxFrameSize=1048576&connectAttemptTimeout=3000"
 	b := peer.Petrel(t, "tcp"+limits, "stomp"+limits, "mqtt"+limits, "amqp"+limits, "auto"+limits, "ws"+limits, "http"+limits)
 	bystander := factory(t, b.URL("tcp"))
@@ -159,6 +161,7 @@ func TestABadClientHarmsOnlyItself(t *testing.T) {
 }
 
 func TestASubscriberThatStopsReadingHarmsOnlyItself(t *testing.T) {
+	t.Parallel()
 	b := peer.Petrel(t, "tcp", "stomp")
 	stalled := dial(t, b.URL("stomp"))
 	_, err := io.WriteString(stalled, stompLogin+"SUBSCRIBE\nid:1\ndestination:/topic/news\nreceipt:r\n\n\x00")

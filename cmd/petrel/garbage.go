@@ -1,0 +1,48 @@
+package main
+
+import (
+	"context"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+const (
+	quietCheck = 500 * time.Millisecond
+	// quietAllocation is the most that a quiet broker allocates between two checks.
+	quietAllocation = 1 << 20
+)
+
+// returnGarbage gives unused memory back to the system whenever the broker has
+// gone quiet, until ctx ends. The runtime alone keeps twice the live heap for
+// good, and after a wave of TLS handshakes that is most of the process.
+func returnGarbage(ctx context.Context) {
+	ticker := time.NewTicker(quietCheck)
+	defer ticker.Stop()
+	var tracker garbageTracker
+	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if metrics.Read(samples); tracker.due(samples[0].Value.Uint64(), samples[1].Value.Uint64()) {
+			debug.FreeOSMemory()
+		}
+	}
+}
+
+// garbageTracker holds the bytes ever allocated, as of the last check and the last return.
+type garbageTracker struct{ checked, returned uint64 }
+
+// due waits for garbage in proportion to the live heap, which a collection has to walk.
+func (g *garbageTracker) due(allocated, live uint64) bool {
+	quiet := allocated-g.checked <= quietAllocation
+	g.checked = allocated
+	if !quiet || allocated-g.returned < max(heapFloor, live/8) {
+		return false
+	}
+	g.returned = allocated
+	return true
+}
