@@ -6,13 +6,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/petrel/petrel/broker"
-	"github.com/petrel/petrel/broker/store/memory"
 )
 
 func TestRESTSenderCannotPoseAsAnotherUser(t *testing.T) {
-	c := newCurl(t, broker.Config{Store: memory.New()})
+	c := newCurl(t, inMemory())
 	require.Equal(t, http.StatusOK, c.do(http.MethodPost, "/q?type=queue&JMSXUserID=admin", "body=m").status)
 	header := c.do(http.MethodGet, "/q?type=queue", "").header
 	assert.Empty(t, header.Get("JMSXUserID"))
