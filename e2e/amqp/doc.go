@@ -1,3 +1,2 @@
-// Package amqp tests Petrel's broker with Qpid Proton, and its AMQP driver with
-// RabbitMQ and a petrel process.
+// Package amqp tries Petrel with Qpid Proton, a real AMQP 1.0 client.
 package amqp

@@ -19,6 +19,7 @@ func proton(t *testing.T, url, name string) {
 }
 
 func TestProton(t *testing.T) {
+	t.Parallel()
 	url := peer.Petrel(t, "amqp").URL("amqp")
 	for _, name := range []string{
 		"every_type_arrives_unchanged", "large_message_in_small_frames", "more_messages_than_one_grant_of_credit",
@@ -33,6 +34,7 @@ func TestProton(t *testing.T) {
 }
 
 func TestProtonCallsAnOpenWireServiceThroughOnePort(t *testing.T) {
+	t.Parallel()
 	address := strings.TrimPrefix(peer.Petrel(t, "auto").URL("auto"), "auto")
 	factory, err := jms.NewConnectionFactory("tcp" + address)
 	require.NoError(t, err)
@@ -52,6 +54,7 @@ func TestProtonCallsAnOpenWireServiceThroughOnePort(t *testing.T) {
 }
 
 func TestProtonsMessageSurvivesACrashUnchanged(t *testing.T) {
+	t.Parallel()
 	b := peer.Petrel(t, "amqp")
 	proton(t, b.URL("amqp"), "send_durable")
 	b.Restart()

@@ -73,8 +73,12 @@ func TestManyUnfinishedFramesShareABudget(t *testing.T) {
 		url := holdBack(t, broker, scheme, frameLimit-mib/4, release)
 		var sends sync.WaitGroup
 		ctx := patiently(t)
-		for range clients {
-			producer := peer.Producer(t, connect(t, url, jms.AutoAcknowledge), prices)
+		// All connect first, since a frame that is held back has only so long.
+		producers := make([]*jms.Producer, clients)
+		for i := range producers {
+			producers[i] = peer.Producer(t, connect(t, url, jms.AutoAcknowledge), prices)
+		}
+		for _, producer := range producers {
 			sends.Go(func() {
 				_, err := producer.Send(ctx, m)
 				assert.NoError(t, err)

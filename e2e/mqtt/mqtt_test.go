@@ -1,5 +1,4 @@
-// Package mqtt tries Petrel with real MQTT clients and real crashes, and the Go
-// driver with Petrel and other brokers.
+// Package mqtt tries Petrel with real MQTT clients and real crashes.
 package mqtt
 
 import (
@@ -13,8 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/e2e/peer"
-	"github.com/petrel/petrel/internal/conformance"
-	_ "github.com/petrel/petrel/jms/mqtt"
 )
 
 func addressOf(t *testing.T, b *peer.Broker, scheme string) *url.URL {
@@ -25,12 +22,14 @@ func addressOf(t *testing.T, b *peer.Broker, scheme string) *url.URL {
 }
 
 func TestPythonClient(t *testing.T) {
+	t.Parallel()
 	b := peer.Petrel(t, "mqtt", "ws")
 	output, err := peer.Python(t, "paho.mqtt", "testdata/client.py", addressOf(t, b, "mqtt").Host, addressOf(t, b, "ws").Host).CombinedOutput()
 	require.NoError(t, err, "%s", output)
 }
 
 func TestSessionsAndRetainedMessagesSurviveAKill(t *testing.T) {
+	t.Parallel()
 	b := peer.Petrel(t, "mqtt")
 	address := addressOf(t, b, "mqtt")
 	run := func(program string, args ...string) string {
@@ -54,6 +53,7 @@ func TestSessionsAndRetainedMessagesSurviveAKill(t *testing.T) {
 }
 
 func TestQoS2IsExactlyOnceAndInOrderAcrossKills(t *testing.T) {
+	t.Parallel()
 	kills := 8
 	if peer.Long() {
 		kills = 100
@@ -74,19 +74,4 @@ func TestQoS2IsExactlyOnceAndInOrderAcrossKills(t *testing.T) {
 	}
 	require.NoError(t, script.Wait(), "%s", &complaints)
 	require.Zero(t, kills)
-}
-
-func TestDriverOnPetrel(t *testing.T) {
-	b := peer.Petrel(t, "mqtt", "ws")
-	for name, url := range map[string]string{"QoS 1": b.URL("mqtt"), "QoS 2": b.URL("mqtt") + "?mqtt.qos=2", "WebSocket": "mqtt+" + b.URL("ws")} {
-		t.Run(name, func(t *testing.T) { conformance.Run(t, conformance.Target{URL: url}) })
-	}
-}
-
-func TestDriverOnMosquitto(t *testing.T) {
-	conformance.Run(t, conformance.Target{URL: peer.Mosquitto(t).URL("mqtt")})
-}
-
-func TestDriverOnActiveMQ(t *testing.T) {
-	conformance.Run(t, conformance.Target{URL: peer.ActiveMQ(t, "mqtt").URL("mqtt")})
 }

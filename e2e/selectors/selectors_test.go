@@ -47,6 +47,7 @@ func byActiveMQ(t *testing.T, b *testbroker.Broker, selectors []string) []string
 }
 
 func TestGeneratedSelectorsAgreeWithActiveMQ(t *testing.T) {
+	t.Parallel()
 	b, g := testbroker.Start(t), generator{rand.New(rand.NewPCG(1, 2))}
 	for id := range 40 {
 		b.Send(queue, g.message(id), template.Priority(g.IntN(10)), template.Persistent(g.IntN(2) == 0))
@@ -69,6 +70,7 @@ func TestGeneratedSelectorsAgreeWithActiveMQ(t *testing.T) {
 
 // Where ActiveMQ departs from the JMS specification, Petrel does not.
 func TestDeliberateDifferences(t *testing.T) {
+	t.Parallel()
 	b := testbroker.Start(t)
 	b.Send(queue, &jms.Message{Body: jms.Text("m"), Properties: jms.Properties{
 		"n": int32(1), "tiny": int8(1), "small": int16(1), "zero": 0.0, "single": float32(1), "word": "w",

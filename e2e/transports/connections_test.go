@@ -113,8 +113,8 @@ const stompLogin = "CONNECT\naccept-version:1.2\nhost:x\n\n\x00"
 func TestABadClientHarmsOnlyItself(t *testing.T) {
 	t.Parallel()
 	const limits = "?wireFormat.maxFrameSize=1048576&connectAttemptTimeout=3000"
-	b := peer.Petrel(t, "tcp"+limits, "stomp"+limits, "mqtt"+limits, "amqp"+limits, "auto"+limits, "ws"+limits, "http"+limits)
-	bystander := factory(t, b.URL("tcp"))
+	b := peer.Petrel(t, "tcp"+limits, "stomp"+limits, "mqtt"+limits, "amqp"+limits, "auto"+limits, "ws"+limits, "http"+limits, "nio")
+	bystander := factory(t, b.URL("nio")) // on a port where a slow machine has time to log in
 	roundTrip(t, bystander, "before")
 
 	garbage := make([]byte, 64<<10)
