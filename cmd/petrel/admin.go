@@ -130,7 +130,7 @@ func (c *adminClient) request(ctx context.Context, path string, query url.Values
 	var failure console.Failure
 	switch {
 	case json.NewDecoder(response.Body).Decode(&failure) != nil || failure.Error == "":
-		return nil, fmt.Errorf("%s answered %s, and is not Petrel's console; for ActiveMQ use --url", c.base.Redacted(), response.Status)
+		return nil, fmt.Errorf("%s answered %s, which Petrel's console does not; with TLS it needs https://, and ActiveMQ needs --url", c.base.Redacted(), response.Status)
 	case response.StatusCode == http.StatusUnauthorized:
 		return nil, fmt.Errorf("%s: check --user and PETREL_PASSWORD", failure.Error)
 	case response.StatusCode == http.StatusNotFound:

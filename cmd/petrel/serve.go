@@ -69,6 +69,9 @@ func (c *serveCommand) Run(ctx context.Context, std streams) error {
 	}
 	// Never written to, this takes no memory, but the collector counts it as live.
 	defer runtime.KeepAlive(make([]byte, heapFloor))
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go returnGarbage(ctx)
 	return c.runWithConsole(ctx, b, file.Console)
 }
 

@@ -106,8 +106,8 @@ func reportTotals(std streams, asJSON bool, verb string, totals snapshot.Totals,
 	case asJSON:
 		err = json.NewEncoder(std.out).Encode(totals)
 	default:
-		fmt.Fprintf(std.err, "%s %s in %d queues, subscriptions and schedules, and %s.\n",
-			verb, counted(int(totals.Messages), "message"), totals.Lists, counted(int(totals.Values), "other record"))
+		fmt.Fprintf(std.err, "%s %s (queues, subscriptions and schedules: %d; other records: %d).\n",
+			verb, counted(int(totals.Messages), "message"), totals.Lists, totals.Values)
 	}
 	return err
 }

@@ -26,7 +26,7 @@ These work on the store itself, so stop its broker first. They take the --config
 		Example: `petrel store verify --data /var/lib/petrel
 petrel store repair --data /var/lib/petrel
 petrel store ddl mysql`,
-	}, p.leaf(new(storeVerifyCommand)), p.leaf(new(storeRepairCommand)), p.leaf(new(storeDDLCommand)), p.leaf(new(exportCommand)), p.leaf(new(importCommand)))
+	}, p.leaf(new(storeVerifyCommand)), p.leaf(new(storeRepairCommand)), p.leaf(new(storeDDLCommand)))
 }
 
 type storeVerifyCommand struct {
@@ -69,7 +69,7 @@ func (c *storeVerifyCommand) Run(ctx context.Context, std streams) error {
 		if c.JSON {
 			return json.NewEncoder(std.out).Encode(map[string]int64{"messages": entries})
 		}
-		_, err = fmt.Fprintf(std.out, "Read %d messages: no damage.\n", entries)
+		_, err = fmt.Fprintf(std.out, "Read %s: no damage.\n", counted(int(entries), "message"))
 		return err
 	})
 }

@@ -14,11 +14,11 @@ import (
 	"github.com/petrel/petrel/broker/store/storetest"
 )
 
-// runStore runs petrel store, and returns its standard output and error.
-func runStore(t *testing.T, wantCode int, stdin string, args ...string) (string, string) {
+// expect runs a command that must end with a code, and returns its standard output and error.
+func expect(t *testing.T, wantCode int, stdin string, args ...string) (string, string) {
 	t.Helper()
 	var out, errOut bytes.Buffer
-	code := run(t.Context(), append([]string{"store"}, args...), streams{strings.NewReader(stdin), &out, &errOut})
+	code := run(t.Context(), args, streams{strings.NewReader(stdin), &out, &errOut})
 	require.Equal(t, wantCode, code, "%s%s", &out, &errOut)
 	return out.String(), errOut.String()
 }
@@ -27,24 +27,24 @@ func dataWithTwoMessages(t *testing.T) string {
 	data := t.TempDir()
 	s := storetest.Acquire(t, journal.New(journal.Config{Dir: filepath.Join(data, "journal"), MaxFileLength: 4096}))
 	storetest.Apply(t, s, storetest.PutQueue(1), storetest.Add(1, []byte("first body"), 1), storetest.Add(2, []byte("second body"), 1))
-	_, errOut := runStore(t, exitFailure, "", "verify", "--data", data)
+	_, errOut := expect(t, exitFailure, "", "store", "verify", "--data", data)
 	require.Contains(t, errOut, "in use")
 	require.NoError(t, s.Close())
 	return data
 }
 
-func TestStoreExportAndImportMoveBetweenStores(t *testing.T) {
+func TestExportAndImportMoveBetweenStores(t *testing.T) {
 	data := dataWithTwoMessages(t)
 	file := filepath.Join(t.TempDir(), "backup.jsonl")
-	runStore(t, exitOK, "", "export", "--data", data, file)
-	_, errOut := runStore(t, exitFailure, "", "export", "--data", data, file)
+	expect(t, exitOK, "", "export", "--data", data, file)
+	_, errOut := expect(t, exitFailure, "", "export", "--data", data, file)
 	require.Contains(t, errOut, "exists")
 
-	runStore(t, exitOK, "", "import", "--data", data, "--store", "leveldb", file)
-	out, _ := runStore(t, exitOK, "", "verify", "--data", data, "--store", "leveldb")
+	expect(t, exitOK, "", "import", "--data", data, "--store", "leveldb", file)
+	out, _ := expect(t, exitOK, "", "store", "verify", "--data", data, "--store", "leveldb")
 	require.Equal(t, "Read 2 messages: no damage.\n", out)
-	exported, _ := runStore(t, exitOK, "", "export", "--data", data)
-	_, errOut = runStore(t, exitFailure, exported, "import", "--data", data, "--store", "leveldb")
+	exported, _ := expect(t, exitOK, "", "export", "--data", data)
+	_, errOut = expect(t, exitFailure, exported, "import", "--data", data, "--store", "leveldb")
 	require.Contains(t, errOut, "not empty")
 
 	s := storetest.Acquire(t, leveldb.New(leveldb.Config{Dir: filepath.Join(data, "leveldb")}))
@@ -60,13 +60,13 @@ func TestStoreVerifyFindsWhatRepairGivesUp(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(path, bytes.Replace(content, []byte("first"), []byte("worst"), 1), 0o600))
 	}
-	out, _ := runStore(t, exitFailure, "", "verify", "--data", data)
+	out, _ := expect(t, exitFailure, "", "store", "verify", "--data", data)
 	require.Regexp(t, `db-\d.log at offset \d+`, out)
 
-	runStore(t, exitFailure, "n\n", "repair", "--data", data)
-	out, _ = runStore(t, exitOK, "y\n", "repair", "--data", data)
+	expect(t, exitFailure, "n\n", "store", "repair", "--data", data)
+	out, _ = expect(t, exitOK, "y\n", "store", "repair", "--data", data)
 	require.Contains(t, out, "Lost: message 1 of queue://q1")
-	runStore(t, exitOK, "", "verify", "--data", data)
+	expect(t, exitOK, "", "store", "verify", "--data", data)
 }
 
 func TestStoreMistakesAreNamed(t *testing.T) {
@@ -76,11 +76,11 @@ func TestStoreMistakesAreNamed(t *testing.T) {
 		`"leveldb"`:            {"export", "--store", "levldb"},
 		"--lease":              {"import", "--lease", "5s"},
 		"ends with its broker": {"import", "--store", "memory"},
-		"only a journal":       {"repair", "--store", "leveldb"},
-		"must start with":      {"verify", "--store", "jdbc:oracle:thin:@db"},
-		"names no database":    {"verify", "--store", "jdbc:mysql://127.0.0.1"},
+		"only a journal":       {"store", "repair", "--store", "leveldb"},
+		"must start with":      {"store", "verify", "--store", "jdbc:oracle:thin:@db"},
+		"names no database":    {"store", "verify", "--store", "jdbc:mysql://127.0.0.1"},
 	} {
-		_, errOut := runStore(t, exitUsage, "", append(args, "--data", data)...)
+		_, errOut := expect(t, exitUsage, "", append(args, "--data", data)...)
 		require.Contains(t, errOut, problem)
 	}
 	require.NoDirExists(t, data)

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// quickJVM halves what a short run costs, and would be unfair in a benchmark.
+// quickJVM suits a short run, and would be unfair in a benchmark.
 var quickJVM = []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"}
 
 // JavaPrograms are compiled classes, with ActiveMQ's client and Spring JMS on

@@ -90,7 +90,7 @@ func TestEveryTargetBuildsWithoutCgo(t *testing.T) {
 	for _, system := range []string{"linux", "darwin", "windows"} {
 		for _, processor := range []string{"amd64", "arm64"} {
 			t.Run(system+"-"+processor, func(t *testing.T) {
-				// Optimizing and debug information are half of the work, and prove nothing here.
+				// Optimizing and debug information take time, and prove nothing here.
 				run(t, checkout(t), []string{"CGO_ENABLED=0", "GOOS=" + system, "GOARCH=" + processor},
 					"go", "build", "-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w", "./...")
 			})
