@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/e2e/peer"
+	"github.com/petrel/petrel/internal/wire/mqtt"
 	"github.com/petrel/petrel/internal/wire/openwire"
 	"github.com/petrel/petrel/jms"
 )
@@ -120,6 +122,45 @@ func TestPersistentMQTTSessionsAreBounded(t *testing.T) {
 	require.Zero(t, connect(0, false), "a session can still be resumed")
 	require.Zero(t, connect(0, true), "or discarded")
 	require.Zero(t, connect(sessions, false), "which makes room")
+}
+
+func TestUnfinishedMQTTHandshakesAreBounded(t *testing.T) {
+	t.Parallel()
+	broker := capped(t, "")
+	// publish sends at QoS 2, releases nothing, and returns how many the broker took.
+	publish := func(c *peer.MQTT, count int) int {
+		var all []byte
+		for id := range uint16(count) {
+			m := mqtt.Message{Topic: []byte("nobody"), QoS: mqtt.ExactlyOnce, ID: id + 1}
+			all = m.AppendHeader(all)
+		}
+		go func() { _, _ = c.Write(all) }()
+		answers, _ := io.ReadFull(c, make([]byte, 4*count))
+		return answers / 4
+	}
+	for i := range 4 {
+		id := fmt.Sprint("hoarder", i)
+		require.Equal(t, 62_500, publish(broker.MQTT(t, id), 62_500))
+		broker.MQTT(t, id).Close() // taking over waits until the first connection has ended
+	}
+	require.Equal(t, 100, publish(broker.MQTT(t, "publisher"), 101))
+	awaitLog(t, broker, "250000 handshakes unfinished")
+
+	// Deliveries wait for the window instead.
+	subscriber, sender := broker.MQTT(t, "subscriber"), broker.MQTT(t, "sender")
+	subscriber.Subscribe("prices")
+	for range 101 {
+		sender.Publish("prices", 1, false, nil)
+		peer.Expect[*packets.PubackPacket](sender)
+	}
+	var last uint16
+	for range 100 {
+		last = peer.Expect[*packets.PublishPacket](subscriber).MessageID
+	}
+	subscriber.Send(packets.NewControlPacket(packets.Pingreq))
+	peer.Expect[*packets.PingrespPacket](subscriber)
+	subscriber.Send(&packets.PubackPacket{FixedHeader: packets.FixedHeader{MessageType: packets.Puback}, MessageID: last})
+	peer.Expect[*packets.PublishPacket](subscriber)
 }
 
 func TestCompositeSubscriptionsStopAtTheMemoryLimit(t *testing.T) {

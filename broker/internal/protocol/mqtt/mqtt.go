@@ -60,6 +60,8 @@ type client struct {
 	// Fixed by CONNECT, before the writer has anything to do.
 	registry *registry
 	clientID string
+	// narrow says that the connection is held to narrowWindow.
+	narrow bool
 	// released is closed once the next connection may have the session.
 	released chan struct{}
 
@@ -154,6 +156,7 @@ func (c *client) accept(request *packets.ConnectPacket) (err error) {
 			return fmt.Errorf("the will: %w", err)
 		}
 	}
+	c.narrow = !request.CleanSession && c.registry.crowded()
 	answer, err := c.openSession(request.CleanSession)
 	if err != nil {
 		return err

@@ -96,6 +96,12 @@ func (sub *subscription) settle(seq uint64, outcome core.Outcome, cause string) 
 	_ = sub.consumer.Settle(core.Settlement{Last: core.Ref{Seq: seq}, Single: true, Outcome: outcome, Cause: cause})
 }
 
+// flightsFull does not hold resends against a narrow window: they may be behind what waits, or never come.
+func (c *client) flightsFull() bool {
+	s := c.session
+	return len(s.flights) >= maxFlights || c.narrow && len(s.flights)-len(s.resends) >= narrowWindow
+}
+
 // assign gives a delivery its flight if it needs one, and reports false if no identifier is free.
 func (c *client) assign(d *delivery) bool {
 	s := c.session
@@ -111,7 +117,7 @@ func (c *client) assign(d *delivery) bool {
 	if d.packet.QoS == wire.AtMostOnce {
 		return true
 	}
-	if len(s.flights) >= maxFlights {
+	if c.flightsFull() {
 		return false
 	}
 	f := &flight{deliveryKey: d.key, id: naturalID(d.key.seq), state: awaitsPuback}
@@ -242,7 +248,7 @@ func (c *client) finishFlight(id uint16, state flightState) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	wasFull := len(c.session.flights) >= maxFlights
+	wasFull := c.flightsFull()
 	if c.session.forgetFlight(f); wasFull {
 		c.core.Post(core.Token{Ref: &recorded{}})
 	}

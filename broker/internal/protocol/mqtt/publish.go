@@ -2,6 +2,7 @@ package mqtt
 
 import (
 	"bytes"
+	"fmt"
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/core"
@@ -84,6 +85,11 @@ func (c *client) publish(packet wire.Packet) error {
 	case wire.ExactlyOnce:
 		send.Token = answer(wire.Pubrec, p.ID)
 		c.mu.Lock()
+		_, known := c.session.received[p.ID]
+		if c.narrow && !known && len(c.session.received) >= narrowWindow {
+			c.mu.Unlock()
+			return fmt.Errorf("%w: sessions have left %d handshakes unfinished, so each may have %d", core.ErrLimit, maxLeftOpen, narrowWindow)
+		}
 		accepted, repeated := c.session.noteReceived(p.ID)
 		c.mu.Unlock()
 		if accepted {

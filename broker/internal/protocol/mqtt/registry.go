@@ -8,6 +8,14 @@ import (
 	"github.com/petrel/petrel/broker/internal/core"
 )
 
+// A persistent session keeps its unfinished handshakes while its client is away.
+// Once all have maxLeftOpen together, a connection may have only narrowWindow
+// in each direction, which is more than most clients use.
+const (
+	maxLeftOpen  = 250_000
+	narrowWindow = 100
+)
+
 // registry is what a broker's MQTT connectors have in common: the persistent
 // sessions, and who has each client id.
 type registry struct {
@@ -18,6 +26,8 @@ type registry struct {
 	mu       sync.Mutex
 	sessions map[string]*session
 	holders  map[string]*client
+	// leftOpen is the sum of the sessions' own.
+	leftOpen int
 }
 
 func loadRegistry(c *core.Core) (*registry, error) {
@@ -25,7 +35,11 @@ func loadRegistry(c *core.Core) (*registry, error) {
 	if err != nil {
 		return nil, fmt.Errorf("load the MQTT sessions: %w", err)
 	}
-	return &registry{seed: maphash.MakeSeed(), sessions: sessions, holders: map[string]*client{}}, nil
+	r := &registry{seed: maphash.MakeSeed(), sessions: sessions, holders: map[string]*client{}}
+	for _, s := range sessions {
+		r.recountLocked(s)
+	}
+	return r, nil
 }
 
 // logIn returns once the client id's last holder has let go of its session.
@@ -60,7 +74,21 @@ func (r *registry) logOut(c *client) {
 	if r.holders[c.clientID] == c {
 		delete(r.holders, c.clientID)
 	}
+	if s := c.session; s != nil && s.persistent {
+		r.recountLocked(s)
+	}
 	close(c.released)
+}
+
+func (r *registry) recountLocked(s *session) {
+	open := len(s.received) + len(s.flights)
+	r.leftOpen, s.leftOpen = r.leftOpen-s.leftOpen+open, open
+}
+
+func (r *registry) crowded() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.leftOpen >= maxLeftOpen
 }
 
 func (r *registry) find(clientID string) *session {
@@ -82,5 +110,6 @@ func (r *registry) add(clientID string, s *session, maxSessions int) error {
 func (r *registry) remove(clientID string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.leftOpen -= r.sessions[clientID].leftOpen
 	delete(r.sessions, clientID)
 }

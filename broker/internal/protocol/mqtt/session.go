@@ -26,6 +26,8 @@ type session struct {
 	flights map[uint16]*flight
 	// resends finds the flights of earlier connections, when their messages come again.
 	resends map[deliveryKey]*flight
+	// leftOpen is how many handshakes its last connection left unfinished. It is under the registry's lock.
+	leftOpen int
 }
 
 // flightState is what a flight waits for. The numbers are part of the stored format.
