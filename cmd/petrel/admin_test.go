@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"io"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -36,7 +38,12 @@ func serveWithConsole(t *testing.T, dir string) (url, web string) {
 		require.True(t, lines.Scan(), printed)
 	}
 	go io.Copy(io.Discard, log) //nolint:errcheck // it ends when the broker does
-	return regexp.MustCompile(`tcp://[\d.:]+`).FindString(printed), regexp.MustCompile(`http://[\d.:]+`).FindString(printed)
+	url, web = regexp.MustCompile(`tcp://[\d.:]+`).FindString(printed), regexp.MustCompile(`http://[\d.:]+`).FindString(printed)
+	require.Eventually(t, func() bool {
+		ready, err := http.Get(web + "/readyz")
+		return err == nil && ready.Body.Close() == nil && ready.StatusCode == http.StatusOK
+	}, time.Minute, time.Millisecond)
+	return url, web
 }
 
 func rejectOne(t *testing.T, url, queue string) {
