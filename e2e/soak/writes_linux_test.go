@@ -13,12 +13,13 @@ import (
 )
 
 // The busy queue sends four times the backlog, so the log must copy the backlog
-// forward more than once. The short form is the same at a sixteenth of the size.
+// forward more than once. The short form is a sixteenth of the size, with smaller
+// rounds, since batches as large as its files would leave those half empty.
 func TestAnIdleBacklogIsNotRewrittenForABusyQueue(t *testing.T) {
 	const size = 8 << 10
-	backlog, flags := 1<<30, []string(nil)
+	backlog, round, flags := 1<<30, 256, []string(nil)
 	if !peer.Long() {
-		backlog, flags = backlog/16, peer.Configured(t, `<persistenceAdapter><kahaDB journalMaxFileLength="2mb"/></persistenceAdapter>`)
+		backlog, round, flags = backlog/16, round/4, peer.Configured(t, `<persistenceAdapter><kahaDB journalMaxFileLength="2mb"/></persistenceAdapter>`)
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Minute)
 	defer cancel()
@@ -31,7 +32,6 @@ func TestAnIdleBacklogIsNotRewrittenForABusyQueue(t *testing.T) {
 	session, err := conn.NewSession(jms.AutoAcknowledge)
 	require.NoError(t, err)
 
-	const round = 256
 	m := jms.NewBytesMessage(make([]byte, size))
 	pass := func(queue string, bytes int, consume bool) {
 		producer, err := session.NewProducer(ctx, jms.Queue(queue))
