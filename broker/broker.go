@@ -249,6 +249,10 @@ func (b *Broker) Notes() (notes []string) {
 	return notes
 }
 
+// Config returns the configuration that the broker was made with, its store
+// filled in. It shares the broker's slices, so it is only for reading.
+func (b *Broker) Config() Config { return b.config }
+
 // StoreStatus describes the store, on a standby too.
 func (b *Broker) StoreStatus() store.Status { return b.config.Store.Status() }
 

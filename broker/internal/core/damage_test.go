@@ -110,3 +110,23 @@ func TestDamagedJobHoldsUpNoOther(t *testing.T) {
 		require.Equal(t, words("first last"), r.contents(orders))
 	})
 }
+
+func TestDamagedMessageInAPreparedTransactionDoesNotStopTheStart(t *testing.T) {
+	withDamage(t, policy.Messaging{}, func(t *testing.T, r *rig, damage func(string)) {
+		c, xid := r.client(), XID{Global: "g"}
+		c.send(orders, "spoiled", "last")
+		consumer := c.consume(orders)
+		tx, err := c.BeginXA(xid)
+		require.NoError(t, err)
+		require.NoError(t, consumer.Settle(Settlement{Last: Ref{Seq: c.pick(Delivery)[0].Seq}, Tx: tx}))
+		_, err = c.Prepare(xid)
+		require.NoError(t, err)
+		damage("spoiled")
+		r.restart()
+
+		c = r.client()
+		require.Equal(t, []XID{xid}, c.Prepared())
+		c.consume(orders)
+		require.Equal(t, words("last"), c.received())
+	})
+}

@@ -69,11 +69,7 @@ func (c *Core) recover() error {
 	}
 	for _, declared := range c.cfg.Destinations {
 		for _, a := range declared.Parts() {
-			d, err := c.ensure(nil, a)
-			if err != nil {
-				return err
-			}
-			d.declared = true
+			c.restoreDestination(a).declared = true
 		}
 	}
 	return nil
@@ -100,7 +96,7 @@ func (c *Core) restoreList(list *store.ListSummary) (*backlog, error) {
 		}
 		for _, topic := range patterns {
 			if !topic.IsWildcard() {
-				c.restoreTopic(topic)
+				c.restoreDestination(topic)
 			}
 		}
 		sub := c.newSubscription(patterns, filter)
@@ -114,8 +110,8 @@ func (c *Core) restoreList(list *store.ListSummary) (*backlog, error) {
 	return nil, fmt.Errorf("it is of kind %d, which this release does not know", list.Kind)
 }
 
-// restoreTopic ignores the limit on destinations: stored data always opens.
-func (c *Core) restoreTopic(a address.Address) *destination {
+// restoreDestination ignores the limits: what is stored or configured always opens.
+func (c *Core) restoreDestination(a address.Address) *destination {
 	if d := c.destinations[a]; d != nil {
 		return d
 	}

@@ -107,7 +107,7 @@ func (c *Core) restoreRetained(name string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	c.restoreTopic(address.Topic(name)).retained = m
+	c.restoreDestination(address.Topic(name)).retained = m
 	c.countRetained(m.weight())
 	return nil
 }

@@ -211,14 +211,15 @@ func (c *Core) restorePrepared(data []byte, lists map[store.ListID]*backlog) err
 			continue
 		}
 		l := b.lane(key.Band)
-		found, err := c.disk.store.Scan(store.Query{List: key.List, Band: key.Band, After: key.Seq - 1, UpTo: key.Seq, MaxCount: 1, MaxBytes: 1})
+		found, err := c.disk.store.Scan(store.Query{List: key.List, Band: key.Band, After: key.Seq - 1, UpTo: key.Seq, MaxCount: 1, MaxBytes: 1, PastDamage: true})
 		if err != nil {
 			return err
 		}
 		for _, item := range found {
-			m, err := decodeRecord(item.Payload, nil)
-			if err != nil {
-				return err
+			m, err := decodeEntry(&item, nil)
+			if err != nil { // it needs no withholding
+				l.reportUnreadable(key.Seq, err)
+				continue
 			}
 			e := l.adopt(key.Seq, stored, m)
 			e.tx = tx

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/internal/disk"
 )
 
@@ -86,7 +87,7 @@ func (j *journal) maintain(ctx context.Context) {
 			j.tolerate(j.checkpoint())
 		case <-cleanups.C:
 			j.tolerate(j.cleanUp(ctx))
-			j.spares.trimToDemand(j.filesOfWaste())
+			j.spares.trimToDemand(j.filesToGrow())
 		case <-j.due:
 			// Batches keep raising the signal until the checkpoint they asked for is done.
 			j.writeMu.Lock()
@@ -108,7 +109,7 @@ func (j *journal) tolerate(err error) {
 	_, isDamage := errors.AsType[*Damage](err)
 	switch {
 	case err == nil || errors.Is(err, context.Canceled) || j.Err() != nil:
-	case disk.IsFull(err):
+	case disk.IsFull(err) || errors.Is(err, store.ErrFull):
 		j.spares.sacrifice()
 	case isDamage:
 		j.config.Logger.Error("cannot reclaim the journal's space", "error", err)
@@ -160,6 +161,10 @@ func (j *journal) freeze() (*layer, error) {
 
 func (j *journal) writeCheckpoint(changes *layer) error {
 	size, err := j.index.tree.write(changes)
+	if err != nil && !errors.Is(err, errIndex) && j.spares.checkSpace() < treeGrowth {
+		// bbolt gives only the text of a failure to grow its file.
+		err = fmt.Errorf("%w: %w", store.ErrFull, err)
+	}
 	if err != nil {
 		return fmt.Errorf("checkpoint %s: %w", j.config.indexPath(), err)
 	}

@@ -14,8 +14,12 @@ import (
 	"github.com/petrel/petrel/broker/store/internal/disk"
 )
 
-// copyBatch is about the most that is copied forward at once, while sends wait.
-const copyBatch = 512 << 10
+const (
+	// copyBatch is about the most that is copied forward at once, while sends wait.
+	copyBatch = 512 << 10
+	// hastyCopyBatch takes its place when sends add waste faster than that removes it.
+	hastyCopyBatch = 8 * copyBatch
+)
 
 // cleanUp checkpoints, and then removes old files for as long as that pays.
 func (j *journal) cleanUp(ctx context.Context) error {
@@ -30,9 +34,10 @@ func (j *journal) recycle(ctx context.Context) error {
 	needed := func() bool { return j.spares.count() == 0 }
 	j.mu.Lock()
 	files := j.index.files
-	likely := len(files) > 1 && files[0].nearlyEmpty() && j.spares.fits(files[0].size)
+	waste := files.newest().end - files[0].base - j.live.Load()
+	likely := len(files) > 1 && j.nearlyEmpty(files[0]) && waste > j.config.MaxFileLength/2
 	j.mu.Unlock()
-	if !likely || !needed() || j.config.ArchiveDataLogs {
+	if !likely || !needed() || j.config.ArchiveDataLogs || j.config.Volatile {
 		return nil
 	}
 	return j.cleanUpWhile(ctx, needed)
@@ -62,11 +67,11 @@ func (j *journal) cleanUpWhile(ctx context.Context, needed func() bool) error {
 		if err := j.retireFiles(); err != nil {
 			return false, err
 		}
-		oldest := j.worthCopying()
+		oldest, batch := j.worthCopying()
 		if oldest == nil || oldest.number >= lap || !needed() {
 			return false, nil
 		}
-		return true, j.copyForward(ctx, oldest)
+		return true, j.copyForward(ctx, oldest, batch)
 	}
 	for {
 		if more, err := step(); !more || err != nil {
@@ -80,7 +85,7 @@ func (j *journal) cleanUpWhile(ctx context.Context, needed func() bool) error {
 // one and a half times its size in new traffic. On a full disk any gain pays,
 // and so does a file that is all but empty: a queue's own description must not
 // keep the files that its consumers have finished with.
-func (j *journal) worthCopying() *segment {
+func (j *journal) worthCopying() (oldest *segment, batch int64) {
 	free := j.spares.checkSpace()
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -90,26 +95,32 @@ func (j *journal) worthCopying() *segment {
 		live += s.live
 	}
 	waste, limit := newest.end-files[0].base-live, allowedWaste(live)+j.config.MaxFileLength
-	if j.spares.full() || files[0].nearlyEmpty() {
+	if j.spares.full() || j.nearlyEmpty(files[0]) {
 		limit = j.config.MaxFileLength
 	}
 	room := free + j.spares.size.Load() + newest.size - (newest.end - newest.base)
 	if waste <= limit || files[0].live+files[0].live/4 > room {
-		return nil
+		return nil, 0
 	}
-	return files[0]
+	if waste <= allowedWaste(live)+live/8+2*upkeepFiles*j.config.MaxFileLength {
+		return files[0], copyBatch
+	}
+	return files[0], hastyCopyBatch
 }
+
+func (j *journal) nearlyEmpty(s *segment) bool { return s.live <= j.config.MaxFileLength/64 }
 
 func allowedWaste(live int64) int64 { return live + live/2 }
 
-// filesOfWaste is how far a busy log beside a backlog will grow again after a
-// clean-up. Keeping that many files for reuse saves writing each one twice.
-func (j *journal) filesOfWaste() int {
-	return int(allowedWaste(j.live.Load()) / j.config.MaxFileLength)
+// filesToGrow is how far a busy log beside a backlog will grow before it is next
+// copied. Keeping that many files for reuse saves writing each one twice.
+func (j *journal) filesToGrow() int {
+	live := j.live.Load()
+	return int((live + allowedWaste(live) - j.logSize.Load()) / j.config.MaxFileLength)
 }
 
-// copyForward logs again what is still needed from a file.
-func (j *journal) copyForward(ctx context.Context, s *segment) error {
+// copyForward logs again what is still needed from a file, so many bytes at a time.
+func (j *journal) copyForward(ctx context.Context, s *segment, batchSize int64) error {
 	var (
 		ops     decoder
 		pending []placedOp
@@ -141,7 +152,7 @@ func (j *journal) copyForward(ctx context.Context, s *segment) error {
 				op.Op = batchcodec.Retain(op.Op)
 				pending, size = append(pending, op), size+op.span()+overhead
 			}
-			if size < copyBatch {
+			if size < batchSize {
 				return nil
 			}
 			batch := pending
@@ -277,7 +288,7 @@ func (j *journal) retire(s *segment) error {
 	if err := errors.Join(err, s.file.Close()); err != nil {
 		return err
 	}
-	keep := max(busySpares, j.filesOfWaste())
+	keep := max(busySpares, j.filesToGrow())
 	if j.spares.full() {
 		keep = 1
 		j.spares.trim(keep)

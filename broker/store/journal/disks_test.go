@@ -264,7 +264,9 @@ func TestBatchWithNoRoomHasNoEffectAndMayBeRepeated(t *testing.T) {
 	require.Len(t, storetest.Seqs(t, openIdle(t, simulated(Config{Dir: t.TempDir()}, after)), 1), int(next-2))
 
 	dir.Before = nil
-	dir.SetFree(10 * fileLength)
+	dir.SetFree(j.config.Reserve + fileLength/2)
+	require.NoError(t, j.spares.replenish(t.Context()))
+	require.False(t, j.Usage().Full)
 	require.NoError(t, add(next))
 	kill(t, j)
 	require.Len(t, storetest.Seqs(t, openIdle(t, engine), 1), int(next-1))
@@ -283,7 +285,9 @@ func TestConsumingABacklogFreesItsFilesAsItGoes(t *testing.T) {
 			send(t, s, 1, backlog+seq+1, backlog+seq+10, size)
 			consume(t, s, 1, seq+1, seq+10)
 			synctest.Wait()
-			require.Less(t, s.Usage().Disk, before+backlog*size*3/4)
+			names, err := dir.Names()
+			require.NoError(t, err)
+			require.Less(t, s.Usage().Disk, before+backlog*size/2, "%v", names)
 		}
 		require.Less(t, dir.Written()-written, int64(1.4*3*backlog*size))
 	})

@@ -32,8 +32,6 @@ type segment struct {
 
 func (s *segment) name() string { return filepath.Base(s.path) }
 
-func (s *segment) nearlyEmpty() bool { return s.live <= (s.end-s.base)/64 }
-
 func (s *segment) damage(position int64, problem string) *Damage {
 	return &Damage{File: s.path, Offset: position - s.base, Problem: problem}
 }

@@ -104,8 +104,11 @@ func TestCheckpointIntervalBoundsReplay(t *testing.T) {
 
 func TestCleanupIntervalTimesTheRemovalOfFiles(t *testing.T) {
 	running(t, Config{MaxFileLength: 16 << 10, CleanupInterval: time.Hour}, func(t *testing.T, j *journal) {
-		send(t, j, 1, 1, 100, 1000)
-		pass(time.Minute)
+		// Starting a file also cleans up, so the drop must find room in the newest.
+		for seq := uint64(0); seq < 100; seq += 10 {
+			send(t, j, 1, seq+1, seq+10, 1000)
+			pass(6 * time.Second)
+		}
 		storetest.Apply(t, j, storetest.Drop(1))
 		pass(58 * time.Minute)
 		require.Greater(t, len(logFiles(t, j.config.Dir)), 6)

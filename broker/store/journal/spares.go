@@ -171,7 +171,12 @@ func (p *spares) starve() {
 
 // replenish pre-writes a spare if there is none and the disk has room for one.
 func (p *spares) replenish(ctx context.Context) error {
-	if p.checkSpace() < p.config.Reserve+p.config.MaxFileLength || p.count() > 0 {
+	free := p.checkSpace()
+	fits := free >= p.config.Reserve+p.config.MaxFileLength
+	if !fits && free >= p.config.Reserve {
+		p.starved.Store(false) // the reserve is back, and no spare will come to say so
+	}
+	if !fits || p.count() > 0 {
 		return nil
 	}
 	s := spare{p.newName(), p.config.MaxFileLength}

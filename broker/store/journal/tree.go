@@ -34,6 +34,9 @@ var (
 // about 7 bytes each, which keeps the mapped file small.
 const blockSize = 128
 
+// treeGrowth is the step by which the B-tree's file grows.
+const treeGrowth = 1 << 20
+
 // tree is the index as of the last checkpoint.
 type tree struct{ db *bolt.DB }
 
@@ -73,7 +76,7 @@ func openTree(path string, options bolt.Options) (t tree, err error) {
 	_, isErrno := errors.AsType[syscall.Errno](err)
 	switch {
 	case err == nil:
-		t.db.AllocSize = 1 << 20
+		t.db.AllocSize = treeGrowth
 	case errors.Is(err, bolterrors.ErrTimeout):
 		err = store.ErrInUse
 	case !isPathError && !isErrno:

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const errNoSpace = unix.ENOSPC
+var noSpaceErrors = []error{unix.ENOSPC, unix.EDQUOT}
 
 func syncDir(path string) error {
 	dir, err := os.Open(path)
@@ -24,5 +24,5 @@ func free(path string) (int64, error) {
 	if err := unix.Statfs(path, &stat); err != nil {
 		return 0, &os.PathError{Op: "statfs", Path: path, Err: err}
 	}
-	return int64(stat.Bavail * uint64(stat.Bsize)), nil
+	return int64(stat.Bavail * blockSize(&stat)), nil
 }

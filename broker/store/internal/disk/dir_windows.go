@@ -2,7 +2,7 @@ package disk
 
 import "golang.org/x/sys/windows"
 
-const errNoSpace = windows.ERROR_DISK_FULL
+var noSpaceErrors = []error{windows.ERROR_DISK_FULL, windows.ERROR_HANDLE_DISK_FULL, windows.ERROR_DISK_QUOTA_EXCEEDED}
 
 // Windows has no sync for a directory; NTFS logs its changes in order.
 func syncDir(string) error { return nil }

@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
+	"slices"
 )
 
 // Dir is one directory. Creating, renaming and removing are durable only after Sync.
@@ -39,7 +39,7 @@ type File interface {
 
 // IsFull reports whether an error means that the disk or the quota is used up.
 func IsFull(err error) bool {
-	return errors.Is(err, errNoSpace) || errors.Is(err, syscall.EDQUOT)
+	return slices.ContainsFunc(noSpaceErrors, func(full error) bool { return errors.Is(err, full) })
 }
 
 // MakeDir durably creates a directory and its parents, for its owner alone.
