@@ -10,7 +10,9 @@ import (
 const (
 	quietCheck = 500 * time.Millisecond
 	// quietAllocation is the most that a quiet broker allocates between two checks.
-	quietAllocation = 1 << 20
+	quietAllocation = 512 << 10
+	// leastGarbage is the least that is worth a collection.
+	leastGarbage = 4 << 20
 )
 
 // returnGarbage gives unused memory back to the system whenever the broker has
@@ -40,7 +42,7 @@ type garbageTracker struct{ checked, returned uint64 }
 func (g *garbageTracker) due(allocated, live uint64) bool {
 	quiet := allocated-g.checked <= quietAllocation
 	g.checked = allocated
-	if !quiet || allocated-g.returned < max(heapFloor, live/8) {
+	if !quiet || allocated-g.returned < max(leastGarbage, live/32) {
 		return false
 	}
 	g.returned = allocated

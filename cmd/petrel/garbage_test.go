@@ -9,9 +9,9 @@ import (
 func TestGarbageIsReturnedOnceAndOnlyWhenQuiet(t *testing.T) {
 	const mib = 1 << 20
 	var g garbageTracker
-	assert.False(t, g.due(mib/2, mib), "quiet, with little to return")
+	assert.False(t, g.due(mib/4, mib), "quiet, with little to return")
 	assert.False(t, g.due(100*mib, mib), "busy")
-	assert.False(t, g.due(100*mib, 1000*mib), "quiet, but a collection would cost too much")
+	assert.False(t, g.due(100*mib, 4000*mib), "quiet, but a collection would cost too much")
 	assert.True(t, g.due(100*mib, mib))
 	assert.False(t, g.due(100*mib, mib), "returned already")
 }
