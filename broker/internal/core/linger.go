@@ -8,6 +8,9 @@ const (
 	smallCommit = 256 << 10
 	// lingerRest is how many batches go unheld after senders failed to come back.
 	lingerRest = 16
+	// A wait that gathers everyone earns one credit, and one that does not costs
+	// missCost. So a straggler brings no rest, and senders that keep their own time do.
+	missCost, maxCredit = 4, 16
 )
 
 // lingerer holds a batch back, on a slow store, for the senders that the last
@@ -21,6 +24,7 @@ type lingerer struct {
 
 	lastTook time.Duration
 	resting  int
+	credit   int
 }
 
 // linger runs without the lock, after a small synced batch. It reports whether it waited.
@@ -37,15 +41,18 @@ func (p *pipeline) linger(took time.Duration) bool {
 		l.waiting = len(p.next.steps) < l.company
 		return !l.waiting
 	}
-	patience := time.NewTimer(min(usual*3/4, lazyDelay))
+	patience := time.NewTimer(min(2*usual, lazyDelay))
 	defer patience.Stop()
 	for !gathered() {
 		select {
 		case <-p.wake:
 		case <-patience.C:
-			l.resting = lingerRest
+			if l.credit -= missCost; l.credit < 0 {
+				l.credit, l.resting = 0, lingerRest
+			}
 			return true
 		}
 	}
+	l.credit = min(l.credit+1, maxCredit)
 	return true
 }

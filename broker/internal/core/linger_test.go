@@ -30,18 +30,22 @@ func (s *slowStore) Submit(b *store.Batch, done func(error)) {
 	s.Store.Submit(b, done)
 }
 
+func startOnSlowStore(t *testing.T) (*Core, *slowStore) {
+	inner, err := memory.New().Acquire(context.Background())
+	require.NoError(t, err)
+	t.Cleanup(func() { inner.Close() })
+	slow := &slowStore{Store: inner}
+	c, err := New(Config{Store: slow, Spill: memory.New(), Log: slog.New(slog.DiscardHandler)})
+	require.NoError(t, err)
+	t.Cleanup(func() { c.Close() })
+	return c, slow
+}
+
 func TestWaitingSendersShareOneCommitOnASlowStore(t *testing.T) {
 	const rounds, pause = 50, 100 * time.Microsecond
 	for _, senders := range []int{1, 8} {
 		synctest.Test(t, func(t *testing.T) {
-			inner, err := memory.New().Acquire(context.Background())
-			require.NoError(t, err)
-			defer inner.Close()
-			slow := &slowStore{Store: inner}
-			c, err := New(Config{Store: slow, Spill: memory.New(), Log: slog.New(slog.DiscardHandler)})
-			require.NoError(t, err)
-			defer c.Close()
-
+			c, slow := startOnSlowStore(t)
 			began := time.Now()
 			var sending sync.WaitGroup
 			for i := range senders {
@@ -59,4 +63,46 @@ func TestWaitingSendersShareOneCommitOnASlowStore(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestSendersThatKeepTheirOwnTimeAreSeldomHeld(t *testing.T) {
+	const sends = 400
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := startOnSlowStore(t)
+		var sending sync.WaitGroup
+		var waited atomic.Int64
+		for range sends {
+			<-time.After(900 * time.Microsecond)
+			sending.Go(func() {
+				began := time.Now()
+				assert.NoError(t, c.Publish(t.Context(), nil, &Message{Destination: orders, Persistent: true}))
+				waited.Add(int64(time.Since(began)))
+			})
+		}
+		sending.Wait()
+		// With no holding at all, a send waits for half a sync and then its own: 6 ms.
+		require.Less(t, time.Duration(waited.Load())/sends, 6500*time.Microsecond)
+	})
+}
+
+func TestStragglerDoesNotSplitTheSenders(t *testing.T) {
+	const rounds = 100
+	synctest.Test(t, func(t *testing.T) {
+		c, slow := startOnSlowStore(t)
+		var sending sync.WaitGroup
+		for i := range 8 {
+			sending.Go(func() {
+				for round := range rounds {
+					pause := time.Duration(i+1) * 100 * time.Microsecond
+					if i == 0 && round%10 == 9 {
+						pause = 6 * time.Millisecond
+					}
+					<-time.After(pause)
+					assert.NoError(t, c.Publish(t.Context(), nil, &Message{Destination: orders, Persistent: true}))
+				}
+			})
+		}
+		sending.Wait()
+		require.Less(t, slow.syncs.Load(), int64(rounds+20))
+	})
 }
