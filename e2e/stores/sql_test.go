@@ -53,6 +53,7 @@ func TestSQLStore(t *testing.T) {
 				"RepeatsACommitInDoubt":        repeatsACommitInDoubt,
 				"BatchThatArrivesLateFails":    batchThatArrivesLateFails,
 				"DeposedMasterConfirmsNothing": deposedMasterConfirmsNothing,
+				"BusyValuesShareARow":          busyValuesShareARow,
 				"NamesStayText":                namesStayText,
 				"LongOutageEndsTheTerm":        longOutageEndsTheTerm,
 			} {
@@ -131,6 +132,40 @@ func tablesHaveTheirUsualRoles(t *testing.T, server *peer.SQLServer) {
 	run(t, db, "DELETE FROM ACTIVEMQ_MSGS")
 	_, err := store.Check(t.Context(), s)
 	require.ErrorContains(t, err, "queue://q1 should have 5 bytes")
+}
+
+func busyValuesShareARow(t *testing.T, server *peer.SQLServer) {
+	db, want := server.NewDatabase(t), storetest.NewState()
+	engine := sqlstore.New(configFor(t, db))
+	s := storetest.Acquire(t, engine)
+	apply := func(ops ...store.Op) {
+		storetest.Apply(t, s, ops...)
+		want.Apply(ops...)
+	}
+	holds := func(sharedRows int) {
+		require.Len(t, column(t, db, "SELECT KIND FROM PETREL_STATE WHERE KIND = 15"), sharedRows)
+		require.Equal(t, want, storetest.Read(t, s))
+		require.NoError(t, s.Close())
+		s = storetest.Acquire(t, engine)
+		require.Equal(t, want, storetest.Read(t, s), "after a restart")
+	}
+	for round := range 3 {
+		var ops []store.Op
+		for n := range uint64(40) {
+			ops = append(ops, storetest.PutValue("producer", fmt.Sprint(n), storetest.Payload(n, 5+round)))
+		}
+		apply(ops...)
+	}
+	holds(1)
+	for n := 0; n < 30; n += 3 {
+		apply(storetest.DeleteValue("producer", fmt.Sprint(n)),
+			storetest.PutValue("producer", fmt.Sprint(n+1), make([]byte, 1000)), storetest.PutValue("producer", fmt.Sprint(n+2), nil))
+	}
+	holds(1)
+	for range 65 {
+		apply(storetest.PutQueue(1))
+	}
+	holds(0)
 }
 
 func namesStayText(t *testing.T, server *peer.SQLServer) {

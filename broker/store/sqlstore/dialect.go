@@ -17,6 +17,8 @@ type dialect struct {
 	classify func(error) fault
 
 	blob, tableOptions string
+	// unicodePrefix goes before a parameter whose text is not ASCII.
+	unicodePrefix string
 	// numbered parameters are $1, $2 and so on, and the others are question marks.
 	numbered bool
 	// upsert ends an insert into the state table; ignoreDuplicate one into the acks table.

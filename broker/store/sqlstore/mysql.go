@@ -21,6 +21,7 @@ var mysqlDialect = dialect{
 	ignoreDuplicate: " ON DUPLICATE KEY UPDATE XID = XID",
 	byKey:           " FORCE INDEX (PRIMARY)",
 	orderedDeletes:  true,
+	unicodePrefix:   "_utf8mb4",
 	beginWrite:      "START TRANSACTION",
 	beginRead:       "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION READ ONLY",
 	lock:            "SELECT ID FROM ACTIVEMQ_LOCK FOR UPDATE NOWAIT",
@@ -35,16 +36,15 @@ func openMySQL(d Database, silence time.Duration) (*sql.DB, error) {
 	config.InterpolateParams, config.MultiStatements = true, true // several statements in one round trip
 	config.ClientFoundRows = true
 	config.Params = map[string]string{
+		// Parameters are escaped byte by byte, and with this the server reads them
+		// so too, which also spares it looking for characters in each payload.
+		"character_set_client": "latin1", "character_set_connection": "utf8mb4", "character_set_results": "utf8mb4",
 		"autocommit":   "1",
 		"wait_timeout": fmt.Sprint(math.Ceil(silence.Seconds())),
 		// Not strict: a name that a latin1 column cannot show must not fail a send.
 		"sql_mode": "'NO_ENGINE_SUBSTITUTION'",
 	}
-	// Parameters are escaped here, which is safe only if the server reads them as UTF-8.
-	err := config.Apply(mysql.Charset("utf8mb4", ""))
-	if err != nil {
-		return nil, err
-	}
+	var err error
 	if config.TLS, err = tlsConfig(d); err != nil {
 		return nil, err
 	}

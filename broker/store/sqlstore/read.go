@@ -46,6 +46,8 @@ func (t *transaction) loadLedger() *ledger.Ledger {
 		l.Values[key], l.LastValue = value, max(l.LastValue, value.ID)
 		return err
 	}, &value.ID, &value.Size, &data)
+	clear(t.busy)
+	t.query(t.statement("SELECT DATA FROM PETREL_STATE WHERE KIND = ", busyRow), func() error { return t.restoreBusy(l, data) }, &data)
 	return l
 }
 

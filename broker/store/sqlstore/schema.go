@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/petrel/petrel/broker/store"
@@ -29,7 +30,9 @@ const (
 	maxStatement = 4 * partSize
 )
 
-func laneMark(list store.ListID, band uint8) string { return fmt.Sprintf(laneFormat, list, band) }
+func laneMark(list store.ListID, band uint8) string {
+	return sharedMark + ":" + strconv.FormatUint(uint64(list), 10) + ":" + strconv.Itoa(int(band))
+}
 
 func subscriptionMark(list store.ListID) string { return fmt.Sprint(sharedMark, ":", list) }
 
@@ -41,6 +44,7 @@ const (
 	listRow    = 12 // 0, list; its summary
 	valueRow   = 13 // value id, offset; its size, and its key and data from there
 	totalsRow  = 14 // 0, 0; the fence, and the format's version and the totals
+	busyRow    = 15 // 0, 0; the id and the data of each busy value
 	whereTotal = " WHERE KIND = 14 AND OWNER_ID = 0 AND ITEM_ID = 0"
 )
 

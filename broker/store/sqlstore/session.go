@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -48,12 +49,14 @@ type session struct {
 	// recent has the entries of the latest messages that need no entry row, so
 	// that acknowledging one while it is fresh takes no query.
 	recent map[uint64]aloneEntry
+	busy   map[ledger.ValueKey]*busyValue
 }
 
 func newSession(e *Engine) (*session, error) {
 	s := &session{
 		Term: term.New(), engine: e, config: e.config, dialect: dialects[e.config.Database.Dialect],
 		scans: make(chan struct{}, maxScans), ledger: ledger.New(), recent: map[uint64]aloneEntry{},
+		busy: map[ledger.ValueKey]*busyValue{},
 	}
 	var err error
 	if s.db, err = s.dialect.open(s.config.Database, s.config.silence()); err != nil {
@@ -194,13 +197,23 @@ func (s *session) Spaces() (spaces []string, err error) {
 
 func (s *session) Values(space string, visit func(name string, value []byte) error) error {
 	var ids []uint64
+	busy := map[string][]byte{}
 	err := s.withLedger(func(l *ledger.Ledger) {
 		for key, value := range l.Values {
-			if key.Space == space {
+			switch {
+			case key.Space != space:
+			case s.busy[key] != nil:
+				busy[key.Name] = bytes.Clone(s.busy[key].data)
+			default:
 				ids = append(ids, uint64(value.ID))
 			}
 		}
 	})
+	for name, data := range busy {
+		if err := visit(name, data); err != nil {
+			return err
+		}
+	}
 	for page := range slices.Chunk(ids, 100) {
 		var found map[uint64][]byte
 		if err := s.read(func(t *transaction) error { found = t.values(page); return nil }); err != nil {

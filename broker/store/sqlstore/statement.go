@@ -40,9 +40,14 @@ func (s *statement) length() int { return len(s.sql) + s.size }
 // add appends SQL and numbers.
 func (s *statement) add(parts ...any) *statement {
 	for _, part := range parts {
-		if text, ok := part.(string); ok {
-			s.sql = append(s.sql, text...)
-		} else {
+		switch part := part.(type) {
+		case string:
+			s.sql = append(s.sql, part...)
+		case int64:
+			s.sql = strconv.AppendInt(s.sql, part, 10)
+		case uint64:
+			s.sql = strconv.AppendUint(s.sql, part, 10)
+		default:
 			s.sql = fmt.Appendf(s.sql, "%d", part)
 		}
 	}
@@ -67,6 +72,15 @@ func (s *statement) in(numbers []uint64) *statement {
 	return s
 }
 
+// inRun is in for rising numbers. An unbroken run, as a busy queue's
+// acknowledgements make, costs the server one descent of its index.
+func (s *statement) inRun(numbers []uint64) *statement {
+	if first, last := numbers[0], numbers[len(numbers)-1]; last-first == uint64(len(numbers)-1) {
+		return s.add(" BETWEEN ", first, " AND ", last)
+	}
+	return s.in(numbers)
+}
+
 func (s *statement) parameter(value any, size int) *statement {
 	s.args, s.size = append(s.args, value), s.size+size
 	return s.add("?")
@@ -84,6 +98,9 @@ func (s *statement) bytes(data []byte) *statement {
 func (s *statement) text(text string) *statement {
 	// PostgreSQL's index takes a key of 2,704 bytes, and one key has three of these.
 	const width, maxBytes = 250, 750
+	if len(text) <= width && !strings.ContainsFunc(text, func(r rune) bool { return r == 0 || r > unicode.MaxASCII }) {
+		return s.parameter(text, len(text))
+	}
 	text = strings.Map(func(r rune) rune {
 		if r == 0 || r == utf8.RuneError || s.session.traits.asciiOnly && r > unicode.MaxASCII {
 			return '?'
@@ -94,7 +111,7 @@ func (s *statement) text(text string) *statement {
 		text = string([]rune(text)[:width])
 	}
 	text = strings.ToValidUTF8(text[:min(len(text), maxBytes)], "")
-	return s.parameter(text, len(text))
+	return s.add(s.session.dialect.unicodePrefix).parameter(text, len(text))
 }
 
 // insert gathers rows into as few statements as the server's limits allow.
@@ -112,7 +129,8 @@ func (i *insert) row(parts ...any) *statement {
 		i.finish()
 	}
 	if i.pending == nil {
-		i.pending = i.statement(i.start, " VALUES (")
+		i.pending = &statement{session: i.session, sql: make([]byte, 0, 1<<10), args: make([]any, 0, 64)}
+		i.pending.add(i.start, " VALUES (")
 	} else {
 		i.pending.add(", (")
 	}

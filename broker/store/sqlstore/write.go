@@ -44,13 +44,11 @@ func (t *transaction) Write(changes *ledger.Changes) error {
 			c.state.row(listRow, ", 0, ", id, ", 0, ").bytes(batchcodec.AppendSummary(nil, list)).add(")")
 		}
 	}
-	for key, value := range changes.Values {
-		c.value(key, value)
-	}
+	c.values(changes.Values)
 	c.messages.finish()
 	c.staleState.each(t.session, "DELETE FROM PETREL_STATE", func(s *statement, keys int) { t.exec(s.deleting(keys, "KIND, OWNER_ID, ITEM_ID")) })
 	if len(c.gone) > 0 {
-		t.exec(t.statement("DELETE FROM ACTIVEMQ_MSGS WHERE ID").in(c.gone).deleting(len(c.gone), "ID"))
+		t.exec(t.statement("DELETE FROM ACTIVEMQ_MSGS WHERE ID").inRun(c.gone).deleting(len(c.gone), "ID"))
 	}
 	c.execIn(t.statement("DELETE FROM PETREL_STATE WHERE KIND = ", partRow, " AND OWNER_ID"), c.goneParts)
 	c.execIn(t.statement("UPDATE ACTIVEMQ_MSGS", t.dialect.byKey, " SET XID = '", sharedMark, "' WHERE ID"), c.nowShared)

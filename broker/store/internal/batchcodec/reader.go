@@ -62,7 +62,10 @@ func (r *Reader) Varint() int64 {
 	return int64(zigzag>>1) ^ -int64(zigzag&1)
 }
 
-func (r *Reader) text() string { return string(r.take(r.Uvarint())) }
+// Bytes reads a length and so many bytes, which point into the data.
+func (r *Reader) Bytes() []byte { return r.take(r.Uvarint()) }
+
+func (r *Reader) text() string { return string(r.Bytes()) }
 
 // List reads a list's description.
 func (r *Reader) List() store.List {
@@ -70,7 +73,7 @@ func (r *Reader) List() store.List {
 		ID: store.ListID(r.Uvarint()), Kind: store.ListKind(r.Byte()),
 		Destination: r.text(), ClientID: r.text(), Name: r.text(), Selector: r.text(),
 	}
-	list.Extra = append(list.Extra, r.take(r.Uvarint())...)
+	list.Extra = append(list.Extra, r.Bytes()...)
 	return list
 }
 
