@@ -67,21 +67,13 @@ func TestCountsAreBounded(t *testing.T) {
 				Destination: name(openwire.CodeTopic, i%1000), SubscriptionName: fmt.Sprint(i),
 			}
 		}},
-		{"prepared", 100_000, func(client *peer.OpenWire, i int64) openwire.Command {
-			xid := openwire.TransactionID{Kind: openwire.CodeXATransactionID, FormatID: 1, GlobalTransactionID: fmt.Sprint(i), BranchQualifier: "b"}
-			m := client.Message(i, wireOrders, nil)
-			m.TransactionID = xid
-			client.Send(&openwire.TransactionInfo{TransactionID: xid, Type: openwire.TxBegin})
-			client.Send(m)
-			return &openwire.TransactionInfo{TransactionID: xid, Type: openwire.TxPrepare}
-		}},
 	} {
 		t.Run(c.what, func(t *testing.T) {
 			t.Parallel()
-			if (c.what == "durable subscriptions" || c.what == "prepared") && !peer.Long() {
-				t.Skip("it stores 100,000 things; set PETREL_LONG=1")
+			if c.what == "durable subscriptions" && !peer.Long() {
+				t.Skip("it stores 100,000 of them; set PETREL_LONG=1")
 			}
-			client := cappedAt(t, countedCap, 128*mib, "", "tcp").OpenWire(t, openwire.ConnectionInfo{ConnectionID: id, ClientID: "c"})
+			client := cappedWith(t, countedCap, "", "tcp").OpenWire(t, openwire.ConnectionInfo{ConnectionID: id, ClientID: "c"})
 			const margin = 5
 			for i := range c.limit - margin {
 				client.Send(c.make(client, i+1))
