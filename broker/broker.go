@@ -326,11 +326,12 @@ func (b *Broker) begin(t *term) error {
 		}
 	}
 	status := b.StoreStatus()
-	b.log.Info("broker ready", "name", t.Core.Name(), "store", status.Kind, "location", status.Location)
 	b.mu.Lock()
-	defer b.mu.Unlock()
 	b.term = t
 	close(b.changed)
 	b.changed = make(chan struct{})
+	b.mu.Unlock()
+	// Scripts act on this line, so it follows all that makes it true.
+	b.log.Info("broker ready", "name", t.Core.Name(), "store", status.Kind, "location", status.Location)
 	return nil
 }

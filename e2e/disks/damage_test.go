@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -44,19 +45,31 @@ func receiveEntries(t *testing.T, consumer *jms.Consumer, except int) {
 	}
 }
 
+// spoil flips a bit of an entry, and returns a pattern for the report of that.
+func spoil(t *testing.T, broker *peer.Broker, n int) string {
+	logs, _ := filepath.Glob(filepath.Join(broker.Dir, "journal", "db-*.log"))
+	for _, log := range logs {
+		content, err := os.ReadFile(log)
+		require.NoError(t, err)
+		if at := bytes.Index(content, []byte(entry(n))); at >= 0 {
+			content[at+500] ^= 1
+			require.NoError(t, os.WriteFile(log, content, 0o600))
+			return regexp.QuoteMeta(filepath.Base(log)) + `.*offset \d+`
+		}
+	}
+	t.Fatalf("entry %d is in none of %v", n, logs)
+	return ""
+}
+
 func TestDamageIsReportedNeverDeliveredAndRepaired(t *testing.T) {
 	broker := stoppedWithEntries(t)
-	log := filepath.Join(broker.Dir, "journal", "db-1.log")
-	content, err := os.ReadFile(log)
-	require.NoError(t, err)
-	content[bytes.Index(content, []byte(entry(damaged)))+500] ^= 1
-	require.NoError(t, os.WriteFile(log, content, 0o600))
+	place := spoil(t, broker, damaged)
 
 	broker.Start()
 	consumer := peer.Consumer(t, peer.Session(t, broker.URL("tcp"), jms.ClientAcknowledge), ledger)
 	receiveEntries(t, consumer, damaged)
-	require.Regexp(t, `db-1\.log.*offset \d+`, broker.Output())
-	require.NoError(t, consumer.Close()) // or it would reconnect, and take its share of what is repaired
+	require.Regexp(t, place, broker.Output())
+	require.NoError(t, consumer.Close())
 	broker.Kill()
 
 	store := func(args ...string) (string, error) {
@@ -65,7 +78,7 @@ func TestDamageIsReportedNeverDeliveredAndRepaired(t *testing.T) {
 	}
 	report, err := store("verify")
 	require.Error(t, err)
-	require.Regexp(t, `db-1\.log.*offset \d+`, report)
+	require.Regexp(t, place, report)
 	report, err = store("repair", "--yes")
 	require.NoError(t, err, report)
 	require.Regexp(t, `Lost:.*ledger`, report)
