@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -58,6 +59,7 @@ type Conn struct {
 	txs         map[*Tx]struct{}
 	lines       map[address.Address]*line
 	parked      int
+	scope       producerScope
 	receiptsDue int
 	// lastBatch holds the connection's latest change to the store.
 	lastBatch uint64
@@ -80,7 +82,7 @@ func (conn *Conn) Login(login Login) error {
 		c.log.Warn("login refused", "user", login.User, "from", login.RemoteAddress)
 		return err
 	}
-	login.Credentials = Credentials{User: login.User[:min(len(login.User), maxIdentifier)]}
+	login.Credentials = Credentials{User: strings.Clone(login.User[:min(len(login.User), maxIdentifier)])}
 
 	c.lock()
 	defer c.unlock()
@@ -106,6 +108,7 @@ func (conn *Conn) Login(login Login) error {
 		}
 	}
 	conn.login, conn.who, conn.since, conn.open = login, who, c.Now(), true
+	conn.scope = scopeOf(who)
 	c.conns[login.ID] = conn
 	if login.ClientID != "" {
 		c.clientIDs[login.ClientID] = conn
@@ -152,7 +155,7 @@ func (conn *Conn) change(request func() error) error {
 func (conn *Conn) Close(lastSeen uint64) {
 	_ = conn.change(func() error { // closing twice does nothing
 		if conn.login.MayResend && len(conn.lines) == 0 {
-			conn.core.producers.forget(conn.core.disk, conn.login.ID)
+			conn.core.producers.forget(conn.core.disk, conn.scope.prefix+conn.login.ID)
 		}
 		conn.end(lastSeen, false)
 		return nil

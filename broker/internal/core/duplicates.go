@@ -2,6 +2,7 @@ package core
 
 import (
 	"container/list"
+	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
 	"slices"
@@ -25,6 +26,31 @@ type producerWindows struct {
 	recent       list.List // of *window, latest first
 	last         *window
 	changed      []*window
+}
+
+// producerScope keeps each user's producers apart. A sender chooses its message
+// ids, and could otherwise have another's future messages dropped as duplicates.
+type producerScope struct {
+	prefix string
+	// The last connection id that was scoped, to spare an allocation.
+	plain, scoped string
+}
+
+func scopeOf(who Identity) producerScope {
+	if who == nil {
+		return producerScope{}
+	}
+	sum := sha256.Sum256([]byte(who.Name()))
+	prefix := fmt.Sprintf("%x/", sum[:16])
+	return producerScope{prefix: prefix, scoped: prefix}
+}
+
+func (s *producerScope) of(id MessageID) MessageID {
+	if s.plain != id.Producer.Connection {
+		s.plain, s.scoped = id.Producer.Connection, s.prefix+id.Producer.Connection
+	}
+	id.Producer.Connection = s.scoped
+	return id
 }
 
 type window struct {

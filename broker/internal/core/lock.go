@@ -11,6 +11,10 @@ import (
 // better served by their own goroutines, side by side.
 const fewWriters = 2
 
+// fewEvents is how many events it may write to each. Encoding more would hold
+// up the receipts of others, or the next sync.
+const fewEvents = 4
+
 // coreLock lets a sync.Cond release the Core the way unlock does.
 type coreLock Core
 
@@ -37,17 +41,20 @@ func (c *Core) unlock() {
 		c.mu.Unlock()
 		return
 	}
-	var few [16]*Conn
-	wake := append(few[:0], c.toWake...)
+	var few [16]func()
+	wake := few[:0]
+	for _, conn := range c.toWake {
+		if conn.write != nil && len(c.toWake) <= fewWriters && len(conn.events) <= fewEvents {
+			wake = append(wake, conn.write)
+		} else {
+			wake = append(wake, conn.wake)
+		}
+	}
 	clear(c.toWake)
 	c.toWake = c.toWake[:0]
 	c.mu.Unlock()
-	for _, conn := range wake {
-		if conn.write != nil && len(wake) <= fewWriters {
-			conn.write()
-		} else {
-			conn.wake()
-		}
+	for _, call := range wake {
+		call()
 	}
 }
 

@@ -136,7 +136,7 @@ func (s *subscription) replayHistory() {
 }
 
 // ReplayRetained delivers the retained messages of a topic consumer's topics,
-// as Retroactive does for a new subscription.
+// as Retroactive does for a new subscription. It stops, with a warning, at a full store.
 func (consumer *Consumer) ReplayRetained() {
 	_ = consumer.conn.change(func() error { // a closed connection has no use for them
 		s, c := consumer.subscription, consumer.conn.core
@@ -144,9 +144,15 @@ func (consumer *Consumer) ReplayRetained() {
 			return nil
 		}
 		for _, d := range s.topics() {
-			if m := d.retained; m != nil && !m.expiredAt(c.now()) && s.admits(m, "") {
-				s.backlog.accept(m, c.nextSeq(), bandOf(s.backlog.policy, m))
+			m := d.retained
+			if m == nil || m.expiredAt(c.now()) || !s.admits(m, "") {
+				continue
 			}
+			if err := s.backlog.roomFor(m, false); err != nil {
+				c.log.Warn("retained messages are not replayed", "client", consumer.conn.login.ClientID, "why", err)
+				break
+			}
+			s.backlog.accept(m, c.nextSeq(), bandOf(s.backlog.policy, m))
 		}
 		return nil
 	})

@@ -150,7 +150,7 @@ func restamp(m *Message, rule *policy.Restamp, now time.Time) {
 // changes nothing and says why not.
 func (conn *Conn) trySend(s *Send) error {
 	c, m := conn.core, s.Message
-	if conn.login.MayResend && c.producers.has(m.ID) {
+	if conn.login.MayResend && c.producers.has(conn.scope.of(m.ID)) {
 		c.totals.Duplicates++
 		conn.receipt(s.Token, nil, m.Persistent) // the original may still be on its way to disk
 		return nil
@@ -183,7 +183,7 @@ func (conn *Conn) trySend(s *Send) error {
 	}
 	changedStore := c.disk.staged != before
 	if conn.login.MayResend {
-		c.producers.add(c.disk, m.ID, changedStore)
+		c.producers.add(c.disk, conn.scope.of(m.ID), changedStore)
 	}
 	conn.answer(s.Token, changedStore, loseConfirmation)
 	return nil

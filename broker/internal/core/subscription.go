@@ -39,8 +39,8 @@ func (c *Core) policyFor(a address.Address) *policy.Destination {
 
 // filterWeight is about the memory that a consumer or a subscription takes beyond a plain one's.
 func filterWeight(parts []address.Address, filter *selector.Selector) int64 {
-	const perSelectorByte, perPart = 32, 256
-	return int64(perSelectorByte*len(filter.String()) + perPart*(len(parts)-1))
+	const perPart = 256
+	return int64(filter.Weight() + perPart*(len(parts)-1))
 }
 
 // newSubscription joins the topics. Those that it names exist.

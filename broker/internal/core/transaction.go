@@ -3,6 +3,7 @@ package core
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/store"
@@ -81,7 +82,7 @@ func (tx *Tx) send(conn *Conn, m *Message) error {
 	if err := tx.checkOpen(); err != nil {
 		return err
 	}
-	if conn.login.MayResend && c.producers.has(m.ID) {
+	if conn.login.MayResend && c.producers.has(conn.scope.of(m.ID)) {
 		c.totals.Duplicates++
 		tx.hadDuplicate = true
 		return nil
@@ -103,17 +104,25 @@ func (tx *Tx) send(conn *Conn, m *Message) error {
 	if err := tx.checkRoom(copies); err != nil && !mustPark(err) {
 		return err // otherwise it is the commit that waits
 	}
-	weight := m.weight() + int64(len(copies))*messageOverhead
+	if err := tx.hold(m.weight() + int64(len(copies))*messageOverhead); err != nil {
+		return err
+	}
+	tx.sends = append(tx.sends, copies...)
+	tx.loseConfirmation = tx.loseConfirmation || lose
+	if conn.login.MayResend {
+		tx.resendable = append(tx.resendable, conn.scope.of(m.ID))
+	}
+	return nil
+}
+
+// hold counts memory that the transaction keeps until it ends.
+func (tx *Tx) hold(weight int64) error {
+	c := tx.core
 	if c.held+weight > c.limits.Memory {
 		return fmt.Errorf("%w: open transactions fill the memory limit of %d bytes", ErrNoSpace, c.limits.Memory)
 	}
 	tx.weight += weight
 	c.held += weight
-	tx.sends = append(tx.sends, copies...)
-	tx.loseConfirmation = tx.loseConfirmation || lose
-	if conn.login.MayResend {
-		tx.resendable = append(tx.resendable, m.ID)
-	}
 	return nil
 }
 
@@ -124,11 +133,17 @@ func (tx *Tx) acknowledge(held []*entry, s *Settlement) error {
 	if tx.branch != nil && s.Outcome == Poisoned {
 		return fmt.Errorf("%w: an XA transaction cannot reject a message", ErrTransactionState)
 	}
+	cause := strings.Clone(s.Cause[:min(len(s.Cause), maxCauseLength)])
+	if cause != "" {
+		if err := tx.hold(int64(len(cause))); err != nil {
+			return err
+		}
+	}
 	for _, e := range held {
 		if e.tx == nil {
 			e.tx = tx
 			e.consumer.report(e)
-			tx.acks = append(tx.acks, txAck{e, s.Outcome, s.Cause})
+			tx.acks = append(tx.acks, txAck{e, s.Outcome, cause})
 		}
 	}
 	return nil
