@@ -90,7 +90,7 @@ func TestLastNodeLeftSeedsANewCluster(t *testing.T) {
 	survivor := c.master()
 	c.Kill()
 	backup, next := filepath.Join(t.TempDir(), "backup.jsonl"), planCluster(t, 3)
-	require.Contains(t, petrel(t, "store", "verify", "--store=replicated", "--data", survivor.dir), "Read 1 messages: no damage")
+	require.Contains(t, petrel(t, "store", "verify", "--store=replicated", "--data", survivor.dir), "Read 1 message: no damage")
 	petrel(t, "export", "--store=replicated", "--data", survivor.dir, backup)
 	petrel(t, "import", "--store=replicated", "--data", next.nodes[2].dir, backup)
 	next.start().nodes[2].Kill()
