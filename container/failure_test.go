@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -69,19 +70,20 @@ func TestARetryAndADeadLetterHaveTheMessageAsItArrived(t *testing.T) {
 	inBothModes(t, func(f *fixture, mode container.Option) {
 		var seen recorder[string]
 		describe := func(m *jms.Message) string {
-			text, _ := m.Body.Text()
-			return fmt.Sprint(text, m.Type, m.Properties["changed"])
+			return fmt.Sprint(m.Body.String(), m.Type, m.Properties["changed"])
 		}
 		spoilt := jms.Queue("spoilt")
-		f.send(orders, "sent")
+		f.send(orders, map[string]any{"card": 7})
 		f.listen(orders, container.Handle(func(_ context.Context, m *jms.Message) error {
 			seen.add(describe(m))
+			entries, _ := m.Body.Map()
+			clear(entries)
 			m.Body, m.Type = jms.Text("changed"), "changed"
 			m.SetProperty("changed", true)
 			return errDown
 		}), mode, container.DeadLetterTo(spoilt), container.Redelivery(jms.RedeliveryPolicy{MaxRedeliveries: 1}))
 		seen.add(describe(f.receive(spoilt)))
-		assert.Equal(f, []string{"sent<nil>", "sent<nil>", "sent<nil>"}, seen.all())
+		assert.Equal(f, slices.Repeat([]string{"map[card:7]<nil>"}, 3), seen.all())
 	})
 }
 

@@ -83,7 +83,7 @@ func (a *arrival) expiration() time.Time {
 }
 
 // message returns a message for the program, which may change it. Unless that
-// is the last one, it gets Properties of its own.
+// is the last one, it gets Properties and a map or stream of its own.
 func (d *delivery) message(last bool) *Message {
 	m := new(Message)
 	m.Body, m.ID, m.ContentType, m.Destination = d.body, d.id, d.contentType, d.destination
@@ -93,6 +93,11 @@ func (d *delivery) message(last bool) *Message {
 	}
 	if m.Properties = d.properties; !last {
 		m.Properties = maps.Clone(d.properties)
+		if d.body.rest != nil {
+			if content, _, err := d.body.toDriver(); err == nil { // which copies a map or a stream
+				m.Body = bodyFrom(&content)
+			}
+		}
 	}
 	if x := d.rare; x != nil {
 		m.CorrelationID, m.Type, m.GroupID, m.UserID = x.correlationID, x.typ, x.groupID, x.userID
@@ -103,9 +108,9 @@ func (d *delivery) message(last bool) *Message {
 }
 
 // Original returns a received message with the headers, properties and body that
-// it arrived with, whatever the program has set since. Either of the two may be
-// acknowledged. A message that was not received, or was consumed as it was, is
-// returned as it is.
+// it arrived with, whatever the program has set since; only a body's bytes are
+// shared. Either of the two may be acknowledged. A message that was not
+// received, or was consumed as it was, is returned as it is.
 func (m *Message) Original() *Message {
 	d := m.delivery
 	if d == nil {

@@ -109,7 +109,8 @@ func (b Body) Text() (string, error) {
 	return string(b.data), nil
 }
 
-// Bytes returns a bytes body, or a text body as UTF-8.
+// Bytes returns a bytes body, or a text body as UTF-8. Copy those of a received
+// message before changing them, since a redelivery has the same.
 func (b Body) Bytes() ([]byte, error) {
 	if b.frozen {
 		return append([]byte{}, b.data...), nil

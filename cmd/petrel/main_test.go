@@ -135,6 +135,7 @@ func TestMistakesAreNamed(t *testing.T) {
 	useBroker(t)
 	for want, args := range map[string][]string{
 		`mean "send"`:            {"sned", "-u", "x"},
+		"must come before":       {"--config", "activemq.xml"},
 		`mean "--data"`:          {"serve", "--dta", "x"},
 		"DESTINATION is missing": {"receive"},
 		"too many arguments":     {"passwd", "ann", "secret"},

@@ -31,6 +31,10 @@ type parser struct{ chosen command }
 func parse(args []string, out io.Writer) (command, error) {
 	var p parser
 	root := p.commands()
+	if len(args) > 0 && strings.HasPrefix(args[0], "-") && args[0] != "-h" && args[0] != "--help" {
+		flag, _, _ := strings.Cut(args[0], "=")
+		return nil, fmt.Errorf("a command, such as serve or version, must come before %s", flag)
+	}
 	root.SilenceErrors, root.SilenceUsage, root.CompletionOptions.DisableDefaultCmd = true, true, true
 	root.PersistentFlags().BoolP("help", "h", false, "Show this help.")
 	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args

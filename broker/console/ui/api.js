@@ -5,9 +5,9 @@ export const url = (path, parameters = {}) => `${location.origin}${location.path
 export const route = (page, parameters) => `#/${page}?${query(parameters)}`;
 
 async function answer(response) {
-  const body = await response.json().catch(() => ({error: `${response.status} ${response.statusText}`}));
-  if (!response.ok) throw new Error(body.error);
-  return body;
+  if (response.ok) return response.json();
+  const {error} = await response.json().catch(() => ({}));
+  throw new Error(error ?? `${response.status} ${response.statusText}`);
 }
 
 export const get = async (path, parameters, signal) => answer(await fetch(url(path, parameters), {signal}));

@@ -1,6 +1,9 @@
 package amqp
 
-import "math"
+import (
+	"cmp"
+	"math"
+)
 
 // DefaultPriority is the priority of a message that states none.
 const DefaultPriority = 4
@@ -121,7 +124,8 @@ func (m *Message) Decode(b []byte) error {
 			return malformed("section %s follows %s", kind, previous)
 		}
 		if err = m.section(kind, content); err == nil && kind != KindHeader && kind != KindProperties {
-			err = checker.check(content)
+			// A section is later decoded by itself, so it must also fit a budget of its own.
+			err = cmp.Or(checker.check(content), content.Check())
 		}
 		if err != nil {
 			return err

@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -67,6 +68,12 @@ func TestSectionsShareOneLimitOfElements(t *testing.T) {
 
 	huge := Append(AppendDescriptor(nil, KindValue), make([]any, MaxElements+1))
 	require.ErrorContains(t, new(Message).Decode(huge), "too many")
+}
+
+func TestASectionCannotBorrowElementsFromAnother(t *testing.T) {
+	padding := Append(AppendDescriptor(nil, KindApplicationProperties), map[string]any{"p": strings.Repeat("x", 2048)})
+	nulls := append(AppendDescriptor(nil, KindSequence), fromHex(t, "c0 0b 01 f0 00 00 00 05 00 00 07 d0 40")...)
+	require.ErrorContains(t, new(Message).Decode(slices.Concat(padding, nulls)), "too many")
 }
 
 func FuzzMessage(f *testing.F) {

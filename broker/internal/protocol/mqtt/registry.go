@@ -85,6 +85,13 @@ func (r *registry) recountLocked(s *session) {
 	r.leftOpen, s.leftOpen = r.leftOpen-s.leftOpen+open, open
 }
 
+// resumed takes a session out of the count until its client logs out again.
+func (r *registry) resumed(s *session) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.leftOpen, s.leftOpen = r.leftOpen-s.leftOpen, 0
+}
+
 func (r *registry) crowded() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()

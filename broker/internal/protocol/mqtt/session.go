@@ -175,6 +175,7 @@ func (c *client) resume(s *session) (*connack, error) {
 		}
 	}
 	c.session = s
+	c.registry.resumed(s)
 	return answer, c.core.SetValues(values...)
 }
 
