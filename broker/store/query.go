@@ -23,7 +23,9 @@ type Entry struct {
 	Deadline int64
 	Payload  []byte
 	// Damage, in place of Payload, says where and how that is damaged.
+	// Size is then the payload's length.
 	Damage error
+	Size   int64
 }
 
 // Catalog is the summary that a broker starts from.

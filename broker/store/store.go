@@ -64,8 +64,8 @@ type Usage struct {
 	// Full says that only the reserve for acks, dead letters and compaction is
 	// left. The broker then parks sends, and the store still accepts batches.
 	Full bool
-	// Room, while Full, is the payload bytes that can still be added without
-	// taking what acks need. It is at least 1, or 0 if unknown.
+	// Room is the payload bytes that can still be added, the reserve included,
+	// without taking what acks need. It is at least 1, or 0 if unknown.
 	Room int64
 }
 

@@ -137,7 +137,7 @@ func (c *Core) remove(s Selection, wanted func(*Message) bool, then func(*Messag
 }
 
 func (c *Core) moveIfRoom(e *entry, move func(*Message) error) error {
-	if c.disk.refreshUsage(); !c.disk.canMove(e.size) {
+	if c.disk.refreshUsage(); !c.disk.fits(e.size) {
 		return c.disk.noSpace("store", c.limits.Store)
 	}
 	return move(e.msg)

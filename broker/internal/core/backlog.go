@@ -202,6 +202,16 @@ func (b *backlog) arrive(a arrival) {
 	b.touch()
 }
 
+// subtract accounts for messages that have left.
+func (b *backlog) subtract(count, bytes int64) {
+	b.count -= count
+	if b.bytes -= bytes; b.count == 0 || b.bytes < 0 {
+		b.bytes = 0 // sizes are estimates, and must not drift
+	}
+	b.core.changed = true
+	b.core.spaceFreed()
+}
+
 func (l *lane) addOnDisk(n int64) {
 	l.onDisk += n
 	l.backlog.onDisk += n
@@ -310,7 +320,7 @@ func (b *backlog) destroy() {
 		}
 	}
 	b.postponed.retry.cancel()
-	b.fills, b.postponed.moves = nil, nil
+	b.fills, b.postponed.moves, b.postponed.shelved = nil, nil, nil
 	if !b.browsing {
 		c.totals.Dropped += uint64(b.count)
 	}

@@ -66,10 +66,12 @@ func TestDamagedMessageIsReportedAndTheRestFlow(t *testing.T) {
 				c.send(orders, "later")
 				got := c.pick(Delivery)
 				require.ElementsMatch(t, words("first second last later"), labels(got))
+				queue, _ := r.Destination(orders)
+				require.InDelta(t, 30_000, queue.Bytes, 1000)
 				for _, e := range got {
 					c.settle(e, Consumed)
 				}
-				queue, _ := r.Destination(orders)
+				queue, _ = r.Destination(orders)
 				require.Zero(t, queue.Messages)
 				require.EqualValues(t, 1, r.Stats().Totals.Dropped)
 			})
@@ -105,9 +107,13 @@ func TestDamagedJobHoldsUpNoOther(t *testing.T) {
 		for _, label := range words("first spoiled last") {
 			c.put(c.message(orders, label, delayProperty, int64(1000)))
 		}
+		before := r.Stats().Schedule.Used
+		c.put(c.message(orders, "distant", delayProperty, int64(1e9)))
+		distant := r.Stats().Schedule.Used - before
 		damage("spoiled")
 		r.advance(2 * time.Second)
 		require.Equal(t, words("first last"), r.contents(orders))
+		require.LessOrEqual(t, r.Stats().Schedule.Used, distant)
 	})
 }
 

@@ -25,6 +25,7 @@ const (
 )
 
 const (
+	expiredCause      = "Message expired"
 	maxCauseLength    = 8000
 	defaultMaxCrashes = 7
 	// isolationLimit is how long a consumer may sit on a suspect before it is
@@ -67,7 +68,7 @@ func (b *backlog) redeliveryRule() *policy.Redelivery {
 }
 
 func (b *backlog) redeliverLater(e *entry, rule *policy.Redelivery) {
-	if !b.core.disk.canMove(e.size) {
+	if !b.core.disk.fits(e.size) {
 		b.postpone(e, func() { b.redeliverLater(e, rule) })
 		return
 	}
@@ -118,7 +119,10 @@ func (b *backlog) deadLetter(e *entry, cause string, expired bool) {
 	case c.isDeadLetter(m, rules):
 		b.discard(e, "it was rejected in the dead-letter queue")
 		return
-	case !c.disk.canMove(e.size):
+	case !c.disk.fits(e.size) && expired && e.place == stored:
+		b.shelve(e)
+		return
+	case !c.disk.fits(e.size):
 		b.postpone(e, func() { b.deadLetter(e, cause, expired) })
 		return
 	case shared:

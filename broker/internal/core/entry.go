@@ -102,10 +102,7 @@ func (e *entry) finish() {
 	if b.destroyed {
 		return
 	}
-	b.count--
-	if b.bytes -= e.size; b.count == 0 || b.bytes < 0 {
-		b.bytes = 0 // sizes are estimates, and must not drift
-	}
+	b.subtract(1, e.size)
 	switch e.place {
 	case stored:
 		c.disk.stage(store.Op{Kind: store.RemoveEntry, Key: e.key()})
@@ -117,8 +114,6 @@ func (e *entry) finish() {
 	if e.seq > l.loadedTo {
 		l.buried = append(l.buried, e.seq)
 	}
-	c.changed = true
-	c.spaceFreed()
 }
 
 // entries is a list that is cheap to change at both ends.

@@ -28,7 +28,7 @@ func (b *backlog) sweep() {
 	if period == 0 {
 		period = time.Second
 	}
-	if b.nextSweep = now + period.Milliseconds(); len(b.postponed.moves) > 0 {
+	if b.nextSweep = now + period.Milliseconds(); !b.postponed.isEmpty() {
 		b.expireAt(now)
 		return
 	}
@@ -43,7 +43,7 @@ func (b *backlog) sweep() {
 		want: func(m *Message) bool { return m.expiredAt(now) },
 		take: func(e *entry) bool {
 			b.expire(e)
-			stopped = len(b.postponed.moves) > 0
+			stopped = !b.postponed.isEmpty()
 			return !stopped
 		},
 		worthReading: func(index []pageItem) bool {
@@ -89,7 +89,7 @@ func (b *backlog) expire(e *entry) {
 	b.core.totals.Expired++
 	e.withBody(func() {
 		b.core.adviseOfMessage("Expired", e.msg)
-		b.deadLetter(e, "Message expired", true)
+		b.deadLetter(e, expiredCause, true)
 	})
 }
 

@@ -78,11 +78,24 @@ func mustPark(err error) bool {
 	return err != nil && (errors.Is(err, ErrHold) || errors.As(err, new(lackOfRoom)))
 }
 
+// demand is what one send or commit asks of a store.
+type demand struct {
+	// bytes is the size of its copies so far, which are written in one batch.
+	bytes int64
+	slack bool
+}
+
 // checkRoom says why the copies must wait, if they must. A transaction that also
 // consumes gets slack, or a full broker could never be drained by forwarding.
 func (c *Core) checkRoom(copies []outgoing, slack bool) error {
+	lasting, passing := demand{slack: slack}, demand{slack: slack}
 	for _, out := range copies {
-		if err := c.roomFor(out, slack); err != nil {
+		want := &passing
+		if out.msg.Persistent || out.msg.job != nil {
+			want = &lasting
+		}
+		want.bytes += out.msg.size()
+		if err := c.roomFor(out, *want); err != nil {
 			if d := out.destination; d != nil && !d.full {
 				d.full = true
 				if c.now() >= d.nextFullWarning {
@@ -112,19 +125,19 @@ func (c *Core) checkRoom(copies []outgoing, slack bool) error {
 	return nil
 }
 
-func (c *Core) roomFor(out outgoing, slack bool) error {
+func (c *Core) roomFor(out outgoing, want demand) error {
 	m, d := out.msg, out.destination
 	if m.job != nil {
 		if c.scheduler.bytes >= c.limits.Schedule {
 			return fmt.Errorf("%w: scheduled messages are at their limit of %d bytes", ErrNoSpace, c.limits.Schedule)
 		}
-		return c.roomInStore(m, slack)
+		return c.roomInStore(want)
 	}
 	if d == nil {
 		return nil
 	}
 	if d.queue != nil {
-		return d.queue.roomFor(m, slack)
+		return d.queue.roomFor(m, want)
 	}
 	if m.asksToBeRetained() && !d.canRetain(m, c.limits.Memory/2) {
 		return fmt.Errorf("%w: retained messages may take half the memory limit of %d bytes", ErrLimit, c.limits.Memory)
@@ -134,32 +147,32 @@ func (c *Core) roomFor(out outgoing, slack bool) error {
 			continue
 		}
 		sub := d.subs[i]
-		if err := sub.backlog.roomFor(m, slack); err != nil && !sub.evictIfStalled() {
+		if err := sub.backlog.roomFor(m, want); err != nil && !sub.evictIfStalled() {
 			return err
 		}
 	}
 	return nil
 }
 
-func (b *backlog) roomFor(m *Message, slack bool) error {
+func (b *backlog) roomFor(m *Message, want demand) error {
 	c := b.core
-	if limit := b.policy.MemoryLimit; b.policy.BlockAtMemoryLimit && limit > 0 && !slack && b.bytes+b.expectedBytes >= limit {
+	if limit := b.policy.MemoryLimit; b.policy.BlockAtMemoryLimit && limit > 0 && !want.slack && b.bytes+b.expectedBytes >= limit {
 		return fmt.Errorf("%w: %q is at its memory limit of %d bytes", ErrNoSpace, m.Destination, limit)
 	}
 	if b.postponed.isFull() {
 		return c.disk.noSpace("store", c.limits.Store)
 	}
 	if m.Persistent && b.durable {
-		return c.roomInStore(m, slack)
+		return c.roomInStore(want)
 	}
-	if c.spill.overLimit(c.limits.Temp, m, slack) && (b.onDisk > 0 || !b.hasRoom(m.weight())) {
+	if c.spill.overLimit(c.limits.Temp, want) && (b.onDisk > 0 || !b.hasRoom(want.bytes+messageOverhead)) {
 		return c.spill.noSpace("temporary store", c.limits.Temp)
 	}
 	return nil
 }
 
-func (c *Core) roomInStore(m *Message, slack bool) error {
-	if c.faults.StoreFull || c.disk.overLimit(c.limits.Store, m, slack) {
+func (c *Core) roomInStore(want demand) error {
+	if c.faults.StoreFull || c.disk.overLimit(c.limits.Store, want) {
 		return c.disk.noSpace("store", c.limits.Store)
 	}
 	return nil
@@ -169,15 +182,21 @@ func (p *pipeline) noSpace(name string, limit int64) error {
 	if p.usage.Full {
 		return fmt.Errorf("%w: the %s is full, at %d bytes, because its disk is", ErrNoSpace, name, p.used())
 	}
+	if p.usage.Room > 0 && p.used() < limit {
+		return fmt.Errorf("%w: the disk of the %s has room for only %d bytes", ErrNoSpace, name, max(p.usage.Room-p.unapplied, 0))
+	}
 	return fmt.Errorf("%w: the %s is full, at %d bytes of %d", ErrNoSpace, name, p.used(), limit)
 }
 
-func (p *pipeline) overLimit(limit int64, m *Message, slack bool) bool {
-	if p.usage.Full {
+func (p *pipeline) overLimit(limit int64, want demand) bool {
+	if p.usage.Full || !p.fits(want.bytes) {
 		p.refreshUsage() // room comes back between batches too
 	}
-	if slack {
-		return p.used()-max(limit/10, 1<<20) >= limit || !p.canMove(m.size())
+	if !p.fits(want.bytes) {
+		return true
+	}
+	if want.slack {
+		return p.used()-max(limit/10, 1<<20) >= limit
 	}
 	return p.usage.Full || p.used() >= limit
 }

@@ -18,6 +18,7 @@ import (
 type crowded struct {
 	*memory.Engine
 	onlyAcks, nothing atomic.Bool
+	room              atomic.Int64
 }
 
 type crowdedTerm struct {
@@ -32,7 +33,9 @@ func (e *crowded) Acquire(ctx context.Context) (store.Store, error) {
 
 func (s crowdedTerm) Usage() store.Usage {
 	usage := s.Store.Usage()
-	usage.Full, usage.Room = s.disk.onlyAcks.Load(), 1
+	if usage.Full, usage.Room = s.disk.onlyAcks.Load(), s.disk.room.Load(); usage.Full {
+		usage.Room = 1
+	}
 	return usage
 }
 
@@ -135,5 +138,67 @@ func TestRefusalsEndWhenTheDiskHasRoomAgain(t *testing.T) {
 		require.ErrorIs(t, c.try(c.message(orders, "refused")), ErrNoSpace)
 		disk.onlyAcks.Store(false)
 		c.send(orders, "taken")
+	})
+}
+
+func TestBatchLargerThanTheRoomWaitsWhileOthersGoOn(t *testing.T) {
+	withCrowdedDisk(t, func(t *testing.T, r *rig, disk *crowded) {
+		disk.room.Store(25_000)
+		c, other := r.client(), r.client()
+		other.send(orders, "small")
+		tx, err := c.Begin()
+		require.NoError(t, err)
+		for _, label := range words("a b c") {
+			c.Send(Send{Message: c.bulky(orders, label, true), Tx: tx})
+		}
+		c.Commit(tx, c.token())
+		huge := c.message(dlq, "huge")
+		huge.Body = make([]byte, 30_000)
+		c.Send(Send{Message: huge, Token: c.token()})
+		require.Empty(t, c.pick(Receipt))
+		require.Equal(t, 2, r.Stats().Parked)
+
+		tx, err = other.BeginXA(XID{Global: "g"})
+		require.NoError(t, err)
+		other.Send(Send{Message: other.bulky(orders, "x", true), Tx: tx})
+		other.Send(Send{Message: other.bulky(orders, "y", true), Tx: tx})
+		_, err = other.Prepare(XID{Global: "g"})
+		require.ErrorContains(t, err, "room for only")
+		other.consume(orders)
+		other.settle(other.pick(Delivery)[0], Consumed)
+		other.Confirm(other.token())
+		require.NoError(t, other.answer())
+
+		disk.room.Store(100_000)
+		r.advance(time.Second)
+		require.Len(t, c.pick(Receipt), 2)
+		require.Equal(t, words("a b c"), other.received())
+	})
+}
+
+func TestAnyNumberOfExpiredMessagesIsPassedOnAFullDisk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const expired = busyWindow/messageOverhead + 1
+		disk := &crowded{Engine: memory.New()}
+		r := newRigOn(t, disk, Config{})
+		defer r.stop()
+		c, soon := r.client(), time.Now().Add(time.Second).UnixMilli()
+		for range expired {
+			c.Send(Send{Message: &Message{ID: c.NewMessageID(), Destination: orders, Persistent: true, Expiration: soon}})
+		}
+		c.send(orders, "live")
+		disk.onlyAcks.Store(true)
+		r.restart()
+		r.advance(2 * time.Second)
+		c = r.client()
+		c.consume(orders)
+		require.Equal(t, words("live"), c.received())
+		require.Less(t, r.Stats().Memory.Used, int64(10_000))
+
+		disk.onlyAcks.Store(false)
+		r.advance(5 * time.Second)
+		dead, _ := r.Destination(dlq)
+		require.EqualValues(t, expired, dead.Messages)
+		require.Equal(t, words("live"), r.contents(orders))
 	})
 }

@@ -196,7 +196,7 @@ func (l *lane) load(request pageRequest) (through uint64, err error) {
 		if _, known := l.ahead[e.Seq]; !known && e.Seq > l.loadedTo && !l.unreadable[e.Seq] {
 			l.unreadable[e.Seq] = true
 			l.addOnDisk(-1)
-			b.count--
+			b.subtract(1, damagedSize(&e))
 			b.core.totals.Dropped++
 		}
 	}
@@ -208,7 +208,8 @@ func (l *lane) load(request pageRequest) (through uint64, err error) {
 	return p.through, nil
 }
 
-// reportUnreadable logs a damaged message once. It stays in the store, for a repair to list.
+// reportUnreadable logs a damaged message once. The Core does not remove it, so that
+// a repair can list it until the store reclaims its file.
 func (l *lane) reportUnreadable(seq uint64, cause error) {
 	if _, reported := l.unreadable[seq]; reported {
 		return
@@ -243,7 +244,9 @@ func (l *lane) noteAllLoaded() {
 	if l.onDisk > 0 && l.loadedTo < l.lastSeq {
 		return
 	}
-	l.backlog.count -= l.onDisk // not zero only if the store has lost some, after a repair
+	if l.onDisk != 0 { // the store has given some up as damaged
+		l.backlog.subtract(l.onDisk, 0)
+	}
 	l.addOnDisk(-l.onDisk)
 	l.loadedTo, l.ahead, l.buried = l.lastSeq, nil, nil
 }

@@ -233,10 +233,10 @@ func (p *pipeline) refreshUsage() {
 	}
 }
 
-// canMove reports whether a message that the broker already has may be written
-// again. That may use a full disk's reserve, but not the part that acks need.
-func (p *pipeline) canMove(size int64) bool {
-	return !p.usage.Full || p.usage.Room == 0 || p.unapplied+size < p.usage.Room
+// fits reports whether the disk can take so many bytes and still have room for
+// acks. Moving a message that the broker already has needs no more than that.
+func (p *pipeline) fits(size int64) bool {
+	return p.usage.Room == 0 || p.unapplied+size < p.usage.Room
 }
 
 // run is the only caller of Submit. It starts without the lock.

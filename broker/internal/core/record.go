@@ -57,6 +57,9 @@ func (m *Message) appendHead(b []byte) []byte {
 
 func (m *Message) record() []byte { return append(m.appendHead(nil), m.Body...) }
 
+// damagedSize is the length of a payload that decodeEntry refused.
+func damagedSize(e *store.Entry) int64 { return max(e.Size, int64(len(e.Payload))) }
+
 // decodeEntry is decodeRecord for a scan that goes past damage.
 func decodeEntry(e *store.Entry, like *Message) (*Message, error) {
 	if e.Damage != nil {

@@ -148,7 +148,7 @@ func (consumer *Consumer) ReplayRetained() {
 			if m == nil || m.expiredAt(c.now()) || !s.admits(m, "") {
 				continue
 			}
-			if err := s.backlog.roomFor(m, false); err != nil {
+			if err := s.backlog.roomFor(m, demand{bytes: m.size()}); err != nil {
 				c.log.Warn("retained messages are not replayed", "client", consumer.conn.login.ClientID, "why", err)
 				break
 			}

@@ -148,9 +148,10 @@ func (s *scheduler) fireRound() error {
 		}
 	}
 	var messages []*Message
+	damaged := map[uint64]int64{}
 	err := c.disk.drain()
 	if err == nil {
-		c.unlocked(func() { messages, err = s.read(round) })
+		c.unlocked(func() { messages, err = s.read(round, damaged) })
 	}
 	if err != nil || c.err != nil {
 		messages = nil
@@ -158,9 +159,10 @@ func (s *scheduler) fireRound() error {
 	c.disk.refreshUsage()
 	for i, m := range messages {
 		if m == nil {
+			s.subtract(damaged[round[i].seq])
 			continue
 		}
-		if !c.disk.canMove(m.size()) {
+		if !c.disk.fits(m.size()) {
 			messages, err = messages[:i], ErrNoSpace
 			break
 		}
@@ -176,8 +178,8 @@ func (s *scheduler) fireRound() error {
 }
 
 // read returns the messages of the first jobs, up to a bound in bytes: nil for one
-// that is gone or damaged. It runs without the lock.
-func (s *scheduler) read(jobs []dueJob) ([]*Message, error) {
+// that is gone, or is damaged and has its size noted. It runs without the lock.
+func (s *scheduler) read(jobs []dueJob, damaged map[uint64]int64) ([]*Message, error) {
 	var messages []*Message
 	for bytes := 0; len(messages) < len(jobs) && bytes < gatherLimit; {
 		// Jobs that were added together mostly fire together, and are then read in one scan.
@@ -200,6 +202,7 @@ func (s *scheduler) read(jobs []dueJob) ([]*Message, error) {
 			}
 			m, err := decodeEntry(&e, nil)
 			if err != nil {
+				damaged[e.Seq] = damagedSize(&e)
 				s.core.log.Error("a scheduled message cannot be read, so it is not delivered", "message", e.Seq, "error", err)
 			}
 			messages, bytes = append(messages, m), bytes+len(e.Payload)
@@ -278,7 +281,11 @@ func (s *scheduler) delivery(stored *Message) *Message {
 
 func (s *scheduler) remove(seq uint64, m *Message) {
 	s.core.disk.stage(store.Op{Kind: store.RemoveEntry, Key: s.key(seq)})
-	if s.bytes = max(s.bytes-m.size(), 0); s.count() == 0 {
+	s.subtract(m.size())
+}
+
+func (s *scheduler) subtract(bytes int64) {
+	if s.bytes = max(s.bytes-bytes, 0); s.count() == 0 {
 		s.bytes = 0
 	}
 	s.core.changed = true

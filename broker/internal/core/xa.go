@@ -114,6 +114,10 @@ func (conn *Conn) Prepare(xid XID) (readOnly bool, err error) {
 		if err == nil && c.prepared >= c.limits.PreparedTransactions {
 			err = fmt.Errorf("%w: a broker may have %d prepared transactions", ErrLimit, c.limits.PreparedTransactions)
 		}
+		// The record holds the sends in base 64, and the commit, which cannot be refused, writes them again.
+		if err == nil && !c.disk.fits(tx.weight*7/3) {
+			err = c.disk.noSpace("store", c.limits.Store)
+		}
 		if err != nil {
 			tx.rollback()
 			return fmt.Errorf("%w: %w", ErrRolledBack, err)

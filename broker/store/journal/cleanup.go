@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -134,8 +135,11 @@ func (j *journal) copyForward(ctx context.Context, s *segment, batchSize int64) 
 			if batch[i].Kind != store.AddMessage {
 				return d
 			}
-			s.damaged = true
-			j.config.Logger.Error("a damaged message is given up, and its file is kept", "message", batch[i].Key.Seq, "damage", d.String())
+			kept, err := j.keepDamaged(s, batch[i].record)
+			if err != nil {
+				return errors.Join(d, err)
+			}
+			j.config.Logger.Error("a damaged message is given up", "message", batch[i].Key.Seq, "damage", d.String(), "copy", kept)
 			return nil
 		})
 	}
@@ -172,6 +176,29 @@ func (j *journal) copyForward(ctx context.Context, s *segment, batchSize int64) 
 		return fmt.Errorf("%w: it counts on more than %s holds", errIndex, s.name())
 	}
 	return nil
+}
+
+// keepDamaged durably copies what is left of a record, which must precede its
+// removal, and returns the copy's path. A volatile journal keeps nothing.
+func (j *journal) keepDamaged(s *segment, r record) (string, error) {
+	if j.config.Volatile {
+		return "", nil
+	}
+	raw := make([]byte, r.span())
+	n, err := s.file.ReadAt(raw, r.position-s.base)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return "", err
+	}
+	dir, name := disk.OS{Path: filepath.Join(j.config.Dir, damagedDir)}, fmt.Sprint(s.name(), ".at-", r.position-s.base)
+	if err := disk.MakeDir(dir.Path); err != nil {
+		return "", err
+	}
+	file, err := dir.Create(name)
+	if err != nil {
+		return "", err
+	}
+	_, err = file.WriteAt(raw[:n], 0)
+	return filepath.Join(dir.Path, name), errors.Join(err, file.Sync(), file.Close(), dir.Sync())
 }
 
 // keepLive narrows an operation to what the index still has from it, and
@@ -296,8 +323,6 @@ func (j *journal) retire(s *segment) error {
 	switch {
 	case j.config.ArchiveDataLogs:
 		return j.moveOut(s.name(), j.config.ArchiveDir)
-	case s.damaged && !j.config.Volatile:
-		return j.moveOut(s.name(), filepath.Join(j.config.Dir, damagedDir))
 	case j.spares.fits(s.size) && j.spares.count() < keep:
 		reused := spare{j.spares.newName(), s.size}
 		if err := errors.Join(dir.Rename(s.name(), reused.name), dir.Sync()); err != nil {

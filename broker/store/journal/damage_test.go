@@ -320,12 +320,20 @@ func TestDamagedPayloadHoldsUpNeitherAScanNorTheCleanUp(t *testing.T) {
 	require.Len(t, found, 11)
 	require.ErrorContains(t, found[5].Damage, fmt.Sprintf("%s at offset %d", path, offset-checksumSize))
 	require.Nil(t, found[5].Payload)
+	require.EqualValues(t, len(body(6)), found[5].Size)
 	require.Equal(t, body(7), found[6].Payload)
 
 	send(t, j, 1, 12, 100, 200)
 	consume(t, j, 1, 12, 100)
+	aside := s.path(damagedDir)
+	require.NoError(t, os.WriteFile(aside, nil, 0o600))
+	require.Error(t, j.cleanUp(t.Context()))
+	require.EqualValues(t, 11*len(body(6)), j.Usage().Live, "it was given up with no copy")
+	require.NoError(t, os.Remove(aside))
 	require.NoError(t, j.cleanUp(t.Context()))
 	require.Equal(t, allBut(6), storetest.Seqs(t, j, 1))
 	require.NoFileExists(t, path)
-	require.FileExists(t, filepath.Join(s.config.Dir, damagedDir, filepath.Base(path)))
+	want := body(6)
+	want[inPayload] ^= 1
+	require.Contains(t, dirContents(t, aside)[fmt.Sprint(filepath.Base(path), ".at-", offset-checksumSize)], string(want))
 }

@@ -158,7 +158,10 @@ func (j *journal) Scan(query store.Query) ([]store.Entry, error) {
 	}
 	onDamage := refuseRecord
 	if query.PastDamage {
-		onDamage = func(i int, d *Damage) error { entries[i].Damage = d; return nil }
+		onDamage = func(i int, d *Damage) error {
+			entries[i].Damage, entries[i].Size = d, int64(records[i].size)
+			return nil
+		}
 	}
 	payloads, err := files.read(records, onDamage)
 	if err != nil {
@@ -219,16 +222,14 @@ func (j *journal) value(key valueKey) (value []byte, found bool, err error) {
 }
 
 func (j *journal) Usage() store.Usage {
-	usage := store.Usage{
+	// A batch goes whole into the newest file, or else into a new one.
+	room, forAcks := max(j.prewritten.Load(), j.spares.free.Load()+j.spares.size.Load()), j.config.Reserve/8
+	return store.Usage{
 		Live: j.live.Load(),
 		Disk: j.logSize.Load() + j.treeSize.Load() + j.spares.size.Load(),
 		Full: j.spares.full(),
+		Room: max(room-forAcks, 1),
 	}
-	if usage.Full {
-		forAcks := j.config.Reserve / 8
-		usage.Room = max(j.spares.free.Load()+j.spares.size.Load()+j.prewritten.Load()-forAcks, 1)
-	}
-	return usage
 }
 
 func (j *journal) Close() (err error) {

@@ -12,7 +12,7 @@ import (
 	"github.com/petrel/petrel/broker/store"
 )
 
-// damagedDir is where files with damage go once they have been replaced.
+// damagedDir is where damaged files and records go once they have been given up.
 const damagedDir = "damaged"
 
 // Repair makes a damaged journal usable, and reports what it could not save.

@@ -26,8 +26,6 @@ type segment struct {
 	// live estimates the bytes that copying the file forward would write. It is
 	// zero exactly when nothing in the file is needed.
 	live int64
-	// damaged says that a message in it was given up, so the file is kept for the operator.
-	damaged bool
 }
 
 func (s *segment) name() string { return filepath.Base(s.path) }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -49,10 +50,11 @@ func (p *spares) full() bool { return p.low.Load() || p.starved.Load() }
 // checkSpace returns the free space, or the reserve if the system will not say.
 func (p *spares) checkSpace() int64 {
 	free, err := p.dir.Free()
+	known := min(free, math.MaxInt64/2)
 	if err != nil {
-		free = p.config.Reserve
+		free, known = p.config.Reserve, math.MaxInt64/2 // and no batch is refused for its size
 	}
-	p.free.Store(free)
+	p.free.Store(known)
 	if low := free < p.config.Reserve; p.low.Swap(low) != low {
 		if low {
 			p.config.Logger.Warn("the journal's disk is nearly full: sends wait until consumers make room", "dir", p.config.Dir, "free", free, "reserve", p.config.Reserve)
