@@ -18,6 +18,9 @@ const (
 	// Each counts as overrunFrame at most, so that a large message is no overrun.
 	maxOverrun   = 64 << 20
 	overrunFrame = 4 << 10
+	// burstWrite is how much a sender gathers before it writes by itself. The goroutine
+	// may not get a processor until the burst ends, and the broker could start on it.
+	burstWrite = 32 << 10
 	// BurstGap tells a conversation from a stream: a frame that follows a write
 	// sooner than this is likely to have more behind it, and is worth batching.
 	BurstGap = 15 * time.Microsecond
@@ -46,6 +49,7 @@ type Writer struct {
 	// last write had several frames, there is a stream, which is left to it.
 	direct    *Direct
 	streaming bool
+	writing   bool
 	frames    int
 	lastWrite time.Duration
 	// lengths holds the size of each pending Append, if they are separate.
@@ -81,12 +85,22 @@ func (w *Writer) Append(ctx context.Context, encode func([]byte) ([]byte, error)
 		}
 	}
 	if w.direct == nil || w.streaming || !w.emptyLocked() || time.Since(w.born)-w.lastWrite < BurstGap {
-		return w.appendLocked(encode)
-	}
-	// A frame that comes by itself is written here, which saves waking the goroutine.
-	if err := w.encodeLocked(encode); err != nil {
+		err := w.appendLocked(encode)
+		if err == nil && w.direct != nil && !w.writing && len(w.pending) >= burstWrite {
+			w.tryWriteLocked()
+		}
 		return err
 	}
+	// A frame that comes by itself is written here, which saves waking the goroutine.
+	err := w.encodeLocked(encode)
+	if err == nil {
+		w.tryWriteLocked()
+	}
+	return err
+}
+
+// tryWriteLocked writes what the socket takes at once, and leaves the rest to the goroutine.
+func (w *Writer) tryWriteLocked() {
 	taken := w.direct.TryWrite(w.pending)
 	w.written += uint64(taken)
 	w.lastWrite = time.Since(w.born)
@@ -95,7 +109,7 @@ func (w *Writer) Append(ctx context.Context, encode func([]byte) ([]byte, error)
 	} else if w.frames = 0; cap(w.pending) > writerKeep {
 		w.pending = nil
 	}
-	return nil
+	w.announceLocked()
 }
 
 // AppendNow is Append without the wait, for acks and heart-beats, which are
@@ -281,6 +295,7 @@ func (w *Writer) writeBatches() error {
 			w.streaming, frames, w.frames = true, w.frames, 0
 		}
 		batch, w.pending = w.pending, batch[:0]
+		w.writing = len(batch) > 0
 		lengths := w.lengths
 		w.lengths = nil
 		w.announceLocked()
