@@ -67,6 +67,8 @@ func TestRepliesAreRoutedAsSendTo(t *testing.T) {
 
 func TestAReplyWithNowhereToGo(t *testing.T) {
 	inBothModes(t, func(f *fixture, mode container.Option) {
+		var refusals recorder[error]
+		f.factory = f.broker.Factory(jms.OnError(refusals.add))
 		conn, err := f.factory.Connect(f.Context())
 		require.NoError(f, err)
 		gone, err := conn.NewTemporaryQueue(f.Context())
@@ -77,7 +79,12 @@ func TestAReplyWithNowhereToGo(t *testing.T) {
 		f.send(orders, 2)
 
 		l := f.listen(orders, container.Reply(func(_ context.Context, n int) (int, error) { return n, nil }), mode)
-		assert.EqualValues(f, 2, l.Stats().DroppedReplies, "the requester has gone, but its work is done")
+		dropped := int(l.Stats().DroppedReplies)
+		assert.Positive(f, dropped, "the requester has gone, but its work is done")
+		require.Len(f, refusals.all(), 2-dropped, "a reply that was not waited for is reported")
+		for _, err := range refusals.all() {
+			assert.ErrorIs(f, err, jms.ErrInvalidDestination)
+		}
 		assert.Equal(f, []string{"2"}, f.bodies(jms.DeadLetterQueue))
 		assert.Contains(f, f.receive(jms.DeadLetterQueue).DeadLetterCause(), "nowhere to reply")
 	})

@@ -77,8 +77,9 @@ func (d *Delivery) Reply(ctx context.Context, v any) error {
 	if to.IsZero() {
 		return Permanent(errors.New("nowhere to reply: the message has no reply-to, and the container no SendTo"))
 	}
-	if to.IsTemporary() {
-		// A one-way send would not tell that the requester has gone, and would doom its transaction.
+	if to.IsTemporary() && (request.Persistent || s.transacted) {
+		// A one-way send would not tell that the requester has gone, and would doom its
+		// transaction. A request that is not persistent has chosen speed over knowing.
 		opts = append(opts, confirmed)
 	}
 
