@@ -2,6 +2,7 @@ package limits
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -153,6 +154,17 @@ func TestUnfinishedMQTTHandshakesAreBounded(t *testing.T) {
 	peer.Expect[*packets.PingrespPacket](subscriber)
 	subscriber.Send(&packets.PubackPacket{FixedHeader: packets.FixedHeader{MessageType: packets.Puback}, MessageID: last})
 	peer.Expect[*packets.PublishPacket](subscriber)
+
+	// A client that comes back and finishes makes room, though it stays connected.
+	returned := broker.MQTT(t, "hoarder0")
+	var releases []byte
+	for id := range uint16(62_500) {
+		releases = binary.BigEndian.AppendUint16(append(releases, 0x62, 2), id+1)
+	}
+	go func() { _, _ = returned.Write(releases) }()
+	_, err := io.ReadFull(returned, make([]byte, len(releases)))
+	require.NoError(t, err)
+	require.Equal(t, 101, publish(broker.MQTT(t, "later"), 101))
 }
 
 func TestCompositeSubscriptionsStopAtTheMemoryLimit(t *testing.T) {

@@ -70,6 +70,8 @@ type client struct {
 	subscriptions map[string]*subscription
 	lastTopic     string
 	lastAddress   address.Address
+	// catchingUp says that the session still counts as left open.
+	catchingUp bool
 
 	// mu guards the session and the subscriptions' states. The writer takes it,
 	// so it is never held during a call to the core that can wait.
@@ -95,6 +97,9 @@ func (a *adapter) Serve(conn *protocol.Conn) error {
 		}
 		if err != nil {
 			return err
+		}
+		if c.catchingUp {
+			c.noteProgress()
 		}
 	}
 }

@@ -85,8 +85,8 @@ func (r *registry) recountLocked(s *session) {
 	r.leftOpen, s.leftOpen = r.leftOpen-s.leftOpen+open, open
 }
 
-// resumed takes a session out of the count until its client logs out again.
-func (r *registry) resumed(s *session) {
+// uncount lasts until the session's client logs out again.
+func (r *registry) uncount(s *session) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.leftOpen, s.leftOpen = r.leftOpen-s.leftOpen, 0

@@ -174,9 +174,19 @@ func (c *client) resume(s *session) (*connack, error) {
 			values = append(values, deletion(flightValue(c.clientID, f)))
 		}
 	}
-	c.session = s
-	c.registry.resumed(s)
+	c.session, c.catchingUp = s, true
 	return answer, c.core.SetValues(values...)
+}
+
+// noteProgress takes a resumed session out of the count of those left open, once
+// it has finished most of its handshakes.
+func (c *client) noteProgress() {
+	c.mu.Lock()
+	c.catchingUp = len(c.session.received)+len(c.session.flights) > narrowWindow
+	c.mu.Unlock()
+	if !c.catchingUp {
+		c.registry.uncount(c.session)
+	}
 }
 
 // resolveDoubts asks the store about the QoS 2 messages whose fate the last
