@@ -389,7 +389,7 @@ func BenchmarkCodec(b *testing.B) {
 
 func FuzzReader(f *testing.F) {
 	for _, format := range encodings() {
-		for _, cmd := range randomCommands(20) {
+		for _, cmd := range append(randomCommands(20), sampleMessage(3)) {
 			f.Add(encode(f, format, cmd, cmd), format.Tight, format.Cache)
 		}
 	}
