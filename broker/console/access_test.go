@@ -4,8 +4,10 @@ import (
 	"crypto/tls"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -92,6 +94,10 @@ func TestEachOperationAsAllowedForbiddenAndNobody(t *testing.T) {
 		}
 		require.Equal(t, before, []any{s.admin.Destinations(), s.admin.Subscriptions(), s.admin.Stats().Scheduled}, line)
 		root.ok(line)
+		// A REST receiver acknowledges and leaves only after its answer has gone.
+		require.Eventually(t, func() bool {
+			return !slices.ContainsFunc(s.admin.Destinations(), func(d broker.DestinationStats) bool { return d.Address.IsQueue() && d.Consumers > 0 })
+		}, time.Minute, time.Millisecond)
 		require.NoError(t, s.broker.Settle(t.Context()))
 	}
 }
