@@ -7,6 +7,8 @@ const (
 	noSlot = -1
 	// nullSlot is where this package's writer keeps null.
 	nullSlot = 0
+	// maxCachedBytes bounds the names that a peer can make the reader keep.
+	maxCachedBytes = 16 << 20
 )
 
 // null is what the table of received values holds for Java's null.
@@ -32,8 +34,9 @@ func (s *sentCache) reset(size int) {
 	share := max(size-1, 0) / rings
 	*s = sentCache{
 		destinations: ring[Destination]{first: 1, size: share},
-		producers:    ring[ProducerID]{first: 2, size: share},
-		consumers:    ring[ConsumerID]{first: 3, size: share},
+		// Producers come and go, and every subscriber's connection would keep each one.
+		producers: ring[ProducerID]{first: 2, size: min(share, 255)},
+		consumers: ring[ConsumerID]{first: 3, size: min(share, 255)},
 		// An id is never used again once its transaction ends.
 		transactions: ring[TransactionID]{first: 4, size: min(share, 16)},
 	}
@@ -145,7 +148,31 @@ func (c *codec) remember(slot int, v DataStructure) {
 	if missing := slot + 1 - len(c.received); missing > 0 {
 		c.received = append(c.received, make([]DataStructure, missing)...)
 	}
+	c.cachedBytes += nameBytes(v) - nameBytes(c.received[slot])
 	c.received[slot] = v
+	if c.cachedBytes > maxCachedBytes {
+		c.failf("the names in the cache take more than %d bytes", maxCachedBytes)
+	}
+}
+
+func nameBytes(v DataStructure) int {
+	switch v := v.(type) {
+	case Destination:
+		return len(v.Name)
+	case ProducerID:
+		return len(v.ConnectionID)
+	case ConsumerID:
+		return len(v.ConnectionID)
+	case SessionID:
+		return len(v.ConnectionID)
+	case TransactionID:
+		return len(v.ConnectionID) + len(v.GlobalTransactionID) + len(v.BranchQualifier)
+	case ConnectionID:
+		return len(v)
+	case BrokerID:
+		return len(v)
+	}
+	return 0
 }
 
 // held returns what is in the slot whose number starts b, or nil.

@@ -44,6 +44,8 @@ type codec struct {
 	names     map[string]string
 	lastName  string
 	received  []DataStructure
+	// cachedBytes measures the names in received.
+	cachedBytes int
 
 	// For encoding.
 	sent sentCache
@@ -57,7 +59,7 @@ func (c *codec) setFormat(f Format) {
 	if f.Cache {
 		c.cacheSize = f.CacheSize
 	}
-	c.received = nil
+	c.received, c.cachedBytes = nil, 0
 	c.sent.reset(c.cacheSize)
 }
 

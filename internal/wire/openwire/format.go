@@ -38,10 +38,11 @@ type Format struct {
 	InitialDelay time.Duration
 }
 
-// DefaultFormat is what Java offers, with a limit on frames.
+// DefaultFormat is what Java offers, with a limit on frames, and with a cache that
+// holds 2,000 destinations where both sides are Petrel.
 func DefaultFormat() Format {
 	return Format{
-		Version: Version, Tight: true, Cache: true, StackTrace: true, TCPNoDelay: true, CacheSize: 1024,
+		Version: Version, Tight: true, Cache: true, StackTrace: true, TCPNoDelay: true, CacheSize: 8192,
 		MaxFrameSize: DefaultMaxFrameSize, MaxInactivity: 30 * time.Second, InitialDelay: 10 * time.Second,
 	}
 }

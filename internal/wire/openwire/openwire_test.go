@@ -190,6 +190,23 @@ func TestReadsJavasUseOfTheCache(t *testing.T) {
 	}
 }
 
+func TestTheCacheHoldsABoundedSizeOfNames(t *testing.T) {
+	f, m := DefaultFormat(), sampleMessage(0)
+	var stream bytes.Buffer
+	e, r := NewEncoder(f), readerOf(f, &stream)
+	for i := 0; ; i++ {
+		m.Destination.Name = fmt.Sprintf("%032000d", i)
+		frame, err := e.Append(stream.AvailableBuffer(), m)
+		require.NoError(t, err)
+		stream.Write(frame)
+		if _, err = r.Next(); i == maxCachedBytes/32000 {
+			require.ErrorContains(t, err, "names in the cache")
+			return
+		}
+		require.NoError(t, err)
+	}
+}
+
 func TestNegotiationTakesTheLesserOffer(t *testing.T) {
 	theirs := Format{Version: 10, Cache: true, CacheSize: 5, MaxInactivity: time.Second, InitialDelay: time.Minute}
 	agreed, err := NewReader(iotest.OneByteReader(bytes.NewReader(theirs.AppendOffer(nil)))).Negotiate(DefaultFormat())
