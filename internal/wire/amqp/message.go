@@ -1,9 +1,6 @@
 package amqp
 
-import (
-	"cmp"
-	"math"
-)
+import "math"
 
 // DefaultPriority is the priority of a message that states none.
 const DefaultPriority = 4
@@ -124,8 +121,7 @@ func (m *Message) Decode(b []byte) error {
 			return malformed("section %s follows %s", kind, previous)
 		}
 		if err = m.section(kind, content); err == nil && kind != KindHeader && kind != KindProperties {
-			// A section is later decoded by itself, so it must also fit a budget of its own.
-			err = cmp.Or(checker.check(content), content.Check())
+			err = checker.checkPart(content)
 		}
 		if err != nil {
 			return err

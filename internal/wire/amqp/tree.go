@@ -64,6 +64,15 @@ func (w *walker) check(v Value) error {
 	return err
 }
 
+// checkPart also holds v to the budget that it will have when it is decoded by itself.
+func (w *walker) checkPart(v Value) error {
+	beyond := w.budget - min(w.budget, newWalker(len(v)).budget)
+	w.budget -= beyond
+	err := w.check(v)
+	w.budget += beyond
+	return err
+}
+
 func (w *walker) whole(v Value) (any, error) {
 	if len(v) == 0 {
 		return nil, nil

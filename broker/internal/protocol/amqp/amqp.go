@@ -57,6 +57,7 @@ type conn struct {
 	socket *protocol.Conn
 	client *core.Conn
 	input  *readbuf.Buffer
+	sends  protocol.Sends
 
 	// Fixed once the connection is open.
 	peerFrameSize int
@@ -84,6 +85,7 @@ func (a *adapter) Serve(socket *protocol.Conn) error {
 		return err
 	}
 	err := c.read()
+	c.sends.Submit(c.client)
 	if failure := protocolError(err); failure != nil {
 		c.client.Confirm(core.Token{Ref: reply(func(out *protocol.Output) { c.writeClose(out, failure) })})
 	}
@@ -93,7 +95,7 @@ func (a *adapter) Serve(socket *protocol.Conn) error {
 // nextFrame returns a frame that is valid until the next call.
 func (c *conn) nextFrame() (wire.Frame, error) {
 	for {
-		header, err := c.input.Peek(wire.FrameHeaderSize)
+		header, err := c.peek(wire.FrameHeaderSize)
 		if err != nil {
 			return wire.Frame{}, err
 		}
@@ -101,7 +103,7 @@ func (c *conn) nextFrame() (wire.Frame, error) {
 		if err != nil {
 			return wire.Frame{}, err
 		}
-		encoded, err := c.input.Peek(size)
+		encoded, err := c.peek(size)
 		if err != nil {
 			return wire.Frame{}, err
 		}
@@ -110,6 +112,13 @@ func (c *conn) nextFrame() (wire.Frame, error) {
 			return frame, err
 		}
 	}
+}
+
+func (c *conn) peek(size int) ([]byte, error) {
+	if len(c.input.Bytes()) < size {
+		c.sends.Submit(c.client)
+	}
+	return c.input.Peek(size)
 }
 
 func (c *conn) read() error {
@@ -122,6 +131,7 @@ func (c *conn) read() error {
 		case frame.Kind == wire.KindTransfer:
 			err = c.transfer(frame)
 		default:
+			c.sends.Submit(c.client)
 			var answer reply
 			if answer, err = c.control(frame); answer != nil {
 				c.client.Confirm(core.Token{Ref: answer})

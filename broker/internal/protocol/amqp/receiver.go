@@ -115,11 +115,15 @@ func (c *conn) transfer(frame wire.Frame) error {
 	if err := transfer.Decode(frame.Fields); err != nil {
 		return err
 	}
+	if transfer.More || transfer.Aborted {
+		c.sends.Submit(c.client)
+	}
 	whole, err := c.assemble(frame, &transfer)
 	if whole.link == nil {
 		return err
 	}
 	if err := c.take(&whole); err != nil {
+		c.sends.Submit(c.client)
 		r, refused := whole.link, whole.ticket()
 		if whole.tx != nil && whole.settled {
 			whole.tx.unheard = err
@@ -225,6 +229,9 @@ func (c *conn) take(whole *complete) error {
 	if err := decoded.Decode(whole.payload); err != nil {
 		return err
 	}
+	if whole.link.coordinator || whole.tx != nil {
+		c.sends.Submit(c.client)
+	}
 	if whole.link.coordinator {
 		return c.coordinate(whole.link, whole.ticket(), &decoded)
 	}
@@ -235,7 +242,7 @@ func (c *conn) take(whole *complete) error {
 	token := core.Token{N: uint64(whole.ticket()), Ref: whole.link}
 	switch {
 	case whole.tx == nil:
-		c.client.Send(core.Send{Message: message, Token: token})
+		c.sends.Add(c.client, core.Send{Message: message, Token: token})
 	case whole.settled:
 		whole.tx.sendUnanswered(whole.link, message)
 	default:

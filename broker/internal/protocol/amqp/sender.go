@@ -263,7 +263,7 @@ func (l *sender) release() {
 		s.setPaused(false)
 	}
 	lastSeen, youngest := core.SeenNone, uint32(math.MaxUint32)
-	for id, u := range s.unsettled {
+	for id, u := range s.unsettled.all() {
 		if l.unsettled == 0 {
 			break
 		}

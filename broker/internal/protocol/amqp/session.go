@@ -21,7 +21,7 @@ type session struct {
 	// more the client will take.
 	nextIncoming, nextOutgoing, window uint32
 	nextDelivery                       uint32
-	unsettled                          map[uint32]unsettled
+	unsettled                          unsettledSet
 	// stalled is what waits for the window, in order.
 	stalled []outgoing
 	// paused says that its links get nothing from the core meanwhile.

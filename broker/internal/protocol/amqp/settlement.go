@@ -9,24 +9,13 @@ import (
 	wire "github.com/petrel/petrel/internal/wire/amqp"
 )
 
-// unsettled is a delivery whose outcome has not taken effect.
-type unsettled struct {
-	link *sender
-	seq  uint64
-	// enlisted is set while a transaction holds its outcome.
-	enlisted *enlistment
-}
-
 func (s *session) remember(id uint32, l *sender, seq uint64) {
-	if s.unsettled == nil {
-		s.unsettled = map[uint32]unsettled{}
-	}
-	s.unsettled[id] = unsettled{link: l, seq: seq}
+	s.unsettled.put(id, unsettled{link: l, seq: seq})
 	l.unsettled++
 }
 
 func (s *session) forget(id uint32, l *sender) {
-	delete(s.unsettled, id)
+	s.unsettled.remove(id)
 	l.unsettled--
 }
 
@@ -34,23 +23,23 @@ func (s *session) forget(id uint32, l *sender) {
 // work is bounded by how many there are, however wide the range.
 func (s *session) within(first, last uint32, visit func(id uint32, u unsettled)) {
 	span := last - first
-	if uint64(span) <= uint64(len(s.unsettled)) {
+	if uint64(span) <= uint64(s.unsettled.count) {
 		for offset := range span + 1 {
-			if u, ok := s.unsettled[first+offset]; ok {
+			if u := s.unsettled.get(first + offset); u.link != nil {
 				visit(first+offset, u)
 			}
 		}
 		return
 	}
 	var offsets []uint32
-	for id := range s.unsettled {
+	for id := range s.unsettled.all() {
 		if id-first <= span {
 			offsets = append(offsets, id-first)
 		}
 	}
 	slices.Sort(offsets)
 	for _, offset := range offsets {
-		visit(first+offset, s.unsettled[first+offset])
+		visit(first+offset, s.unsettled.get(first+offset))
 	}
 }
 

@@ -147,7 +147,7 @@ func (s *session) enlist(d *wire.Disposition) error {
 			unknown = true
 		default:
 			u.enlisted = &enlistment{id: id, link: u.link, state: state, settled: d.Settled}
-			s.unsettled[id] = u
+			s.unsettled.put(id, u)
 			tx.enlisted = append(tx.enlisted, u.enlisted)
 			if settlement := u.link.settlement(&state); removes(settlement) {
 				settlement.Tx = tx.work
@@ -169,13 +169,13 @@ func (tx *transaction) conclude(out *protocol.Output, committed bool) {
 	for _, e := range tx.enlisted {
 		l := e.link
 		s := l.session
-		u := s.unsettled[e.id]
+		u := s.unsettled.get(e.id)
 		switch {
 		case u.enlisted != e: // its link has ended
 			continue
 		case !committed && !e.settled:
 			u.enlisted = nil
-			s.unsettled[e.id] = u
+			s.unsettled.put(e.id, u)
 			continue
 		case !committed:
 			l.settle(u.seq, u.seq, core.Settlement{Outcome: l.abandoned})

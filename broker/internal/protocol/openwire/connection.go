@@ -39,12 +39,11 @@ type connection struct {
 	// replayed holds the prepared transactions that a failover client is sending again.
 	replayed map[core.XID]struct{}
 	packer   packer
-	// sends are the messages that came in a row, for the core to take in one call.
-	sends []core.Send
+	sends    protocol.Sends
 }
 
 func (c *connection) serve() error {
-	defer c.submitSends()
+	defer c.sends.Submit(c.core)
 	c.frames.SetLimit(min(maxLoginFrame, c.socket.MaxFrameSize()))
 	for c.refusal == nil {
 		cmd, err := c.frames.Next()
@@ -87,8 +86,8 @@ func (c *connection) lingerAfterRefusal() error {
 func (c *connection) handle(cmd wire.Command) {
 	switch cmd := cmd.(type) {
 	case *wire.Message:
-		if c.send(cmd); len(c.sends) == maxSends || !c.frames.HasMessage() {
-			c.submitSends()
+		if c.send(cmd); !c.frames.HasMessage() {
+			c.sends.Submit(c.core)
 		}
 	case *wire.TransactionInfo:
 		c.transact(cmd)
@@ -167,7 +166,7 @@ func (c *connection) logout(lastSeen uint64) {
 // answer reports a failure at once, and a success when it is durable and if the
 // client asked.
 func (c *connection) answer(cmd wire.Command, err error) {
-	c.submitSends()
+	c.sends.Submit(c.core)
 	if err != nil {
 		c.post(requestOf(cmd).failure(err))
 	} else if cmd.Head().ResponseRequired {

@@ -7,9 +7,6 @@ import (
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 )
 
-// maxSends is how many messages the core takes in one call, and so under one lock.
-const maxSends = 64
-
 // A producer never changes, so the writer may read it from a token.
 type producer struct {
 	id wire.ProducerID
@@ -80,13 +77,5 @@ func (c *connection) send(m *wire.Message) {
 	if native != nil {
 		message.Native, message.NativeFormat = native, core.FormatOpenWire
 	}
-	c.sends = append(c.sends, core.Send{Message: message, Tx: tx, Token: token})
-}
-
-func (c *connection) submitSends() {
-	if sends := c.sends; len(sends) > 0 {
-		c.sends = sends[:0]
-		c.core.Send(sends...)
-		clear(sends)
-	}
+	c.sends.Add(c.core, core.Send{Message: message, Tx: tx, Token: token})
 }
