@@ -91,7 +91,9 @@ func amqpOnRabbitMQ(t *testing.T, b *peer.Broker) {
 
 	_, err = tmpl.Send(ctx, orders, "kept")
 	require.NoError(t, err)
-	b.Restart()
+	// A clean stop drops whatever is not durable, and does not put RabbitMQ's own crash recovery on trial.
+	b.Stop()
+	b.Start()
 	_, err = template.Receive[string](ctx, tmpl, orders)
 	require.ErrorContains(t, err, "amqp.broker=rabbitmq")
 	tmpl, err = template.New(named)
