@@ -37,7 +37,7 @@ func newBenchClientOn(b *testing.B, engine store.Engine) *benchClient {
 }
 
 func (c *benchClient) fill(to address.Address, count int, properties []byte) {
-	var sends [sendsPerLock]Send
+	var sends [SendsPerLock]Send
 	for ; count > 0; count -= len(sends) {
 		batch := sends[:min(count, len(sends))]
 		for i := range batch {

@@ -11,9 +11,10 @@ import (
 // better served by their own goroutines, side by side.
 const fewWriters = 2
 
-// fewEvents is how many events it may write to each. Encoding more would hold
-// up the receipts of others, or the next sync.
-const fewEvents = 4
+// FewEvents is the most that a batch has in a conversation, as against a stream, and so
+// the most that such a goroutine writes. Encoding more would hold up the receipts
+// of others, or the next sync.
+const FewEvents = 4
 
 // coreLock lets a sync.Cond release the Core the way unlock does.
 type coreLock Core
@@ -44,7 +45,7 @@ func (c *Core) unlock() {
 	var few [16]func()
 	wake := few[:0]
 	for _, conn := range c.toWake {
-		if conn.write != nil && len(c.toWake) <= fewWriters && len(conn.events) <= fewEvents {
+		if conn.write != nil && len(c.toWake) <= fewWriters && len(conn.events) <= FewEvents {
 			wake = append(wake, conn.write)
 		} else {
 			wake = append(wake, conn.wake)

@@ -190,7 +190,7 @@ func TestSendsOfOneCallAreAnsweredEachInOrder(t *testing.T) {
 		c := r.client()
 		var sends []Send
 		var want []string
-		for i := range 2*sendsPerLock + 1 {
+		for i := range 2*SendsPerLock + 1 {
 			m := c.message(orders, strconv.Itoa(i))
 			if m.Persistent = i%2 == 0; i%7 == 0 {
 				m.Properties = []byte("no map")

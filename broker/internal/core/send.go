@@ -29,8 +29,8 @@ type Send struct {
 	Will bool
 }
 
-// sendsPerLock bounds how long one call of Send keeps the lock from others.
-const sendsPerLock = 64
+// SendsPerLock bounds how long one call of Send keeps the lock from others.
+const SendsPerLock = 64
 
 // Send accepts each message in turn and answers with a Receipt, which for a stored
 // message follows its sync. A send that has no room is parked, and the call goes on. It
@@ -38,9 +38,9 @@ const sendsPerLock = 64
 // A send without a Token that fails dooms its transaction.
 func (conn *Conn) Send(sends ...Send) {
 	c := conn.core
-	var refusals [sendsPerLock]error
+	var refusals [SendsPerLock]error
 	for len(sends) > 0 {
-		now := sends[:min(len(sends), sendsPerLock)]
+		now := sends[:min(len(sends), SendsPerLock)]
 		sends = sends[len(now):]
 		for i := range now {
 			if refusals[i] = c.admit(now[i].Message, conn.who); refusals[i] == nil {

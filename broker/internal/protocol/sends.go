@@ -2,9 +2,6 @@ package protocol
 
 import "github.com/petrel/petrel/broker/internal/core"
 
-// maxSends is how many messages the core takes in one call, and so under one lock.
-const maxSends = 64
-
 // Sends gathers the messages that came in a row, for the core to take in one
 // call. The reader must submit them before it waits for input or asks the core
 // for anything that should follow them.
@@ -12,7 +9,7 @@ type Sends struct{ gathered []core.Send }
 
 // Add submits at once if that makes enough.
 func (s *Sends) Add(to *core.Conn, send core.Send) {
-	if s.gathered = append(s.gathered, send); len(s.gathered) == maxSends {
+	if s.gathered = append(s.gathered, send); len(s.gathered) == core.SendsPerLock {
 		s.Submit(to)
 	}
 }

@@ -7,9 +7,6 @@ import (
 	"github.com/petrel/petrel/internal/transport"
 )
 
-// fewEvents is the most that a batch has in a conversation, as against a stream.
-const fewEvents = 4
-
 // shortcut lets the goroutine that caused an event write it, since waking the
 // writer takes longer than the write. The writer's turn guards it.
 type shortcut struct {
@@ -48,7 +45,7 @@ func (c *Conn) takeShortcut(session *core.Conn) bool {
 	s, out := w.shortcut, outputs.Get().(*Output)
 	out.contiguous = false
 	s.events = session.Take(s.events)
-	few := len(s.events) <= fewEvents
+	few := len(s.events) <= core.FewEvents
 	s.err = c.encodeAll(out, s.events)
 	if clear(s.events); !few {
 		s.events = nil

@@ -161,7 +161,7 @@ func (c *Conn) takeAndWrite(events []core.Event) ([]core.Event, bool) {
 		if session := w.session.Load(); session != nil {
 			events = session.Take(events)
 		}
-		w.streaming = len(events) > fewEvents
+		w.streaming = len(events) > core.FewEvents
 		err = c.writeBatch(events)
 	}
 	if err != nil || closing {
