@@ -40,6 +40,26 @@ type Op struct {
 	Value   *Value
 }
 
+// EntrySize is what an operation, and each list that a message enters, adds to
+// a batch besides its payload and names. No engine needs more.
+const EntrySize = 64
+
+// Size is what an operation counts against Usage.MaxBatch. For a message that
+// is its payload, once, plus EntrySize for itself and for each of its lists.
+func (op *Op) Size() int64 {
+	size := EntrySize
+	switch op.Kind {
+	case AddMessage:
+		size += len(op.Message.Head) + len(op.Message.Body) + EntrySize*len(op.Message.Lists)
+	case PutList:
+		size += len(op.List.Destination) + len(op.List.ClientID) + len(op.List.Name) + len(op.List.Selector) + len(op.List.Extra)
+	case PutValue, DeleteValue:
+		size += len(op.Value.Space) + len(op.Value.Name) + len(op.Value.Data)
+	case DropList, RemoveEntry:
+	}
+	return int64(size)
+}
+
 // Bands is the number of priority bands in a list.
 const Bands = 10
 

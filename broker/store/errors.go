@@ -12,6 +12,9 @@ var (
 	// no room, the batch has had no effect, and it may be submitted again. A store
 	// gives it only before Submit returns.
 	ErrFull = errors.New("store has no room")
+	// ErrUnreadable marks an Entry.Damage that may pass, such as a disk's read
+	// error. The message is still stored, and a later scan may return it whole.
+	ErrUnreadable = errors.New("cannot be read for now")
 	// ErrLockLost ends the term of a master whose lock or lease is gone.
 	ErrLockLost = errors.New("store lock was lost")
 )

@@ -23,7 +23,7 @@ type Entry struct {
 	Deadline int64
 	Payload  []byte
 	// Damage, in place of Payload, says where and how that is damaged.
-	// Size is then the payload's length.
+	// Size is then the payload's length. Damage that is ErrUnreadable may pass.
 	Damage error
 	Size   int64
 }

@@ -67,6 +67,10 @@ type Usage struct {
 	// Room is the payload bytes that can still be added, the reserve included,
 	// without taking what acks need. It is at least 1, or 0 if unknown.
 	Room int64
+	// MaxBatch is the most that the sizes of one batch's operations may add up
+	// to, as Op.Size counts them, or 0 for no limit. It does not change during a
+	// term. A larger batch may end the term, so refuse its request beforehand.
+	MaxBatch int64
 }
 
 // Role is a broker's part in a group that shares or replicates a store.

@@ -20,6 +20,9 @@ import (
 // watchEvery is how often lazy batches are synced, and the lock and space looked at.
 const watchEvery = 500 * time.Millisecond
 
+// maxBatchSize leaves room below the 4 GiB that Pebble takes in one batch.
+const maxBatchSize = 3 << 30
+
 // database is one term.
 type database struct {
 	*term.Term
@@ -133,7 +136,7 @@ func (s *database) Values(space string, visit func(name string, value []byte) er
 }
 
 func (s *database) Usage() store.Usage {
-	return store.Usage{Live: s.live.Load(), Disk: s.onDisk.Load(), Full: s.full.Load()}
+	return store.Usage{Live: s.live.Load(), Disk: s.onDisk.Load(), Full: s.full.Load(), MaxBatch: maxBatchSize}
 }
 
 // Close relies on Pebble to sync its log as it closes.

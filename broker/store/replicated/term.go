@@ -164,7 +164,7 @@ func (t *term) completeOldest(err error) bool {
 }
 
 func (t *term) Usage() store.Usage {
-	return store.Usage{Live: t.state.live.Load(), Disk: t.node.onDisk.Load(), Full: t.node.full.Load()}
+	return store.Usage{Live: t.state.live.Load(), Disk: t.node.onDisk.Load(), Full: t.node.full.Load(), MaxBatch: maxBatchSize}
 }
 
 // Close leaves the node in its cluster, and leading if it was.
