@@ -105,7 +105,7 @@ func (i *in) test(m Fields) truth {
 // match tests a string against a LIKE pattern or a regular expression.
 type match struct {
 	operand expression
-	matches func(string) bool
+	pattern interface{ MatchString(string) bool }
 	ifNull  truth
 }
 
@@ -114,10 +114,10 @@ func (p *match) test(m Fields) truth {
 	if v.kind == nullKind {
 		return p.ifNull
 	}
-	return truthOf(v.kind == stringKind && p.matches(v.text))
+	return truthOf(v.kind == stringKind && p.pattern.MatchString(v.text))
 }
 
-// arithmetic is a chain of operators of one precedence, applied left to right.
+// arithmetic is a chain of operators, applied left to right.
 type arithmetic struct {
 	first          expression
 	steps          []step

@@ -14,7 +14,7 @@ func (p *parser) call(name token) expression {
 	case "REGEX":
 		pattern := p.regexp()
 		p.expect(",")
-		result = predicate{&match{p.or(), pattern.MatchString, no}} // as in ActiveMQ, never unknown
+		result = predicate{&match{p.or(), pattern, no}} // as in ActiveMQ, never unknown
 	case "REPLACE":
 		r := &replace{operand: p.or()}
 		p.expect(",")

@@ -33,6 +33,19 @@ func (t token) String() string {
 	return fmt.Sprintf("%.40q", t.text)
 }
 
+// weight is about how many bytes the token adds to the compiled tree.
+func (t token) weight() int {
+	switch {
+	case t.kind == nameToken:
+		return 16
+	case t.kind == endToken, t.text == ",", t.text == "(", t.text == ")":
+		return 0
+	case t.text == "AND", t.text == "OR":
+		return 24
+	}
+	return 48
+}
+
 var keywords = map[string]bool{
 	"AND": true, "BETWEEN": true, "ESCAPE": true, "FALSE": true, "IN": true, "IS": true, "LIKE": true,
 	"NOT": true, "NULL": true, "OR": true, "TRUE": true, "XPATH": true, "XQUERY": true,

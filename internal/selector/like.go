@@ -44,7 +44,7 @@ func compileLike(text string, escape rune) likePattern {
 	return append(pattern, current)
 }
 
-func (p likePattern) matches(s string) bool {
+func (p likePattern) MatchString(s string) bool {
 	s, ok := p[0].cutPrefix(s)
 	if !ok || len(p) == 1 {
 		return ok && s == ""

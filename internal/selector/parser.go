@@ -13,6 +13,8 @@ type parser struct {
 	depth int
 	// patternBytes is about how much memory the regular expressions take.
 	patternBytes int
+	// nodeBytes is about how much memory the rest of the tree takes.
+	nodeBytes int
 }
 
 func (p *parser) selector() (root condition, err error) {
@@ -37,6 +39,7 @@ func (p *parser) selector() (root condition, err error) {
 func (p *parser) take() token {
 	taken := p.next
 	p.next = p.scan()
+	p.nodeBytes += taken.weight()
 	return taken
 }
 
@@ -118,12 +121,20 @@ func logical[Chain interface {
 	if !p.at(keyword) {
 		return first
 	}
-	chain := Chain{p.asCondition(first, start)}
+	chain := extend(Chain(nil), p.asCondition(first, start))
 	for p.accept(keyword) {
 		start = p.next.offset
-		chain = append(chain, p.asCondition(operand(), start))
+		chain = extend(chain, p.asCondition(operand(), start))
 	}
 	return predicate{chain}
+}
+
+// extend adds an operand to a chain. It takes in a chain of the same operator, whose parentheses mean nothing.
+func extend[Chain and | or](chain Chain, operand condition) Chain {
+	if inner, ok := any(operand).(Chain); ok {
+		return append(chain, inner...)
+	}
+	return append(chain, operand)
 }
 
 func (p *parser) not() expression {
@@ -164,7 +175,7 @@ func (p *parser) test(left expression) condition {
 		return &between{left, low, high, negated, p.convertStrings}
 	case p.accept("LIKE"):
 		p.requireString(left, operator)
-		return negatedIf(negated, &match{left, p.like().matches, unknown})
+		return negatedIf(negated, &match{left, p.like(), unknown})
 	case p.accept("IN"):
 		p.requireString(left, operator)
 		return negatedIf(negated, &in{left, p.stringSet()})
@@ -205,6 +216,7 @@ func (p *parser) like() likePattern {
 		}
 		escape, _ = utf8.DecodeRuneInString(text)
 	}
+	p.nodeBytes += len(pattern) + 48*strings.Count(pattern, "%") + 20*strings.Count(pattern, "_")
 	return compileLike(pattern, escape)
 }
 
@@ -235,6 +247,9 @@ func (p *parser) arithmetic(operators string, operand func() expression) express
 	}
 	if steps == nil {
 		return first
+	}
+	if inner, ok := first.(*arithmetic); ok { // steps apply from the left, with parentheses or without
+		first, steps = inner.first, append(inner.steps, steps...)
 	}
 	return &arithmetic{first, steps, p.convertStrings}
 }

@@ -7,8 +7,10 @@ package selector
 
 import (
 	"fmt"
+	"reflect"
 	"strings"
 	"unicode/utf8"
+	"unsafe"
 )
 
 const (
@@ -65,7 +67,7 @@ func Compile(text string) (*Selector, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Selector{text: text, root: root, weight: bytesPerCharacter*len(text) + p.patternBytes}, nil
+	return &Selector{text: text, root: root, weight: int(unsafe.Sizeof(Selector{})) + len(text) + p.nodeBytes + p.patternBytes}, nil
 }
 
 // Matches reports whether the selector is true of a message; unknown is not true.
@@ -81,8 +83,14 @@ func (s *Selector) String() string {
 	return s.text
 }
 
-// bytesPerCharacter is about the most that a compiled selector takes for each byte of its text.
-const bytesPerCharacter = 32
+// Same reports whether two selectors differ only in spelling: in space, comments,
+// the case of keywords, the order of an IN list, or parentheses that change nothing.
+func (s *Selector) Same(other *Selector) bool {
+	if s == nil || other == nil {
+		return s == other
+	}
+	return s.text == other.text || reflect.DeepEqual(s.root, other.root)
+}
 
 // Weight is about how many bytes of memory the selector takes.
 func (s *Selector) Weight() int {

@@ -140,13 +140,13 @@ func TestLikeAgreesWithRegexp(t *testing.T) {
 		model := regexp.MustCompile("^" + strings.NewReplacer("%", ".*", "_", ".").Replace(pattern) + "$")
 		like := compileLike(pattern, noEscape)
 		for _, text := range rapid.SliceOfN(rapid.StringOfN(rapid.RuneFrom([]rune("aé")), 0, 6, -1), 20, 20).Draw(t, "texts") {
-			require.Equal(t, model.MatchString(text), like.matches(text), text)
+			require.Equal(t, model.MatchString(text), like.MatchString(text), text)
 		}
 	})
 }
 
 func TestLikeDoesNotBacktrack(t *testing.T) {
-	assert.False(t, compileLike(strings.Repeat("%a", 200)+"%b", noEscape).matches(strings.Repeat("a", 10000)))
+	assert.False(t, compileLike(strings.Repeat("%a", 200)+"%b", noEscape).MatchString(strings.Repeat("a", 10000)))
 }
 
 const typical = "colour IN ('red', 'blue') AND price * 2 > 40 AND sku LIKE 'AB_-%' AND missing IS NULL"
