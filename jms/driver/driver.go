@@ -170,7 +170,10 @@ type ConsumerSpec struct {
 	// Prefetch is how many unsettled deliveries the broker may have outstanding.
 	// With 0 it sends only in answer to Pull.
 	Prefetch int
-	Selector string
+	// WindowBytes, an extension, stops deliveries while the unsettled ones come
+	// to this size. One always fits, and 0 is no limit.
+	WindowBytes int64
+	Selector    string
 	// Durable names a durable subscription.
 	Durable string
 	// Browser asks for copies of a queue's messages, followed by Sink.Drained.
@@ -229,6 +232,9 @@ type Ack struct {
 	Tx TxID
 	// Cause is set only with Poison.
 	Cause string
+	// DeadLetterQueue, an extension, names the queue that Poison sends to. If it
+	// is empty, the broker's policy chooses.
+	DeadLetterQueue string
 }
 
 // AckKind is what became of a delivery.
@@ -245,4 +251,7 @@ const (
 	// Delivered settles nothing. The program holds these, so the broker may
 	// send as many more. A protocol with no word for that ignores it.
 	Delivered
+	// Withdrawn forgets ones that the broker took back for a [RetryWithGroup].
+	// The broker is not told. It may be reported from within Sink.Deliver.
+	Withdrawn
 )

@@ -68,7 +68,8 @@ type Body struct {
 	Map    map[string]any
 	Stream []any
 	// Err says why a received message's content could not be decoded. Deliver
-	// such a message all the same, so that it can be dead-lettered.
+	// such a message all the same, so that it can be dead-lettered. For a
+	// message over the frame limit it wraps [ErrTooLarge], and headers may be missing.
 	Err error
 }
 
@@ -111,6 +112,10 @@ type Delivery struct {
 	Expand func() Body
 	// Redeliveries is how often the broker says it was delivered before.
 	Redeliveries int
+	// Failures and Wait, an extension, are what the last [Retry] stored: the
+	// count, and how much of its delay was left when the broker sent this.
+	Failures int
+	Wait     time.Duration
 	// BrokerSequence, with the ID, tells this stored copy from any other, even
 	// after a reconnect. It is 0 if the protocol has nothing like it.
 	BrokerSequence int64

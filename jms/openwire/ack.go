@@ -72,6 +72,9 @@ var ackTypes = [...]wire.AckType{
 }
 
 func (c *consumer) Ack(a driver.Ack) error {
+	if a.Kind == driver.Withdrawn {
+		return nil
+	}
 	for tags := a.Tags; len(tags) > 0; {
 		r := startRun(tags[0].(*tag))
 		for tags = tags[1:]; len(tags) > 0 && r.extend(tags[0].(*tag)); {
