@@ -89,7 +89,7 @@ func replayOne(ctx context.Context, p *Producer, m *Message, run string) error {
 		delete(m.Properties, name)
 	}
 	m.SetProperty(replayProperty, run)
-	if _, err := p.SendTo(ctx, m.OriginalDestination, m, Priority(m.Priority)); err != nil {
+	if _, err := p.SendTo(ctx, m.OriginalDestination, m.CloneWithID(), Priority(m.Priority)); err != nil {
 		return err
 	}
 	return p.session.Acknowledge(m)

@@ -398,6 +398,7 @@ func (p *Producer) encode(sent *SendResult, sequence int64, resent bool) (*drive
 	if err != nil {
 		return nil, err
 	}
+	out.Properties = sent.Message.withoutInheritedID(out.Properties)
 	out.ID = sent.MessageID
 	out.Destination = sent.Destination.toDriver()
 	out.Persistent = s.persistent

@@ -17,8 +17,8 @@ func newLedger() *Ledger {
 	return &Ledger{messages: map[string]string{}, statuses: map[string]Status{}}
 }
 
-// Claim reports whether this message is the first to place the order. A
-// redelivery keeps its message id, so it may finish what it began.
+// Claim reports whether this message is the first to place the order. A retry
+// or a replayed dead letter keeps its original id, so it may finish what it began.
 func (l *Ledger) Claim(orderID, messageID string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -74,7 +74,7 @@ func (s *Orders) Place(ctx context.Context, o Order) error {
 	if o.ID == "" || o.Cents <= 0 {
 		return container.Permanent(fmt.Errorf("order %q needs an id and a positive amount", o.ID))
 	}
-	if !s.ledger.Claim(o.ID, container.DeliveryFrom(ctx).Message.ID) {
+	if !s.ledger.Claim(o.ID, container.DeliveryFrom(ctx).Message.OriginalID()) {
 		return nil // the customer pressed the button twice
 	}
 	status := Paid

@@ -13,6 +13,7 @@ import (
 
 	"github.com/petrel/petrel/container/wiring"
 	"github.com/petrel/petrel/examples/internal/demo"
+	"github.com/petrel/petrel/jms"
 	"github.com/petrel/petrel/testbroker"
 )
 
@@ -98,6 +99,20 @@ func TestLastingOutageDeadLettersTheOrder(t *testing.T) {
 	assert.Contains(t, b.WaitForDeadLetter(placed).DeadLetterCause(), "gateway timeout")
 	assert.EqualValues(t, 5, payments.calls.Load())
 	assert.Empty(t, b.Peek(events))
+}
+
+func TestReplayedOrderIsPaid(t *testing.T) {
+	b := start(t, &unreliable{sandbox: newSandbox(), failures: 5})
+	b.Send(placed, Order{"A-1", 19_99})
+	b.Advance(time.Hour)
+
+	conn, err := b.Factory().Connect(t.Context())
+	require.NoError(t, err)
+	moved, err := conn.ReplayDeadLetters(t.Context(), jms.DeadLetterQueue)
+	require.NoError(t, err)
+
+	assert.Equal(t, 1, moved)
+	assert.Equal(t, Event{"A-1", Paid}, testbroker.Receive[Event](b, events))
 }
 
 func TestInvalidOrderIsNotRetried(t *testing.T) {
