@@ -13,6 +13,7 @@ import (
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol"
 	"github.com/petrel/petrel/broker/internal/protocol/rest"
 )
@@ -85,9 +86,9 @@ type (
 	ConnectionStats   = core.ConnectionStats
 	ConsumerStats     = core.ConsumerStats
 	Selection         = core.Selection
-	Message           = core.Message
-	MessageID         = core.MessageID
-	BodyKind          = core.BodyKind
+	Message           = message.Message
+	MessageID         = message.ID
+	BodyKind          = message.BodyKind
 	Browsed           = core.Browsed
 	Job               = core.Job
 	Faults            = core.Faults
@@ -109,12 +110,12 @@ const (
 
 // The kinds of body.
 const (
-	BodyNone   = core.BodyNone
-	BodyBytes  = core.BodyBytes
-	BodyMap    = core.BodyMap
-	BodyObject = core.BodyObject
-	BodyStream = core.BodyStream
-	BodyText   = core.BodyText
+	BodyNone   = message.BodyNone
+	BodyBytes  = message.BodyBytes
+	BodyMap    = message.BodyMap
+	BodyObject = message.BodyObject
+	BodyStream = message.BodyStream
+	BodyText   = message.BodyText
 )
 
 // The errors of Admin that a caller may want to tell apart, with errors.Is.

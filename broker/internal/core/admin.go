@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/internal/selector"
 )
 
@@ -24,12 +25,12 @@ type Selection struct {
 	// IDs, if not empty, are the only JMSMessageIDs chosen.
 	IDs []string
 	// Match, if set, must agree too. It runs with and without the Core's lock, and must not call it.
-	Match func(*Message) bool
+	Match func(*message.Message) bool
 	// Limit, if positive, is how many are chosen at most.
 	Limit int
 }
 
-func (s *Selection) compile() (func(*Message) bool, error) {
+func (s *Selection) compile() (func(*message.Message) bool, error) {
 	filter, err := selector.Compile(s.Selector)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrSelector, err)
@@ -38,7 +39,7 @@ func (s *Selection) compile() (func(*Message) bool, error) {
 	for _, id := range s.IDs {
 		ids[id] = true
 	}
-	return func(m *Message) bool {
+	return func(m *message.Message) bool {
 		return (len(ids) == 0 || ids[m.ID.String()]) && filter.Matches(m) && (s.Match == nil || s.Match(m))
 	}, nil
 }
@@ -61,7 +62,7 @@ func (c *Core) backlogOf(s *Selection) (*backlog, error) {
 
 // Browsed is a message that waits, or is with a consumer.
 type Browsed struct {
-	*Message
+	*message.Message
 	// Deliveries is how often it has been delivered and given back.
 	Deliveries int32
 }
@@ -89,9 +90,9 @@ func (c *Core) Browse(s Selection) iter.Seq2[Browsed, error] {
 }
 
 // browse takes the lock, and calls show without it.
-func (c *Core) browse(s *Selection, want func(*Message) bool, show func([]sighting) bool) error {
+func (c *Core) browse(s *Selection, want func(*message.Message) bool, show func([]sighting) bool) error {
 	c.lock()
-	defer c.unlock()
+	defer c.dispatchAndUnlock()
 	b, err := c.backlogOf(s)
 	if err != nil {
 		return err
@@ -104,20 +105,20 @@ func (c *Core) browse(s *Selection, want func(*Message) bool, show func([]sighti
 
 // remove takes the selected messages that are not in flight and that wanted, if
 // set, agrees to. Each goes to then, if set, in the batch that removes it.
-func (c *Core) remove(s Selection, wanted func(*Message) bool, then func(*Message) error) (count int, err error) {
+func (c *Core) remove(s Selection, wanted func(*message.Message) bool, then func(*message.Message) error) (count int, err error) {
 	selected, err := s.compile()
 	if err != nil {
 		return 0, err
 	}
 	c.lock()
-	defer c.unlock()
+	defer c.dispatchAndUnlock()
 	b, err := c.backlogOf(&s)
 	if err != nil {
 		return 0, err
 	}
 	var refused error
 	err = b.sift(sieve{
-		want:      func(m *Message) bool { return selected(m) && (wanted == nil || wanted(m)) },
+		want:      func(m *message.Message) bool { return selected(m) && (wanted == nil || wanted(m)) },
 		needsBody: then != nil,
 		take: func(e *entry) bool {
 			if then == nil {
@@ -136,7 +137,7 @@ func (c *Core) remove(s Selection, wanted func(*Message) bool, then func(*Messag
 	return count, errors.Join(err, refused, c.disk.flush())
 }
 
-func (c *Core) moveIfRoom(e *entry, move func(*Message) error) error {
+func (c *Core) moveIfRoom(e *entry, move func(*message.Message) error) error {
 	if c.disk.refreshUsage(); !c.disk.fits(e.size) {
 		return c.disk.noSpace("store", c.limits.Store)
 	}
@@ -151,8 +152,8 @@ func (c *Core) Move(s Selection, to address.Address) (int, error) {
 	if to == s.Queue {
 		return 0, fmt.Errorf("%w: the messages are in %q already", ErrDestination, to)
 	}
-	return c.remove(s, nil, func(m *Message) error {
-		moved := m.clone()
+	return c.remove(s, nil, func(m *message.Message) error {
+		moved := m.Clone()
 		moved.Destination, moved.Redeliveries = to, 0
 		copies, err := c.resolve(nil, moved, nil)
 		for _, out := range copies {
@@ -166,15 +167,15 @@ func (c *Core) Move(s Selection, to address.Address) (int, error) {
 // their durable subscription alone, or else their topic. Those from a temporary
 // destination, and messages with no origin, stay.
 func (c *Core) Retry(s Selection) (int, error) {
-	hasOrigin := func(m *Message) bool {
+	hasOrigin := func(m *message.Message) bool {
 		origin := m.OriginalDestination
 		return !origin.IsZero() && !origin.IsTemporary() && origin != m.Destination && len(origin.Parts()) == 1
 	}
-	return c.remove(s, hasOrigin, func(dead *Message) error {
-		m := dead.clone()
+	return c.remove(s, hasOrigin, func(dead *message.Message) error {
+		m := dead.Clone()
 		m.Destination, m.OriginalDestination = dead.OriginalDestination, address.Address{}
 		m.Redeliveries, m.Expiration, m.Arrival = 0, 0, c.now()
-		m.editProperties(nil, CauseProperty, originalExpiration, originalDeliveryMode, originalClientID, originalSubscription, redeliveryDelayProperty)
+		m.EditProperties(nil, CauseProperty, originalExpiration, originalDeliveryMode, originalClientID, originalSubscription, redeliveryDelayProperty)
 		if name, ok := dead.Property(originalSubscription).(string); ok && !m.Destination.IsQueue() {
 			clientID, _ := dead.Property(originalClientID).(string)
 			b, err := c.backlogOf(&Selection{ClientID: clientID, Subscription: name})
@@ -196,7 +197,7 @@ func (c *Core) Retry(s Selection) (int, error) {
 
 // Publish sends messages as who, or as the broker if that is nil, and waits for
 // their receipts. A message with no id or timestamp is given one.
-func (c *Core) Publish(ctx context.Context, who Identity, messages ...*Message) error {
+func (c *Core) Publish(ctx context.Context, who Identity, messages ...*message.Message) error {
 	woken := make(chan struct{}, 1)
 	conn := c.Open(func() {
 		select {
@@ -207,7 +208,7 @@ func (c *Core) Publish(ctx context.Context, who Identity, messages ...*Message) 
 	conn.who, conn.open, conn.login.ID = who, true, c.id
 	for batch := range slices.Chunk(messages, pageCount) {
 		for _, m := range batch {
-			if m.ID == (MessageID{}) {
+			if m.ID == (message.ID{}) {
 				c.mu.Lock()
 				m.ID = c.newMessageID()
 				c.mu.Unlock()
@@ -236,7 +237,7 @@ func (c *Core) Publish(ctx context.Context, who Identity, messages ...*Message) 
 // administer makes a change under the lock, and waits for it to be durable.
 func (c *Core) administer(change func() error) error {
 	c.lock()
-	defer c.unlock()
+	defer c.dispatchAndUnlock()
 	if c.err != nil {
 		return c.err
 	}
@@ -291,7 +292,7 @@ func (c *Core) SetPaused(queue address.Address, paused bool) error {
 // Disconnect ends the connection with an id, or all if it is empty, and returns how many.
 func (c *Core) Disconnect(id string) int {
 	c.lock()
-	defer c.unlock()
+	defer c.dispatchAndUnlock()
 	count := 0
 	for _, conn := range c.conns {
 		if id == "" || conn.login.ID == id {

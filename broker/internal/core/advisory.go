@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
 
@@ -27,8 +28,8 @@ type Advisory struct {
 	Consumer *ConsumerFacts `json:"consumer,omitempty"`
 	Producer *ProducerFacts `json:"producer,omitempty"`
 	// Message has no body.
-	Message *Message `json:"-"`
-	Record  []byte   `json:"record,omitempty"`
+	Message *message.Message `json:"-"`
+	Record  []byte           `json:"record,omitempty"`
 }
 
 // ConnectionFacts describes a connection.
@@ -42,33 +43,33 @@ type ConnectionFacts struct {
 
 // ConsumerFacts describes a consumer.
 type ConsumerFacts struct {
-	ID           ConsumerID      `json:"id"`
-	ClientID     string          `json:"clientId,omitempty"`
-	Destination  address.Address `json:"destination"`
-	Selector     string          `json:"selector,omitempty"`
-	Subscription string          `json:"subscription,omitempty"`
-	Prefetch     int             `json:"prefetch"`
-	Priority     int             `json:"priority,omitempty"`
-	Browse       bool            `json:"browse,omitempty"`
-	NoLocal      bool            `json:"noLocal,omitempty"`
-	Exclusive    bool            `json:"exclusive,omitempty"`
-	Retroactive  bool            `json:"retroactive,omitempty"`
+	ID           message.ConsumerID `json:"id"`
+	ClientID     string             `json:"clientId,omitempty"`
+	Destination  address.Address    `json:"destination"`
+	Selector     string             `json:"selector,omitempty"`
+	Subscription string             `json:"subscription,omitempty"`
+	Prefetch     int                `json:"prefetch"`
+	Priority     int                `json:"priority,omitempty"`
+	Browse       bool               `json:"browse,omitempty"`
+	NoLocal      bool               `json:"noLocal,omitempty"`
+	Exclusive    bool               `json:"exclusive,omitempty"`
+	Retroactive  bool               `json:"retroactive,omitempty"`
 }
 
 // ProducerFacts describes a producer.
 type ProducerFacts struct {
-	ID          ProducerID      `json:"id"`
-	Destination address.Address `json:"destination"`
+	ID          message.ProducerID `json:"id"`
+	Destination address.Address    `json:"destination"`
 }
 
-// Advisory returns what an advisory message reports, or nil for any other.
-func (m *Message) Advisory() *Advisory {
+// AdvisoryOf returns what an advisory message reports, or nil for any other.
+func AdvisoryOf(m *message.Message) *Advisory {
 	a := new(Advisory)
-	if m.NativeFormat != FormatAdvisory || json.Unmarshal(m.Native, a) != nil {
+	if m.NativeFormat != message.FormatAdvisory || json.Unmarshal(m.Native, a) != nil {
 		return nil
 	}
 	if a.Record != nil {
-		a.Message, _ = decodeRecord(a.Record, nil) // the Core wrote it
+		a.Message, _ = message.Decode(a.Record, nil) // the Core wrote it
 	}
 	return a
 }
@@ -81,7 +82,7 @@ type advice struct {
 	report     Advisory
 	properties map[string]any
 	// about is a message to report, and whole is one to pass on as it is.
-	about, whole *Message
+	about, whole *message.Message
 }
 
 func isAdvisory(a address.Address) bool {
@@ -137,30 +138,30 @@ func (c *Core) tell(subs []*subscription, a advice) {
 	}
 }
 
-func (c *Core) advisoryMessage(a advice) *Message {
+func (c *Core) advisoryMessage(a advice) *message.Message {
 	if a.whole != nil {
-		return a.whole.redirected(a.address())
+		return a.whole.Redirected(a.address())
 	}
 	if a.about != nil {
-		bare := a.about.clone()
-		bare.Body, bare.Native, bare.NativeFormat, bare.Compressed = nil, nil, FormatNone, false
-		a.report.Record = bare.record()
+		bare := a.about.Clone()
+		bare.Body, bare.Native, bare.NativeFormat, bare.Compressed = nil, nil, message.FormatNone, false
+		a.report.Record = bare.Record()
 	}
 	properties := map[string]any{"originBrokerId": c.id, "originBrokerName": c.cfg.Name, "originBrokerURL": c.describe()["url"]}
 	maps.Copy(properties, a.properties)
 	m := c.ownMessage(a.address(), properties)
-	m.NativeFormat, m.Native = FormatAdvisory, toJSON(&a.report)
+	m.NativeFormat, m.Native = message.FormatAdvisory, toJSON(&a.report)
 	return m
 }
 
 // ownMessage starts a message from the broker itself.
-func (c *Core) ownMessage(to address.Address, properties map[string]any) *Message {
-	m := &Message{ID: c.newMessageID(), Destination: to, Type: advisoryType, Timestamp: c.now(), Arrival: c.now()}
+func (c *Core) ownMessage(to address.Address, properties map[string]any) *message.Message {
+	m := &message.Message{ID: c.newMessageID(), Destination: to, Type: advisoryType, Timestamp: c.now(), Arrival: c.now()}
 	m.Properties, _ = primitive.EncodeMap(properties) // only the broker's own strings and numbers
 	return m
 }
 
-func (c *Core) adviseOfMessage(topic string, m *Message) {
+func (c *Core) adviseOfMessage(topic string, m *message.Message) {
 	// ActiveMQ's spelling.
 	c.advise(advice{topic: topic, subject: m.Destination, about: m, properties: map[string]any{"orignalMessageId": m.ID.String()}})
 }

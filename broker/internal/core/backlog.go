@@ -3,8 +3,11 @@ package core
 import (
 	"cmp"
 	"encoding/json"
+	"iter"
 	"slices"
 
+	"github.com/petrel/petrel/broker/internal/memory"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/broker/store"
 )
@@ -65,6 +68,8 @@ type listExtra struct {
 	NoLocal               bool   `json:"noLocal,omitempty"`
 	PersistentOnlyOffline bool   `json:"persistentOnlyOffline,omitempty"`
 	Owner                 string `json:"owner,omitempty"`
+	// DeadLetters says that the queue has been given dead letters.
+	DeadLetters bool `json:"deadLetters,omitempty"`
 }
 
 // lane is one priority band of a backlog. Each of its messages up to loadedTo
@@ -88,6 +93,36 @@ type lane struct {
 
 func (c *Core) newBacklog(rules *policy.Destination) *backlog {
 	return &backlog{core: c, policy: rules, list: c.nextList()}
+}
+
+// addressed returns m as this backlog shows it. The queues of a virtual topic share one stored message.
+func (b *backlog) addressed(m *message.Message) *message.Message {
+	if b.destination == nil || m.Destination == b.destination.address {
+		return m
+	}
+	return m.Redirected(b.destination.address)
+}
+
+func (b *backlog) stopTimers() { b.expiry.cancel() }
+
+// retrying is how many messages wait for a retry.
+func (b *backlog) retrying() int64 { return 0 }
+
+// holdsTooManyMoves reports whether so many dead letters wait for room on disk that sends must wait too.
+func (b *backlog) holdsTooManyMoves() bool { return b.postponed.isFull() }
+
+// wouldSpill reports whether a non-persistent message of this weight would go to the temporary store.
+func (b *backlog) wouldSpill(weight int64) bool { return b.onDisk > 0 || !b.hasRoom(weight) }
+
+// consumers yields those that read the backlog.
+func (b *backlog) consumers() iter.Seq[*Consumer] {
+	return func(yield func(*Consumer) bool) {
+		for _, r := range b.readers {
+			if !yield(r.consumer) {
+				return
+			}
+		}
+	}
 }
 
 func (b *backlog) makeDurable(description store.List) {
@@ -144,7 +179,7 @@ func (b *backlog) touch() {
 
 // accept takes a new message. One that must be stored arrives after its batch,
 // and so does any other that would otherwise overtake it.
-func (b *backlog) accept(m *Message, seq uint64, band uint8) {
+func (b *backlog) accept(m *message.Message, seq uint64, band uint8) {
 	disk := b.core.disk
 	a := arrival{backlog: b, msg: m, seq: seq, band: band}
 	if m.Persistent && b.durable {
@@ -160,15 +195,22 @@ func (b *backlog) accept(m *Message, seq uint64, band uint8) {
 		return
 	}
 	b.expected++
-	b.expectedBytes += m.size()
+	b.expectedBytes += m.Size()
 	disk.stageArrival(a)
+}
+
+// arriveStaged is arrive for a message whose batch is done.
+func (b *backlog) arriveStaged(a arrival) {
+	b.expected--
+	b.expectedBytes -= a.msg.Size()
+	b.arrive(a)
 }
 
 func (b *backlog) arrive(a arrival) {
 	if b.destroyed {
 		return
 	}
-	l, size := b.lane(a.band), a.msg.size()
+	l, size := b.lane(a.band), a.msg.Size()
 	previous := l.lastSeq
 	l.lastSeq = a.seq
 	b.count++
@@ -177,7 +219,7 @@ func (b *backlog) arrive(a arrival) {
 	if a.place == stored {
 		l.stored++
 	}
-	if l.onDisk == 0 && b.hasRoom(size+messageOverhead) {
+	if l.onDisk == 0 && b.hasRoom(size+message.Overhead) {
 		l.loadedTo = a.seq
 		e := &entry{lane: l, seq: a.seq, size: size, place: a.place, redeliveries: a.msg.Redeliveries}
 		e.hold(a.msg)
@@ -217,7 +259,7 @@ func (l *lane) addOnDisk(n int64) {
 	l.backlog.onDisk += n
 }
 
-func (l *lane) spill(seq uint64, m *Message) {
+func (l *lane) spill(seq uint64, m *message.Message) {
 	b := l.backlog
 	if !b.inSpill {
 		b.inSpill = true
@@ -229,7 +271,7 @@ func (l *lane) spill(seq uint64, m *Message) {
 
 func (b *backlog) window() int64 {
 	window := int64(busyWindow)
-	if len(b.readers) == 0 || b.core.cached > b.core.cacheBudget/2 {
+	if len(b.readers) == 0 || b.core.ledger.Of(memory.Cache) > b.core.ledger.CacheLimit()/2 {
 		window = idleWindow
 	}
 	if limit := b.policy.MemoryLimit; limit > 0 {
@@ -240,13 +282,13 @@ func (b *backlog) window() int64 {
 
 // hasRoom reports whether one more message may stay in memory.
 func (b *backlog) hasRoom(weight int64) bool {
-	budget := b.core.cacheBudget
+	budget := b.core.ledger.CacheLimit()
 	if len(b.readers) == 0 {
 		budget /= 2 // so that idle backlogs cannot crowd out busy ones
 	} else if b.readyWeight == 0 {
 		return true
 	}
-	return b.readyWeight+weight <= b.window() && b.core.cached+weight <= budget
+	return b.readyWeight+weight <= b.window() && b.core.ledger.Of(memory.Cache)+weight <= budget
 }
 
 // takeReady removes the entry at an index of the ready list.
@@ -296,7 +338,7 @@ func (l *lane) giveBack(returned []*entry) {
 }
 
 // selects reports whether any consumer would take the message.
-func (b *backlog) selects(m *Message) bool {
+func (b *backlog) selects(m *message.Message) bool {
 	return slices.ContainsFunc(b.readers, func(r *reader) bool { return r.consumer.selects(m) })
 }
 

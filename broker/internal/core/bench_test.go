@@ -7,9 +7,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/journal"
-	"github.com/petrel/petrel/broker/store/memory"
+	memstore "github.com/petrel/petrel/broker/store/memory"
 )
 
 // benchClient sends and consumes small persistent messages.
@@ -20,7 +21,7 @@ type benchClient struct {
 	body   []byte
 }
 
-func newBenchClient(b *testing.B) *benchClient { return newBenchClientOn(b, memory.New()) }
+func newBenchClient(b *testing.B) *benchClient { return newBenchClientOn(b, memstore.New()) }
 
 func newBenchClientOn(b *testing.B, engine store.Engine) *benchClient {
 	r := newRigOn(b, engine, Config{})
@@ -41,7 +42,7 @@ func (c *benchClient) fill(to address.Address, count int, properties []byte) {
 	for ; count > 0; count -= len(sends) {
 		batch := sends[:min(count, len(sends))]
 		for i := range batch {
-			batch[i].Message = &Message{ID: c.NewMessageID(), Destination: to, Persistent: true, Body: c.body, Properties: properties}
+			batch[i].Message = &message.Message{ID: c.NewMessageID(), Destination: to, Persistent: true, Body: c.body, Properties: properties}
 		}
 		c.Send(batch...)
 	}

@@ -24,7 +24,7 @@ func (consumer *Consumer) browse(queues []*destination) {
 			if own.destroyed {
 				return false
 			}
-			e := &entry{lane: l, seq: seen.seq, size: seen.msg.size(), redeliveries: seen.redeliveries}
+			e := &entry{lane: l, seq: seen.seq, size: seen.msg.Size(), redeliveries: seen.redeliveries}
 			e.hold(seen.msg)
 			l.ready.push(e)
 			l.loadedTo = SeenAll
@@ -36,7 +36,7 @@ func (consumer *Consumer) browse(queues []*destination) {
 		c.busy--
 		own.feederRests = true
 		c.progress.Broadcast()
-		err := c.waitUntil(func() bool { return own.destroyed || !own.feederRests })
+		err := c.unlockUntil(func() bool { return own.destroyed || !own.feederRests })
 		own.wakeFeeder()
 		return err == nil && !own.destroyed
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/store"
 )
 
@@ -54,7 +55,7 @@ type Conn struct {
 	// evicted is why the Core ended the connection, if it did.
 	evicted     error
 	consumers   map[*Consumer]struct{}
-	producers   map[ProducerID]*producer
+	producers   map[message.ProducerID]*producer
 	temporary   map[*destination]struct{}
 	txs         map[*Tx]struct{}
 	lines       map[address.Address]*line
@@ -85,7 +86,7 @@ func (conn *Conn) Login(login Login) error {
 	login.Credentials = Credentials{User: strings.Clone(login.User[:min(len(login.User), maxIdentifier)])}
 
 	c.lock()
-	defer c.unlock()
+	defer c.dispatchAndUnlock()
 	if err := cmp.Or(c.err, conn.evicted); err != nil {
 		return err
 	}
@@ -129,8 +130,8 @@ func (conn *Conn) User() string { return nameOf(conn.who) }
 func (conn *Conn) Permit(op Operation, a address.Address) error { return permit(conn.who, op, a) }
 
 // NewMessageID names a message for a protocol whose clients do not.
-func (conn *Conn) NewMessageID() MessageID {
-	return MessageID{Producer: ProducerID{Connection: conn.login.ID, Session: -1, Value: 1}, Sequence: conn.lastOwnID.Add(1)}
+func (conn *Conn) NewMessageID() message.ID {
+	return message.ID{Producer: message.ProducerID{Connection: conn.login.ID, Session: -1, Value: 1}, Sequence: conn.lastOwnID.Add(1)}
 }
 
 // change runs one request of an open connection, and notes for Confirm whether
@@ -138,7 +139,7 @@ func (conn *Conn) NewMessageID() MessageID {
 func (conn *Conn) change(request func() error) error {
 	c := conn.core
 	c.lock()
-	defer c.unlock()
+	defer c.dispatchAndUnlock()
 	if !conn.open {
 		return cmp.Or(conn.evicted, ErrClosed)
 	}
@@ -174,7 +175,7 @@ func (conn *Conn) Lost() {
 // releases a reader that the Core is holding back.
 func (conn *Conn) Abort(cause error) {
 	conn.core.lock()
-	defer conn.core.unlock()
+	defer conn.core.dispatchAndUnlock()
 	conn.evict(cause)
 }
 
@@ -221,7 +222,7 @@ func (conn *Conn) sortedConsumers() []*Consumer {
 func (conn *Conn) SetValues(values ...store.Value) error {
 	c := conn.core
 	c.lock()
-	defer c.unlock()
+	defer c.dispatchAndUnlock()
 	if err := cmp.Or(checkValues(values), conn.waitForRoom()); err != nil {
 		return err
 	}
@@ -246,7 +247,7 @@ func checkValues(values []store.Value) error {
 func (c *Core) Values(space string, visit func(name string, value []byte) error) error {
 	c.lock()
 	err := c.disk.drain()
-	c.unlock()
+	c.dispatchAndUnlock()
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/message"
+	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/clock"
 	"github.com/petrel/petrel/internal/selector"
 )
@@ -14,13 +16,15 @@ import (
 // ConsumerOptions says what a consumer wants.
 type ConsumerOptions struct {
 	// ID is for advisories; the Core makes one up if it is zero.
-	ID ConsumerID
+	ID message.ConsumerID
 	// Destination may be a wildcard, a composite or both.
 	Destination address.Address
 	Selector    string
 	// Prefetch is how many messages it may hold unacknowledged. With 0 it gets
 	// only what Pull and Allow ask for.
 	Prefetch int
+	// WindowBytes, if positive, stops its prefetch once it holds so many bytes.
+	WindowBytes int64
 	// DefaultPrefetch says that the client did not choose it, so a policy may.
 	DefaultPrefetch bool
 	// Subscription names a durable subscription of the connection's client id.
@@ -59,11 +63,9 @@ type Consumer struct {
 	selector   *selector.Selector
 	// filters says that it may refuse a message; guarded, that permission is one reason.
 	filters, guarded bool
-	// wildcard says that it names queues by one.
-	wildcard bool
+	interest
 
-	readers      []*reader
-	subscription *subscription
+	readers []*reader
 	// own is the backlog that a browser is fed through.
 	own *backlog
 
@@ -111,125 +113,8 @@ func (conn *Conn) Subscribe(options ConsumerOptions) (*Consumer, error) {
 	return consumer, nil
 }
 
-func (consumer *Consumer) start() error {
-	conn, options := consumer.conn, &consumer.options
-	c := conn.core
-	if len(conn.consumers) >= c.limits.Consumers {
-		return fmt.Errorf("%w: a connection may have %d consumers", ErrLimit, c.limits.Consumers)
-	}
-	// A durable subscriber may always come back for its backlog.
-	resumes := c.durables[durableKey{conn.login.ClientID, options.Subscription}]
-	weight := filterWeight(consumer.parts, consumer.selector)
-	if weight > 0 && (resumes == nil || weight > filterWeight(resumes.patterns, resumes.selector)) && c.filtering+weight > c.limits.Memory {
-		return fmt.Errorf("%w: selectors and composite subscriptions fill the memory limit of %d bytes", ErrLimit, c.limits.Memory)
-	}
-	queues, topics, err := consumer.findSources()
-	if err != nil {
-		return err
-	}
-	consumer.wildcard = slices.ContainsFunc(consumer.parts, func(a address.Address) bool { return a.IsQueue() && a.IsWildcard() })
-	if resumes == nil || !slices.Equal(resumes.patterns, consumer.parts) {
-		if err := consumer.checkMatches(queues, topics); err != nil {
-			return err
-		}
-	}
-	consumer.who, consumer.connection = conn.who, conn.login.ID
-	consumer.number = c.newMessageID().Sequence
-	if options.ID == (ConsumerID{}) {
-		options.ID = ConsumerID{Connection: conn.login.ID, Session: -1, Value: consumer.number}
-	}
-	consumer.guarded = conn.who != nil && slices.ContainsFunc(topics, address.Address.IsWildcard)
-	consumer.filters = consumer.guarded || (len(queues) > 0 || consumer.wildcard) && (consumer.selector != nil || options.NoLocal)
-	if options.DefaultPrefetch {
-		consumer.applyPrefetchPolicy()
-	}
-
-	switch {
-	case options.Subscription != "" && (len(topics) < len(consumer.parts) || options.Browse || slices.ContainsFunc(topics, address.Address.IsTemporary)):
-		return fmt.Errorf("%w: a durable subscription needs a lasting topic, not %q", ErrDestination, options.Destination)
-	case options.Browse && len(topics) > 0:
-		return fmt.Errorf("%w: only a queue can be browsed, not %q", ErrDestination, options.Destination)
-	case options.Browse:
-		consumer.browse(queues)
-	default:
-		if len(topics) > 0 {
-			if err := consumer.subscribe(topics); err != nil {
-				return err
-			}
-		}
-		for _, d := range queues {
-			consumer.attach(d.queue)
-		}
-		if consumer.wildcard {
-			c.wildcardConsumers = append(c.wildcardConsumers, consumer)
-			c.routing.generation++
-		}
-	}
-	addTo(&conn.consumers, consumer)
-	c.filtering += weight
-	c.changed = true
-	consumer.advise(false)
-	return nil
-}
-
-// findSources checks permission, and creates the destinations that are named.
-func (consumer *Consumer) findSources() (queues []*destination, topics []address.Address, err error) {
-	conn := consumer.conn
-	c := conn.core
-	for _, part := range consumer.parts {
-		if err := permit(conn.who, Read, part); err != nil {
-			return nil, nil, err
-		}
-	}
-	seen := map[*destination]bool{}
-	for _, part := range consumer.parts {
-		if !part.IsWildcard() {
-			d, err := c.ensure(conn.who, part)
-			if err != nil {
-				return nil, nil, err
-			}
-			if err := d.checkOwner(conn); err != nil {
-				return nil, nil, err
-			}
-		}
-		if !part.IsQueue() {
-			topics = append(topics, part)
-			continue
-		}
-		for _, d := range c.matching(part) {
-			if !seen[d] && may(conn.who, Read, d.address) {
-				seen[d] = true
-				queues = append(queues, d)
-			}
-		}
-	}
-	return queues, topics, nil
-}
-
-// wants reports whether a wildcard consumer should read a new queue.
-func (consumer *Consumer) wants(queue address.Address) bool {
-	return !queue.IsTemporary() && may(consumer.conn.who, Read, queue) &&
-		slices.ContainsFunc(consumer.parts, func(part address.Address) bool { return part.Matches(queue) })
-}
-
-func (consumer *Consumer) applyPrefetchPolicy() {
-	if isAdvisory(consumer.parts[0]) {
-		return
-	}
-	rules := consumer.conn.core.policyFor(consumer.parts[0])
-	chosen := rules.Prefetch
-	if consumer.options.Browse {
-		chosen = rules.BrowserPrefetch
-	} else if consumer.options.Subscription != "" {
-		chosen = rules.DurablePrefetch
-	}
-	if chosen != nil {
-		consumer.prefetch = max(*chosen, 0)
-	}
-}
-
 // selects reads only what Subscribe fixed, so it needs no lock.
-func (consumer *Consumer) selects(m *Message) bool {
+func (consumer *Consumer) selects(m *message.Message) bool {
 	return consumer.mayHave(m) && consumer.selector.Matches(m)
 }
 
@@ -238,7 +123,7 @@ func (consumer *Consumer) selectsEntry(e *entry) bool {
 	return consumer.mayHave(e.msg) && (e.lane.backlog.destination == nil || consumer.selector.Matches(e))
 }
 
-func (consumer *Consumer) mayHave(m *Message) bool {
+func (consumer *Consumer) mayHave(m *message.Message) bool {
 	return (!consumer.options.NoLocal || m.ID.Producer.Connection != consumer.connection) && (!consumer.guarded || may(consumer.who, Read, m.Destination))
 }
 
@@ -256,7 +141,7 @@ func (consumer *Consumer) Prefetch() int {
 func (consumer *Consumer) adjust(change func()) {
 	c := consumer.conn.core
 	c.lock()
-	defer c.unlock()
+	defer c.dispatchAndUnlock()
 	if !consumer.closed {
 		change()
 		consumer.touch()
@@ -343,11 +228,12 @@ func (consumer *Consumer) window() int {
 }
 
 func (consumer *Consumer) hasCredit() bool {
-	if consumer.window() <= 0 && consumer.delivered >= consumer.allowed {
+	full := consumer.options.WindowBytes > 0 && consumer.heldWeight >= consumer.options.WindowBytes
+	if (full || consumer.window() <= 0) && consumer.delivered >= consumer.allowed {
 		return false
 	}
 	conn := consumer.conn
-	if conn.bytes < outboxBytes {
+	if conn.outboxHasRoom() {
 		return true
 	}
 	if !consumer.starved {
@@ -389,11 +275,9 @@ func (consumer *Consumer) close(lastSeen uint64, crashed bool) {
 	c := conn.core
 	consumer.closed, conn.stale, c.changed = true, true, true
 	delete(conn.consumers, consumer)
-	c.filtering -= filterWeight(consumer.parts, consumer.selector)
 	consumer.pull.cancel()
 	consumer.isolation.cancel()
 	consumer.silence.cancel()
-	c.wildcardConsumers = slices.DeleteFunc(c.wildcardConsumers, func(other *Consumer) bool { return other == consumer })
 
 	readers := slices.Clone(consumer.readers)
 	consumer.readers = nil
@@ -403,9 +287,7 @@ func (consumer *Consumer) close(lastSeen uint64, crashed bool) {
 	if consumer.own != nil {
 		consumer.own.destroy()
 	}
-	if consumer.subscription != nil {
-		consumer.subscription.deactivate()
-	}
+	consumer.unregister()
 	consumer.returnHeld(lastSeen, crashed)
 	for _, r := range readers {
 		if consumer.filters {
@@ -438,4 +320,31 @@ func (consumer *Consumer) returnHeld(lastSeen uint64, crashed bool) {
 		}
 	}
 	giveBack(returned)
+}
+
+// watchSilence ends a consumer that goes a whole period holding messages and settling none.
+func (consumer *Consumer) watchSilence(rules *policy.Destination) {
+	c, settled := consumer.conn.core, consumer.settled
+	c.setAlarm(&consumer.silence, c.now()+rules.AbortSilentAfter.Milliseconds(), func() {
+		cause := fmt.Errorf("%w: a consumer of %q acknowledged nothing for %s", ErrLimit, consumer.options.Destination, rules.AbortSilentAfter)
+		switch {
+		case consumer.held.len() == 0:
+		case consumer.settled != settled:
+			consumer.watchSilence(rules)
+		case rules.AbortConnection:
+			consumer.conn.evict(cause)
+		default:
+			consumer.dismiss(cause)
+		}
+	})
+}
+
+func (consumer *Consumer) stats() ConsumerStats {
+	s := ConsumerStats{ConsumerFacts: *consumer.facts(), InFlight: consumer.held.len(), Settled: consumer.settled}
+	s.Delivered = s.Settled + uint64(s.InFlight)
+	for _, r := range consumer.readers {
+		s.Waiting += r.backlog.count - r.backlog.inFlight
+	}
+	s.Slow = consumer.isSlow() || consumer.starved && s.Waiting > 0
+	return s
 }

@@ -15,10 +15,10 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log/slog"
-	"sync"
 	"time"
 
-	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/memory"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/clock"
@@ -48,68 +48,24 @@ type Config struct {
 
 // Core is one term of a broker.
 type Core struct {
-	cfg         Config
-	limits      policy.Limits
-	log         *slog.Logger
-	id          string
-	started     time.Time
-	cacheBudget int64
-	routing     routing
+	cfg     Config
+	limits  policy.Limits
+	log     *slog.Logger
+	id      string
+	started time.Time
 
-	workers sync.WaitGroup
-	stopped chan struct{}
+	guard
+	registry
+	intake
 
-	mu sync.Mutex
-	// progress is broadcast whenever something ends that a goroutine may wait for.
-	progress *sync.Cond
-	err      error
-	nowMS    int64 // the time, read at most once while the lock is held
+	ledger *memory.Ledger
+	totals Totals
 
-	disk, spill *pipeline
-	lastSeq     uint64
-	lastList    store.ListID
-	lastOwnID   int64
-
-	destinations map[address.Address]*destination
-	temporary    map[address.Address]*destination
-	// The subscriptions and queue consumers that future destinations may match.
-	wildcardSubs      []*subscription
-	wildcardConsumers []*Consumer
-	durables          map[durableKey]*subscription
-	conns             map[string]*Conn
-	clientIDs         map[string]*Conn
-	branches          map[XID]*Tx
-	prepared          int
-	producers         producerWindows
-	scheduler         scheduler
-	parked            parking
-	faults            Faults
+	lastSeq   uint64
+	lastList  store.ListID
+	lastOwnID int64
 	// expired is the topic messages that have expired into a dead-letter queue.
 	expired recentSeqs
-
-	// cached is the bytes of messages in memory that could wait on disk instead,
-	// and held is the bytes of those that could not.
-	cached, held int64
-	// retained is the retained messages' share of held.
-	retained int64
-	// filtering is the memory of selectors and composite subscriptions.
-	filtering int64
-	// matched is the memory that joins wildcards to the destinations they match.
-	matched int64
-	totals  Totals
-
-	// fewCopies spares prepare an allocation for each send.
-	fewCopies [4]outgoing
-
-	// Work put off until the lock is released, so that a batch of changes costs one pass.
-	dirty    []*backlog
-	draining []*Consumer
-	toWake   []*Conn
-	changed  bool
-	// outgrown says that a new destination has taken matched past its limit.
-	outgrown bool
-	watch    chan struct{}
-	busy     int // goroutines at work that Settle waits for
 }
 
 // New recovers a Core from its store and starts it.
@@ -119,43 +75,28 @@ func New(cfg Config) (*Core, error) {
 		cfg.Clock = clock.System{}
 	}
 	c := &Core{
-		cfg:          cfg,
-		limits:       cfg.Limits.WithDefaults(),
-		log:          cmp.Or(cfg.Log, slog.Default()),
-		id:           "ID:petrel-" + rand.Text()[:16],
-		started:      cfg.Clock.Now(),
-		stopped:      make(chan struct{}),
-		destinations: map[address.Address]*destination{},
-		temporary:    map[address.Address]*destination{},
-		durables:     map[durableKey]*subscription{},
-		conns:        map[string]*Conn{},
-		clientIDs:    map[string]*Conn{},
-		branches:     map[XID]*Tx{},
+		cfg:     cfg,
+		limits:  cfg.Limits.WithDefaults(),
+		log:     cmp.Or(cfg.Log, slog.Default()),
+		id:      "ID:petrel-" + rand.Text()[:16],
+		started: cfg.Clock.Now(),
 	}
-	c.cacheBudget = min(c.limits.Memory/2, 96<<20)
-	c.progress = sync.NewCond((*coreLock)(c))
-	c.scheduler.core = c
-	var err error
-	if c.routing, err = compileRouting(cfg.Messaging); err != nil {
+	c.ledger = memory.NewLedger(c.limits.Memory)
+	c.startGuard()
+	err := c.startRegistry()
+	if err != nil {
 		return nil, err
 	}
-	c.disk = c.startPipeline(cfg.Store, nil)
-	c.spill = c.startPipeline(nil, cfg.Spill)
+	c.startIntake()
 
 	c.lock()
 	err = c.recover()
-	c.unlock()
+	c.dispatchAndUnlock()
 	if err != nil {
 		c.Close()
 		return nil, fmt.Errorf("recover from the store: %w", err)
 	}
 	return c, nil
-}
-
-// Check reports what New would refuse in the settings.
-func Check(settings policy.Messaging) error {
-	_, err := compileRouting(settings)
-	return err
 }
 
 // ID names this term of this broker, unlike any other.
@@ -188,7 +129,7 @@ func (c *Core) Err() error {
 func (c *Core) Close() {
 	c.lock()
 	c.stop(fmt.Errorf("%w: the broker is stopping", ErrClosed))
-	c.unlock()
+	c.dispatchAndUnlock()
 	c.workers.Wait()
 }
 
@@ -198,18 +139,8 @@ func (c *Core) stop(cause error) {
 	}
 	c.err = cause
 	close(c.stopped)
-	for _, conn := range c.conns {
-		conn.evict(cause)
-	}
-	for _, d := range c.destinations {
-		d.stopTimers()
-	}
-	for _, sub := range c.durables {
-		sub.backlog.expiry.cancel()
-		sub.offline.cancel()
-	}
-	c.scheduler.alarm.cancel()
-	c.parked.alarm.cancel()
+	c.stopIntake(cause)
+	c.stopRegistry()
 	c.changed = true
 	c.progress.Broadcast()
 }
@@ -225,9 +156,9 @@ func (c *Core) nextList() store.ListID {
 }
 
 // newMessageID names a message that the broker itself makes.
-func (c *Core) newMessageID() MessageID {
+func (c *Core) newMessageID() message.ID {
 	c.lastOwnID++
-	return MessageID{Producer: ProducerID{Connection: c.id, Session: 1, Value: 1}, Sequence: c.lastOwnID}
+	return message.ID{Producer: message.ProducerID{Connection: c.id, Session: 1, Value: 1}, Sequence: c.lastOwnID}
 }
 
 func (c *Core) describe() map[string]string {

@@ -90,7 +90,7 @@ func TestMessageDamagedWhileDeliveredHoldsUpNoOther(t *testing.T) {
 			for _, e := range consumer.held.all() {
 				e.hollowOut() // as when a consumer holds much
 			}
-			r.unlock()
+			r.dispatchAndUnlock()
 			damage("spoiled")
 			require.NoError(t, consumer.Settle(Settlement{Last: Ref{Seq: got[1].Seq}, Outcome: outcome}))
 			require.Equal(t, want, c.received())

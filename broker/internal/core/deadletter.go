@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/policy"
 )
 
@@ -72,7 +73,7 @@ func (b *backlog) redeliverLater(e *entry, rule *policy.Redelivery) {
 		b.postpone(e, func() { b.redeliverLater(e, rule) })
 		return
 	}
-	m := e.msg.clone()
+	m := e.msg.Clone()
 	delay := float64(rule.InitialDelay)
 	if rule.Multiplier > 1 {
 		delay = float64(cmp.Or(rule.InitialDelay, rule.Delay)) * math.Pow(rule.Multiplier, float64(m.Redeliveries))
@@ -82,8 +83,8 @@ func (b *backlog) redeliverLater(e *entry, rule *policy.Redelivery) {
 	}
 	delayMS := time.Duration(delay * (1 + rule.Jitter*(2*rand.Float64()-1))).Milliseconds()
 	m.Redeliveries++
-	m.job = &job{Redelivery: true}
-	m.editProperties(map[string]any{redeliveryDelayProperty: delayMS})
+	m.Job = &message.Job{Redelivery: true}
+	m.EditProperties(map[string]any{redeliveryDelayProperty: delayMS})
 	b.core.scheduler.add(m, b.core.now()+delayMS)
 	e.finish()
 }
@@ -129,7 +130,7 @@ func (b *backlog) deadLetter(e *entry, cause string, expired bool) {
 		c.expired.add(e.seq)
 	}
 
-	dead := m.redirected(deadLetterAddress(m.Destination, rules, b.description.ClientID, b.description.Name))
+	dead := m.Redirected(deadLetterAddress(m.Destination, rules, b.description.ClientID, b.description.Name))
 	properties := map[string]any{}
 	if cause != "" {
 		properties[CauseProperty] = strings.ToValidUTF8(cause[:min(len(cause), maxCauseLength)], "")
@@ -146,7 +147,7 @@ func (b *backlog) deadLetter(e *entry, cause string, expired bool) {
 	} else {
 		properties[originalExpiration] = m.Expiration
 	}
-	dead.editProperties(properties)
+	dead.EditProperties(properties)
 
 	b.counts.DeadLettered++
 	c.totals.DeadLettered++
@@ -160,7 +161,7 @@ func (b *backlog) deadLetter(e *entry, cause string, expired bool) {
 }
 
 // isDeadLetter reports whether m is in a dead-letter queue, which never feeds itself.
-func (c *Core) isDeadLetter(m *Message, rules policy.DeadLetter) bool {
+func (c *Core) isDeadLetter(m *message.Message, rules policy.DeadLetter) bool {
 	if m.Destination == sharedDeadLetters(rules) && rules.Individual == nil {
 		return true
 	}

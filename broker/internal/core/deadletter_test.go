@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/policy"
 )
 
@@ -186,7 +187,7 @@ func TestExpiredTopicMessageIsOneDeadLetter(t *testing.T) {
 			for _, name := range words("x y z") {
 				c.subscribe(ConsumerOptions{Destination: prices, Subscription: name}).Close(SeenNone)
 			}
-			for _, m := range []*Message{c.message(prices, "cached"), c.bulky(prices, "paged", true)} {
+			for _, m := range []*message.Message{c.message(prices, "cached"), c.bulky(prices, "paged", true)} {
 				m.Expiration = time.Now().Add(time.Second).UnixMilli()
 				c.put(m)
 			}

@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/broker/store"
 )
@@ -33,7 +34,7 @@ type destination struct {
 	plain bool
 
 	subs     []*subscription
-	retained *Message
+	retained *message.Message
 	history  history
 	// generation is routing's, as of when the topic last made the queues that wildcard consumers ask for.
 	generation uint64
@@ -296,9 +297,7 @@ func (c *Core) removeDestination(d *destination) {
 func (d *destination) consumers() []*Consumer {
 	var all []*Consumer
 	if d.queue != nil {
-		for _, r := range d.queue.readers {
-			all = append(all, r.consumer)
-		}
+		all = slices.AppendSeq(all, d.queue.consumers())
 	}
 	for _, sub := range d.subs {
 		if sub.consumer != nil {
@@ -349,12 +348,12 @@ func (d *destination) watchIdle() {
 func (d *destination) stopTimers() {
 	d.idle.cancel()
 	if d.queue != nil {
-		d.queue.expiry.cancel()
+		d.queue.stopTimers()
 	}
 }
 
 // publish gives a message to the queue, or to each subscription that wants it.
-func (d *destination) publish(m *Message, clientID string) {
+func (d *destination) publish(m *message.Message, clientID string) {
 	c := d.core
 	d.noteUse()
 	c.totals.Enqueued++
@@ -381,7 +380,7 @@ func (d *destination) publish(m *Message, clientID string) {
 	}
 }
 
-func bandOf(rules *policy.Destination, m *Message) uint8 {
+func bandOf(rules *policy.Destination, m *message.Message) uint8 {
 	if rules.Prioritized {
 		return m.Priority
 	}

@@ -4,6 +4,8 @@ import (
 	"hash/maphash"
 	"slices"
 
+	"github.com/petrel/petrel/broker/internal/memory"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/store"
 )
 
@@ -40,9 +42,7 @@ func (b *backlog) priorityOf(r *reader) int {
 func (consumer *Consumer) attach(b *backlog) {
 	r := &reader{consumer: consumer, backlog: b}
 	consumer.readers = append(consumer.readers, r)
-	if consumer.wildcard {
-		b.core.matched += queueMatchWeight
-	}
+	consumer.countQueues(1)
 	i := len(b.readers)
 	for i > 0 && b.priorityOf(b.readers[i-1]) < b.priorityOf(r) {
 		i--
@@ -68,9 +68,8 @@ func (r *reader) detach() {
 	isThis := func(other *reader) bool { return other == r }
 	b.readers = slices.DeleteFunc(b.readers, isThis)
 	r.consumer.readers = slices.DeleteFunc(r.consumer.readers, isThis)
-	if r.waiting = nil; r.consumer.wildcard {
-		b.core.matched -= queueMatchWeight
-	}
+	r.waiting = nil
+	r.consumer.countQueues(-1)
 	if b.exclusive == r {
 		b.exclusive = nil
 		for _, other := range b.readers {
@@ -159,7 +158,7 @@ func (r *reader) next() *entry {
 			switch {
 			case e.seq > horizon:
 				i = l.ready.len()
-			case e.msg.Expiration > 0 && e.msg.expiredAt(b.core.now()):
+			case e.msg.Expiration > 0 && e.msg.ExpiredAt(b.core.now()):
 				b.expire(l.takeReady(i))
 			case r.consumer.guarded && r.isForbidden(e):
 				b.discard(l.takeReady(i), "its subscriber may not read it")
@@ -216,15 +215,14 @@ func (r *reader) deliver(e *entry) {
 	c.changed = true
 
 	conn := consumer.conn
-	conn.bytes += e.weight()
-	conn.emit(Event{
-		Kind: Delivery, Consumer: consumer, Message: m, Seq: e.seq, Redeliveries: e.redeliveries,
+	conn.emitDelivery(Event{
+		Kind: Delivery, Consumer: consumer, Message: b.addressed(m), Seq: e.seq, Redeliveries: e.redeliveries,
 		FirstInGroup: m.GroupID != "" && b.destination != nil && r.assignGroup(m),
 	})
 	if consumer.pull.isSet() {
 		consumer.pull.cancel()
 	}
-	if consumer.heldWeight > heldWeight || consumer.heldWeight > tightHeldWeight && c.cached > c.cacheBudget {
+	if consumer.heldWeight > heldWeight || consumer.heldWeight > tightHeldWeight && c.ledger.Of(memory.Cache) > c.ledger.CacheLimit() {
 		e.hollowOut()
 	}
 	if b.policy.AbortSilentAfter > 0 && !consumer.silence.isSet() && !isAdvisory(m.Destination) {
@@ -240,10 +238,10 @@ type groupKey uint64
 
 var groupSeed = maphash.MakeSeed()
 
-func groupOf(m *Message) groupKey { return groupKey(maphash.String(groupSeed, m.GroupID)) }
+func groupOf(m *message.Message) groupKey { return groupKey(maphash.String(groupSeed, m.GroupID)) }
 
 // assignGroup records that r has m's group, and reports whether m is its first there.
-func (r *reader) assignGroup(m *Message) bool {
+func (r *reader) assignGroup(m *message.Message) bool {
 	b, group := r.backlog, groupOf(m)
 	owner := b.groups[group]
 	switch {
@@ -281,5 +279,32 @@ func (b *backlog) reportSlowConsumers() {
 		}
 		// It stays reported until it has caught up, or every ack would report it again.
 		consumer.reportedSlow = slow || consumer.reportedSlow && b.count > b.inFlight
+	}
+}
+
+// shedExcess drops the oldest messages of a non-durable subscriber that has a pending limit.
+func (s *subscription) shedExcess() {
+	b := s.backlog
+	if b.durable || s.consumer == nil {
+		return
+	}
+	limit := b.policy.PendingLimit
+	if own := s.consumer.options.PendingLimit; own > 0 && (limit <= 0 || own < limit) {
+		limit = own
+	}
+	if limit <= 0 {
+		return
+	}
+	excess := b.count - b.inFlight - int64(limit+max(s.consumer.window(), 0))
+	for _, l := range slices.Backward(b.lanes) {
+		for ; excess > 0 && l.ready.len() > 0; excess-- {
+			e := l.takeReady(0)
+			b.counts.Dropped++
+			b.core.totals.Dropped++
+			if b.policy.Advise.Discarded {
+				b.core.adviseOfMessage("MessageDiscarded", e.msg)
+			}
+			e.finish()
+		}
 	}
 }

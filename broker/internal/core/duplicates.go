@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/store"
 )
 
@@ -22,7 +23,7 @@ const (
 // producerWindows remembers which messages have been accepted from the clients
 // that may resend. A window is stored in the batch of the messages that it covers.
 type producerWindows struct {
-	byConnection map[string]map[ProducerID]*window
+	byConnection map[string]map[message.ProducerID]*window
 	recent       list.List // of *window, latest first
 	last         *window
 	changed      []*window
@@ -45,7 +46,7 @@ func scopeOf(who Identity) producerScope {
 	return producerScope{prefix: prefix, scoped: prefix}
 }
 
-func (s *producerScope) of(id MessageID) MessageID {
+func (s *producerScope) of(id message.ID) message.ID {
 	if s.plain != id.Producer.Connection {
 		s.plain, s.scoped = id.Producer.Connection, s.prefix+id.Producer.Connection
 	}
@@ -54,14 +55,14 @@ func (s *producerScope) of(id MessageID) MessageID {
 }
 
 type window struct {
-	id ProducerID
+	id message.ProducerID
 	// runs holds the first and last sequence of each run, rising.
 	runs            [][2]int64
 	place           *list.Element
 	stored, changed bool
 }
 
-func (p *producerWindows) find(id ProducerID) *window {
+func (p *producerWindows) find(id message.ProducerID) *window {
 	if p.last == nil || p.last.id != id {
 		if p.last = p.byConnection[id.Connection][id]; p.last != nil {
 			p.recent.MoveToFront(p.last.place)
@@ -70,7 +71,7 @@ func (p *producerWindows) find(id ProducerID) *window {
 	return p.last
 }
 
-func (p *producerWindows) has(id MessageID) bool {
+func (p *producerWindows) has(id message.ID) bool {
 	w := p.find(id.Producer)
 	if w == nil {
 		return false
@@ -87,7 +88,7 @@ func (w *window) search(seq int64) int {
 	return sort.Search(len(w.runs), func(i int) bool { return w.runs[i][1] >= seq })
 }
 
-func (p *producerWindows) add(disk *pipeline, id MessageID, stored bool) {
+func (p *producerWindows) add(disk *pipeline, id message.ID, stored bool) {
 	w := p.find(id.Producer)
 	if w == nil {
 		w = p.create(id.Producer)
@@ -125,12 +126,12 @@ func (w *window) add(seq int64) {
 	}
 }
 
-func (p *producerWindows) create(id ProducerID) *window {
+func (p *producerWindows) create(id message.ProducerID) *window {
 	if p.byConnection == nil {
-		p.byConnection = map[string]map[ProducerID]*window{}
+		p.byConnection = map[string]map[message.ProducerID]*window{}
 	}
 	if p.byConnection[id.Connection] == nil {
-		p.byConnection[id.Connection] = map[ProducerID]*window{}
+		p.byConnection[id.Connection] = map[message.ProducerID]*window{}
 	}
 	w := &window{id: id}
 	w.place = p.recent.PushFront(w)
@@ -176,13 +177,13 @@ func (p *producerWindows) stageChanged(disk *pipeline) {
 }
 
 func (p *producerWindows) restore(name string, data []byte) error {
-	r := recordReader{rest: data}
-	w := p.create(ProducerID{Connection: r.text(""), Session: r.number(), Value: r.number()})
+	r := message.Reader{Rest: data}
+	w := p.create(message.ProducerID{Connection: r.Text(""), Session: r.Number(), Value: r.Number()})
 	w.stored = true
-	for len(r.rest) > 0 && !r.short {
-		w.runs = append(w.runs, [2]int64{r.number(), r.number()})
+	for len(r.Rest) > 0 && !r.Short {
+		w.runs = append(w.runs, [2]int64{r.Number(), r.Number()})
 	}
-	if r.short {
+	if r.Short {
 		return fmt.Errorf("the stored window of producer %q is cut short", name)
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/store"
 )
 
@@ -21,7 +22,7 @@ const (
 // entry is one message in one backlog, while it is in memory: ready, with a
 // consumer, or acknowledged in a transaction.
 type entry struct {
-	msg      *Message
+	msg      *message.Message
 	lane     *lane
 	consumer *Consumer
 	tx       *Tx
@@ -44,7 +45,7 @@ type entry struct {
 	gone  bool
 }
 
-func (e *entry) weight() int64 { return e.size + messageOverhead }
+func (e *entry) weight() int64 { return e.size + message.Overhead }
 
 func (e *entry) key() store.Key {
 	return store.Key{List: e.lane.backlog.list, Band: e.lane.band, Seq: e.seq}
@@ -62,20 +63,16 @@ func (e *entry) Field(name string) any {
 }
 
 // hold makes m the entry's message, and counts it in the cache once however many share it.
-func (e *entry) hold(m *Message) {
+func (e *entry) hold(m *message.Message) {
 	c := e.lane.backlog.core
 	e.letGo()
-	if m.entries++; m.entries == 1 {
-		c.cached += m.weight()
-	}
+	c.ledger.Share(&m.Cached, m.Weight())
 	e.msg = m
 }
 
 func (e *entry) letGo() {
 	if m := e.msg; m != nil {
-		if m.entries--; m.entries == 0 {
-			e.lane.backlog.core.cached -= m.weight()
-		}
+		e.lane.backlog.core.ledger.Unshare(&m.Cached, m.Weight())
 		e.msg = nil
 	}
 }
@@ -86,7 +83,7 @@ func (e *entry) hollowOut() {
 		e.lane.spill(e.seq, e.msg)
 		e.place = spilled
 	}
-	shell := e.msg.clone()
+	shell := e.msg.Clone()
 	shell.Body, shell.Native, shell.Properties = nil, nil, bytes.Clone(shell.Properties)
 	e.hold(shell)
 	e.hollow = true

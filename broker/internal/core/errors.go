@@ -19,5 +19,6 @@ var (
 	ErrUnmatched        = errors.New("unmatched acknowledge")
 	ErrNoTransaction    = errors.New("no such transaction")
 	ErrTransactionState = errors.New("wrong step for the transaction")
+	ErrPanic            = errors.New("panic in the broker")
 	ErrRolledBack       = errors.New("transaction rolled back")
 )

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/petrel/petrel/broker/internal/message"
 )
 
 // expireAt sees to it that the backlog is searched once a message has expired.
@@ -40,7 +42,7 @@ func (b *backlog) sweep() {
 	}
 	stopped := false
 	err := b.sift(sieve{
-		want: func(m *Message) bool { return m.expiredAt(now) },
+		want: func(m *message.Message) bool { return m.ExpiredAt(now) },
 		take: func(e *entry) bool {
 			b.expire(e)
 			stopped = !b.postponed.isEmpty()

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/broker/store"
 )
@@ -80,7 +81,7 @@ func TestSelectorDoesNotStartOverWhenAnotherConsumerLeaves(t *testing.T) {
 		require.Equal(t, words("taken"), c.received())
 
 		r.lock()
-		defer r.unlock()
+		defer r.dispatchAndUnlock()
 		before := waiting.readers[0].skipped
 		leaving.close(SeenNone, false)
 		require.Equal(t, before, waiting.readers[0].skipped)
@@ -96,13 +97,13 @@ func (s slowScans) Scan(query store.Query) ([]store.Entry, error) {
 }
 
 func TestTimedWorkDoesNotPileUpBehindASlowStore(t *testing.T) {
-	for name, prepare := range map[string]func(*client) *Message{
-		"expiry": func(c *client) *Message {
+	for name, prepare := range map[string]func(*client) *message.Message{
+		"expiry": func(c *client) *message.Message {
 			m := c.bulky(orders, "x", true)
 			m.Expiration = time.Now().Add(time.Second).UnixMilli()
 			return m
 		},
-		"schedule": func(c *client) *Message { return c.message(orders, "x", delayProperty, int64(1000)) },
+		"schedule": func(c *client) *message.Message { return c.message(orders, "x", delayProperty, int64(1000)) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, paged, func(t *testing.T, r *rig) {
@@ -115,7 +116,7 @@ func TestTimedWorkDoesNotPileUpBehindASlowStore(t *testing.T) {
 				}
 				r.lock()
 				atWork := r.busy
-				r.unlock()
+				r.dispatchAndUnlock()
 				require.Equal(t, 1, atWork)
 
 				r.advance(time.Hour)
@@ -137,12 +138,12 @@ func TestProducersOfAStuckQueueCostOtherTrafficOneRetry(t *testing.T) {
 		c.send(other, "a")
 		c.consume(other)
 		got := c.pick(Delivery)
-		r.SetFaults(Faults{BeforeSend: func(*Message) error { retries++; return nil }})
+		r.SetFaults(Faults{BeforeSend: func(*message.Message) error { retries++; return nil }})
 
 		retries = 0
 		c.settle(got[0], Consumed)
 		r.lock()
-		defer r.unlock()
+		defer r.dispatchAndUnlock()
 		require.Equal(t, 1, retries)
 	})
 }

@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/broker/address"
-	"github.com/petrel/petrel/broker/policy"
+	"github.com/petrel/petrel/broker/internal/memory"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/clock"
 )
 
@@ -59,7 +60,7 @@ type parkedRequest struct {
 	since  int64
 }
 
-func (conn *Conn) lineKey(m *Message) address.Address {
+func (conn *Conn) lineKey(m *message.Message) address.Address {
 	if conn.login.OrderedSends {
 		return address.Address{}
 	}
@@ -91,10 +92,10 @@ func (c *Core) checkRoom(copies []outgoing, slack bool) error {
 	lasting, passing := demand{slack: slack}, demand{slack: slack}
 	for _, out := range copies {
 		want := &passing
-		if out.msg.Persistent || out.msg.job != nil {
+		if out.msg.Persistent || out.msg.Job != nil {
 			want = &lasting
 		}
-		want.bytes += out.msg.size()
+		want.bytes += out.msg.Size()
 		if err := c.roomFor(out, *want); err != nil {
 			if d := out.destination; d != nil && !d.full {
 				d.full = true
@@ -106,7 +107,7 @@ func (c *Core) checkRoom(copies []outgoing, slack bool) error {
 					c.advise(advice{topic: "FULL", subject: d.address, properties: map[string]any{"usageName": err.Error()}})
 				}
 			}
-			if out.msg.job != nil && !c.scheduler.full {
+			if out.msg.Job != nil && !c.scheduler.full {
 				c.scheduler.full = true
 				c.log.Warn("producers of scheduled messages must wait", "why", err)
 			}
@@ -118,7 +119,7 @@ func (c *Core) checkRoom(copies []outgoing, slack bool) error {
 		}
 		if out.destination != nil {
 			out.destination.full = false
-		} else if out.msg.job != nil {
+		} else if out.msg.Job != nil {
 			c.scheduler.full = false
 		}
 	}
@@ -127,7 +128,7 @@ func (c *Core) checkRoom(copies []outgoing, slack bool) error {
 
 func (c *Core) roomFor(out outgoing, want demand) error {
 	m, d := out.msg, out.destination
-	if m.job != nil {
+	if m.Job != nil {
 		if c.scheduler.bytes >= c.limits.Schedule {
 			return fmt.Errorf("%w: scheduled messages are at their limit of %d bytes", ErrNoSpace, c.limits.Schedule)
 		}
@@ -139,7 +140,7 @@ func (c *Core) roomFor(out outgoing, want demand) error {
 	if d.queue != nil {
 		return d.queue.roomFor(m, want)
 	}
-	if m.asksToBeRetained() && !d.canRetain(m, c.limits.Memory/2) {
+	if asksToBeRetained(m) && !d.canRetain(m, c.limits.Memory/2) {
 		return fmt.Errorf("%w: retained messages may take half the memory limit of %d bytes", ErrLimit, c.limits.Memory)
 	}
 	for i := len(d.subs) - 1; i >= 0; i-- { // from the end, since an eviction removes some
@@ -154,18 +155,18 @@ func (c *Core) roomFor(out outgoing, want demand) error {
 	return nil
 }
 
-func (b *backlog) roomFor(m *Message, want demand) error {
+func (b *backlog) roomFor(m *message.Message, want demand) error {
 	c := b.core
 	if limit := b.policy.MemoryLimit; b.policy.BlockAtMemoryLimit && limit > 0 && !want.slack && b.bytes+b.expectedBytes >= limit {
 		return fmt.Errorf("%w: %q is at its memory limit of %d bytes", ErrNoSpace, m.Destination, limit)
 	}
-	if b.postponed.isFull() {
+	if b.holdsTooManyMoves() {
 		return c.disk.noSpace("store", c.limits.Store)
 	}
 	if m.Persistent && b.durable {
 		return c.roomInStore(want)
 	}
-	if c.spill.overLimit(c.limits.Temp, want) && (b.onDisk > 0 || !b.hasRoom(want.bytes+messageOverhead)) {
+	if c.spill.overLimit(c.limits.Temp, want) && b.wouldSpill(want.bytes+message.Overhead) {
 		return c.spill.noSpace("temporary store", c.limits.Temp)
 	}
 	return nil
@@ -240,14 +241,14 @@ func (conn *Conn) park(key address.Address, request parkedRequest) {
 	}
 	request.since = c.now()
 	l.requests = append(l.requests, request)
-	c.held += request.weight
+	c.ledger.Charge(memory.Parked, request.weight)
 	c.parked.weight += request.weight
 	c.parked.count++
 	conn.parked++
 	c.changed = true
 	c.pollParked()
 	// Only a client that sends without waiting for answers gets this far ahead.
-	_ = c.waitUntil(func() bool { return c.held <= c.limits.Memory/2 || conn.parked <= 1 || !conn.open })
+	_ = c.unlockUntil(func() bool { return c.ledger.Pinned() <= c.limits.Memory/2 || conn.parked <= 1 || !conn.open })
 }
 
 func (c *Core) pollParked() {
@@ -276,7 +277,7 @@ func (c *Core) retryParked(unmet map[need]bool) {
 	p.lines = slices.DeleteFunc(p.lines, func(l *line) bool {
 		waited := len(l.requests)
 		for len(l.requests) > 0 && l.retryFirst(unmet) {
-			c.held -= l.requests[0].weight
+			c.ledger.Release(memory.Parked, l.requests[0].weight)
 			p.weight -= l.requests[0].weight
 			l.conn.parked--
 			l.requests[0] = parkedRequest{}
@@ -307,7 +308,7 @@ func (l *line) retryFirst(unmet map[need]bool) bool {
 	case len(s.Values) > 0 && !l.conn.open && !s.Will:
 		// Never confirmed, and its session state may have moved on: the client sends it again.
 	default:
-		wanted := need{s.Message.Destination, s.Message.Persistent, s.Message.job != nil}
+		wanted := need{s.Message.Destination, s.Message.Persistent, s.Message.Job != nil}
 		if unmet[wanted] {
 			return false
 		}
@@ -330,21 +331,4 @@ func (l *line) retryFirst(unmet map[need]bool) bool {
 	}
 	l.conn.receipt(s.Token, err, false)
 	return true
-}
-
-// watchSilence ends a consumer that goes a whole period holding messages and settling none.
-func (consumer *Consumer) watchSilence(rules *policy.Destination) {
-	c, settled := consumer.conn.core, consumer.settled
-	c.setAlarm(&consumer.silence, c.now()+rules.AbortSilentAfter.Milliseconds(), func() {
-		cause := fmt.Errorf("%w: a consumer of %q acknowledged nothing for %s", ErrLimit, consumer.options.Destination, rules.AbortSilentAfter)
-		switch {
-		case consumer.held.len() == 0:
-		case consumer.settled != settled:
-			consumer.watchSilence(rules)
-		case rules.AbortConnection:
-			consumer.conn.evict(cause)
-		default:
-			consumer.dismiss(cause)
-		}
-	})
 }

@@ -11,12 +11,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/broker/store"
-	"github.com/petrel/petrel/broker/store/memory"
+	memstore "github.com/petrel/petrel/broker/store/memory"
 )
 
-func (c *client) bulky(to address.Address, label string, persistent bool) *Message {
+func (c *client) bulky(to address.Address, label string, persistent bool) *message.Message {
 	m := c.message(to, label)
 	m.Body, m.Persistent = make([]byte, 10_000), persistent
 	return m
@@ -152,8 +153,8 @@ func TestLimitsAreRefusedByName(t *testing.T) {
 		require.ErrorContains(t, c.try(c.message(address.Queue(strings.Repeat("n", 3000)), "x")), "2048 bytes")
 		require.ErrorContains(t, c.try(c.message(orders, "x", "p", strings.Repeat("v", 100))), "may take 100")
 		require.ErrorContains(t, c.try(c.message(orders, strings.Repeat("h", 40_000))), "may have 32767")
-		require.NoError(t, c.AddProducer(ProducerID{Value: 1}, orders))
-		require.ErrorContains(t, c.AddProducer(ProducerID{Value: 2}, orders), "1 producers")
+		require.NoError(t, c.AddProducer(message.ProducerID{Value: 1}, orders))
+		require.ErrorContains(t, c.AddProducer(message.ProducerID{Value: 2}, orders), "1 producers")
 
 		for _, xid := range []XID{{Global: "a"}, {Global: "b"}} {
 			tx, err := c.BeginXA(xid)
@@ -192,11 +193,11 @@ func (g gatedStore) Submit(b *store.Batch, done func(error)) {
 }
 
 func TestNothingIsConfirmedOrDeliveredBeforeItsSyncOrAfterAFailedOne(t *testing.T) {
-	inner, err := memory.New().Acquire(context.Background())
+	inner, err := memstore.New().Acquire(context.Background())
 	require.NoError(t, err)
 	defer inner.Close()
 	gate := gatedStore{inner, make(chan bool), make(chan error)}
-	c, err := New(Config{Store: gate, Spill: memory.New(), Log: slog.New(slog.DiscardHandler)})
+	c, err := New(Config{Store: gate, Spill: memstore.New(), Log: slog.New(slog.DiscardHandler)})
 	require.NoError(t, err)
 	defer c.Close()
 	user := (&rig{Core: c, t: t}).client()
@@ -221,12 +222,12 @@ func TestNothingIsConfirmedOrDeliveredBeforeItsSyncOrAfterAFailedOne(t *testing.
 }
 
 func TestNewerFormatIsRefusedUntouched(t *testing.T) {
-	s, err := memory.New().Acquire(context.Background())
+	s, err := memstore.New().Acquire(context.Background())
 	require.NoError(t, err)
 	defer s.Close()
 	newer := &store.Value{Space: formatSpace, Name: "format", Data: []byte("2")}
 	s.Submit(&store.Batch{Ops: []store.Op{{Kind: store.PutValue, Value: newer}}}, func(err error) { require.NoError(t, err) })
-	_, err = New(Config{Store: s, Spill: memory.New(), Messaging: policy.Messaging{Destinations: []address.Address{orders}}})
+	_, err = New(Config{Store: s, Spill: memstore.New(), Messaging: policy.Messaging{Destinations: []address.Address{orders}}})
 	require.ErrorContains(t, err, `format version "2"`)
 	catalog, err := s.Catalog()
 	require.NoError(t, err)
@@ -234,18 +235,18 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 }
 
 func TestRecordKeepsEveryFieldAndRefusesEveryTruncation(t *testing.T) {
-	m := &Message{
-		ID: MessageID{ProducerID{"c", -1, 2}, 3, "text"}, Destination: orders, OriginalDestination: prices, ReplyTo: dlq,
+	m := &message.Message{
+		ID: message.ID{message.ProducerID{"c", -1, 2}, 3, "text"}, Destination: orders, OriginalDestination: prices, ReplyTo: dlq,
 		CorrelationID: "k", Type: "t", UserID: "u", GroupID: "g", Timestamp: 4, Expiration: 5, Arrival: 6,
 		Properties: []byte{7}, Body: []byte{}, Native: []byte{8}, GroupSequence: -9, Redeliveries: 10,
-		Kind: BodyText, NativeFormat: FormatAMQP, Priority: 9, Persistent: true, Compressed: true, job: &job{ID: "j", Repeat: -1},
+		Kind: message.BodyText, NativeFormat: message.FormatAMQP, Priority: 9, Persistent: true, Compressed: true, Job: &message.Job{ID: "j", Repeat: -1},
 	}
-	record := m.record()
-	got, err := decodeRecord(record, nil)
+	record := m.Record()
+	got, err := message.Decode(record, nil)
 	require.NoError(t, err)
 	require.Equal(t, m, got)
 	for n := range record {
-		_, err := decodeRecord(record[:n], nil)
+		_, err := message.Decode(record[:n], nil)
 		require.Error(t, err)
 	}
 }

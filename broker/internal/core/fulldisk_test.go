@@ -10,13 +10,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/broker/address"
+
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/store"
-	"github.com/petrel/petrel/broker/store/memory"
+	memstore "github.com/petrel/petrel/broker/store/memory"
 )
 
 // crowded is a store whose disk has room only for acks, or for nothing at all.
 type crowded struct {
-	*memory.Engine
+	*memstore.Engine
 	onlyAcks, nothing atomic.Bool
 	room              atomic.Int64
 }
@@ -49,7 +51,7 @@ func (s crowdedTerm) Submit(batch *store.Batch, done func(error)) {
 
 func withCrowdedDisk(t *testing.T, test func(*testing.T, *rig, *crowded)) {
 	synctest.Test(t, func(t *testing.T) {
-		disk := &crowded{Engine: memory.New()}
+		disk := &crowded{Engine: memstore.New()}
 		r := newRigOn(t, disk, Config{Messaging: paged})
 		defer r.stop()
 		test(t, r, disk)
@@ -178,13 +180,13 @@ func TestBatchLargerThanTheRoomWaitsWhileOthersGoOn(t *testing.T) {
 
 func TestAnyNumberOfExpiredMessagesIsPassedOnAFullDisk(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const expired = busyWindow/messageOverhead + 1
-		disk := &crowded{Engine: memory.New()}
+		const expired = busyWindow/message.Overhead + 1
+		disk := &crowded{Engine: memstore.New()}
 		r := newRigOn(t, disk, Config{})
 		defer r.stop()
 		c, soon := r.client(), time.Now().Add(time.Second).UnixMilli()
 		for range expired {
-			c.Send(Send{Message: &Message{ID: c.NewMessageID(), Destination: orders, Persistent: true, Expiration: soon}})
+			c.Send(Send{Message: &message.Message{ID: c.NewMessageID(), Destination: orders, Persistent: true, Expiration: soon}})
 		}
 		c.send(orders, "live")
 		disk.onlyAcks.Store(true)

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	cron "github.com/netresearch/go-cron"
+
+	"github.com/petrel/petrel/broker/internal/message"
 )
 
 // The properties that schedule a message.
@@ -26,27 +28,13 @@ const (
 	maxDelay = 1000 * 365 * 24 * 60 * 60 * 1000
 )
 
-// job is the stored state of a scheduled message. Times are in ms.
-type job struct {
-	ID     string `json:"id"`
-	Cron   string `json:"cron,omitempty"`
-	Delay  int64  `json:"delay,omitempty"`
-	Period int64  `json:"period,omitempty"`
-	// Repeat is how many deliveries follow the next; negative is for ever.
-	Repeat int64 `json:"repeat,omitempty"`
-	// Recurs gives each delivery a message id of its own.
-	Recurs bool `json:"recurs,omitempty"`
-	// Redelivery returns the message to its queue as it is.
-	Redelivery bool `json:"redelivery,omitempty"`
-}
-
 // parseJob reads a message's schedule, which is nil if it is to go at once.
-func parseJob(m *Message, maxRepeats int) (*job, error) {
+func parseJob(m *message.Message, maxRepeats int) (*message.Job, error) {
 	cronText := m.Property(cronProperty)
 	if m.Property(jobIDProperty) != nil || cronText == nil && m.Property(delayProperty) == nil && m.Property(periodProperty) == nil {
 		return nil, nil
 	}
-	j := new(job)
+	j := new(message.Job)
 	for _, field := range []struct {
 		name        string
 		into        *int64
@@ -86,7 +74,7 @@ func parseJob(m *Message, maxRepeats int) (*job, error) {
 }
 
 // wholeNumber reads a property that is given as an integer or as text. A missing one is 0.
-func wholeNumber(m *Message, name string) (int64, error) {
+func wholeNumber(m *message.Message, name string) (int64, error) {
 	switch value := m.Property(name).(type) {
 	case nil:
 		return 0, nil
@@ -115,7 +103,7 @@ func nextTick(entry string, now int64) (int64, error) {
 }
 
 // firstDue returns when a job that starts now fires first.
-func (j *job) firstDue(now int64) int64 {
+func firstDue(j *message.Job, now int64) int64 {
 	wait := j.Delay
 	if wait == 0 && j.Cron == "" {
 		wait = j.Period

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/store"
 )
 
@@ -24,7 +25,7 @@ type Job struct {
 	Repeat  int64
 	Period  time.Duration
 	Cron    string
-	Message *Message
+	Message *message.Message
 }
 
 func (c *Core) isSchedulerManagement(a address.Address) bool {
@@ -47,7 +48,7 @@ func (s *scheduler) walk(after, upTo uint64, visit func(seq uint64, j Job) bool)
 			return err
 		}
 		for _, item := range p.items {
-			j := item.msg.job
+			j := item.msg.Job
 			if !visit(item.Seq, Job{j.ID, time.UnixMilli(item.Deadline), j.Repeat, time.Duration(j.Period) * time.Millisecond, j.Cron, item.msg}) {
 				return nil
 			}
@@ -85,7 +86,7 @@ func (s *scheduler) removeJobs(id string, match func(Job) bool) (removed int, er
 
 // manage carries out a message to ActiveMQ.Scheduler.Management, on the jobs
 // whose destinations who may read, to browse them, or write, to remove them.
-func (s *scheduler) manage(who Identity, m *Message) error {
+func (s *scheduler) manage(who Identity, m *message.Message) error {
 	c := s.core
 	from, errFrom := wholeNumber(m, "ACTION_START_TIME")
 	to, errTo := wholeNumber(m, "ACTION_END_TIME")
@@ -106,9 +107,9 @@ func (s *scheduler) manage(who Identity, m *Message) error {
 	case action == "BROWSE" && !m.ReplyTo.IsZero():
 		return s.walk(0, c.lastSeq, func(_ uint64, j Job) bool {
 			if chosen(Read)(j) {
-				shown := j.Message.redirected(m.ReplyTo)
-				shown.ID, shown.job, shown.Persistent, shown.Expiration, shown.Type = c.newMessageID(), nil, false, 0, advisoryType
-				shown.editProperties(map[string]any{jobIDProperty: j.ID})
+				shown := j.Message.Redirected(m.ReplyTo)
+				shown.ID, shown.Job, shown.Persistent, shown.Expiration, shown.Type = c.newMessageID(), nil, false, 0, advisoryType
+				shown.EditProperties(map[string]any{jobIDProperty: j.ID})
 				c.forward(shown)
 			}
 			return true
@@ -127,7 +128,7 @@ func (s *scheduler) manage(who Identity, m *Message) error {
 func (c *Core) Jobs() iter.Seq2[Job, error] {
 	return func(yield func(Job, error) bool) {
 		c.lock()
-		defer c.unlock()
+		defer c.dispatchAndUnlock()
 		more := true
 		err := c.scheduler.walk(0, c.lastSeq, func(_ uint64, j Job) bool {
 			c.unlocked(func() { more = yield(j, nil) })
@@ -146,6 +147,6 @@ func (c *Core) RemoveJobs(id string, match func(Job) bool) (removed int, err err
 		match = func(Job) bool { return true }
 	}
 	c.lock()
-	defer c.unlock()
+	defer c.dispatchAndUnlock()
 	return c.scheduler.removeJobs(id, match)
 }

@@ -12,8 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/store"
-	"github.com/petrel/petrel/broker/store/memory"
+	memstore "github.com/petrel/petrel/broker/store/memory"
 )
 
 // slowStore takes 4 ms of fake time for each sync.
@@ -31,11 +32,11 @@ func (s *slowStore) Submit(b *store.Batch, done func(error)) {
 }
 
 func startOnSlowStore(t *testing.T) (*Core, *slowStore) {
-	inner, err := memory.New().Acquire(context.Background())
+	inner, err := memstore.New().Acquire(context.Background())
 	require.NoError(t, err)
 	t.Cleanup(func() { inner.Close() })
 	slow := &slowStore{Store: inner}
-	c, err := New(Config{Store: slow, Spill: memory.New(), Log: slog.New(slog.DiscardHandler)})
+	c, err := New(Config{Store: slow, Spill: memstore.New(), Log: slog.New(slog.DiscardHandler)})
 	require.NoError(t, err)
 	t.Cleanup(func() { c.Close() })
 	return c, slow
@@ -52,7 +53,7 @@ func TestWaitingSendersShareOneCommitOnASlowStore(t *testing.T) {
 				sending.Go(func() {
 					for range rounds {
 						<-time.After(time.Duration(i+1) * pause)
-						assert.NoError(t, c.Publish(t.Context(), nil, &Message{Destination: orders, Persistent: true}))
+						assert.NoError(t, c.Publish(t.Context(), nil, &message.Message{Destination: orders, Persistent: true}))
 					}
 				})
 			}
@@ -75,7 +76,7 @@ func TestSendersThatKeepTheirOwnTimeAreSeldomHeld(t *testing.T) {
 			<-time.After(900 * time.Microsecond)
 			sending.Go(func() {
 				began := time.Now()
-				assert.NoError(t, c.Publish(t.Context(), nil, &Message{Destination: orders, Persistent: true}))
+				assert.NoError(t, c.Publish(t.Context(), nil, &message.Message{Destination: orders, Persistent: true}))
 				waited.Add(int64(time.Since(began)))
 			})
 		}
@@ -98,7 +99,7 @@ func TestStragglerDoesNotSplitTheSenders(t *testing.T) {
 						pause = 6 * time.Millisecond
 					}
 					<-time.After(pause)
-					assert.NoError(t, c.Publish(t.Context(), nil, &Message{Destination: orders, Persistent: true}))
+					assert.NoError(t, c.Publish(t.Context(), nil, &message.Message{Destination: orders, Persistent: true}))
 				}
 			})
 		}

@@ -2,6 +2,10 @@ package core
 
 import (
 	"context"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+	"sync"
 	"time"
 
 	"github.com/petrel/petrel/clock"
@@ -16,21 +20,79 @@ const fewWriters = 2
 // of others, or the next sync.
 const FewEvents = 4
 
-// coreLock lets a sync.Cond release the Core the way unlock does.
+// guard is the Core's one lock, and the work that is put off until its holder is done.
+type guard struct {
+	mu sync.Mutex
+	// progress is broadcast whenever something ends that a goroutine may wait for.
+	progress *sync.Cond
+	// err says why the term has ended, and stopped is closed when it is set.
+	err     error
+	stopped chan struct{}
+	// panicked says that what is staged may be half of a step, and must not reach a store.
+	panicked bool
+	workers  sync.WaitGroup
+	// busy counts the goroutines at work that Settle waits for.
+	busy int
+	// nowMS is the time, which is read at most once in a hold of the lock.
+	nowMS int64
+
+	// These make a run of changes cost one dispatch.
+	dirty    []*backlog
+	draining []*Consumer
+	toWake   []*Conn
+	changed  bool
+	watch    chan struct{}
+}
+
+func (c *Core) startGuard() {
+	c.progress, c.stopped = sync.NewCond((*coreLock)(c)), make(chan struct{})
+}
+
+// coreLock lets a sync.Cond release the Core the way dispatchAndUnlock does.
 type coreLock Core
 
 func (l *coreLock) Lock()   { (*Core)(l).lock() }
-func (l *coreLock) Unlock() { (*Core)(l).unlock() }
+func (l *coreLock) Unlock() { (*Core)(l).dispatchAndUnlock() }
 
 func (c *Core) lock() {
 	c.mu.Lock()
 	c.nowMS = 0
 }
 
-// unlock does the work that was put off, releases the lock, and then wakes the
-// writers that have something new.
-func (c *Core) unlock() {
-	c.catchUp()
+// dispatchAndUnlock ends a hold of the lock. When it is deferred, it turns a
+// panic under the lock into the end of the term.
+func (c *Core) dispatchAndUnlock() {
+	if cause := recover(); cause != nil {
+		c.endOnPanic(cause)
+	}
+	c.dispatchGuarded()
+	c.unlockAndWake()
+}
+
+func (c *Core) dispatchGuarded() {
+	defer func() {
+		if cause := recover(); cause != nil {
+			c.endOnPanic(cause)
+		}
+	}()
+	if c.err == nil {
+		c.dispatch()
+	}
+}
+
+// endOnPanic ends the term, since nothing in memory can be trusted any more.
+func (c *Core) endOnPanic(cause any) {
+	c.log.Error("the broker met a bug, so it stops serving", "panic", cause, "stack", string(debug.Stack()))
+	defer func() {
+		_ = recover() // the same bug may keep connections from ending in good order; Done tells their adapters
+		c.progress.Broadcast()
+	}()
+	c.panicked = true
+	c.stop(fmt.Errorf("%w: %w: %v", ErrClosed, ErrPanic, cause))
+}
+
+// unlockAndWake releases the lock, and then wakes the writers that have something new.
+func (c *Core) unlockAndWake() {
 	if c.changed {
 		c.changed = false
 		if c.watch != nil {
@@ -61,19 +123,15 @@ func (c *Core) unlock() {
 
 // unlocked runs f, which may block, without the lock.
 func (c *Core) unlocked(f func()) {
-	c.unlock()
+	c.dispatchAndUnlock()
 	defer c.lock()
 	f()
 }
 
-// catchUp dispatches from every backlog that has changed.
-func (c *Core) catchUp() {
-	if c.parked.retry {
-		c.retryParked(map[need]bool{})
-	}
-	if c.outgrown {
-		c.shedWildcards()
-	}
+// dispatch delivers from every backlog that has changed.
+func (c *Core) dispatch() {
+	c.catchUpIntake()
+	c.catchUpRegistry()
 	for i := 0; i < len(c.dirty); i++ { // dispatch may append
 		b := c.dirty[i]
 		c.dirty[i], b.dirty = nil, false
@@ -85,6 +143,9 @@ func (c *Core) catchUp() {
 	}
 }
 
+// yieldLock lets others have the lock between two slices of a long job.
+func (c *Core) yieldLock() { c.unlocked(runtime.Gosched) }
+
 func (c *Core) now() int64 {
 	if c.nowMS == 0 {
 		c.nowMS = c.cfg.Clock.Now().UnixMilli()
@@ -92,8 +153,8 @@ func (c *Core) now() int64 {
 	return c.nowMS
 }
 
-// waitUntil releases the lock until ready holds or the Core stops.
-func (c *Core) waitUntil(ready func() bool) error {
+// unlockUntil releases the lock until ready holds or the Core stops.
+func (c *Core) unlockUntil(ready func() bool) error {
 	for c.err == nil && !ready() {
 		c.progress.Wait()
 	}
@@ -108,7 +169,7 @@ func (c *Core) spawn(work func()) {
 	c.busy++
 	c.workers.Go(func() {
 		c.lock()
-		defer c.unlock()
+		defer c.dispatchAndUnlock()
 		work()
 		c.busy--
 		c.progress.Broadcast()
@@ -147,7 +208,7 @@ func (c *Core) setAlarmOn(on clock.Clock, a *alarm, wait time.Duration, ring fun
 	round := a.round
 	a.timer = on.AfterFunc(wait, func() {
 		c.lock()
-		defer c.unlock()
+		defer c.dispatchAndUnlock()
 		if a.round != round || c.err != nil {
 			return
 		}
@@ -182,11 +243,9 @@ func (c *Core) Settle(ctx context.Context) error {
 		c.progress.Broadcast()
 	})()
 	c.lock()
-	defer c.unlock()
-	err := c.waitUntil(func() bool {
-		c.disk.hurry()
-		c.spill.hurry()
-		return ctx.Err() != nil || c.busy == 0 && c.disk.idle() && c.spill.idle()
+	defer c.dispatchAndUnlock()
+	err := c.unlockUntil(func() bool {
+		return c.storesAreIdle() && c.busy == 0 || ctx.Err() != nil
 	})
 	if err != nil {
 		return err

@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/memory"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/policy"
 )
 
@@ -54,7 +56,7 @@ func TestOneWaySendsToManyQueuesHoldTheirReaderBack(t *testing.T) {
 func TestRetainedMessagesLeaveMemoryForTransactions(t *testing.T) {
 	withRig(t, smallMemory, func(t *testing.T, r *rig) {
 		c := r.client()
-		retained := func(topic, size int, properties ...any) *Message {
+		retained := func(topic, size int, properties ...any) *message.Message {
 			m := c.message(address.Topic(fmt.Sprint("t", topic)), "", append(properties, retainProperty, true)...)
 			m.Body = make([]byte, size)
 			return m
@@ -94,6 +96,6 @@ func TestSelectorsCountAgainstTheMemoryLimit(t *testing.T) {
 		require.NoError(t, c.Unsubscribe("s"))
 		c.subscribe(ConsumerOptions{Destination: orders, Selector: long})
 		c.Lost()
-		require.Zero(t, r.filtering)
+		require.Zero(t, r.ledger.Of(memory.Filters))
 	})
 }

@@ -76,7 +76,7 @@ func TestCoreAgreesWithASimpleModel(t *testing.T) {
 	if os.Getenv("PETREL_LONG") != "" {
 		seeds = 1000
 	}
-	settings := policy.Messaging{Policies: []policy.Destination{
+	settings := policy.Messaging{Limits: policy.Limits{Memory: 16 << 20}, Policies: []policy.Destination{
 		{MemoryLimit: 3000, DeadLetter: policy.DeadLetter{MaxCrashes: -1}},
 		{Match: modelBoxes[1], MemoryLimit: 3000, Prioritized: true, DeadLetter: policy.DeadLetter{MaxCrashes: -1}},
 	}}
@@ -98,9 +98,6 @@ func TestCoreAgreesWithASimpleModel(t *testing.T) {
 }
 
 func (m *model) connectAll() {
-	m.mu.Lock()
-	m.cacheBudget = 20_000 // so that bodies in flight are let go of
-	m.mu.Unlock()
 	for i := range m.clients {
 		m.reconnect(i)
 	}

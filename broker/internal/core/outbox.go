@@ -3,6 +3,9 @@ package core
 import (
 	"fmt"
 	"slices"
+	"time"
+
+	"github.com/petrel/petrel/broker/internal/message"
 )
 
 const (
@@ -50,14 +53,17 @@ const (
 // Event is something for a connection's writer to send.
 type Event struct {
 	Consumer *Consumer
-	Message  *Message
+	Message  *message.Message
 	// Seq is unique among a consumer's deliveries and, for a stored message,
 	// the same after a restart.
 	Seq          uint64
 	Token        Token
 	Err          error
 	Redeliveries int32
-	Kind         EventKind
+	// Failures is the count that the last Retry stored, and Wait what is left of its delay.
+	Failures int32
+	Wait     time.Duration
+	Kind     EventKind
 	// FirstInGroup marks the message that gives its group to this consumer.
 	FirstInGroup bool
 }
@@ -82,6 +88,14 @@ func (conn *Conn) emit(e Event) {
 	conn.events = append(conn.events, e)
 }
 
+func (conn *Conn) emitDelivery(e Event) {
+	conn.bytes += e.Message.Weight()
+	conn.emit(e)
+}
+
+// outboxHasRoom reports whether the connection's consumers may be given more.
+func (conn *Conn) outboxHasRoom() bool { return conn.bytes < outboxBytes }
+
 // Take returns all the events that wait, in order. It keeps used, the slice of
 // the call before or nil, to gather the next in. Wake is called again when there
 // is a new event.
@@ -89,7 +103,7 @@ func (conn *Conn) Take(used []Event) []Event {
 	used = emptied(used)
 	c := conn.core
 	c.lock()
-	defer c.unlock()
+	defer c.dispatchAndUnlock()
 	events := conn.events
 	conn.events, conn.bytes = used, 0
 	if len(events) >= outboxPause {
@@ -140,7 +154,7 @@ func (conn *Conn) Trim() {
 // place among the others. It never blocks, and works before Login and after Close.
 func (conn *Conn) Post(token Token) {
 	conn.core.lock()
-	defer conn.core.unlock()
+	defer conn.core.dispatchAndUnlock()
 	if len(conn.events) >= outboxLimit {
 		conn.evict(fmt.Errorf("%w: %d frames wait for a client that does not read", ErrLimit, outboxLimit))
 		return
@@ -154,7 +168,7 @@ func (conn *Conn) Post(token Token) {
 func (conn *Conn) Confirm(token Token) {
 	c := conn.core
 	c.lock()
-	defer c.unlock()
+	defer c.dispatchAndUnlock()
 	if conn.waitForRoom() == nil && conn.evicted == nil {
 		conn.receipt(token, nil, conn.lastBatch > c.disk.synced)
 	}
@@ -173,7 +187,7 @@ func (conn *Conn) receipt(token Token, err error, sync bool) {
 		conn.receiptsDue++
 		disk.stageStep(step{conn: conn, token: token, err: err})
 	default:
-		conn.core.catchUp()
+		conn.core.dispatch()
 		conn.emit(Event{Kind: Receipt, Token: token, Err: err})
 	}
 }
@@ -181,7 +195,7 @@ func (conn *Conn) receipt(token Token, err error, sync bool) {
 // waitForRoom holds a reader back while the stores or its own writer are behind.
 func (conn *Conn) waitForRoom() error {
 	c := conn.core
-	return c.waitUntil(func() bool {
+	return c.unlockUntil(func() bool {
 		return conn.evicted != nil || len(conn.events) < outboxPause && c.disk.next.bytes < gatherLimit && c.spill.next.bytes < gatherLimit
 	})
 }

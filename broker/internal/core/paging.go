@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/petrel/petrel/broker/internal/memory"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/clock"
 )
@@ -43,7 +45,7 @@ type pageRequest struct {
 	after, upTo uint64
 	bytes       int
 	// keep, if set, filters them. It runs without the lock.
-	keep      func(*Message) bool
+	keep      func(*message.Message) bool
 	indexOnly bool
 }
 
@@ -58,7 +60,7 @@ type page struct {
 type pageItem struct {
 	store.Entry
 	place place
-	msg   *Message
+	msg   *message.Message
 }
 
 // readPage reads from both stores and merges, releasing the lock meanwhile.
@@ -90,7 +92,7 @@ func (l *lane) readPage(request pageRequest) (p page, err error) {
 }
 
 // scanMerged runs without the lock.
-func scanMerged(sources [spilled + 1]store.Store, query store.Query, keep func(*Message) bool) (page, error) {
+func scanMerged(sources [spilled + 1]store.Store, query store.Query, keep func(*message.Message) bool) (page, error) {
 	p := page{through: query.UpTo}
 	for from, source := range sources {
 		if source == nil {
@@ -112,7 +114,7 @@ func scanMerged(sources [spilled + 1]store.Store, query store.Query, keep func(*
 	}
 	all := p.items
 	p.items = p.items[:0]
-	var last *Message
+	var last *message.Message
 	for _, item := range all {
 		if item.Seq > p.through {
 			break
@@ -127,7 +129,7 @@ func scanMerged(sources [spilled + 1]store.Store, query store.Query, keep func(*
 					continue
 				}
 				// A store may give a whole page in one buffer, which a rare match must not pin.
-				item.msg, _ = decodeRecord(slices.Clone(item.Payload), last)
+				item.msg, _ = message.Decode(slices.Clone(item.Payload), last)
 			}
 		}
 		p.items = append(p.items, item)
@@ -136,7 +138,7 @@ func scanMerged(sources [spilled + 1]store.Store, query store.Query, keep func(*
 }
 
 // readOne returns the message with a seq, or nil if it is gone or damaged.
-func (l *lane) readOne(seq uint64) (*Message, error) {
+func (l *lane) readOne(seq uint64) (*message.Message, error) {
 	p, err := l.readPage(pageRequest{after: seq - 1, upTo: seq})
 	if err != nil || len(p.items) == 0 {
 		return nil, err
@@ -147,7 +149,7 @@ func (l *lane) readOne(seq uint64) (*Message, error) {
 // exclusively runs scan while no other goroutine makes entries from disk.
 func (b *backlog) exclusively(scan func() error) error {
 	c := b.core
-	if err := c.waitUntil(func() bool { return !b.scanning }); err != nil {
+	if err := c.unlockUntil(func() bool { return !b.scanning }); err != nil {
 		return err
 	}
 	if b.destroyed {
@@ -223,8 +225,8 @@ func (l *lane) reportUnreadable(seq uint64, cause error) {
 }
 
 // adopt makes the entry for a message that was on disk only.
-func (l *lane) adopt(seq uint64, from place, m *Message) *entry {
-	e := &entry{lane: l, seq: seq, size: m.size(), place: from, redeliveries: m.Redeliveries}
+func (l *lane) adopt(seq uint64, from place, m *message.Message) *entry {
+	e := &entry{lane: l, seq: seq, size: m.Size(), place: from, redeliveries: m.Redeliveries}
 	e.hold(m)
 	l.addOnDisk(-1)
 	return e
@@ -281,7 +283,7 @@ func (b *backlog) wantedPage() (*lane, *reader) {
 	if len(b.readers) == 0 || b.paused || b.postponed.isFull() {
 		return nil, nil
 	}
-	roomy := b.readyWeight < b.window()/2 && b.core.cached < b.core.cacheBudget
+	roomy := b.readyWeight < b.window()/2 && b.core.ledger.Of(memory.Cache) < b.core.ledger.CacheLimit()
 	for i := range b.readers {
 		r := b.readers[(b.scanTurn+i)%len(b.readers)]
 		l := r.waiting
@@ -332,7 +334,7 @@ func (b *backlog) pageOnce() error {
 		return nil
 	}
 	request := pageRequest{after: l.loadedTo, upTo: l.lastSeq, bytes: int(min(pageBytes, b.window()))}
-	if b.core.cached > b.core.cacheBudget {
+	if b.core.ledger.Of(memory.Cache) > b.core.ledger.CacheLimit() {
 		request.bytes = min(request.bytes, pageBytes/16)
 	}
 	if r == nil {
@@ -380,7 +382,7 @@ func (e *entry) withBody(then func()) {
 func (b *backlog) runFills() error {
 	for len(b.fills) > 0 {
 		f := b.fills[0]
-		if err := cmp.Or(f.entry.fill(), b.core.waitForStores()); err != nil || b.destroyed {
+		if err := cmp.Or(f.entry.fill(), b.core.unlockWhileStoresAreBusy()); err != nil || b.destroyed {
 			return err
 		}
 		b.fills[0] = fill{}
@@ -422,9 +424,4 @@ func (e *entry) writeOff() {
 	l.backlog.core.totals.Dropped++
 	e.place = nowhere
 	e.finish()
-}
-
-// waitForStores releases the lock while the stores have enough to do.
-func (c *Core) waitForStores() error {
-	return c.waitUntil(func() bool { return c.disk.next.bytes < gatherLimit && c.spill.next.bytes < gatherLimit })
 }

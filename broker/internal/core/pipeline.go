@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/store"
 )
 
@@ -67,14 +68,14 @@ type commit struct {
 // stagedAdd is an AddMessage that is encoded later, without the lock.
 type stagedAdd struct {
 	op, firstList, endList int
-	msg                    *Message
+	msg                    *message.Message
 	deadline               int64
 }
 
 // arrival puts a message in a backlog once its batch is done.
 type arrival struct {
 	backlog *backlog
-	msg     *Message
+	msg     *message.Message
 	seq     uint64
 	band    uint8
 	place   place
@@ -175,7 +176,7 @@ func (p *pipeline) stageValue(v store.Value) {
 }
 
 // stageAdd enters a message in a list. Lists staged in a row share one body.
-func (p *pipeline) stageAdd(key store.Key, m *Message, deadline int64) {
+func (p *pipeline) stageAdd(key store.Key, m *message.Message, deadline int64) {
 	cm := p.next
 	cm.lists = append(cm.lists, key.List)
 	if n := len(cm.adds); n > 0 && cm.adds[n-1].op == len(cm.batch.Ops)-1 && cm.batch.Ops[cm.adds[n-1].op].Key.Seq == key.Seq {
@@ -183,8 +184,8 @@ func (p *pipeline) stageAdd(key store.Key, m *Message, deadline int64) {
 		return
 	}
 	cm.adds = append(cm.adds, stagedAdd{len(cm.batch.Ops), len(cm.lists) - 1, len(cm.lists), m, deadline})
-	size := m.size()
-	cm.bytes += size + messageOverhead
+	size := m.Size()
+	cm.bytes += size + message.Overhead
 	cm.payload += size
 	p.unapplied += size
 	p.stage(store.Op{Kind: store.AddMessage, Key: store.Key{Band: key.Band, Seq: key.Seq}})
@@ -194,7 +195,7 @@ func (p *pipeline) stageAdd(key store.Key, m *Message, deadline int64) {
 func (p *pipeline) stageArrival(a arrival) {
 	p.next.arrivals = append(p.next.arrivals, a)
 	if a.place != stored {
-		p.next.bytes += a.msg.weight()
+		p.next.bytes += a.msg.Weight()
 	}
 	p.hurry()
 }
@@ -215,7 +216,7 @@ func (p *pipeline) drain() error {
 		last--
 	}
 	p.hurry()
-	return p.core.waitUntil(func() bool { return p.completed >= last })
+	return p.core.unlockUntil(func() bool { return p.completed >= last })
 }
 
 // flush is drain, and it is durable too.
@@ -257,7 +258,7 @@ func (p *pipeline) run() {
 			lost = nil
 			c.lock()
 			p.fail(p.store.Err())
-			c.unlock()
+			c.dispatchAndUnlock()
 		case <-c.stopped:
 			p.finish()
 			return
@@ -283,7 +284,7 @@ func (p *pipeline) submitGathered(evenLazy bool) bool {
 	c := p.core
 	c.mu.Lock()
 	cm := p.next
-	if cm.empty() || !cm.urgent && !evenLazy || p.refused {
+	if cm.empty() || !cm.urgent && !evenLazy || p.refused || c.panicked {
 		c.mu.Unlock()
 		return false
 	}
@@ -363,14 +364,14 @@ func (p *pipeline) acquire() error {
 func (cm *commit) encode() {
 	cm.batch.Lazy = !cm.sync
 	cm.messages = append(cm.messages[:0], make([]store.Message, len(cm.adds))...)
-	var producer ProducerID
+	var producer message.ProducerID
 	var producerText string
 	for i, add := range cm.adds {
 		if add.msg.ID.Producer != producer {
 			producer, producerText = add.msg.ID.Producer, add.msg.ID.Producer.String()
 		}
 		start := len(cm.heads)
-		cm.heads = add.msg.appendHead(cm.heads)
+		cm.heads = add.msg.AppendHead(cm.heads)
 		cm.messages[i] = store.Message{
 			Lists: cm.lists[add.firstList:add.endList], Head: cm.heads[start:], Body: add.msg.Body,
 			Deadline: add.deadline, Producer: producerText, ProducerSeq: add.msg.ID.Sequence,
@@ -388,7 +389,7 @@ func (p *pipeline) complete(cm *commit, err error) {
 		usage = p.store.Usage()
 	}
 	c.lock()
-	defer c.unlock()
+	defer c.dispatchAndUnlock()
 	if err != nil {
 		p.fail(err)
 	}
@@ -402,13 +403,11 @@ func (p *pipeline) complete(cm *commit, err error) {
 		p.synced = cm.number
 	}
 	for _, a := range cm.arrivals {
-		a.backlog.expected--
-		a.backlog.expectedBytes -= a.msg.size()
-		a.backlog.arrive(a)
+		a.backlog.arriveStaged(a)
 	}
 	c.spaceFreed()
 	// A client that is told of its send can count on the deliveries having left first.
-	c.catchUp()
+	c.dispatch()
 	for _, s := range cm.steps {
 		if s.call != nil {
 			s.call()

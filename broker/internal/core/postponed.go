@@ -3,6 +3,7 @@ package core
 import (
 	"encoding/binary"
 
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/clock"
 )
 
@@ -33,7 +34,7 @@ func (b *backlog) postpone(e *entry, move func()) {
 		e.hollowOut()
 	}
 	p := &b.postponed
-	p.moves, p.weight = append(p.moves, fill{e, move}), p.weight+e.msg.weight()
+	p.moves, p.weight = append(p.moves, fill{e, move}), p.weight+e.msg.Weight()
 	b.retryMoves()
 }
 
@@ -64,17 +65,17 @@ func (b *backlog) resumeMoves() {
 			break
 		}
 		p.moves[0] = fill{}
-		p.moves, p.weight = p.moves[1:], p.weight-next.entry.msg.weight()
+		p.moves, p.weight = p.moves[1:], p.weight-next.entry.msg.Weight()
 		next.entry.withBody(next.then)
 	}
 	for len(p.shelved) > 0 && len(b.fills) < resumeRound {
-		r := recordReader{rest: p.shelved}
-		e := &entry{seq: p.firstBase + uint64(r.number()), lane: b.lane(uint8(r.number())), size: r.number(), place: stored, hollow: true}
+		r := message.Reader{Rest: p.shelved}
+		e := &entry{seq: p.firstBase + uint64(r.Number()), lane: b.lane(uint8(r.Number())), size: r.Number(), place: stored, hollow: true}
 		if size += e.size; !c.disk.fits(size) {
 			break
 		}
-		p.shelved, p.firstBase = r.rest, e.seq
-		e.hold(new(Message))
+		p.shelved, p.firstBase = r.Rest, e.seq
+		e.hold(new(message.Message))
 		e.withBody(func() { b.deadLetter(e, expiredCause, true) })
 	}
 	if len(p.shelved) == 0 {

@@ -4,11 +4,12 @@ import (
 	"fmt"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/message"
 )
 
 // producer is a client's announcement that it will send to some destinations.
 type producer struct {
-	id           ProducerID
+	id           message.ProducerID
 	target       address.Address
 	destinations []*destination
 }
@@ -16,7 +17,7 @@ type producer struct {
 // AddProducer announces a producer, which checks its permission, creates its
 // destination and shows it in advisories and statistics. Send does not need it.
 // The zero Address is a producer that names a destination with each message.
-func (conn *Conn) AddProducer(id ProducerID, target address.Address) error {
+func (conn *Conn) AddProducer(id message.ProducerID, target address.Address) error {
 	return conn.change(func() error {
 		c := conn.core
 		if conn.producers[id] != nil {
@@ -46,7 +47,7 @@ func (conn *Conn) AddProducer(id ProducerID, target address.Address) error {
 			}
 		}
 		if conn.producers == nil {
-			conn.producers = map[ProducerID]*producer{}
+			conn.producers = map[message.ProducerID]*producer{}
 		}
 		conn.producers[id] = p
 		for _, d := range p.destinations {
@@ -58,13 +59,13 @@ func (conn *Conn) AddProducer(id ProducerID, target address.Address) error {
 }
 
 // RemoveProducer takes back AddProducer.
-func (conn *Conn) RemoveProducer(id ProducerID) {
+func (conn *Conn) RemoveProducer(id message.ProducerID) {
 	conn.core.lock()
-	defer conn.core.unlock()
+	defer conn.core.dispatchAndUnlock()
 	conn.removeProducer(id)
 }
 
-func (conn *Conn) removeProducer(id ProducerID) {
+func (conn *Conn) removeProducer(id message.ProducerID) {
 	p := conn.producers[id]
 	if p == nil {
 		return

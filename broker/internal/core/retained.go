@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/memory"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/broker/store"
 )
@@ -19,7 +21,7 @@ const (
 
 // history is a topic's recent messages, oldest first.
 type history struct {
-	messages []*Message
+	messages []*message.Message
 	weight   int64
 }
 
@@ -27,7 +29,7 @@ func (h *history) trim(c *Core, bounds policy.History) {
 	maxWeight := min(cmp.Or(bounds.Bytes, busyWindow), busyWindow)
 	for len(h.messages) > 0 {
 		oldest := h.messages[0]
-		fits := bounds != policy.History{} && h.weight <= maxWeight && c.held <= c.limits.Memory/2 &&
+		fits := bounds != policy.History{} && h.weight <= maxWeight && c.ledger.Pinned() <= c.limits.Memory/2 &&
 			(bounds.Count == 0 || len(h.messages) <= bounds.Count) &&
 			(bounds.Age == 0 || c.now()-oldest.Arrival <= bounds.Age.Milliseconds())
 		if fits {
@@ -35,67 +37,67 @@ func (h *history) trim(c *Core, bounds policy.History) {
 		}
 		h.messages[0] = nil
 		h.messages = h.messages[1:]
-		h.weight -= oldest.weight()
-		c.held -= oldest.weight()
+		h.weight -= oldest.Weight()
+		c.ledger.Release(memory.Retained, oldest.Weight())
 	}
 }
 
 // remember keeps what a topic's later subscribers may ask for.
-func (d *destination) remember(m *Message) {
+func (d *destination) remember(m *message.Message) {
 	c := d.core
 	if d.policy.History != (policy.History{}) {
 		d.history.messages = append(d.history.messages, m)
-		d.history.weight += m.weight()
-		c.held += m.weight()
+		d.history.weight += m.Weight()
+		c.ledger.Charge(memory.Retained, m.Weight())
 		d.history.trim(c, d.policy.History)
 	}
 	switch {
-	case !m.asksToBeRetained():
-	case m.isBlank():
+	case !asksToBeRetained(m):
+	case isBlank(m):
 		d.setRetained(nil)
 	case !d.canRetain(m, c.limits.Memory): // a schedule or a commit brings it past roomFor
 		c.drop(m, "it was published, but retained messages fill the memory limit")
 		d.setRetained(nil)
 	default:
-		kept := m.clone()
-		kept.editProperties(map[string]any{RetainedProperty: true}, retainProperty)
+		kept := m.Clone()
+		kept.EditProperties(map[string]any{RetainedProperty: true}, retainProperty)
 		d.setRetained(kept)
 	}
 }
 
-func (m *Message) asksToBeRetained() bool {
-	if !m.mentions(retainProperty) {
+func asksToBeRetained(m *message.Message) bool {
+	if !m.Mentions(retainProperty) {
 		return false
 	}
 	retain := m.Property(retainProperty)
 	return retain == true || retain == "true"
 }
 
-func (m *Message) isBlank() bool {
-	return len(m.Body) == 0 || m.Kind == BodyText && len(m.Body) == len("\x00\x00\x00\x00")
+func isBlank(m *message.Message) bool {
+	return len(m.Body) == 0 || m.Kind == message.BodyText && len(m.Body) == len("\x00\x00\x00\x00")
 }
 
 // canRetain reports whether m would keep retained messages within limit, or at least not add to them.
-func (d *destination) canRetain(m *Message, limit int64) bool {
-	growth := m.weight()
+func (d *destination) canRetain(m *message.Message, limit int64) bool {
+	growth := m.Weight()
 	if d.retained != nil {
-		growth -= d.retained.weight()
+		growth -= d.retained.Weight()
 	}
-	return m.isBlank() || growth <= 0 || d.core.retained+growth <= limit
+	return isBlank(m) || growth <= 0 || d.core.retained+growth <= limit
 }
 
-func (d *destination) setRetained(m *Message) {
+func (d *destination) setRetained(m *message.Message) {
 	c := d.core
 	if d.retained == nil && m == nil {
 		return
 	}
 	if d.retained != nil {
-		c.countRetained(-d.retained.weight())
+		c.countRetained(-d.retained.Weight())
 	}
 	value := store.Value{Space: retainedSpace, Name: d.address.Name}
 	if d.retained = m; m != nil {
-		c.countRetained(m.weight())
-		value.Data = m.record()
+		c.countRetained(m.Weight())
+		value.Data = m.Record()
 	}
 	if d.owner == nil {
 		c.disk.stageValue(value)
@@ -103,33 +105,33 @@ func (d *destination) setRetained(m *Message) {
 }
 
 func (c *Core) restoreRetained(name string, data []byte) error {
-	m, err := decodeRecord(data, nil)
+	m, err := message.Decode(data, nil)
 	if err != nil {
 		return err
 	}
 	c.restoreDestination(address.Topic(name)).retained = m
-	c.countRetained(m.weight())
+	c.countRetained(m.Weight())
 	return nil
 }
 
 func (c *Core) countRetained(weight int64) {
 	c.retained += weight
-	c.held += weight
+	c.ledger.Charge(memory.Retained, weight)
 }
 
 func (s *subscription) replayHistory() {
 	c := s.backlog.core
-	var past []*Message
+	var past []*message.Message
 	for _, d := range s.topics() {
 		d.history.trim(c, d.policy.History)
-		if m := d.retained; m != nil && !slices.ContainsFunc(d.history.messages, func(kept *Message) bool { return kept.ID == m.ID }) {
+		if m := d.retained; m != nil && !slices.ContainsFunc(d.history.messages, func(kept *message.Message) bool { return kept.ID == m.ID }) {
 			past = append(past, m)
 		}
 		past = append(past, d.history.messages...)
 	}
-	slices.SortStableFunc(past, func(a, b *Message) int { return cmp.Compare(a.Arrival, b.Arrival) })
+	slices.SortStableFunc(past, func(a, b *message.Message) int { return cmp.Compare(a.Arrival, b.Arrival) })
 	for _, m := range past {
-		if !m.expiredAt(c.now()) && s.admits(m, "") {
+		if !m.ExpiredAt(c.now()) && s.admits(m, "") {
 			s.backlog.accept(m, c.nextSeq(), bandOf(s.backlog.policy, m))
 		}
 	}
@@ -145,10 +147,10 @@ func (consumer *Consumer) ReplayRetained() {
 		}
 		for _, d := range s.topics() {
 			m := d.retained
-			if m == nil || m.expiredAt(c.now()) || !s.admits(m, "") {
+			if m == nil || m.ExpiredAt(c.now()) || !s.admits(m, "") {
 				continue
 			}
-			if err := s.backlog.roomFor(m, demand{bytes: m.size()}); err != nil {
+			if err := s.backlog.roomFor(m, demand{bytes: m.Size()}); err != nil {
 				c.log.Warn("retained messages are not replayed", "client", consumer.conn.login.ClientID, "why", err)
 				break
 			}

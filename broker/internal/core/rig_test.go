@@ -12,9 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/broker/store"
-	"github.com/petrel/petrel/broker/store/memory"
+	memstore "github.com/petrel/petrel/broker/store/memory"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
 
@@ -32,7 +33,7 @@ type rig struct {
 	engine store.Engine
 }
 
-func newRig(t require.TestingT, config Config) *rig { return newRigOn(t, memory.New(), config) }
+func newRig(t require.TestingT, config Config) *rig { return newRigOn(t, memstore.New(), config) }
 
 func newRigOn(t require.TestingT, engine store.Engine, config Config) *rig {
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
@@ -62,7 +63,7 @@ func (r *rig) start() {
 	var err error
 	r.config.Store, err = r.engine.Acquire(context.Background())
 	require.NoError(r.t, err)
-	r.config.Spill = memory.New()
+	r.config.Spill = memstore.New()
 	r.Core, err = New(r.config)
 	require.NoError(r.t, err)
 }
@@ -94,7 +95,7 @@ func (r *rig) contents(queue address.Address) []string {
 	return labels
 }
 
-func (r *rig) messages(queue address.Address) (all []*Message) {
+func (r *rig) messages(queue address.Address) (all []*message.Message) {
 	r.settle()
 	if _, exists := r.Destination(queue); !exists {
 		return nil
@@ -162,25 +163,25 @@ func (c *client) answer() error {
 }
 
 // message makes a persistent message with a label; properties are name, value, name, value.
-func (c *client) message(to address.Address, label string, properties ...any) *Message {
+func (c *client) message(to address.Address, label string, properties ...any) *message.Message {
 	set := map[string]any{}
 	for i := 0; i < len(properties); i += 2 {
 		set[properties[i].(string)] = properties[i+1]
 	}
 	encoded, err := primitive.EncodeMap(set)
 	require.NoError(c.rig.t, err)
-	return &Message{
+	return &message.Message{
 		ID: c.NewMessageID(), Destination: to, CorrelationID: label, Properties: encoded, Timestamp: time.Now().UnixMilli(),
-		Kind: BodyBytes, Body: []byte(label), Persistent: true, Priority: 4,
+		Kind: message.BodyBytes, Body: []byte(label), Persistent: true, Priority: 4,
 	}
 }
 
-func (c *client) try(m *Message) error {
+func (c *client) try(m *message.Message) error {
 	c.Send(Send{Message: m, Token: c.token()})
 	return c.answer()
 }
 
-func (c *client) put(m *Message) { require.NoError(c.rig.t, c.try(m)) }
+func (c *client) put(m *message.Message) { require.NoError(c.rig.t, c.try(m)) }
 
 func (c *client) send(to address.Address, labels ...string) {
 	for _, label := range labels {

@@ -7,13 +7,14 @@ import (
 	"strings"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/internal/selector"
 )
 
 // outgoing is a message bound for one destination, or for the schedule if it has a job.
 type outgoing struct {
-	msg         *Message
+	msg         *message.Message
 	destination *destination
 }
 
@@ -172,7 +173,7 @@ func (r *routing) noteQueue(d *destination) {
 
 // resolve appends a copy of m for each destination that it should reach, and
 // creates those that are missing.
-func (c *Core) resolve(who Identity, m *Message, copies []outgoing) ([]outgoing, error) {
+func (c *Core) resolve(who Identity, m *message.Message, copies []outgoing) ([]outgoing, error) {
 	if d := c.destinations[m.Destination]; d != nil && d.plain {
 		return append(copies, outgoing{m, d}), permit(who, Write, d.address)
 	}
@@ -188,7 +189,7 @@ func (c *Core) resolve(who Identity, m *Message, copies []outgoing) ([]outgoing,
 	for _, part := range parts {
 		copied := m
 		if part != m.Destination {
-			copied = m.redirected(part)
+			copied = m.Redirected(part)
 		}
 		if copies, err = c.follow(who, copied, copies, nil); err != nil {
 			return nil, err
@@ -199,7 +200,7 @@ func (c *Core) resolve(who Identity, m *Message, copies []outgoing) ([]outgoing,
 
 // follow applies forwards and virtual topics. Those are the operator's own
 // rules, so the sender needs permission only where they start.
-func (c *Core) follow(who Identity, m *Message, copies []outgoing, path []address.Address) ([]outgoing, error) {
+func (c *Core) follow(who Identity, m *message.Message, copies []outgoing, path []address.Address) ([]outgoing, error) {
 	if f := c.routing.forwardFor(m.Destination); f != nil && !slices.Contains(path, m.Destination) {
 		before := len(copies)
 		for i, target := range f.to {
@@ -207,7 +208,7 @@ func (c *Core) follow(who Identity, m *Message, copies []outgoing, path []addres
 				continue
 			}
 			var err error
-			if copies, err = c.follow(nil, m.redirected(target), copies, append(path, m.Destination)); err != nil {
+			if copies, err = c.follow(nil, m.Redirected(target), copies, append(path, m.Destination)); err != nil {
 				return nil, err
 			}
 		}
@@ -228,7 +229,7 @@ func (c *Core) follow(who Identity, m *Message, copies []outgoing, path []addres
 	}
 	c.createWantedQueues(d)
 	for _, q := range c.routing.virtualQueues[d.address] {
-		copied := m.redirected(q.address)
+		copied := m.Redirected(q.address)
 		if !q.selectorAware || q.queue.selects(copied) {
 			copies = append(copies, outgoing{copied, q.destination})
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/store"
 )
 
@@ -79,20 +80,20 @@ func (s *scheduler) restore(list *store.ListSummary) error {
 }
 
 // add stages a message that has a job.
-func (s *scheduler) add(m *Message, at int64) {
+func (s *scheduler) add(m *message.Message, at int64) {
 	c := s.core
 	if s.list == 0 {
 		s.list = c.nextList()
 		c.disk.stage(store.Op{Kind: store.PutList, List: &store.List{ID: s.list, Kind: store.Schedule, Destination: schedulerManagement.String()}})
 	}
 	seq := c.nextSeq()
-	if m.job.ID == "" {
-		m.job.ID = c.id + ":job:" + strconv.FormatUint(seq, 10)
+	if m.Job.ID == "" {
+		m.Job.ID = c.id + ":job:" + strconv.FormatUint(seq, 10)
 	}
 	at = max(at, 1)
 	c.disk.stageAdd(s.key(seq), m, at)
 	c.disk.needSync()
-	s.bytes += m.size()
+	s.bytes += m.Size()
 	heap.Push(&s.due, dueJob{at, seq})
 	c.changed = true
 	s.arm()
@@ -107,7 +108,7 @@ func (s *scheduler) arm() {
 // exclusively runs work while no other goroutine changes any.
 func (s *scheduler) exclusively(work func() error) error {
 	c := s.core
-	if err := c.waitUntil(func() bool { return !s.busy }); err != nil {
+	if err := c.unlockUntil(func() bool { return !s.busy }); err != nil {
 		return err
 	}
 	s.busy = true
@@ -147,7 +148,7 @@ func (s *scheduler) fireRound() error {
 			round = append(round, next)
 		}
 	}
-	var messages []*Message
+	var messages []*message.Message
 	damaged := map[uint64]int64{}
 	err := c.disk.drain()
 	if err == nil {
@@ -162,7 +163,7 @@ func (s *scheduler) fireRound() error {
 			s.subtract(damaged[round[i].seq])
 			continue
 		}
-		if !c.disk.fits(m.size()) {
+		if !c.disk.fits(m.Size()) {
 			messages, err = messages[:i], ErrNoSpace
 			break
 		}
@@ -179,8 +180,8 @@ func (s *scheduler) fireRound() error {
 
 // read returns the messages of the first jobs, up to a bound in bytes: nil for one
 // that is gone, or is damaged and has its size noted. It runs without the lock.
-func (s *scheduler) read(jobs []dueJob, damaged map[uint64]int64) ([]*Message, error) {
-	var messages []*Message
+func (s *scheduler) read(jobs []dueJob, damaged map[uint64]int64) ([]*message.Message, error) {
+	var messages []*message.Message
 	for bytes := 0; len(messages) < len(jobs) && bytes < gatherLimit; {
 		// Jobs that were added together mostly fire together, and are then read in one scan.
 		run := jobs[len(messages):]
@@ -211,19 +212,19 @@ func (s *scheduler) read(jobs []dueJob, damaged map[uint64]int64) ([]*Message, e
 	return messages, nil
 }
 
-func (s *scheduler) fire(seq uint64, stored *Message) {
-	c, j := s.core, *stored.job
-	again := func(next job, at int64) {
-		m := stored.clone()
-		m.job = &next
+func (s *scheduler) fire(seq uint64, stored *message.Message) {
+	c, j := s.core, *stored.Job
+	again := func(next message.Job, at int64) {
+		m := stored.Clone()
+		m.Job = &next
 		s.add(m, at)
 	}
 	if j.Cron != "" && j.Repeat != 0 {
 		series := j
 		series.Cron = ""
 		s.remove(seq, stored)
-		again(series, series.firstDue(c.now()))
-		again(j, j.firstDue(c.now()))
+		again(series, firstDue(&series, c.now()))
+		again(j, firstDue(&j, c.now()))
 		return
 	}
 
@@ -249,7 +250,7 @@ func (s *scheduler) fire(seq uint64, stored *Message) {
 	}
 	switch {
 	case j.Cron != "":
-		again(j, j.firstDue(c.now()))
+		again(j, firstDue(&j, c.now()))
 	case j.Repeat != 0:
 		if j.Repeat > 0 {
 			j.Repeat--
@@ -259,13 +260,13 @@ func (s *scheduler) fire(seq uint64, stored *Message) {
 }
 
 // delivery returns the message that a job's firing sends.
-func (s *scheduler) delivery(stored *Message) *Message {
-	c, m := s.core, stored.clone()
-	m.job, m.Arrival = nil, c.now()
-	if stored.job.Redelivery {
+func (s *scheduler) delivery(stored *message.Message) *message.Message {
+	c, m := s.core, stored.Clone()
+	m.Job, m.Arrival = nil, c.now()
+	if stored.Job.Redelivery {
 		return m
 	}
-	if stored.job.Recurs {
+	if stored.Job.Recurs {
 		m.ID = c.newMessageID()
 	}
 	if m.Expiration > 0 { // the time to live starts now
@@ -275,13 +276,13 @@ func (s *scheduler) delivery(stored *Message) *Message {
 		}
 		m.Timestamp, m.Expiration = c.now(), c.now()+min(m.Expiration-sent, maxDelay)
 	}
-	m.editProperties(map[string]any{jobIDProperty: stored.job.ID}, delayProperty, periodProperty, repeatProperty, cronProperty)
+	m.EditProperties(map[string]any{jobIDProperty: stored.Job.ID}, delayProperty, periodProperty, repeatProperty, cronProperty)
 	return m
 }
 
-func (s *scheduler) remove(seq uint64, m *Message) {
+func (s *scheduler) remove(seq uint64, m *message.Message) {
 	s.core.disk.stage(store.Op{Kind: store.RemoveEntry, Key: s.key(seq)})
-	s.subtract(m.size())
+	s.subtract(m.Size())
 }
 
 func (s *scheduler) subtract(bytes int64) {
@@ -293,7 +294,7 @@ func (s *scheduler) subtract(bytes int64) {
 }
 
 // cancel removes a job that is still in the heap.
-func (s *scheduler) cancel(seq uint64, m *Message) {
+func (s *scheduler) cancel(seq uint64, m *message.Message) {
 	addTo(&s.removed, seq)
 	s.remove(seq, m)
 	if len(s.removed) > len(s.due)/2 {

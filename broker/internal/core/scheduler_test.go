@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/policy"
 )
 
@@ -19,7 +20,7 @@ func TestEachFiringHappensOnceAcrossRestarts(t *testing.T) {
 			r.restart()
 			require.Len(t, r.messages(orders), min((second+1)/4, 8), "after %d s", second)
 		}
-		ids := map[MessageID]bool{}
+		ids := map[message.ID]bool{}
 		for _, m := range r.messages(orders) {
 			ids[m.ID] = true
 			require.NotNil(t, m.Property(jobIDProperty))

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/internal/wire/primitive"
@@ -18,7 +19,7 @@ const maxHeaderBytes = 32767
 
 // Send is a request to accept a message.
 type Send struct {
-	Message *Message
+	Message *message.Message
 	// Tx, if set, holds the message back until it commits.
 	Tx    *Tx
 	Token Token
@@ -54,7 +55,7 @@ func (conn *Conn) Send(sends ...Send) {
 // sendAdmitted takes the lock.
 func (conn *Conn) sendAdmitted(sends []Send, refusals []error) {
 	conn.core.lock()
-	defer conn.core.unlock()
+	defer conn.core.dispatchAndUnlock()
 	for i := range sends {
 		conn.send(&sends[i], refusals[i])
 	}
@@ -79,7 +80,7 @@ func (conn *Conn) send(s *Send, err error) {
 		err = conn.trySend(s)
 	}
 	if s.Tx == nil && mustPark(err) {
-		conn.park(conn.lineKey(s.Message), parkedRequest{send: *s, weight: s.Message.weight()})
+		conn.park(conn.lineKey(s.Message), parkedRequest{send: *s, weight: s.Message.Weight()})
 	} else if err != nil {
 		if s.Tx != nil && s.Token.isZero() {
 			s.Tx.doom(err)
@@ -89,7 +90,7 @@ func (conn *Conn) send(s *Send, err error) {
 }
 
 // admit checks a message and applies the broker-wide changes, without the lock.
-func (c *Core) admit(m *Message, who Identity) error {
+func (c *Core) admit(m *message.Message, who Identity) error {
 	if len(m.Properties) > c.limits.PropertyBytes {
 		return fmt.Errorf("%w: the properties take %d bytes, and may take %d", ErrLimit, len(m.Properties), c.limits.PropertyBytes)
 	}
@@ -110,8 +111,8 @@ func (c *Core) admit(m *Message, who Identity) error {
 		m.OriginalDestination = address.Address{}
 	}
 	m.Priority = min(m.Priority, store.Bands-1)
-	if m.NativeFormat == FormatAdvisory {
-		m.NativeFormat, m.Native = FormatNone, nil
+	if m.NativeFormat == message.FormatAdvisory {
+		m.NativeFormat, m.Native = message.FormatNone, nil
 	}
 	if c.cfg.StampUser {
 		m.UserID = nameOf(who)
@@ -122,15 +123,15 @@ func (c *Core) admit(m *Message, who Identity) error {
 	if c.cfg.Restamp != nil {
 		restamp(m, c.cfg.Restamp, c.Now())
 	}
-	if c.cfg.NoScheduler || !m.mentions(scheduledPrefix) {
+	if c.cfg.NoScheduler || !m.Mentions(scheduledPrefix) {
 		return nil
 	}
 	var err error
-	m.job, err = parseJob(m, c.limits.ScheduleRepeats)
+	m.Job, err = parseJob(m, c.limits.ScheduleRepeats)
 	return err
 }
 
-func restamp(m *Message, rule *policy.Restamp, now time.Time) {
+func restamp(m *message.Message, rule *policy.Restamp, now time.Time) {
 	life := rule.DefaultTimeToLive.Milliseconds()
 	if m.Expiration > 0 {
 		life = max(m.Expiration-cmp.Or(m.Timestamp, now.UnixMilli()), 1)
@@ -206,9 +207,9 @@ func (conn *Conn) answer(token Token, changedStore, loseConfirmation bool) {
 
 // prepare works out what a client's message becomes: a job for the schedule, or
 // a copy for each destination. The result is good until the next call.
-func (c *Core) prepare(who Identity, m *Message) ([]outgoing, error) {
+func (c *Core) prepare(who Identity, m *message.Message) ([]outgoing, error) {
 	copies, err := c.resolve(who, m, c.fewCopies[:0])
-	if err == nil && m.job != nil {
+	if err == nil && m.Job != nil {
 		return append(copies[:0], outgoing{msg: m}), nil
 	}
 	return copies, err
@@ -216,8 +217,8 @@ func (c *Core) prepare(who Identity, m *Message) ([]outgoing, error) {
 
 // place hands one result of prepare to its destination or to the schedule.
 func (c *Core) place(out outgoing, clientID string) {
-	if out.msg.job != nil {
-		c.scheduler.add(out.msg, out.msg.job.firstDue(c.now()))
+	if out.msg.Job != nil {
+		c.scheduler.add(out.msg, firstDue(out.msg.Job, c.now()))
 		return
 	}
 	d := out.destination
@@ -232,7 +233,7 @@ func (c *Core) place(out outgoing, clientID string) {
 }
 
 // forward routes a message that the broker made or kept.
-func (c *Core) forward(m *Message) {
+func (c *Core) forward(m *message.Message) {
 	copies, err := c.resolve(nil, m, nil)
 	if err != nil {
 		c.drop(m, err.Error())
@@ -243,7 +244,7 @@ func (c *Core) forward(m *Message) {
 }
 
 // drop counts a message that is given up on.
-func (c *Core) drop(m *Message, why string) {
+func (c *Core) drop(m *message.Message, why string) {
 	c.totals.Dropped++
 	if m.Persistent {
 		c.log.Warn("a message was dropped", "id", m.ID.String(), "destination", m.Destination.String(), "why", why)
@@ -256,7 +257,7 @@ func (c *Core) isService(a address.Address) bool {
 }
 
 // serve answers a request to the statistics or the scheduler, and says whether m was one.
-func (c *Core) serve(conn *Conn, m *Message) (bool, error) {
+func (c *Core) serve(conn *Conn, m *message.Message) (bool, error) {
 	statistics := c.isStatistics(m.Destination) && !m.ReplyTo.IsZero()
 	if !statistics && !c.isSchedulerManagement(m.Destination) {
 		return false, nil
@@ -265,7 +266,7 @@ func (c *Core) serve(conn *Conn, m *Message) (bool, error) {
 		return true, err
 	}
 	if !m.ReplyTo.IsZero() {
-		if _, err := c.resolve(conn.who, &Message{Destination: m.ReplyTo}, nil); err != nil {
+		if _, err := c.resolve(conn.who, &message.Message{Destination: m.ReplyTo}, nil); err != nil {
 			return true, err
 		}
 	}
@@ -281,9 +282,9 @@ func (c *Core) serve(conn *Conn, m *Message) (bool, error) {
 type Faults struct {
 	// BeforeSend sees each message from a client, again at each retry if it is
 	// parked. An error refuses the message, but for ErrHold and ErrLoseConfirmation.
-	BeforeSend func(*Message) error
+	BeforeSend func(*message.Message) error
 	// Published sees each message as it reaches a queue or a topic.
-	Published func(*Message)
+	Published func(*message.Message)
 	// StoreFull makes the store look full.
 	StoreFull bool
 }
@@ -299,12 +300,12 @@ var (
 // SetFaults replaces the faults, and retries parked sends.
 func (c *Core) SetFaults(f Faults) {
 	c.lock()
-	defer c.unlock()
+	defer c.dispatchAndUnlock()
 	c.faults = f
 	c.spaceFreed()
 }
 
-func (f *Faults) before(m *Message) (loseConfirmation bool, err error) {
+func (f *Faults) before(m *message.Message) (loseConfirmation bool, err error) {
 	if f.BeforeSend == nil {
 		return false, nil
 	}

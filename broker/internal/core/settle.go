@@ -1,9 +1,13 @@
 package core
 
 import (
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
+	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/store"
 )
 
@@ -26,10 +30,53 @@ const (
 	Failed
 )
 
+// RetryMode says where a message waits for its next try.
+type RetryMode uint8
+
+// The modes.
+const (
+	// RetryKeep leaves the message with its consumer. If that closes, the message
+	// is delivered again in its place, with what is left of the delay.
+	RetryKeep RetryMode = iota
+	// RetryWithGroup takes the message back until it is due, and with it the later
+	// messages of its group that the consumer holds. The group waits behind it.
+	RetryWithGroup
+	// RetryAlone takes the message back until it is due, and holds up no other.
+	RetryAlone
+)
+
+// Retry is what a consumer says of a message that it has failed to handle.
+type Retry struct {
+	// Failures is how many tries have failed in all.
+	Failures int32
+	Delay    time.Duration
+	Mode     RetryMode
+}
+
+// Retry stores a message's failures and due time, and answers with a Receipt after
+// the sync. The deliveries that it takes back come before that Receipt, and are
+// returned by their Seq; the message and its group come again only after it.
+func (consumer *Consumer) Retry(ref Ref, retry Retry, token Token) (takenBack []uint64) {
+	_ = consumer.conn.change(func() error {
+		consumer.conn.receipt(token, errors.ErrUnsupported, false)
+		return nil
+	})
+	return nil
+}
+
+// Replay returns a dead letter that the consumer holds to the queue or durable subscription
+// where it failed, in one batch. After an error the consumer still holds it. Confirm says when it is durable.
+func (consumer *Consumer) Replay(ref Ref) error { return errors.ErrUnsupported }
+
+// SetWindowBytes changes ConsumerOptions.WindowBytes.
+func (consumer *Consumer) SetWindowBytes(n int64) {
+	consumer.adjust(func() { consumer.options.WindowBytes = n })
+}
+
 // Ref points at a delivery by its Seq, its message id or both.
 type Ref struct {
 	Seq uint64
-	ID  MessageID
+	ID  message.ID
 }
 
 func (r *Ref) isZero() bool { return r.Seq == 0 && r.ID.Producer.Connection == "" }
@@ -53,6 +100,8 @@ type Settlement struct {
 	Outcome Outcome
 	// Cause says why they are Poisoned.
 	Cause string
+	// DeadLetterTo, if set, is where Poisoned messages go, whatever the policy says. It takes write permission.
+	DeadLetterTo address.Address
 	// Tx, if set, puts off Consumed and Poisoned until it commits. After a
 	// rollback the messages are still this consumer's, and are not sent again.
 	Tx *Tx

@@ -10,9 +10,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/broker/store"
-	"github.com/petrel/petrel/broker/store/memory"
+	memstore "github.com/petrel/petrel/broker/store/memory"
 )
 
 func TestStatisticsShowWhatHoldsTheStore(t *testing.T) {
@@ -21,7 +22,7 @@ func TestStatisticsShowWhatHoldsTheStore(t *testing.T) {
 		c.subscribe(ConsumerOptions{Destination: prices, Subscription: "idle"}).Close(SeenNone)
 		old, kept, job := c.message(orders, ""), c.message(prices, ""), c.message(orders, "", "AMQ_SCHEDULED_DELAY", int64(1e9))
 		old.Body, kept.Body, job.Body = make([]byte, 10_000), make([]byte, 20_000), make([]byte, 40_000)
-		for _, m := range []*Message{old, kept, job} {
+		for _, m := range []*message.Message{old, kept, job} {
 			c.put(m)
 		}
 		r.restart()
@@ -65,7 +66,7 @@ func (e *onFullDisk) Acquire(ctx context.Context) (store.Store, error) {
 
 func TestTemporaryStoreThatCannotOpenParksOnlyTheSendsThatNeedIt(t *testing.T) {
 	withRig(t, paged, func(t *testing.T, r *rig) {
-		spill := &onFullDisk{Engine: memory.New()}
+		spill := &onFullDisk{Engine: memstore.New()}
 		r.Close()
 		r.config.Spill = spill
 		var err error

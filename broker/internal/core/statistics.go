@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/memory"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
 
@@ -22,10 +24,10 @@ func (c *Core) isStatistics(a address.Address) bool {
 }
 
 // answerStatistics replies to a request, about the destinations that who may use.
-func (c *Core) answerStatistics(who Identity, request *Message) {
+func (c *Core) answerStatistics(who Identity, request *message.Message) {
 	reply := func(values map[string]any) {
 		m := c.ownMessage(request.ReplyTo, nil)
-		m.Kind, m.CorrelationID, m.Priority = BodyMap, request.CorrelationID, defaultBand
+		m.Kind, m.CorrelationID, m.Priority = message.BodyMap, request.CorrelationID, defaultBand
 		m.Body, _ = primitive.EncodeMap(values) // only the broker's own strings and numbers
 		c.forward(m)
 	}
@@ -77,7 +79,7 @@ func (c *Core) resetCounts(who Identity) {
 }
 
 func (c *Core) statisticsOf(s DestinationStats) map[string]any {
-	memory := Usage{min(s.Bytes, c.cached), c.limits.Memory}
+	usage := Usage{min(s.Bytes, c.ledger.Of(memory.Cache)), c.limits.Memory}
 	return map[string]any{
 		"brokerName": c.cfg.Name, "brokerId": c.id,
 		"size": s.Messages, "inflightCount": s.InFlight, "messagesCached": int64(0),
@@ -85,7 +87,7 @@ func (c *Core) statisticsOf(s DestinationStats) map[string]any {
 		"dispatchCount": int64(s.Dispatched), "expiredCount": int64(s.Expired),
 		"consumerCount": int64(s.Consumers), "producerCount": int64(s.Producers),
 		"averageMessageSize": s.Bytes / max(s.Messages, 1),
-		"memoryUsage":        memory.Used, "memoryLimit": memory.Limit, "memoryPercentUsage": memory.percent(),
+		"memoryUsage":        usage.Used, "memoryLimit": usage.Limit, "memoryPercentUsage": usage.percent(),
 		"averageEnqueueTime": float64(s.totalWait) / float64(max(s.Dequeued, 1)),
 		"minEnqueueTime":     float64(s.minWait), "maxEnqueueTime": float64(s.maxWait),
 	}
@@ -118,9 +120,16 @@ func subscriptionStatistics(consumer *Consumer) map[string]any {
 	s := consumer.stats()
 	return map[string]any{
 		"destinationName": s.Destination.Name, "clientId": s.ClientID, "connectionId": s.ID.Connection,
-		"selector": orNull(s.Selector), "sessionId": s.ID.Session,
+		"selector": selectorOrNull(s.Selector), "sessionId": s.ID.Session,
 		"enqueueCounter": int64(s.Delivered) + s.Waiting, "dequeueCounter": int64(s.Settled),
 		"dispatchedCounter": int64(s.Delivered), "dispatchedQueueSize": int64(s.InFlight),
 		"prefetchSize": int32(s.Prefetch), "exclusive": s.Exclusive, "retroactive": s.Retroactive, "slowConsumer": s.Slow,
 	}
+}
+
+func selectorOrNull(text string) any {
+	if text == "" {
+		return nil
+	}
+	return text
 }

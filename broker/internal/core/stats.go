@@ -50,6 +50,8 @@ type Totals struct {
 	Dropped     uint64 `json:"dropped"`
 	Duplicates  uint64 `json:"duplicates"`
 	Connections uint64 `json:"connections"`
+	// SubscriptionResets counts the durable subscriptions that started afresh because their topic or selector changed.
+	SubscriptionResets uint64 `json:"subscriptionResets"`
 }
 
 // Usage is how much of a limit is taken, in bytes.
@@ -89,6 +91,10 @@ type DestinationStats struct {
 	Consumers int   `json:"consumers"`
 	Producers int   `json:"producers"`
 	Paused    bool  `json:"paused"`
+	// Retrying counts the Messages that wait for a retry.
+	Retrying int64 `json:"retrying"`
+	// DeadLetters says that it is a queue that has been given dead letters.
+	DeadLetters bool `json:"deadLetters"`
 	Counts
 }
 
@@ -141,7 +147,7 @@ func (c *Core) stats() Stats {
 		Name: c.cfg.Name, Started: c.started, Totals: c.totals,
 		Connections: len(c.conns), Destinations: len(c.destinations), Durable: len(c.durables),
 		Scheduled: c.scheduler.count(), Prepared: c.prepared, Parked: c.parked.count,
-		Memory: Usage{c.cached + c.held, c.limits.Memory}, Store: Usage{usage.Live, c.limits.Store},
+		Memory: Usage{c.ledger.Total(), c.limits.Memory}, Store: Usage{usage.Live, c.limits.Store},
 		Temp: Usage{c.spill.used(), c.limits.Temp}, Schedule: Usage{c.scheduler.bytes, c.limits.Schedule},
 		Disk: usage.Disk, DiskFull: usage.Full,
 	}
@@ -177,6 +183,7 @@ func (d *destination) stats() DestinationStats {
 	s := DestinationStats{Address: d.address, Consumers: d.consumerCount(), Producers: d.producers, Counts: d.counts}
 	if b := d.queue; b != nil {
 		s.Messages, s.InFlight, s.Bytes, s.Paused, s.Counts = b.count, b.inFlight, b.bytes, b.paused, b.counts
+		s.Retrying, s.DeadLetters = b.retrying(), b.extra.DeadLetters
 	}
 	for _, sub := range d.subs {
 		if b := sub.backlog; sub.isOnly(d) {
@@ -239,14 +246,4 @@ func (c *Core) Connections() []ConnectionStats {
 		all = append(all, s)
 	}
 	return all
-}
-
-func (consumer *Consumer) stats() ConsumerStats {
-	s := ConsumerStats{ConsumerFacts: *consumer.facts(), InFlight: consumer.held.len(), Settled: consumer.settled}
-	s.Delivered = s.Settled + uint64(s.InFlight)
-	for _, r := range consumer.readers {
-		s.Waiting += r.backlog.count - r.backlog.inFlight
-	}
-	s.Slow = consumer.isSlow() || consumer.starved && s.Waiting > 0
-	return s
 }

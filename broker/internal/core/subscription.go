@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/memory"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/internal/selector"
@@ -47,7 +49,7 @@ func filterWeight(parts []address.Address, filter *selector.Selector) int64 {
 func (c *Core) newSubscription(patterns []address.Address, filter *selector.Selector) *subscription {
 	s := &subscription{backlog: c.newBacklog(c.policyFor(patterns[0])), patterns: patterns, selector: filter}
 	s.backlog.subscription = s
-	c.filtering += filterWeight(patterns, filter)
+	c.ledger.Charge(memory.Filters, filterWeight(patterns, filter))
 	if s.wildcard = slices.ContainsFunc(patterns, address.Address.IsWildcard); s.wildcard {
 		c.wildcardSubs = append(c.wildcardSubs, s)
 	}
@@ -75,7 +77,7 @@ func (s *subscription) matches(topic address.Address) bool {
 }
 
 // admits reports whether the subscription takes a message from the client with that id.
-func (s *subscription) admits(m *Message, clientID string) bool {
+func (s *subscription) admits(m *message.Message, clientID string) bool {
 	b := s.backlog
 	if b.extra.NoLocal && clientID == b.description.ClientID || s.consumer != nil && !s.consumer.mayHave(m) {
 		return false
@@ -212,7 +214,7 @@ func (s *subscription) remove() {
 		return
 	}
 	c := b.core
-	c.filtering -= filterWeight(s.patterns, s.selector)
+	c.ledger.Release(memory.Filters, filterWeight(s.patterns, s.selector))
 	c.matched -= s.matchWeight
 	isThis := func(other *subscription) bool { return other == s }
 	for _, d := range s.topics() {
@@ -234,31 +236,4 @@ func (s *subscription) remove() {
 // isOnly reports whether d is all that the subscription listens to.
 func (s *subscription) isOnly(d *destination) bool {
 	return len(s.patterns) == 1 && s.patterns[0] == d.address
-}
-
-// shedExcess drops the oldest messages of a non-durable subscriber that has a pending limit.
-func (s *subscription) shedExcess() {
-	b := s.backlog
-	if b.durable || s.consumer == nil {
-		return
-	}
-	limit := b.policy.PendingLimit
-	if own := s.consumer.options.PendingLimit; own > 0 && (limit <= 0 || own < limit) {
-		limit = own
-	}
-	if limit <= 0 {
-		return
-	}
-	excess := b.count - b.inFlight - int64(limit+max(s.consumer.window(), 0))
-	for _, l := range slices.Backward(b.lanes) {
-		for ; excess > 0 && l.ready.len() > 0; excess-- {
-			e := l.takeReady(0)
-			b.counts.Dropped++
-			b.core.totals.Dropped++
-			if b.policy.Advise.Discarded {
-				b.core.adviseOfMessage("MessageDiscarded", e.msg)
-			}
-			e.finish()
-		}
-	}
 }

@@ -128,8 +128,8 @@ func TestAdvisoriesReplayWhatExistsAndThenFollowChanges(t *testing.T) {
 		require.Len(t, got, 2)
 		for i, count := range []int32{1, 0} {
 			require.Equal(t, count, got[i].Message.Property("consumerCount"))
-			require.Equal(t, orders, got[i].Message.Advisory().Consumer.Destination)
-			require.Equal(t, count == 0, got[i].Message.Advisory().Removed)
+			require.Equal(t, orders, AdvisoryOf(got[i].Message).Consumer.Destination)
+			require.Equal(t, count == 0, AdvisoryOf(got[i].Message).Removed)
 		}
 	})
 }

@@ -3,9 +3,10 @@ package core
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/memory"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/store"
 )
 
@@ -20,24 +21,18 @@ type Tx struct {
 	clientID string
 	sends    []outgoing
 	// resendable is the ids to remember against duplicates.
-	resendable []MessageID
+	resendable []message.ID
 	acks       []txAck
 	weight     int64
 	doomed     error
 	// onHold is the sends that a fault answered with ErrHold.
-	onHold []*Message
+	onHold []*message.Message
 
 	// branch is set for an XA transaction.
 	branch                           *branch
 	loseConfirmation, parked, closed bool
 	// hadDuplicate makes the commit wait for a sync, since the original may still be on its way to disk.
 	hadDuplicate bool
-}
-
-type txAck struct {
-	entry   *entry
-	outcome Outcome
-	cause   string
 }
 
 // Begin starts a local transaction.
@@ -77,7 +72,7 @@ func (tx *Tx) doom(cause error) {
 	}
 }
 
-func (tx *Tx) send(conn *Conn, m *Message) error {
+func (tx *Tx) send(conn *Conn, m *message.Message) error {
 	c := tx.core
 	if err := tx.checkOpen(); err != nil {
 		return err
@@ -104,7 +99,7 @@ func (tx *Tx) send(conn *Conn, m *Message) error {
 	if err := tx.checkRoom(copies); err != nil && !mustPark(err) {
 		return err // otherwise it is the commit that waits
 	}
-	if err := tx.hold(m.weight() + int64(len(copies))*messageOverhead); err != nil {
+	if err := tx.hold(m.Weight() + int64(len(copies))*message.Overhead); err != nil {
 		return err
 	}
 	tx.sends = append(tx.sends, copies...)
@@ -118,34 +113,11 @@ func (tx *Tx) send(conn *Conn, m *Message) error {
 // hold counts memory that the transaction keeps until it ends.
 func (tx *Tx) hold(weight int64) error {
 	c := tx.core
-	if c.held+weight > c.limits.Memory {
+	if c.ledger.Pinned()+weight > c.limits.Memory {
 		return fmt.Errorf("%w: open transactions fill the memory limit of %d bytes", ErrNoSpace, c.limits.Memory)
 	}
 	tx.weight += weight
-	c.held += weight
-	return nil
-}
-
-func (tx *Tx) acknowledge(held []*entry, s *Settlement) error {
-	if err := tx.checkOpen(); err != nil {
-		return err
-	}
-	if tx.branch != nil && s.Outcome == Poisoned {
-		return fmt.Errorf("%w: an XA transaction cannot reject a message", ErrTransactionState)
-	}
-	cause := strings.Clone(s.Cause[:min(len(s.Cause), maxCauseLength)])
-	if cause != "" {
-		if err := tx.hold(int64(len(cause))); err != nil {
-			return err
-		}
-	}
-	for _, e := range held {
-		if e.tx == nil {
-			e.tx = tx
-			e.consumer.report(e)
-			tx.acks = append(tx.acks, txAck{e, s.Outcome, cause})
-		}
-	}
+	c.ledger.Charge(memory.Transactions, weight)
 	return nil
 }
 
@@ -154,7 +126,7 @@ func (tx *Tx) acknowledge(held []*entry, s *Settlement) error {
 func (conn *Conn) Commit(tx *Tx, token Token) {
 	c := conn.core
 	c.lock()
-	defer c.unlock()
+	defer c.dispatchAndUnlock()
 	if conn.waitForRoom() == nil && conn.open {
 		conn.commit(tx, token)
 	}
@@ -213,24 +185,7 @@ func (tx *Tx) checkRoom(copies []outgoing) error {
 func (tx *Tx) apply() (changedStore bool) {
 	c := tx.core
 	before := c.disk.staged
-	var consumers []*Consumer
-	for _, ack := range tx.acks {
-		e := ack.entry
-		if consumer := e.consumer; consumer != nil {
-			if n := len(consumers); n == 0 || consumers[n-1] != consumer {
-				consumers = append(consumers, consumer)
-			}
-			consumer.release(e)
-			consumer.released++
-		}
-	}
-	for _, consumer := range consumers {
-		consumer.dropReleased()
-	}
-	for _, ack := range tx.acks {
-		ack.entry.tx = nil
-		ack.entry.conclude(ack.outcome, ack.cause)
-	}
+	commitAcks(tx.acks)
 	for _, out := range tx.sends {
 		c.place(out, tx.clientID)
 	}
@@ -240,20 +195,6 @@ func (tx *Tx) apply() (changedStore bool) {
 		c.producers.add(c.disk, id, changedStore)
 	}
 	return changedStore
-}
-
-// dropReleased takes the entries that a commit has released out of held.
-func (consumer *Consumer) dropReleased() {
-	left := consumer.released
-	end := 0
-	for all := consumer.held.all(); left > 0; end++ {
-		if all[end].consumer == nil {
-			left--
-		}
-	}
-	consumer.held.cutIf(0, end, func(e *entry) bool { return e.consumer == nil })
-	consumer.released, consumer.hint = 0, 0
-	consumer.touch()
 }
 
 // Rollback undoes a local transaction.
@@ -271,14 +212,7 @@ func (tx *Tx) rollback() {
 	if tx.closed {
 		return
 	}
-	var orphans []*entry
-	for _, ack := range tx.acks {
-		if ack.entry.tx = nil; ack.entry.consumer == nil {
-			ack.entry.redeliveries = max(ack.entry.redeliveries, ack.entry.msg.Redeliveries+1)
-			orphans = append(orphans, ack.entry)
-		}
-	}
-	giveBack(orphans)
+	rollBackAcks(tx.acks)
 	tx.close()
 }
 
@@ -306,7 +240,7 @@ func (tx *Tx) close() {
 		c.prepared--
 		c.disk.stageValue(store.Value{Space: preparedSpace, Name: tx.branch.xid.key()})
 	}
-	c.held -= tx.weight
+	c.ledger.Release(memory.Transactions, tx.weight)
 	tx.closed, tx.sends, tx.acks = true, nil, nil
 	c.changed = true
 	c.progress.Broadcast()

@@ -41,7 +41,7 @@ func TestCommitThatEvictsItsOwnSubscriberFails(t *testing.T) {
 		c.Commit(tx, c.token())
 		r.advance(stallLimit + 2*parkedPoll)
 		require.ErrorIs(t, c.answer(), ErrRolledBack)
-		require.Zero(t, r.held)
+		require.Zero(t, r.ledger.Pinned())
 	})
 }
 
@@ -59,7 +59,7 @@ func TestRepeatedXACommitIsAnsweredOnlyOnceTheFirstIsDurable(t *testing.T) {
 
 		r.lock()
 		early := len(again.Conn.events) > 0 && r.disk.synced < first
-		r.unlock()
+		r.dispatchAndUnlock()
 		require.False(t, early)
 		require.ErrorIs(t, again.answer(), ErrNoTransaction)
 	})

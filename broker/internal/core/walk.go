@@ -3,11 +3,13 @@ package core
 import (
 	"cmp"
 	"slices"
+
+	"github.com/petrel/petrel/broker/internal/message"
 )
 
 // sighting is a message as a walk saw it.
 type sighting struct {
-	msg          *Message
+	msg          *message.Message
 	seq          uint64
 	redeliveries int32
 	hollow       bool
@@ -46,7 +48,7 @@ func (b *backlog) snapshot() snapshot {
 
 // walk calls visit with a page of messages at a time, in delivery order, until
 // it returns false. It changes nothing, and releases the lock to read.
-func (s snapshot) walk(keep func(*Message) bool, visit func(band uint8, page []sighting) bool) error {
+func (s snapshot) walk(keep func(*message.Message) bool, visit func(band uint8, page []sighting) bool) error {
 	for _, part := range s {
 		l := part.lane
 		c := l.backlog.core
@@ -54,7 +56,7 @@ func (s snapshot) walk(keep func(*Message) bool, visit func(band uint8, page []s
 			var page []sighting
 			for weight := int64(0); len(part.seen) > 0 && weight < pageBytes; part.seen = part.seen[1:] {
 				seen := part.seen[0]
-				if part.seen[0].msg = nil; seen.msg.expiredAt(c.now()) || !keep(seen.msg) {
+				if part.seen[0].msg = nil; seen.msg.ExpiredAt(c.now()) || !keep(seen.msg) {
 					continue
 				}
 				if seen.hollow {
@@ -64,7 +66,7 @@ func (s snapshot) walk(keep func(*Message) bool, visit func(band uint8, page []s
 					}
 				}
 				if seen.msg != nil {
-					page, weight = append(page, seen), weight+seen.msg.weight()
+					page, weight = append(page, seen), weight+seen.msg.Weight()
 				}
 			}
 			if !visit(l.band, page) {
@@ -81,7 +83,7 @@ func (s snapshot) walk(keep func(*Message) bool, visit func(band uint8, page []s
 			}
 			var page []sighting
 			for _, item := range p.items {
-				if !item.msg.expiredAt(c.now()) {
+				if !item.msg.ExpiredAt(c.now()) {
 					page = append(page, sighting{msg: item.msg, seq: item.Seq, redeliveries: item.msg.Redeliveries})
 				}
 			}
@@ -96,7 +98,7 @@ func (s snapshot) walk(keep func(*Message) bool, visit func(band uint8, page []s
 // sieve picks messages out of a backlog.
 type sieve struct {
 	// want chooses them. It runs with and without the lock.
-	want func(*Message) bool
+	want func(*message.Message) bool
 	// take gets each one out of the ready list, and reports whether to go on.
 	take func(*entry) bool
 	// needsBody has hollow entries filled first.
@@ -150,7 +152,7 @@ func (l *lane) siftReady(s sieve, cursor, through uint64) (more bool, err error)
 		case !s.want(e.msg):
 			i++
 		case e.hollow && s.needsBody:
-			if err := cmp.Or(e.fill(), b.core.waitForStores()); err != nil {
+			if err := cmp.Or(e.fill(), b.core.unlockWhileStoresAreBusy()); err != nil {
 				return false, err
 			}
 			i = l.ready.after(e.seq - 1)
@@ -158,5 +160,5 @@ func (l *lane) siftReady(s sieve, cursor, through uint64) (more bool, err error)
 			return false, nil
 		}
 	}
-	return true, b.core.waitForStores()
+	return true, b.core.unlockWhileStoresAreBusy()
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/policy"
 )
 
@@ -48,7 +49,7 @@ func TestDurableWildcardsAreKeptAndBoundTheTopicsThatMatch(t *testing.T) {
 		var err error
 		for i := int64(0); err == nil; i++ {
 			require.Less(t, i, int64(200))
-			err = c.AddProducer(ProducerID{Value: i}, address.Topic(fmt.Sprint("a.", i)))
+			err = c.AddProducer(message.ProducerID{Value: i}, address.Topic(fmt.Sprint("a.", i)))
 		}
 		require.ErrorContains(t, err, "wildcards")
 		c.send(orders, "elsewhere")

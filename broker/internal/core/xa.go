@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/petrel/petrel/broker/internal/memory"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/store"
 )
 
@@ -33,14 +35,14 @@ type branch struct {
 
 // preparedRecord is a prepared transaction in the store.
 type preparedRecord struct {
-	Format     int32       `json:"format"`
-	Global     []byte      `json:"global"`
-	Branch     []byte      `json:"branch"`
-	User       string      `json:"user"`
-	ClientID   string      `json:"clientId"`
-	Sends      [][]byte    `json:"sends"`
-	Acks       []store.Key `json:"acks"`
-	Resendable []MessageID `json:"resendable"`
+	Format     int32        `json:"format"`
+	Global     []byte       `json:"global"`
+	Branch     []byte       `json:"branch"`
+	User       string       `json:"user"`
+	ClientID   string       `json:"clientId"`
+	Sends      [][]byte     `json:"sends"`
+	Acks       []store.Key  `json:"acks"`
+	Resendable []message.ID `json:"resendable"`
 }
 
 func (tx *Tx) isPrepared() bool { return tx.branch != nil && tx.branch.prepared }
@@ -132,13 +134,9 @@ func (tx *Tx) storePrepared() {
 	c, b := tx.core, tx.branch
 	record := preparedRecord{Format: b.xid.Format, Global: []byte(b.xid.Global), Branch: []byte(b.xid.Branch), User: b.user, ClientID: tx.clientID, Resendable: tx.resendable}
 	for _, out := range tx.sends {
-		record.Sends = append(record.Sends, out.msg.record())
+		record.Sends = append(record.Sends, out.msg.Record())
 	}
-	for _, ack := range tx.acks {
-		if ack.entry.place == stored {
-			record.Acks = append(record.Acks, ack.entry.key())
-		}
-	}
+	record.Acks = storedKeys(tx.acks)
 	c.disk.stageValue(store.Value{Space: preparedSpace, Name: b.xid.key(), Data: toJSON(&record)})
 	b.prepared = true
 	c.prepared++
@@ -149,7 +147,7 @@ func (tx *Tx) storePrepared() {
 func (conn *Conn) CommitXA(xid XID, onePhase bool, token Token) {
 	c := conn.core
 	c.lock()
-	defer c.unlock()
+	defer c.dispatchAndUnlock()
 	if conn.waitForRoom() != nil || !conn.open {
 		return
 	}
@@ -202,38 +200,23 @@ func (c *Core) restorePrepared(data []byte, lists map[store.ListID]*backlog) err
 	xid := XID{record.Format, string(record.Global), string(record.Branch)}
 	tx := &Tx{core: c, clientID: record.ClientID, resendable: record.Resendable, branch: &branch{xid: xid, user: record.User, prepared: true}}
 	for _, payload := range record.Sends {
-		m, err := decodeRecord(payload, nil)
+		m, err := message.Decode(payload, nil)
 		if err != nil {
 			return err
 		}
 		tx.sends = append(tx.sends, outgoing{msg: m})
-		tx.weight += m.weight()
+		tx.weight += m.Weight()
 	}
 	for _, key := range record.Acks {
 		b := lists[key.List]
 		if b == nil || key.Band >= store.Bands {
 			continue
 		}
-		l := b.lane(key.Band)
-		found, err := c.disk.store.Scan(store.Query{List: key.List, Band: key.Band, After: key.Seq - 1, UpTo: key.Seq, MaxCount: 1, MaxBytes: 1, PastDamage: true})
-		if err != nil {
+		if err := b.withhold(key, tx); err != nil {
 			return err
 		}
-		for _, item := range found {
-			m, err := decodeEntry(&item, nil)
-			if err != nil { // it needs no withholding
-				l.reportUnreadable(key.Seq, err)
-				continue
-			}
-			e := l.adopt(key.Seq, stored, m)
-			e.tx = tx
-			e.hollowOut()
-			addTo(&l.ahead, key.Seq)
-			tx.acks = append(tx.acks, txAck{entry: e})
-		}
-		l.noteAllLoaded()
 	}
-	c.held += tx.weight
+	c.ledger.Charge(memory.Transactions, tx.weight)
 	c.branches[xid] = tx
 	c.prepared++
 	return nil

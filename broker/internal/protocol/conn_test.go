@@ -18,6 +18,7 @@ import (
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol"
 	"github.com/petrel/petrel/broker/store/memory"
 	"github.com/petrel/petrel/internal/transport"
@@ -110,7 +111,7 @@ func TestFramesAndDueReceiptsAreSentBeforeClosing(t *testing.T) {
 			conn.Send([]byte("hello"))
 			post(session, large)
 			post(session, "small")
-			m := &core.Message{ID: session.NewMessageID(), Destination: address.Queue("q"), Persistent: true}
+			m := &message.Message{ID: session.NewMessageID(), Destination: address.Queue("q"), Persistent: true}
 			session.Send(core.Send{Message: m, Token: core.Token{Ref: "stored"}})
 			return errors.New("a bad frame")
 		})

@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/message"
 )
 
 // maxRemark is as long as the Go client lets a dead letter's cause be.
@@ -17,12 +17,12 @@ func Remark(text string) string {
 }
 
 // ParseMessageID reads "connection:session:producer:sequence". The result shares text's memory.
-func ParseMessageID(text string) (id core.MessageID, ok bool) {
+func ParseMessageID(text string) (id message.ID, ok bool) {
 	for _, field := range [...]*int64{&id.Sequence, &id.Producer.Value, &id.Producer.Session} {
 		colon := strings.LastIndexByte(text, ':')
 		n, err := strconv.ParseInt(text[colon+1:], 10, 64)
 		if colon < 1 || err != nil {
-			return core.MessageID{}, false
+			return message.ID{}, false
 		}
 		*field, text = n, text[:colon]
 	}

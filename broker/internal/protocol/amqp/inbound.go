@@ -8,6 +8,7 @@ import (
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol"
 	"github.com/petrel/petrel/broker/internal/protocol/payload"
 	wire "github.com/petrel/petrel/internal/wire/amqp"
@@ -39,7 +40,7 @@ type inbound struct {
 
 // toCore translates a message. Nothing in the result points into the decoded
 // bytes.
-func (c *conn) toCore(decoded *wire.Message, target address.Address) (*core.Message, error) {
+func (c *conn) toCore(decoded *wire.Message, target address.Address) (*message.Message, error) {
 	in := inbound{Message: decoded, core: c.socket.Core(), toKind: address.KindQueue, replyToKind: address.KindQueue}
 	in.properties = in.ApplicationProperties.PlainMap()
 	if err := in.Annotations.Entries(in.readAnnotation); err != nil {
@@ -49,11 +50,11 @@ func (c *conn) toCore(decoded *wire.Message, target address.Address) (*core.Mess
 		return nil, wire.Errorf(wire.NotImplemented, "the message asks for a delay, and this broker's scheduler is off (schedulerSupport)")
 	}
 	p := &in.Properties
-	m := &core.Message{
+	m := &message.Message{
 		ID: c.messageID(p.MessageID), Destination: target,
 		Type: p.Subject, GroupID: p.GroupID, GroupSequence: int32(p.GroupSequence.Value),
 		Timestamp: p.Creation, Expiration: p.AbsoluteExpiry,
-		Priority: in.Header.Priority, Persistent: in.Header.Durable, NativeFormat: core.FormatAMQP,
+		Priority: in.Header.Priority, Persistent: in.Header.Durable, NativeFormat: message.FormatAMQP,
 	}
 	if target.IsZero() {
 		if p.To == "" {
@@ -155,7 +156,7 @@ func decodeID(id wire.Value) any {
 	return decoded
 }
 
-func (c *conn) messageID(encoded wire.Value) core.MessageID {
+func (c *conn) messageID(encoded wire.Value) message.ID {
 	var text string
 	if id, ok := encoded.Text(); ok && bytes.HasPrefix(id, []byte("ID:")) {
 		text = string(id)
@@ -173,7 +174,7 @@ func (c *conn) messageID(encoded wire.Value) core.MessageID {
 }
 
 // store gives m its body and its native bytes.
-func (in *inbound) store(m *core.Message) error {
+func (in *inbound) store(m *message.Message) error {
 	n := native{
 		fingerprint: fingerprint(m), priority: in.Header.Priority, hadTTL: in.Header.TTL > 0,
 		annotations: in.Annotations, head: in.Head, footer: in.Footer,
@@ -187,13 +188,13 @@ func (in *inbound) store(m *core.Message) error {
 		m.Native = n.encode(0)
 		return in.complexBody(m)
 	}
-	if m.Kind == core.BodyText && !payload.SameInJava(content) {
+	if m.Kind == message.BodyText && !payload.SameInJava(content) {
 		m.Native, m.Body = n.encode(0), primitive.EncodeText(string(content))
 		return nil
 	}
 	b := n.encode(4 + len(content))
 	m.Native, m.Body = slices.Clip(b), b[len(b):]
-	if m.Kind == core.BodyText {
+	if m.Kind == message.BodyText {
 		m.Body = binary.BigEndian.AppendUint32(m.Body, uint32(len(content)))
 	}
 	m.Body = append(m.Body, content...)
@@ -201,19 +202,19 @@ func (in *inbound) store(m *core.Message) error {
 }
 
 // simpleBody handles one string or binary, and sets m.Kind for it.
-func (in *inbound) simpleBody(m *core.Message) ([]byte, bodyForm) {
+func (in *inbound) simpleBody(m *message.Message) ([]byte, bodyForm) {
 	content, isBinary := in.Body.Binary()
 	switch {
 	case in.Sections != 1:
 	case in.Body.IsString():
-		m.Kind = core.BodyText
+		m.Kind = message.BodyText
 		content, _ = in.Body.Text()
 		return content, stringBody
 	case isBinary && in.BodyKind == wire.KindValue:
-		m.Kind = core.BodyBytes
+		m.Kind = message.BodyBytes
 		return content, binaryBody
 	case isBinary:
-		if m.Kind = bodyKinds[in.DataType(content, in.bodyType)]; m.Kind == core.BodyText {
+		if m.Kind = bodyKinds[in.DataType(content, in.bodyType)]; m.Kind == message.BodyText {
 			return content, dataTextBody
 		}
 		return content, dataBody
@@ -222,12 +223,12 @@ func (in *inbound) simpleBody(m *core.Message) ([]byte, bodyForm) {
 }
 
 // complexBody makes the view that other protocols have of any other body.
-func (in *inbound) complexBody(m *core.Message) (err error) {
+func (in *inbound) complexBody(m *message.Message) (err error) {
 	bodyType, value := in.JMSBody(in.bodyType)
 	m.Kind = bodyKinds[bodyType]
 	switch value := value.(type) {
 	case []byte:
-		if m.Kind == core.BodyText {
+		if m.Kind == message.BodyText {
 			m.Body = payload.TextBody(value)
 		} else {
 			m.Body = slices.Clone(value)

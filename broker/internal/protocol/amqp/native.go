@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 
-	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/message"
 	wire "github.com/petrel/petrel/internal/wire/amqp"
 )
 
@@ -87,7 +87,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // fingerprint covers the fields that the core changes for a dead letter, a
 // schedule or a new timestamp.
-func fingerprint(m *core.Message) uint32 {
+func fingerprint(m *message.Message) uint32 {
 	const odd = 0x9e3779b97f4a7c15
 	mixed := ((uint64(m.Expiration)*odd+uint64(m.Timestamp))*odd + uint64(m.ID.Sequence)) * odd
 	return crc32.Update(uint32(mixed>>32), castagnoli, m.Properties)

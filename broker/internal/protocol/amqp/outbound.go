@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol/payload"
 	wire "github.com/petrel/petrel/internal/wire/amqp"
 	"github.com/petrel/petrel/internal/wire/primitive"
@@ -17,7 +18,7 @@ import (
 // fromCore encodes a delivery. All that comes before the body is appended to b.
 func (l *sender) fromCore(b []byte, event *core.Event) (parts, error) {
 	m := event.Message
-	if m.NativeFormat != core.FormatAMQP {
+	if m.NativeFormat != message.FormatAMQP {
 		return l.translate(b, event)
 	}
 	var n native
@@ -88,7 +89,7 @@ func (l *sender) brokerAnnotations(event *core.Event) (added wire.Map) {
 
 // appendRevised appends the properties and application properties of a message
 // that the core has changed. What is as it was keeps its AMQP type.
-func appendRevised(b, head []byte, m *core.Message) ([]byte, error) {
+func appendRevised(b, head []byte, m *message.Message) ([]byte, error) {
 	var original wire.Message
 	if err := original.Decode(head); err != nil {
 		return nil, err
@@ -147,9 +148,9 @@ func takeFields(properties map[string]any, p *wire.Properties) (annotations map[
 	return annotations
 }
 
-var bodyKinds = [...]core.BodyKind{
-	wire.BodyNone: core.BodyNone, wire.BodyBytes: core.BodyBytes, wire.BodyMap: core.BodyMap,
-	wire.BodyObject: core.BodyObject, wire.BodyStream: core.BodyStream, wire.BodyText: core.BodyText,
+var bodyKinds = [...]message.BodyKind{
+	wire.BodyNone: message.BodyNone, wire.BodyBytes: message.BodyBytes, wire.BodyMap: message.BodyMap,
+	wire.BodyObject: message.BodyObject, wire.BodyStream: message.BodyStream, wire.BodyText: message.BodyText,
 }
 
 // translate encodes a message of another protocol as a JMS client would.
@@ -169,7 +170,7 @@ func (l *sender) translate(b []byte, event *core.Event) (parts, error) {
 		p.CorrelationID = wire.Append(nil, wire.ParseID(validText(m.CorrelationID)))
 	}
 	carried := takeFields(properties, &p)
-	if m.Kind == core.BodyObject {
+	if m.Kind == message.BodyObject {
 		p.ContentType = wire.JavaObject
 	}
 
@@ -180,7 +181,7 @@ func (l *sender) translate(b []byte, event *core.Event) (parts, error) {
 		b = wire.Append(wire.AppendSymbol(b, name), value)
 		pairs++
 	}
-	if m.NativeFormat != core.FormatAdvisory { // which goes as JSON text
+	if m.NativeFormat != message.FormatAdvisory { // which goes as JSON text
 		annotate(wire.AnnotationBodyType, int8(max(slices.Index(bodyKinds[:], m.Kind), 0)))
 	}
 	annotate(wire.AnnotationDestinationType, int8(nodeType(m.Destination.Kind)))
@@ -203,8 +204,8 @@ func (l *sender) translate(b []byte, event *core.Event) (parts, error) {
 // validText keeps another protocol's stray bytes from breaking a receiver's decoder.
 func validText(s string) string { return strings.ToValidUTF8(s, string(utf8.RuneError)) }
 
-func translateBody(b []byte, m *core.Message) (parts, error) {
-	if m.NativeFormat == core.FormatAdvisory {
+func translateBody(b []byte, m *message.Message) (parts, error) {
+	if m.NativeFormat == message.FormatAdvisory {
 		return parts{head: wire.AppendTextPrefix(b, len(m.Native)), body: m.Native}, nil
 	}
 	content, err := payload.Inflated(m)
@@ -213,15 +214,15 @@ func translateBody(b []byte, m *core.Message) (parts, error) {
 	}
 	var value any
 	switch m.Kind {
-	case core.BodyText:
+	case message.BodyText:
 		if len(content) > 0 { // or else it is Java's null
 			return wrapBody(b, content, stringBody)
 		}
-	case core.BodyBytes, core.BodyObject:
+	case message.BodyBytes, message.BodyObject:
 		return wrapBody(b, content, dataBody)
-	case core.BodyMap:
+	case message.BodyMap:
 		value, err = primitive.DecodeMap(content)
-	case core.BodyStream:
+	case message.BodyStream:
 		value, err = primitive.DecodeStream(content)
 	}
 	return parts{head: wire.Append(wire.AppendDescriptor(b, wire.KindValue), typed(value))}, err
@@ -231,7 +232,7 @@ func translateBody(b []byte, m *core.Message) (parts, error) {
 func wrapBody(head, body []byte, form bodyForm) (parts, error) {
 	if form == stringBody || form == dataTextBody {
 		var err error
-		if body, _, err = payload.Of(&core.Message{Kind: core.BodyText, Body: body}); err != nil {
+		if body, _, err = payload.Of(&message.Message{Kind: message.BodyText, Body: body}); err != nil {
 			return parts{}, err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol"
 	wire "github.com/petrel/petrel/internal/wire/amqp"
 )
@@ -12,7 +13,7 @@ import (
 // answered, so a full broker stops this link and goes on reading.
 type receiver struct {
 	link
-	producer    core.ProducerID
+	producer    message.ProducerID
 	coordinator bool
 	// These count deliveries from the client's initial-delivery-count. The client
 	// has been told that it may reach limit.
@@ -67,7 +68,7 @@ func (r *receiver) open(request, answer *wire.Attach) error {
 	if c.socket.Core().Schedules() {
 		answer.Offered = []wire.Symbol{"DELAYED_DELIVERY"}
 	}
-	r.producer = core.ProducerID{Connection: c.client.ID(), Session: int64(r.session.channel), Value: c.number()}
+	r.producer = message.ProducerID{Connection: c.client.ID(), Session: int64(r.session.channel), Value: c.number()}
 	return c.client.AddProducer(r.producer, r.address)
 }
 
@@ -235,19 +236,19 @@ func (c *conn) take(whole *complete) error {
 	if whole.link.coordinator {
 		return c.coordinate(whole.link, whole.ticket(), &decoded)
 	}
-	message, err := c.toCore(&decoded, whole.link.address)
+	m, err := c.toCore(&decoded, whole.link.address)
 	if err != nil {
 		return err
 	}
 	token := core.Token{N: uint64(whole.ticket()), Ref: whole.link}
 	switch {
 	case whole.tx == nil:
-		c.sends.Add(c.client, core.Send{Message: message, Token: token})
+		c.sends.Add(c.client, core.Send{Message: m, Token: token})
 	case whole.settled:
-		whole.tx.sendUnanswered(whole.link, message)
+		whole.tx.sendUnanswered(whole.link, m)
 	default:
 		token.Ref = transactedSend{whole.link, whole.tx}
-		c.client.Send(core.Send{Message: message, Tx: whole.tx.work, Token: token})
+		c.client.Send(core.Send{Message: m, Tx: whole.tx.work, Token: token})
 	}
 	return nil
 }

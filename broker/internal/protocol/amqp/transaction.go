@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol"
 	wire "github.com/petrel/petrel/internal/wire/amqp"
 )
@@ -45,9 +46,9 @@ func (s transactedSend) finish(out *protocol.Output, t ticket, err error) {
 
 // sendUnanswered adds a presettled message. With no token, the core fails the
 // commit if it refuses the message; the token would only bring the credit back.
-func (tx *transaction) sendUnanswered(r *receiver, message *core.Message) {
+func (tx *transaction) sendUnanswered(r *receiver, m *message.Message) {
 	client := r.session.conn.client
-	client.Send(core.Send{Message: message, Tx: tx.work})
+	client.Send(core.Send{Message: m, Tx: tx.work})
 	client.Post(core.Token{N: uint64(presettled), Ref: r})
 }
 

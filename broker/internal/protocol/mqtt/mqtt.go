@@ -16,6 +16,7 @@ import (
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol"
 	"github.com/petrel/petrel/internal/uri"
 	wire "github.com/petrel/petrel/internal/wire/mqtt"
@@ -66,7 +67,7 @@ type client struct {
 	released chan struct{}
 
 	// The reader's own.
-	will          *core.Message
+	will          *message.Message
 	subscriptions map[string]*subscription
 	lastTopic     string
 	lastAddress   address.Address
@@ -154,7 +155,7 @@ func (c *client) accept(request *packets.ConnectPacket) (err error) {
 	if err := c.registry.logIn(c, login); err != nil {
 		return err
 	}
-	var will *core.Message
+	var will *message.Message
 	if request.WillFlag {
 		will = newMessage(c.addressOf(request.WillTopic), request.WillMessage, wire.QoS(request.WillQos), request.WillRetain)
 		if err := c.core.Permit(core.Write, will.Destination); err != nil {

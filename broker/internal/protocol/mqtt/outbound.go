@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol"
 	"github.com/petrel/petrel/broker/internal/protocol/payload"
 	"github.com/petrel/petrel/broker/store"
@@ -48,7 +49,7 @@ type delivery struct {
 	// gate is set if the flight's record must be on disk first.
 	gate *recorded
 	// compressed stands in for the payload while it waits, which may be a thousand times the size.
-	compressed *core.Message
+	compressed *message.Message
 }
 
 type run struct {

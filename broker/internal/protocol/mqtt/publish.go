@@ -6,6 +6,7 @@ import (
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/store"
 	wire "github.com/petrel/petrel/internal/wire/mqtt"
 	"github.com/petrel/petrel/internal/wire/primitive"
@@ -34,9 +35,9 @@ func encodeProperties(retain bool) (byQoS [3][]byte) {
 	return byQoS
 }
 
-func newMessage(to address.Address, payload []byte, qos wire.QoS, retain bool) *core.Message {
-	m := &core.Message{
-		Destination: to, Kind: core.BodyBytes, Body: bytes.Clone(payload),
+func newMessage(to address.Address, payload []byte, qos wire.QoS, retain bool) *message.Message {
+	m := &message.Message{
+		Destination: to, Kind: message.BodyBytes, Body: bytes.Clone(payload),
 		Properties: plainProperties[qos], Persistent: qos > wire.AtMostOnce, Priority: defaultPriority,
 	}
 	if retain {
@@ -45,12 +46,12 @@ func newMessage(to address.Address, payload []byte, qos wire.QoS, retain bool) *
 	return m
 }
 
-func (c *client) stamp(m *core.Message) {
+func (c *client) stamp(m *message.Message) {
 	m.ID, m.Timestamp = c.core.NewMessageID(), c.conn.Core().Now().UnixMilli()
 }
 
 // qosOf gives a persistent message of another protocol QoS 1. ActiveMQ gives it 0.
-func qosOf(m *core.Message) wire.QoS {
+func qosOf(m *message.Message) wire.QoS {
 	switch m.Property(qosProperty) {
 	case int32(0), int64(0), "0":
 		return wire.AtMostOnce

@@ -2,7 +2,7 @@ package openwire
 
 import (
 	"github.com/petrel/petrel/broker/address"
-	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/message"
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 )
 
@@ -15,14 +15,14 @@ var (
 		address.KindQueue: wire.CodeQueue, address.KindTopic: wire.CodeTopic,
 		address.KindTempQueue: wire.CodeTempQueue, address.KindTempTopic: wire.CodeTempTopic,
 	}
-	bodyKinds = [...]core.BodyKind{
-		wire.CodePlainMessage: core.BodyNone, wire.CodeBytesMessage: core.BodyBytes, wire.CodeMapMessage: core.BodyMap,
-		wire.CodeObjectMessage: core.BodyObject, wire.CodeStreamMessage: core.BodyStream, wire.CodeTextMessage: core.BodyText,
-		wire.CodeBlobMessage: core.BodyNone,
+	bodyKinds = [...]message.BodyKind{
+		wire.CodePlainMessage: message.BodyNone, wire.CodeBytesMessage: message.BodyBytes, wire.CodeMapMessage: message.BodyMap,
+		wire.CodeObjectMessage: message.BodyObject, wire.CodeStreamMessage: message.BodyStream, wire.CodeTextMessage: message.BodyText,
+		wire.CodeBlobMessage: message.BodyNone,
 	}
 	messageCodes = [...]wire.Code{
-		core.BodyNone: wire.CodePlainMessage, core.BodyBytes: wire.CodeBytesMessage, core.BodyMap: wire.CodeMapMessage,
-		core.BodyObject: wire.CodeObjectMessage, core.BodyStream: wire.CodeStreamMessage, core.BodyText: wire.CodeTextMessage,
+		message.BodyNone: wire.CodePlainMessage, message.BodyBytes: wire.CodeBytesMessage, message.BodyMap: wire.CodeMapMessage,
+		message.BodyObject: wire.CodeObjectMessage, message.BodyStream: wire.CodeStreamMessage, message.BodyText: wire.CodeTextMessage,
 	}
 )
 
@@ -37,21 +37,21 @@ func fromAddress(a address.Address) wire.Destination {
 	return wire.Destination{Kind: destinationCodes[a.Kind], Name: a.Name}
 }
 
-func toProducerID(id wire.ProducerID) core.ProducerID {
-	return core.ProducerID{Connection: string(id.ConnectionID), Session: id.SessionID, Value: id.Value}
+func toProducerID(id wire.ProducerID) message.ProducerID {
+	return message.ProducerID{Connection: string(id.ConnectionID), Session: id.SessionID, Value: id.Value}
 }
 
-func fromProducerID(id core.ProducerID) wire.ProducerID {
+func fromProducerID(id message.ProducerID) wire.ProducerID {
 	return wire.ProducerID{ConnectionID: wire.ConnectionID(id.Connection), SessionID: id.Session, Value: id.Value}
 }
 
-func toMessageID(id *wire.MessageID) core.MessageID {
-	return core.MessageID{Producer: toProducerID(id.ProducerID), Sequence: id.ProducerSequenceID, Text: id.TextView}
+func toMessageID(id *wire.MessageID) message.ID {
+	return message.ID{Producer: toProducerID(id.ProducerID), Sequence: id.ProducerSequenceID, Text: id.TextView}
 }
 
 // toMessage converts the fields that every protocol has.
-func toMessage(m *wire.Message) *core.Message {
-	return &core.Message{
+func toMessage(m *wire.Message) *message.Message {
+	return &message.Message{
 		ID:                  toMessageID(&m.MessageID),
 		Destination:         toAddress(m.Destination),
 		OriginalDestination: toAddress(m.OriginalDestination),
@@ -74,7 +74,7 @@ func toMessage(m *wire.Message) *core.Message {
 }
 
 // fromMessage sets the fields that every protocol has, in a zero message.
-func fromMessage(to *wire.Message, m *core.Message) {
+func fromMessage(to *wire.Message, m *message.Message) {
 	to.Kind = messageCodes[m.Kind]
 	to.ProducerID = fromProducerID(m.ID.Producer)
 	to.MessageID = wire.MessageID{TextView: m.ID.Text, ProducerID: to.ProducerID, ProducerSequenceID: m.ID.Sequence}

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/message"
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 )
 
@@ -69,13 +70,13 @@ func (c *connection) send(m *wire.Message) {
 		c.answer(m, err)
 		return
 	}
-	message := toMessage(m)
-	if message.ID.Producer.Connection == "" {
-		message.ID = c.core.NewMessageID()
-		message.ID.Text = m.MessageID.TextView
+	converted := toMessage(m)
+	if converted.ID.Producer.Connection == "" {
+		converted.ID = c.core.NewMessageID()
+		converted.ID.Text = m.MessageID.TextView
 	}
 	if native != nil {
-		message.Native, message.NativeFormat = native, core.FormatOpenWire
+		converted.Native, converted.NativeFormat = native, message.FormatOpenWire
 	}
-	c.sends.Add(c.core, core.Send{Message: message, Tx: tx, Token: token})
+	c.sends.Add(c.core, core.Send{Message: converted, Tx: tx, Token: token})
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol"
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 )
@@ -91,9 +92,9 @@ func (w *writer) deliver(out *protocol.Output, event *core.Event) error {
 	m.MessageID.BrokerSequenceID = int64(event.Seq)
 	m.RedeliveryCounter, m.GroupFirstForConsumer, m.BrokerOutTime = event.Redeliveries, event.FirstInGroup, max(w.now, m.BrokerInTime)
 	switch event.Message.NativeFormat {
-	case core.FormatAdvisory:
-		m.DataStructure = advisoryPayload(event.Message.Advisory())
-	case core.FormatOpenWire:
+	case message.FormatAdvisory:
+		m.DataStructure = advisoryPayload(core.AdvisoryOf(event.Message))
+	case message.FormatOpenWire:
 		if err := w.unpacker.unpack(m, event.Message.Native); err != nil {
 			return err
 		}

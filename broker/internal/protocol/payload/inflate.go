@@ -8,7 +8,7 @@ import (
 	"unsafe"
 	"weak"
 
-	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
 
@@ -30,12 +30,12 @@ type inflatedBody struct {
 }
 
 // Inflated returns m's encoded body without its compression. It must not be changed.
-func Inflated(m *core.Message) ([]byte, error) {
+func Inflated(m *message.Message) ([]byte, error) {
 	if !m.Compressed || len(m.Body) == 0 {
 		return m.Body, nil
 	}
 	inflate := primitive.Inflate
-	if m.Kind == core.BodyBytes {
+	if m.Kind == message.BodyBytes {
 		inflate = primitive.InflateBytes
 	}
 	if body, err := inflate(m.Body, sharedFrom); !errors.Is(err, primitive.ErrTooLarge) {

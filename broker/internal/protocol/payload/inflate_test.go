@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol/payload"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
@@ -15,7 +15,7 @@ import (
 func TestConsumersShareALargeInflatedBody(t *testing.T) {
 	inflate := func(fill string) []byte {
 		plain := bytes.Repeat([]byte(fill), 2<<20)
-		body, err := payload.Inflated(&core.Message{Kind: core.BodyBytes, Compressed: true, Body: primitive.CompressBytes(plain)})
+		body, err := payload.Inflated(&message.Message{Kind: message.BodyBytes, Compressed: true, Body: primitive.CompressBytes(plain)})
 		require.NoError(t, err)
 		require.True(t, bytes.Equal(plain, body))
 		runtime.GC()

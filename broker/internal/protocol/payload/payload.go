@@ -10,7 +10,7 @@ import (
 	"math"
 	"unicode/utf8"
 
-	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
 
@@ -29,28 +29,28 @@ const (
 const textLengthSize = 4
 
 // Of returns m's body. It may share m's memory, so it must not be changed.
-func Of(m *core.Message) ([]byte, Form, error) {
+func Of(m *message.Message) ([]byte, Form, error) {
 	body, err := Inflated(m)
 	if err != nil {
 		return nil, Bytes, err
 	}
 	switch m.Kind {
-	case core.BodyBytes, core.BodyObject:
+	case message.BodyBytes, message.BodyObject:
 		return body, Bytes, nil
-	case core.BodyText:
+	case message.BodyText:
 		if len(body) >= textLengthSize && utf8.Valid(body[textLengthSize:]) {
 			return body[textLengthSize:], Text, nil
 		}
 		text, err := primitive.DecodeText(body)
 		return []byte(text), Text, err
-	case core.BodyMap:
+	case message.BodyMap:
 		entries, err := primitive.DecodeMap(body)
 		return asJSON(entries, err)
-	case core.BodyStream:
+	case message.BodyStream:
 		values, err := primitive.DecodeStream(body)
 		return asJSON(values, err)
 	default:
-		if m.NativeFormat == core.FormatAdvisory {
+		if m.NativeFormat == message.FormatAdvisory {
 			return m.Native, JSON, nil
 		}
 		return nil, Text, nil

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol/payload"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
@@ -149,7 +150,7 @@ var reservedHeader = regexp.MustCompile(`(?i)^((content|access-control|cross-ori
 	`id|destination|jmsxuserid|alt-svc|cache-control|clear-site-data|connection|date|expires|keep-alive|link|location|nel|refresh|` +
 	`strict-transport-security|trailer|transfer-encoding|upgrade|vary|www-authenticate|x-sendfile)$`)
 
-func (r *request) respond(w http.ResponseWriter, m *core.Message, body []byte, form payload.Form) error {
+func (r *request) respond(w http.ResponseWriter, m *message.Message, body []byte, form payload.Form) error {
 	header := w.Header()
 	set := func(name, value string) {
 		if !httpguts.ValidHeaderFieldValue(value) {

@@ -14,7 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/petrel/petrel/broker/address"
-	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol/payload"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
@@ -92,7 +92,7 @@ func (h *Handler) reserve(w http.ResponseWriter, r *request) (release func(), er
 
 // readBody returns a message with only its body, and adds a form's fields to
 // the request's parameters.
-func (h *Handler) readBody(w http.ResponseWriter, r *request) (*core.Message, error) {
+func (h *Handler) readBody(w http.ResponseWriter, r *request) (*message.Message, error) {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, h.maxBody))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return nil, refuse(http.StatusRequestEntityTooLarge, "the body is larger than wireFormat.maxFrameSize, %d bytes", h.maxBody)
@@ -113,15 +113,15 @@ func (h *Handler) readBody(w http.ResponseWriter, r *request) (*core.Message, er
 	charset := strings.ToLower(attributes["charset"])
 	switch {
 	case mediaType == "application/octet-stream", charset == "" && !utf8.Valid(body):
-		return &core.Message{Kind: core.BodyBytes, Body: body}, nil
+		return &message.Message{Kind: message.BodyBytes, Body: body}, nil
 	case !utf8.Valid(body), strings.HasPrefix(charset, "utf-16"):
 		return nil, refuse(http.StatusUnsupportedMediaType, "text must be UTF-8, and this is not (charset=%s)", charset)
 	}
-	return &core.Message{Kind: core.BodyText, Body: payload.TextBody(body)}, nil
+	return &message.Message{Kind: message.BodyText, Body: payload.TextBody(body)}, nil
 }
 
 // applyParameter sets a header or a property. Its error says what was wanted.
-func applyParameter(m *core.Message, properties map[string]any, name, value string) error {
+func applyParameter(m *message.Message, properties map[string]any, name, value string) error {
 	number, notNumber := strconv.ParseUint(strings.TrimSpace(value), 10, 62)
 	switch name {
 	case "destination", "type", "body":

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol"
 	"github.com/petrel/petrel/broker/internal/protocol/payload"
 	"github.com/petrel/petrel/internal/wire/primitive"
@@ -216,7 +217,7 @@ func (c *client) messageHead(buf []byte, sub *subscription, event *core.Event) (
 }
 
 // appendMessageID gives older versions the form that protocol.ParseMessageID reads, as they acknowledge by it.
-func (c *client) appendMessageID(buf []byte, id core.MessageID) []byte {
+func (c *client) appendMessageID(buf []byte, id message.ID) []byte {
 	if id.Text != "" && c.version == wire.V12 {
 		return append(buf, id.String()...)
 	}
@@ -227,7 +228,7 @@ func (c *client) appendMessageID(buf []byte, id core.MessageID) []byte {
 	return buf
 }
 
-func (c *client) encodeFields(e *wire.Encoder, m *core.Message) {
+func (c *client) encodeFields(e *wire.Encoder, m *message.Message) {
 	e.Int(wire.HeaderTimestamp, m.Timestamp)
 	e.Int(wire.HeaderExpires, m.Expiration)
 	e.Int(wire.HeaderPriority, int64(m.Priority))
@@ -247,7 +248,7 @@ func (c *client) encodeFields(e *wire.Encoder, m *core.Message) {
 
 // encodeUserHeaders adds the properties. mediaType, if set, is that of a body
 // which the broker has converted, and replaces the sender's.
-func encodeUserHeaders(e *wire.Encoder, m *core.Message, mediaType string) error {
+func encodeUserHeaders(e *wire.Encoder, m *message.Message, mediaType string) error {
 	converted, hasContentType := mediaType != "", false
 	err := primitive.EachAsText(m.Properties, func(name, value []byte) {
 		switch string(name) {
@@ -258,7 +259,7 @@ func encodeUserHeaders(e *wire.Encoder, m *core.Message, mediaType string) error
 				return
 			}
 		case wire.HeaderMediaType:
-			if converted || m.NativeFormat == core.FormatSTOMP {
+			if converted || m.NativeFormat == message.FormatSTOMP {
 				return
 			}
 			mediaType = string(value)
@@ -284,7 +285,7 @@ func encodeUserHeaders(e *wire.Encoder, m *core.Message, mediaType string) error
 }
 
 // mayPass reports whether a property can be a header without posing as one of the broker's.
-func mayPass(m *core.Message, name []byte) bool {
+func mayPass(m *message.Message, name []byte) bool {
 	switch string(name) {
 	case wire.HeaderReplyTo:
 		return m.ReplyTo.IsZero()

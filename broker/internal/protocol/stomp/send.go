@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol"
 	"github.com/petrel/petrel/broker/internal/protocol/payload"
 	"github.com/petrel/petrel/internal/wire/primitive"
@@ -42,11 +43,11 @@ func (c *client) send(frame *wire.Frame) error {
 	return nil
 }
 
-func (c *client) decodeMessage(frame *wire.Frame) (*core.Message, error) {
+func (c *client) decodeMessage(frame *wire.Frame) (*message.Message, error) {
 	if len(frame.Body) > c.maxBody {
 		return nil, fmt.Errorf("%w: a body of %d bytes exceeds wireFormat.maxDataLength, %d", wire.ErrTooLarge, len(frame.Body), c.maxBody)
 	}
-	m := &core.Message{Priority: defaultPriority}
+	m := &message.Message{Priority: defaultPriority}
 	dropRepeats(frame)
 	properties := make([]wire.Header, 0, 8)
 	for _, header := range frame.Headers {
@@ -69,7 +70,7 @@ func (c *client) decodeMessage(frame *wire.Frame) (*core.Message, error) {
 	if mediaType, found := frame.Lookup(wire.HeaderContentType); found {
 		if _, given := frame.Lookup(wire.HeaderMediaType); !given {
 			properties = append(properties, wire.Header{Name: wire.HeaderMediaType, Value: mediaType})
-			m.NativeFormat, m.Native = core.FormatSTOMP, derivedMediaType
+			m.NativeFormat, m.Native = message.FormatSTOMP, derivedMediaType
 		}
 	}
 	var err error
@@ -102,7 +103,7 @@ func dropRepeats(frame *wire.Frame) {
 }
 
 // decodeHeader ignores the reserved headers that only the broker may set.
-func (c *client) decodeHeader(m *core.Message, header wire.Header) (err error) {
+func (c *client) decodeHeader(m *message.Message, header wire.Header) (err error) {
 	var n int64
 	switch header.Name {
 	case wire.HeaderDestination:
@@ -181,7 +182,7 @@ func encodeProperties(headers []wire.Header) (encoded []byte, err error) {
 
 // decodeBody follows ActiveMQ: a body is text if it has no length, unless
 // amq-msg-type decides. But what is not UTF-8 stays bytes, so that nothing is lost.
-func decodeBody(m *core.Message, frame *wire.Frame) error {
+func decodeBody(m *message.Message, frame *wire.Frame) error {
 	if transformed, err := transformInbound(m, frame); transformed || err != nil {
 		return err
 	}
@@ -192,9 +193,9 @@ func decodeBody(m *core.Message, frame *wire.Frame) error {
 		}
 	}
 	if isBytes || !utf8.Valid(frame.Body) {
-		m.Kind, m.Body = core.BodyBytes, bytes.Clone(frame.Body)
+		m.Kind, m.Body = message.BodyBytes, bytes.Clone(frame.Body)
 	} else {
-		m.Kind, m.Body = core.BodyText, payload.TextBody(frame.Body)
+		m.Kind, m.Body = message.BodyText, payload.TextBody(frame.Body)
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"strconv"
 
 	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol/payload"
 	"github.com/petrel/petrel/internal/wire/primitive"
 	wire "github.com/petrel/petrel/internal/wire/stomp"
@@ -43,8 +44,8 @@ type xmlItem struct {
 
 // transformOutbound takes a body that package payload has made JSON of, and
 // returns it as the subscription asked for it.
-func transformOutbound(e *wire.Encoder, m *core.Message, transformation string, plain []byte) (body []byte, mediaType string, err error) {
-	if m.Kind != core.BodyMap || transformation != mapAsJSON && transformation != mapAsXML {
+func transformOutbound(e *wire.Encoder, m *message.Message, transformation string, plain []byte) (body []byte, mediaType string, err error) {
+	if m.Kind != message.BodyMap || transformation != mapAsJSON && transformation != mapAsXML {
 		return plain, "application/json", nil
 	}
 	encoded, err := payload.Inflated(m)
@@ -155,7 +156,7 @@ func parseSized[N int8 | int16 | int32 | int64](text string, bits int) (N, error
 }
 
 // transformInbound makes a map message of a frame that asks for one.
-func transformInbound(m *core.Message, frame *wire.Frame) (transformed bool, err error) {
+func transformInbound(m *message.Message, frame *wire.Frame) (transformed bool, err error) {
 	var document xmlMap
 	switch form := frame.Get(wire.HeaderTransformation); {
 	case form == mapAsXML && bytes.Count(frame.Body, []byte("<")) > maxMarks,
@@ -169,7 +170,7 @@ func transformInbound(m *core.Message, frame *wire.Frame) (transformed bool, err
 		return false, nil
 	}
 	if err == nil {
-		m.Kind = core.BodyMap
+		m.Kind = message.BodyMap
 		m.Body, err = document.encode()
 	}
 	if err != nil {

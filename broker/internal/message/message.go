@@ -1,4 +1,5 @@
-package core
+// Package message is the broker's message, whichever protocol brought it, and its stored record.
+package message
 
 import (
 	"bytes"
@@ -6,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/memory"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
 
@@ -48,15 +50,15 @@ func (id ProducerID) String() string {
 	return id.Connection + ":" + strconv.FormatInt(id.Session, 10) + ":" + strconv.FormatInt(id.Value, 10)
 }
 
-// MessageID is a producer and its count. Text, if set, is how the id is shown.
-type MessageID struct {
+// ID is a producer and its count. Text, if set, is how the id is shown.
+type ID struct {
 	Producer ProducerID
 	Sequence int64
 	Text     string
 }
 
 // String returns the JMSMessageID.
-func (id MessageID) String() string {
+func (id ID) String() string {
 	switch {
 	case id.Text == "":
 		return id.Producer.String() + ":" + strconv.FormatInt(id.Sequence, 10)
@@ -66,17 +68,17 @@ func (id MessageID) String() string {
 	return "ID:" + id.Text
 }
 
-// Message is a message of any protocol. Send takes it over with its slices, and
+// Message is a message of any protocol. The broker takes it over with its slices, and
 // from then on nobody changes it: all its consumers share the one value.
 type Message struct {
-	ID                                        MessageID
+	ID                                        ID
 	Destination, OriginalDestination, ReplyTo address.Address
 	CorrelationID, Type, UserID, GroupID      string
-	// Timestamp, Expiration (0 is never) and Arrival, which the Core sets, are Unix ms.
+	// Timestamp, Expiration (0 is never) and Arrival, which the broker sets, are Unix ms.
 	Timestamp, Expiration, Arrival int64
 	// Properties is a primitive map, and Body is as package primitive encodes its Kind.
 	Properties, Body []byte
-	// Native is what only one protocol understands. The Core may change the
+	// Native is what only one protocol understands. The broker may change the
 	// other fields (for a dead letter, say), and those then take precedence.
 	Native        []byte
 	GroupSequence int32
@@ -87,38 +89,41 @@ type Message struct {
 	Priority               uint8
 	Persistent, Compressed bool
 
-	entries int32 // how many entries in memory share it; under the Core's lock
-	job     *job  // set while it waits in the schedule
+	// Cached is the ledger's count of the backlogs that have the message in memory.
+	Cached memory.Shared
+	// Job is set while the message waits in the schedule.
+	Job *Job
 }
 
-// messageOverhead stands for a Message, its entry and their allocations.
-const messageOverhead = 384
+// Overhead stands for a Message and the rounding of its allocations.
+const Overhead = 416
 
-// size is about the length of the message's record.
-func (m *Message) size() int64 {
+// Size is about the length of the message's record.
+func (m *Message) Size() int64 {
 	return int64(48 + len(m.Body) + len(m.Properties) + len(m.Native) + len(m.ID.Producer.Connection) + len(m.ID.Text) +
 		len(m.Destination.Name) + len(m.OriginalDestination.Name) + len(m.ReplyTo.Name) +
 		len(m.CorrelationID) + len(m.Type) + len(m.UserID) + len(m.GroupID))
 }
 
-// weight is about the memory that the message takes.
-func (m *Message) weight() int64 { return m.size() + messageOverhead }
+// Weight is about the memory that the message takes.
+func (m *Message) Weight() int64 { return m.Size() + Overhead }
 
-// clone returns a copy to change, which shares the slices.
-func (m *Message) clone() *Message {
+// Clone returns a copy to change, which shares the slices.
+func (m *Message) Clone() *Message {
 	copied := *m
-	copied.entries = 0
+	copied.Cached = memory.Shared{}
 	return &copied
 }
 
-// redirected returns a copy that is bound for another destination.
-func (m *Message) redirected(to address.Address) *Message {
-	copied := m.clone()
+// Redirected returns a copy that is bound for another destination.
+func (m *Message) Redirected(to address.Address) *Message {
+	copied := m.Clone()
 	copied.OriginalDestination, copied.Destination = m.Destination, to
 	return copied
 }
 
-func (m *Message) expiredAt(now int64) bool { return m.Expiration > 0 && m.Expiration <= now }
+// ExpiredAt reports whether the message has outlived its time at a moment in Unix ms.
+func (m *Message) ExpiredAt(now int64) bool { return m.Expiration > 0 && m.Expiration <= now }
 
 // Property returns an application property, or nil.
 func (m *Message) Property(name string) any {
@@ -126,13 +131,13 @@ func (m *Message) Property(name string) any {
 	return value
 }
 
-// mentions cheaply rules out a property, or a family of them, by its name.
-func (m *Message) mentions(name string) bool {
+// Mentions cheaply rules out a property, or a family of them, by its name.
+func (m *Message) Mentions(name string) bool {
 	return len(m.Properties) > 0 && bytes.Contains(m.Properties, []byte(name))
 }
 
-// editProperties changes a clone's properties. Send has checked that they decode.
-func (m *Message) editProperties(set map[string]any, remove ...string) {
+// EditProperties changes a clone's properties. The broker has checked that they decode.
+func (m *Message) EditProperties(set map[string]any, remove ...string) {
 	if merged, err := primitive.Merge(m.Properties, set, remove...); err == nil {
 		m.Properties = merged
 	}
@@ -191,4 +196,18 @@ func orNull(s string) any {
 		return nil
 	}
 	return s
+}
+
+// Job is the stored state of a scheduled message. Times are in ms.
+type Job struct {
+	ID     string `json:"id"`
+	Cron   string `json:"cron,omitempty"`
+	Delay  int64  `json:"delay,omitempty"`
+	Period int64  `json:"period,omitempty"`
+	// Repeat is how many deliveries follow the next; negative is for ever.
+	Repeat int64 `json:"repeat,omitempty"`
+	// Recurs gives each delivery a message id of its own.
+	Recurs bool `json:"recurs,omitempty"`
+	// Redelivery returns the message to its queue as it is.
+	Redelivery bool `json:"redelivery,omitempty"`
 }

@@ -1,0 +1,74 @@
+package core
+
+import "github.com/petrel/petrel/broker/store"
+
+// intake is the part of a Core that takes clients' requests to the stores.
+type intake struct {
+	disk, spill *pipeline
+	conns       map[string]*Conn
+	clientIDs   map[string]*Conn
+	branches    map[XID]*Tx
+	prepared    int
+	producers   producerWindows
+	scheduler   scheduler
+	parked      parking
+	faults      Faults
+	// fewCopies spares prepare an allocation for each send.
+	fewCopies [4]outgoing
+}
+
+func (c *Core) startIntake() {
+	c.conns, c.clientIDs, c.branches = map[string]*Conn{}, map[string]*Conn{}, map[XID]*Tx{}
+	c.scheduler.core = c
+	c.disk = c.startPipeline(c.cfg.Store, nil)
+	c.spill = c.startPipeline(nil, c.cfg.Spill)
+}
+
+func (c *Core) stopIntake(cause error) {
+	for _, conn := range c.conns {
+		conn.evict(cause)
+	}
+	c.scheduler.alarm.cancel()
+	c.parked.alarm.cancel()
+}
+
+// catchUpIntake does what was put off until the next dispatch.
+func (c *Core) catchUpIntake() {
+	if c.parked.retry {
+		c.retryParked(map[need]bool{})
+	}
+}
+
+// storesAreIdle hurries the stores, and reports whether they have done all that was staged.
+func (c *Core) storesAreIdle() bool {
+	c.disk.hurry()
+	c.spill.hurry()
+	return c.disk.idle() && c.spill.idle()
+}
+
+// recoverIntake restores producers' windows and prepared transactions.
+func (c *Core) recoverIntake(lists map[store.ListID]*backlog) error {
+	s := c.cfg.Store
+	if err := s.Values(producerSpace, c.producers.restore); err != nil {
+		return err
+	}
+	var prepared [][]byte // first, since a store need not allow a scan inside a visit
+	err := s.Values(preparedSpace, func(_ string, value []byte) error {
+		prepared = append(prepared, value)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, data := range prepared {
+		if err := c.restorePrepared(data, lists); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// unlockWhileStoresAreBusy releases the lock while the stores have enough to do.
+func (c *Core) unlockWhileStoresAreBusy() error {
+	return c.unlockUntil(func() bool { return c.disk.next.bytes < gatherLimit && c.spill.next.bytes < gatherLimit })
+}
