@@ -45,11 +45,14 @@ func TypeIDProperty(name string) Option { return func(c *standard) { c.typePrope
 
 // TypeID marks each T or *T that is sent with id: a Java class name, or a key of
 // Spring's typeIdMappings. A message so marked also decodes into any interface
-// that T or *T implements.
+// that T or *T implements, but into no other named struct, and a message with
+// another id does not decode into T. Given several ids, T reads all and is
+// sent with the last.
 func TypeID[T any](id string) Option {
 	return func(c *standard) {
 		t := reflect.TypeFor[T]()
-		c.types[id], c.ids[withoutPointer(t)] = t, id
+		c.types[id] = t
+		c.ids[withoutPointer(t)] = append(c.ids[withoutPointer(t)], id)
 	}
 }
 
@@ -60,7 +63,7 @@ func New(opts ...Option) Codec {
 		formats:      map[string]Format{},
 		typeProperty: "_type",
 		types:        map[string]reflect.Type{},
-		ids:          map[reflect.Type]string{},
+		ids:          map[reflect.Type][]string{},
 	}
 	Read(JSON, XML)(c)
 	for _, opt := range opts {
@@ -80,7 +83,7 @@ type standard struct {
 
 	typeProperty string
 	types        map[string]reflect.Type
-	ids          map[reflect.Type]string
+	ids          map[reflect.Type][]string
 }
 
 func (c *standard) Encode(v any) (*jms.Message, error) {
@@ -116,8 +119,8 @@ func (c *standard) Encode(v any) (*jms.Message, error) {
 	if c.write.Binary || c.asBytes {
 		m.Body = jms.Bytes(data)
 	}
-	if id, ok := c.ids[withoutPointer(reflect.TypeOf(v))]; ok {
-		m.SetProperty(c.typeProperty, id)
+	if ids := c.ids[withoutPointer(reflect.TypeOf(v))]; len(ids) > 0 {
+		m.SetProperty(c.typeProperty, ids[len(ids)-1])
 	}
 	return m, nil
 }
@@ -158,6 +161,9 @@ func (c *standard) Decode(m *jms.Message, into any) (err error) {
 	}
 	if target.Elem().Kind() == reflect.Interface {
 		return c.decodeInterface(m, target.Elem())
+	}
+	if err := c.checkTypeID(m, target.Type()); err != nil {
+		return err
 	}
 	return c.unmarshal(m, into)
 }
