@@ -28,6 +28,8 @@ type ConnectionFactory struct {
 	mu          sync.Mutex
 	connections map[*Connection]struct{}
 	shared      [2]sharedConnection
+	// preparations are the functions of BeforeSending that have yet to succeed.
+	preparations map[*func(context.Context) error]struct{}
 }
 
 // Role says what a shared connection is for. Sending and receiving are kept
@@ -106,6 +108,33 @@ func (f *ConnectionFactory) Require(needs Capabilities) error {
 func (f *ConnectionFactory) CheckSend(d Destination, opts ...ProducerOption) error {
 	_, err := f.producerSettings(f.settings.producer, d, opts)
 	return err
+}
+
+// BeforeSending has every new producer call prepare, and fail with its error,
+// until it has succeeded once. Calls may overlap. A framework uses it to create
+// its subscriptions before anything is published to them.
+func (f *ConnectionFactory) BeforeSending(prepare func(context.Context) error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.preparations == nil {
+		f.preparations = map[*func(context.Context) error]struct{}{}
+	}
+	f.preparations[&prepare] = struct{}{}
+}
+
+func (f *ConnectionFactory) prepareToSend(ctx context.Context) error {
+	f.mu.Lock()
+	pending := slices.Collect(maps.Keys(f.preparations))
+	f.mu.Unlock()
+	for _, prepare := range pending {
+		if err := (*prepare)(ctx); err != nil {
+			return err
+		}
+		f.mu.Lock()
+		delete(f.preparations, prepare)
+		f.mu.Unlock()
+	}
+	return nil
 }
 
 func (f *ConnectionFactory) producerSettings(s producerSettings, d Destination, opts []ProducerOption) (producerSettings, error) {
@@ -256,7 +285,7 @@ func (f *ConnectionFactory) Ping(ctx context.Context) error {
 // Shutdown calls [Connection.Shutdown] on each open connection, and refuses new ones.
 func (f *ConnectionFactory) Shutdown(ctx context.Context) error {
 	f.cancel()
-	return f.eachConnection(func(c *Connection) error { return c.Shutdown(ctx) })
+	return f.eachConnection(func(c *Connection) error { return c.shutdown(ctx) })
 }
 
 // Close calls [Connection.Close] on each open connection, and refuses new ones.

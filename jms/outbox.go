@@ -56,6 +56,8 @@ type outbox struct {
 	queued, called int64
 	// calling is the order of the first callback in the batch that is running, or 0.
 	calling int64
+	// abandoned counts the asynchronous sends that were unconfirmed when the program closed the producer.
+	abandoned int
 }
 
 func (o *outbox) init(c *Connection, s *producerSettings) {
@@ -282,9 +284,23 @@ func (o *outbox) close(cause error) bool {
 		return false
 	}
 	o.cancel(cause)
+	for s := o.first; s != nil && errors.Is(cause, ErrClosed); s = s.next {
+		if s.answered == nil {
+			o.abandoned++
+		}
+	}
 	o.failAllLocked(fmt.Errorf("%w: %w", ErrOutcomeUnknown, cause))
 	o.progress.broadcast()
 	return true
+}
+
+func (o *outbox) abandonedErr() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.abandoned == 0 {
+		return nil
+	}
+	return fmt.Errorf("%w for %d sends: %w", ErrOutcomeUnknown, o.abandoned, o.closedErr())
 }
 
 func (o *outbox) runCallbacks() {

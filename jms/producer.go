@@ -60,6 +60,9 @@ func (s *Session) NewProducer(ctx context.Context, d Destination, opts ...Produc
 	if err != nil {
 		return nil, err
 	}
+	if err := c.factory.prepareToSend(ctx); err != nil {
+		return nil, err
+	}
 	p := &Producer{session: s, conn: c, to: d, settings: settings, turn: s.turn}
 	if p.turn == nil {
 		p.turn = newTurn()
@@ -154,9 +157,10 @@ func (p *Producer) Resend(ctx context.Context, failed SendResult) (SendResult, e
 }
 
 // Flush waits until every earlier send has reached the broker or failed, and
-// its callback has run.
+// its callback has run. It fails with [ErrOutcomeUnknown] if the producer or
+// its connection was closed with asynchronous sends unconfirmed.
 func (p *Producer) Flush(ctx context.Context) error {
-	if err := p.outbox.drain(ctx); err != nil {
+	if err := cmp.Or(p.outbox.drain(ctx), p.outbox.abandonedErr()); err != nil {
 		return err
 	}
 	l := p.unflushed.Swap(nil)
@@ -173,9 +177,40 @@ func (p *Producer) Flush(ctx context.Context) error {
 	return fmt.Errorf("%w for sends that asked for no answer: %w", ErrOutcomeUnknown, err)
 }
 
-// Shutdown flushes the producer and then closes it, even if ctx ends first.
+// Shutdown flushes the producer and then closes it. If ctx ends first, the sends
+// that are still unconfirmed fail, and it waits for their callbacks for up to
+// the [CloseTimeout].
 func (p *Producer) Shutdown(ctx context.Context) error {
+	defer p.conn.awaitCallbacks(p)
 	return cmp.Or(p.Flush(ctx), p.close(ctx))
+}
+
+// shutdown is [Producer.Shutdown] for a whole connection.
+func (c *Connection) shutdown(ctx context.Context) error {
+	producers, _ := c.children()
+	defer c.awaitCallbacks(producers...)
+	var err error
+	for _, p := range producers {
+		if err = p.outbox.drain(ctx); err != nil {
+			break
+		}
+	}
+	return cmp.Or(err, c.close(ctx))
+}
+
+// awaitCallbacks lets closed producers report their failed sends, since a
+// program that has shut down is about to exit.
+func (c *Connection) awaitCallbacks(producers ...*Producer) {
+	if inCallback() {
+		return
+	}
+	ctx, cancel := c.closeContext()
+	defer cancel()
+	for _, p := range producers {
+		if err := p.outbox.drain(ctx); err != nil {
+			c.log.Warn("shut down before all the callbacks of sends had run", "error", err)
+		}
+	}
 }
 
 // Close ends the producer. Its unconfirmed sends fail with [ErrOutcomeUnknown].

@@ -2,6 +2,7 @@ package template
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 
 	"github.com/petrel/petrel/jms"
@@ -29,7 +30,7 @@ func (l *lazy[T]) init(f *jms.ConnectionFactory, open func(context.Context, *jms
 }
 
 func (l *lazy[T]) live() *opened[T] {
-	if o := l.current.Load(); o != nil && !isClosed(o.dead) {
+	if o := l.current.Load(); o != nil && !l.closed.Load() && !isClosed(o.dead) {
 		return o
 	}
 	return nil
@@ -59,6 +60,7 @@ func (l *lazy[T]) get(ctx context.Context) (none T, err error) {
 	if err != nil {
 		return none, err
 	}
+	o.close = sync.OnceValue(o.close)
 	if old := l.current.Swap(o); old != nil {
 		_ = old.close() // it is dead, and its users have been told why
 	}
@@ -69,9 +71,10 @@ func (l *lazy[T]) get(ctx context.Context) (none T, err error) {
 	return o.value, nil
 }
 
+// close leaves the value in current, so that Flush can still ask what became of its sends.
 func (l *lazy[T]) close() error {
 	l.closed.Store(true)
-	if o := l.current.Swap(nil); o != nil {
+	if o := l.current.Load(); o != nil {
 		return o.close()
 	}
 	return nil

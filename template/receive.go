@@ -36,7 +36,8 @@ func (t *Template) newQuery(from jms.Destination, opts []ReceiveOption) (q query
 
 // Receive waits for one message, decodes it and acknowledges it, or leaves that
 // to the context's transaction. T may be *jms.Message. A message that does not
-// decode is dead-lettered, and is also in the [codec.DecodeError] returned.
+// decode is in the [codec.DecodeError] returned. It is dead-lettered, or stays
+// where it is if it is a dead letter already.
 //
 // It subscribes anew at each call. For a stream of messages, use a container.
 func Receive[T any](ctx context.Context, t *Template, from jms.Destination, opts ...ReceiveOption) (none T, err error) {
@@ -60,6 +61,11 @@ func Receive[T any](ctx context.Context, t *Template, from jms.Destination, opts
 		return none, err
 	}
 	v, err := codec.As[T](t.codec, m)
+	if err != nil && m.IsDeadLetter() {
+		// ActiveMQ deletes what is rejected in a dead-letter queue.
+		m.Release()
+		return none, err
+	}
 	if err != nil {
 		return none, errors.Join(err, m.DeadLetter(err))
 	}

@@ -44,16 +44,20 @@ func (t *Template) Resend(ctx context.Context, failed jms.SendResult) (jms.SendR
 }
 
 // Flush waits until the callbacks of all earlier asynchronous sends have run.
+// It fails with jms.ErrOutcomeUnknown if closing left some of them unconfirmed.
 func (t *Template) Flush(ctx context.Context) error {
+	return t.flushWith(ctx, (*jms.Producer).Flush)
+}
+
+// flushWith flushes the context's transaction, and calls flush on the shared producer.
+func (t *Template) flushWith(ctx context.Context, flush func(*jms.Producer, context.Context) error) (err error) {
 	if tx := t.transaction(ctx); tx != nil {
-		if err := tx.flush(ctx); err != nil {
-			return err
-		}
+		err = tx.flush(ctx)
 	}
 	if o := t.producer.current.Load(); o != nil {
-		return o.value.Flush(ctx)
+		err = errors.Join(err, flush(o.value, ctx))
 	}
-	return nil
+	return err
 }
 
 // SendBatch sends the values in order, without waiting between them, and

@@ -108,8 +108,11 @@ func New(factory *jms.ConnectionFactory, opts ...Option) (*Template, error) {
 // Factory returns the factory that the template was made with.
 func (t *Template) Factory() *jms.ConnectionFactory { return t.factory }
 
-// Shutdown flushes the template and then closes it, even if ctx ends first.
-func (t *Template) Shutdown(ctx context.Context) error { return errors.Join(t.Flush(ctx), t.Close()) }
+// Shutdown flushes the template and then closes it. If ctx ends first, the sends
+// that are still unconfirmed fail, and it returns after their callbacks.
+func (t *Template) Shutdown(ctx context.Context) error {
+	return errors.Join(t.flushWith(ctx, (*jms.Producer).Shutdown), t.Close())
+}
 
 // Close frees the template's producers and reply queue before its factory
 // closes. Sends that are still unconfirmed fail with jms.ErrOutcomeUnknown.
