@@ -48,6 +48,7 @@ func (b *Broker) Restart() {
 	if b.server.running() != nil {
 		b.Stop()
 	}
+	b.makeOwnClient()
 	b.must("Restart", b.server.start(b.subscribeAll))
 }
 

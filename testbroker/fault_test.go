@@ -140,3 +140,14 @@ func TestFailoverResendsAfterALostConfirmation(t *testing.T) {
 		assert.Len(t, b.Peek(in), 1)
 	})
 }
+
+func TestWhatWasSentBeforeARestartIsReceivedAfterIt(t *testing.T) {
+	b := testbroker.Start(t)
+	queue := b.Queue("orders")
+	for _, text := range []string{"a", "b", "c"} {
+		b.Send(queue, text)
+		b.Restart()
+		assert.Len(t, b.Peek(queue), 1)
+		assert.Equal(t, text, testbroker.Receive[string](b, queue))
+	}
+}

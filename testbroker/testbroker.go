@@ -74,6 +74,16 @@ func Start(t testing.TB, options ...Option) *Broker {
 		b.must("start", b.server.start(nil))
 	}
 	b.factory = b.Factory()
+	b.makeOwnClient()
+	return b
+}
+
+// makeOwnClient replaces the test broker's own client with one that has yet to connect.
+func (b *Broker) makeOwnClient() {
+	b.t.Helper()
+	if b.tmpl != nil {
+		_ = b.tmpl.Factory().Close() // its broker is gone
+	}
 	own := []jms.Option{jms.ClientID("")}
 	if b.server != nil {
 		own = append(own, jms.Credentials(ownUser{}.Name(), ownPassword))
@@ -82,7 +92,6 @@ func Start(t testing.TB, options ...Option) *Broker {
 	b.tmpl, err = template.New(b.newFactory(b.ownURL(), own...), template.Codec(b.codec),
 		template.Defaults(template.With(jms.AlwaysSyncSend(true))))
 	b.must("start", err)
-	return b
 }
 
 func (b *Broker) close() {
