@@ -18,6 +18,7 @@ import (
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/journal"
 	"github.com/petrel/petrel/broker/store/memory"
+	"github.com/petrel/petrel/internal/logqueue"
 )
 
 // The pause before a lost store is acquired again doubles between these.
@@ -34,7 +35,9 @@ const (
 type Broker struct {
 	config Config
 	log    *slog.Logger
-	spill  store.Engine
+	// logs is the queue behind log. The core logs under its lock, and must not wait there.
+	logs  *logqueue.Handler
+	spill store.Engine
 	// owned are the engines that the broker made, and so closes.
 	owned []store.Engine
 
@@ -57,7 +60,9 @@ type Broker struct {
 // New checks the configuration, and reports all that is wrong with it. It reads
 // the TLS files, but opens no port and leaves the store alone.
 func New(config Config) (*Broker, error) {
-	b := &Broker{log: cmp.Or(config.Logger, slog.Default()), stopped: make(chan struct{}), changed: make(chan struct{})}
+	logs := logqueue.New(cmp.Or(config.Logger, slog.Default()).Handler())
+	config.Logger = slog.New(logs)
+	b := &Broker{log: config.Logger, logs: logs, stopped: make(chan struct{}), changed: make(chan struct{})}
 	b.config = b.withStores(config)
 	problems := []error{core.Check(config.Messaging)}
 	for _, given := range config.Connectors {
@@ -127,6 +132,7 @@ func (b *Broker) Run(ctx context.Context) error {
 	for _, engine := range b.owned {
 		b.err = errors.Join(b.err, engine.Close())
 	}
+	b.logs.Flush()
 	close(b.stopped)
 	return b.err
 }
@@ -250,7 +256,7 @@ func (b *Broker) Notes() (notes []string) {
 }
 
 // Config returns the configuration that the broker was made with, its store
-// filled in. It shares the broker's slices, so it is only for reading.
+// and its logger filled in. It shares the broker's slices, so it is only for reading.
 func (b *Broker) Config() Config { return b.config }
 
 // StoreStatus describes the store, on a standby too.

@@ -39,7 +39,8 @@ type Config struct {
 
 	// Clock times schedules, expiry and redelivery. Default clock.System.
 	Clock clock.Clock
-	// Logger defaults to slog.Default().
+	// Logger defaults to slog.Default(). The broker never waits for it: records go
+	// through a queue of 4 MiB, and those that do not fit are dropped and counted.
 	Logger *slog.Logger
 }
 
