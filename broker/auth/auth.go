@@ -70,7 +70,9 @@ type Realm struct {
 
 	mu       sync.Mutex
 	accounts *accounts
-	versions fileVersions
+	// fromFiles holds the users that each file has given to accounts.
+	fromFiles [][]User
+	versions  fileVersions
 }
 
 // New checks the configuration and reads its files.
@@ -84,7 +86,7 @@ func New(config Config) (*Realm, error) {
 	if user := config.Anonymous; user != nil {
 		r.anonymous = rights.identity(cmp.Or(user.Name, "anonymous"), user.Groups)
 	}
-	if r.accounts, err = r.load(); err != nil {
+	if err := r.load(); err != nil {
 		return nil, err
 	}
 	return r, nil
@@ -117,30 +119,48 @@ func (r *Realm) Authenticate(credentials broker.Credentials) (broker.Identity, e
 	return nil, err
 }
 
-// current returns the accounts as the files now have them, or else as they last did.
+// current returns the accounts as the files now have them. If those cannot be used,
+// the accounts stay as they were, but for the users who have been taken out.
 func (r *Realm) current() *accounts {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if now := versionsOf(r.config.Files); !now.equal(r.versions) {
 		r.versions = now
-		if loaded, err := r.load(); err != nil {
-			r.config.Logger.Error("a file of users has changed but cannot be used; the users stay as they were", "error", err)
-		} else {
-			r.accounts = loaded
+		if err := r.load(); err != nil {
+			r.config.Logger.Error("a file of users has changed but cannot be used; users who were taken out of it are refused, and the others stay as they were", "error", err)
 		}
 	}
 	return r.accounts
 }
 
-func (r *Realm) load() (*accounts, error) {
-	users := slices.Clone(r.config.Users)
-	for _, file := range r.config.Files {
-		more, err := file.Read(r.config.Logger)
-		if err != nil {
-			return nil, err
-		}
-		users = append(users, more...)
+func (r *Realm) load() error {
+	read := make([][]User, len(r.config.Files))
+	problems := make([]error, len(read))
+	for i, file := range r.config.Files {
+		read[i], problems[i] = file.Read(r.config.Logger)
 	}
+	err := errors.Join(problems...)
+	if err == nil {
+		err = r.use(read)
+	}
+	if err == nil || r.fromFiles == nil {
+		return err
+	}
+	for i, users := range read {
+		named := map[string]bool{}
+		for _, user := range users {
+			named[user.Name] = true
+		}
+		if users != nil || problems[i] == nil {
+			r.fromFiles[i] = slices.DeleteFunc(slices.Clone(r.fromFiles[i]), func(user User) bool { return !named[user.Name] })
+		}
+	}
+	return errors.Join(err, r.use(r.fromFiles))
+}
+
+// use replaces the accounts, unless one of the users cannot work.
+func (r *Realm) use(fromFiles [][]User) error {
+	users := slices.Concat(r.config.Users, slices.Concat(fromFiles...))
 	loaded := &accounts{byName: map[string]account{}, bySubject: map[string]*Identity{}}
 	var problems []error
 	for _, user := range users {
@@ -148,7 +168,10 @@ func (r *Realm) load() (*accounts, error) {
 			problems = append(problems, fmt.Errorf("user %q: %w", user.Name, err))
 		}
 	}
-	return loaded, errors.Join(problems...)
+	if problems == nil {
+		r.accounts, r.fromFiles = loaded, fromFiles
+	}
+	return errors.Join(problems...)
 }
 
 // accounts is one version of the users. It does not change once it is in use.

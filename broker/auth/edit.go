@@ -10,6 +10,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/gofrs/flock"
+
 	"github.com/petrel/petrel/broker/internal/javaprops"
 )
 
@@ -23,6 +25,9 @@ func SetUser(path, name, password string, groups []string) error {
 		if word == "" || strings.ContainsFunc(word, special) {
 			return fmt.Errorf(`%q cannot be a user or a group: it is empty, or has a space or one of :=,\#! in it`, word)
 		}
+	}
+	if !entryStart.MatchString(name + ":") {
+		return fmt.Errorf("%q cannot be a user: it starts like a comment", name)
 	}
 	hash, err := Hash(password)
 	if err != nil {
@@ -48,44 +53,45 @@ func RemoveUser(path, name string) error {
 }
 
 // rewrite drops a user's entry, adds the line that change makes of its value,
-// and keeps all else.
+// and keeps all else. It fails afterwards if a broker could not use the file.
 func rewrite(path, name string, change func(old string, found bool) (string, error)) error {
+	target, _ := filepath.EvalSymlinks(path) // empty if there is no such file
+	path = cmp.Or(target, path)
+	// Two changes at once would otherwise undo each other, and could bring a user back.
+	lock := flock.New(filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".lock"), flock.SetPermissions(0o644))
+	if err := lock.Lock(); err != nil {
+		return err
+	}
+	defer lock.Close()
 	text, err := javaprops.ReadText(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	var kept strings.Builder
-	var entry, old string
+	var old string
 	var found bool
-	for line := range strings.Lines(text) {
-		line = strings.TrimRight(line, "\r\n")
-		entry += line + "\n"
-		isComment := hasAnyPrefix(strings.TrimSpace(entry), "#", "!")
-		if backslashes := len(line) - len(strings.TrimRight(line, `\`)); backslashes%2 == 1 && !isComment {
-			continue
-		}
-		values, err := javaprops.Parse(entry)
-		if err != nil {
-			return fmt.Errorf("%s: %w", path, err)
-		}
-		if value, ok := values[name]; ok {
-			old, found = value, true
+	for _, line := range javaprops.Lines(text) {
+		if line.IsEntry && line.Key == name {
+			old, found = line.Value, true
 		} else {
-			kept.WriteString(entry)
+			kept.WriteString(line.Text)
 		}
-		entry = ""
 	}
 	line, err := change(old, found)
 	if err != nil {
 		return err
 	}
-	return replaceFile(path, kept.String()+line+entry)
+	if err := replaceFile(path, kept.String()+line); err != nil {
+		return err
+	}
+	if _, err := New(Config{Files: []File{UsersFile(path)}}); err != nil {
+		return fmt.Errorf("the change is saved, but until this is mended no broker starts with the file, and a running one takes only removals from it: %w", err)
+	}
+	return nil
 }
 
 // replaceFile never lets a running broker see half a file. A new one is for its owner alone.
 func replaceFile(path, text string) error {
-	target, _ := filepath.EvalSymlinks(path) // empty if there is no such file
-	path = cmp.Or(target, path)
 	file, err := os.CreateTemp(filepath.Dir(path), ".users-*")
 	if err != nil {
 		return err

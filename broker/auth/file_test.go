@@ -1,10 +1,12 @@
 package auth_test
 
 import (
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -26,4 +28,56 @@ func TestAGroupsUnknownMemberIsLogged(t *testing.T) {
 func TestAPasswordThatNoLoginCouldMatchIsNotHashed(t *testing.T) {
 	_, err := auth.Hash("p\x00w\x00")
 	require.ErrorContains(t, err, "UTF-16")
+}
+
+func TestAStrayLineIsNoAccount(t *testing.T) {
+	for _, stray := range []string{
+		"carol left", "carol\tleft", "carol", "carol left: in May", "TODO: remove carol", "note: carol left, see the ticket",
+		"// carol: left", "//carol: left", ";carol: left", "<<<<<<< HEAD", "=======", "[users]", "ann: left",
+	} {
+		path := write(t, "ann: sample-1\n"+stray+"\n")
+		_, err := auth.New(auth.Config{Files: []auth.File{auth.UsersFile(path)}})
+		require.ErrorContains(t, err, path, stray)
+		require.NotContains(t, err.Error(), "left", "the line may hold a password")
+	}
+	_, err := auth.New(auth.Config{Files: []auth.File{auth.UsersFile(write(t, "ann=sample-1\n\ncarol left\n"))}})
+	require.ErrorContains(t, err, ":3: ")
+}
+
+func TestUsersFilesAreReadAndChangedAsPeopleSaveThem(t *testing.T) {
+	for _, text := range []string{
+		"\ufeffann: a\r\n\r\nbob: b\r\n", "ann: a\rbob: b\r", "  ann = a  \n\t# note\nbob:b", "ann: a\nbob: b\\",
+	} {
+		path := write(t, text)
+		realm := newRealm(t, auth.Config{Files: []auth.File{auth.UsersFile(path)}})
+		require.Equal(t, "bob", login(realm, "bob", "b"), text)
+		require.NoError(t, auth.RemoveUser(path, "bob"))
+		require.Empty(t, login(realm, "bob", "b"), text)
+		require.Equal(t, "ann", login(realm, "ann", "a"), text)
+	}
+}
+
+func TestARemovalCountsWhateverElseIsWrong(t *testing.T) {
+	for _, mistake := range []string{"carol left", "carol", "carol: $2a$broken", `carol: \u12`} {
+		path := write(t, "ann: a\nbob: b\n")
+		realm := newRealm(t, auth.Config{Files: []auth.File{auth.UsersFile(path)}, Logger: quiet})
+		require.NoError(t, os.WriteFile(path, []byte("ann: a\nbob: b\n"+mistake), 0o600))
+		require.ErrorContains(t, auth.RemoveUser(path, "bob"), "the change is saved", mistake)
+		require.Empty(t, login(realm, "bob", "b"), mistake)
+		require.Equal(t, "ann", login(realm, "ann", "a"), mistake)
+	}
+}
+
+func TestRemovalsAtOnceAllCount(t *testing.T) {
+	path := write(t, "u0: p\nu1: p\nu2: p\nu3: p\nu4: p\nu5: p\n")
+	var removals sync.WaitGroup
+	errs := make([]error, 6)
+	for n := range errs {
+		removals.Go(func() { errs[n] = auth.RemoveUser(path, fmt.Sprint("u", n)) })
+	}
+	removals.Wait()
+	require.Equal(t, make([]error, 6), errs)
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.Empty(t, string(text))
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -89,6 +90,42 @@ func Parse(text string) (map[string]string, error) {
 		values[key] = strings.TrimSpace(value)
 	}
 	return values, nil
+}
+
+// Line is one logical line of a properties file: an entry, a comment or a blank.
+type Line struct {
+	// Number counts from 1. Text includes the lines that continue it, and ends with "\n".
+	Number int
+	Text   string
+	// IsEntry is false for a comment, a blank, or a line with an Err.
+	IsEntry    bool
+	Key, Value string
+	Err        error
+}
+
+// Lines splits a properties file, whose lines may end in LF, CRLF or CR.
+func Lines(text string) (lines []Line) {
+	physical := slices.Collect(strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)))
+	next := Line{Number: 1}
+	for i, part := range physical {
+		part = strings.TrimSuffix(part, "\n")
+		next.Text += part + "\n"
+		start := strings.TrimSpace(next.Text)
+		isComment := strings.HasPrefix(start, "#") || strings.HasPrefix(start, "!")
+		if backslashes := len(part) - len(strings.TrimRight(part, `\`)); backslashes%2 == 1 && !isComment {
+			if i < len(physical)-1 {
+				continue
+			}
+			next.Text += "\n" // so that a line which is added later stands alone
+		}
+		var values map[string]string
+		values, next.Err = Parse(next.Text)
+		for key, value := range values {
+			next.IsEntry, next.Key, next.Value = true, key, value
+		}
+		lines, next = append(lines, next), Line{Number: i + 2}
+	}
+	return lines
 }
 
 // List splits at commas, and drops space and empty items.
