@@ -33,7 +33,7 @@ func (l *loader) readBroker(n *node) {
 	// As in ActiveMQ, brokers with different names can share a data directory.
 	base := l.options.DataDir
 	if base == "" {
-		base = cmp.Or(n.directory("dataDirectory"), n.directory("dataDirectoryFile"), "activemq-data")
+		base = cmp.Or(n.directory("dataDirectory"), n.directory("dataDirectoryFile"), DefaultDataDir)
 	}
 	config.DataDir = filepath.Join(base, unsafeInPath.ReplaceAllString(config.Name, "_"))
 
@@ -92,7 +92,11 @@ func readUsage(n *node, limits *policy.Limits) {
 		if size := usage.size("limit", -1); size >= 0 {
 			*limit = cmp.Or(size, largest)
 		}
-		usage.pass(NotNeeded, "there is no Java heap; limit sets a size, 1 GiB by default", "percentOfJvmHeap")
+		if heap := n.loader.options.Heap; name == "memoryUsage" && *limit == 0 && heap > 0 {
+			*limit = heap / 100 * usage.number("percentOfJvmHeap", 0, 0, 100)
+		} else {
+			usage.pass(NotNeeded, "it is a part of a container's memory, and counts only in one and with no limit beside it", "percentOfJvmHeap")
+		}
 		usage.pass(Unsupported, "limit sets a size, and the store stops taking messages before its disk is full", "percentLimit total")
 		usage.pass(NotNeeded, "it means nothing", "name")
 		usage.pass(NotNeeded, tunesJava, "percentUsageMinDelta pollingTime usagePortion executor limiter store")

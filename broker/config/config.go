@@ -16,6 +16,9 @@ import (
 	"github.com/petrel/petrel/broker/auth"
 )
 
+// DefaultDataDir is ActiveMQ's data directory for a broker that names none.
+const DefaultDataDir = "activemq-data"
+
 // Options is what a file leaves to its surroundings.
 type Options struct {
 	// Properties fill placeholders before any other source does, as Java's -D would.
@@ -24,6 +27,9 @@ type Options struct {
 	LookupEnv func(name string) (string, bool)
 	// DataDir replaces ${activemq.data} and the broker's dataDirectory.
 	DataDir string
+	// Heap is the bytes of which percentOfJvmHeap takes its part. With 0, that
+	// setting leaves the memory limit at its default.
+	Heap int64
 
 	// Users come beside the file's own.
 	Users []auth.File

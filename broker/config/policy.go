@@ -238,5 +238,5 @@ func passPolicyTuning(n *node) {
 	n.passIf(true, Unsupported, "a queue's consumers take turns; an exclusive consumer keeps the order", "strictOrderDispatch")
 	n.passIf(true, Unsupported, "that advisory is not sent", "advisoryForFastProducers advisoryForDispatched")
 	n.passIf(true, Unsupported, "an advisory carries no body", "includeBodyForAdvisory")
-	n.passIf(true, Unsupported, "a delivery is not written to the store before it is made", "persistJMSRedelivered")
+	n.pass(NotNeeded, "after a restart, a message that may have been delivered is always marked as redelivered", "persistJMSRedelivered")
 }
