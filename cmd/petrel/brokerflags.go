@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -12,6 +14,7 @@ import (
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/auth"
 	"github.com/petrel/petrel/broker/config"
+	"github.com/petrel/petrel/internal/transport"
 )
 
 // placeFlags say where a broker has its settings and its data.
@@ -31,12 +34,7 @@ func (f *placeFlags) bind(flags *pflag.FlagSet) {
 		f.Define[name] = value
 		return nil
 	})
-	flags.Func("data", "The `DIR` in which messages are stored. Default: "+broker.DefaultDataDir+".", func(dir string) error {
-		if f.Data = dir; dir == "" {
-			return errors.New("it is empty")
-		}
-		return nil
-	})
+	flags.StringVar(&f.Data, "data", "", "The `DIR` in which messages are stored. Default: "+broker.DefaultDataDir+".")
 }
 
 // brokerFlags describe a broker. With --config, each replaces that part of the file.
@@ -68,7 +66,11 @@ func (f *brokerFlags) bind(flags *pflag.FlagSet) {
 // describe returns the broker that the flags and the file ask for. If the file
 // is refused, the result still has its settings.
 func (f *brokerFlags) describe(log *slog.Logger, web consoleFlags) (*config.File, error) {
+	if _, isSet := os.LookupEnv("PETREL_USERS"); isSet && f.Users == "" {
+		return nil, errors.New("PETREL_USERS is empty; name a file of users in it, or unset it")
+	}
 	options := config.Options{
+		Heap:       findAllowance().heap(),
 		Properties: f.Define, DataDir: f.Data, AllowAnonymous: f.AllowAnonymous, Logger: log,
 		TLS:       broker.TLS{KeyStore: f.TLSCert, KeyFile: f.TLSKey, KeyStorePassword: f.TLSPassword},
 		SkipPorts: f.Listen != nil, SkipStore: !f.storeIsFromFile(), SkipConsole: web.Console == "off", CheckStore: f.checkStore,
@@ -91,7 +93,18 @@ func (f *brokerFlags) describe(log *slog.Logger, web consoleFlags) (*config.File
 	for _, uri := range f.Listen {
 		file.Broker.Connectors = append(file.Broker.Connectors, broker.Connector{URI: uri})
 	}
+	hasTLS := strings.HasPrefix(web.Console, "https://") || slices.ContainsFunc(file.Broker.Connectors, isTLS)
+	if f.TLSCert+f.TLSKey != "" && !hasTLS {
+		return file, errors.New("--tls-cert and --tls-key are for TLS ports, and every port is plain; add one, such as --listen ssl://127.0.0.1:61617")
+	}
 	return file, nil
+}
+
+// isTLS passes a URI that is wrong, for the broker to refuse.
+func isTLS(c broker.Connector) bool {
+	name, _, _ := strings.Cut(c.URI, ":")
+	scheme, err := transport.ParseScheme(name)
+	return err != nil || scheme.TLS
 }
 
 func withoutFile(_ string, options config.Options) (*config.File, error) {

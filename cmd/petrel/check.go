@@ -67,6 +67,7 @@ func (c *checkCommand) assemble(file *config.File) (err error) {
 		return err
 	}
 	defer file.Broker.Store.Close()
+	c.neighbours(file)
 	b, err := broker.New(file.Broker)
 	if err != nil {
 		return err

@@ -91,3 +91,9 @@ func TestPasswdPrintsAHash(t *testing.T) {
 	assert.Contains(t, petrel(t, "", "passwd").err, "1 to 72 bytes")
 	assert.Equal(t, exitUsage, petrel(t, "p", "passwd", "ann").code)
 }
+
+func TestAnEmptyVariableDoesNotOpenTheBroker(t *testing.T) {
+	t.Setenv("PETREL_USERS", "")
+	_, errOut := expect(t, exitUsage, "", "serve", "--data", t.TempDir(), "--listen", "tcp://127.0.0.1:0")
+	assert.Contains(t, errOut, "PETREL_USERS is empty")
+}

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"log/slog"
+	"path/filepath"
 	"strings"
 
+	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/config"
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/journal"
@@ -21,12 +23,7 @@ func (f *brokerFlags) storeIsFromFile() bool { return f.Config != "" && f.Store 
 func (f *brokerFlags) storeOf(file *config.File, standby bool) (store.Engine, error) {
 	use := storeUse{dataDir: file.Broker.DataDir, brokerName: file.Broker.Name, standby: standby, log: file.Broker.Logger}
 	if !f.storeIsFromFile() {
-		engine, err := f.engine(use)
-		if err == nil {
-			_, dir, _ := f.local(use.dataDir)
-			use.warnOfOtherStores(dir)
-		}
-		return engine, err
+		return f.engine(use)
 	}
 	if f.Lease != 0 {
 		return nil, errors.New("--lease goes with --store; in the file, <lease-database-locker> does the same")
@@ -35,7 +32,6 @@ func (f *brokerFlags) storeOf(file *config.File, standby bool) (store.Engine, er
 	if f.given() && described.Kind != config.StoreReplicated {
 		return nil, errNotReplicated
 	}
-	use.warnOfOtherStores(described.Dir)
 	use.standby = standby || described.Standby
 	switch described.Kind {
 	case config.StoreJournal:
@@ -50,6 +46,29 @@ func (f *brokerFlags) storeOf(file *config.File, standby bool) (store.Engine, er
 		return f.node(nodeConfig(described, use.log))
 	}
 	return memory.New(), nil
+}
+
+// neighbours returns the chosen store, which is zero if it has no directory, and warns of the others near it.
+func (f *brokerFlags) neighbours(file *config.File) (chosen localStore, others []localStore) {
+	if f.storeIsFromFile() {
+		if file.Store.Kind != config.StoreSQL {
+			chosen = localStore{string(file.Store.Kind), file.Store.Dir}
+		}
+	} else if kind, dir, ok := f.local(file.Broker.DataDir); ok {
+		chosen = localStore{kind, dir}
+	}
+	dataDirs := []string{f.Data}
+	if f.Data == "" {
+		dataDirs = []string{broker.DefaultDataDir, config.DefaultDataDir}
+	}
+	if f.Config != "" {
+		dataDirs = append(dataDirs, filepath.Dir(file.Broker.DataDir)) // without the broker's name
+	}
+	others = otherStores(chosen, dataDirs)
+	for _, other := range others {
+		file.Broker.Logger.Warn("another store is nearby, and this broker does not serve its messages; `petrel export` and `import` move them", "dir", other.dir)
+	}
+	return chosen, others
 }
 
 // checkStore lets the engine judge the file's settings while their line is known.

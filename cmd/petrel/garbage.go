@@ -15,21 +15,24 @@ const (
 	leastGarbage = 4 << 20
 )
 
-// returnGarbage gives unused memory back to the system whenever the broker has
-// gone quiet, until ctx ends. The runtime alone keeps twice the live heap for
-// good, and after a wave of TLS handshakes that is most of the process.
-func returnGarbage(ctx context.Context) {
+// tendHeap adjusts the soft limit, and gives unused memory back to the system whenever
+// the broker has gone quiet, until ctx ends. The runtime alone keeps twice the live
+// heap for good, and after a wave of TLS handshakes that is most of the process.
+func tendHeap(ctx context.Context, limiter *softLimiter) {
 	ticker := time.NewTicker(quietCheck)
 	defer ticker.Stop()
 	var tracker garbageTracker
-	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}}
+	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
-		if metrics.Read(samples); tracker.due(samples[0].Value.Uint64(), samples[1].Value.Uint64()) {
+		metrics.Read(samples)
+		allocated, live, stacks := samples[0].Value.Uint64(), samples[1].Value.Uint64(), samples[2].Value.Uint64()
+		limiter.adjust(int64(live + stacks))
+		if tracker.due(allocated, live) {
 			debug.FreeOSMemory()
 		}
 	}

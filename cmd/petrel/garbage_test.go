@@ -7,7 +7,6 @@ import (
 )
 
 func TestGarbageIsReturnedOnceAndOnlyWhenQuiet(t *testing.T) {
-	const mib = 1 << 20
 	var g garbageTracker
 	assert.False(t, g.due(mib/4, mib), "quiet, with little to return")
 	assert.False(t, g.due(100*mib, mib), "busy")

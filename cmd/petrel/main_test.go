@@ -39,13 +39,13 @@ func succeed(t *testing.T, stdin string, args ...string) string {
 func useBroker(t *testing.T) { t.Setenv("PETREL_URL", testbroker.Start(t).InProcessURL()) }
 
 // serve runs the broker until stop is called, and returns the URL that it logs.
-func serve(t *testing.T, dir string) (url string, stop func()) {
+func serve(t *testing.T, dir string, flags ...string) (url string, stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
 	log, out := io.Pipe()
 	code := make(chan int, 1)
 	go func() {
 		defer out.Close()
-		code <- run(ctx, []string{"serve", "--data", dir, "--listen", "tcp://127.0.0.1:0"}, streams{nil, out, out})
+		code <- run(ctx, append([]string{"serve", "--data", dir, "--listen", "tcp://127.0.0.1:0"}, flags...), streams{nil, out, out})
 	}()
 	var printed string
 	for lines := bufio.NewScanner(log); !strings.Contains(printed, "broker ready"); printed += lines.Text() + "\n" {
@@ -79,6 +79,7 @@ func TestServeKeepsMessagesAndItsDirectory(t *testing.T) {
 func TestReceiveTakesOnlyWhatItPrints(t *testing.T) {
 	useBroker(t)
 	require.Len(t, strings.Fields(succeed(t, "", "send", "orders", "a,1", "b", "c")), 3)
+	require.Empty(t, succeed(t, "", "receive", "orders", "--count", "0"))
 	require.Equal(t, "a,1\n", succeed(t, "", "receive", "orders", "--count", "1"))
 
 	var stderr strings.Builder
@@ -141,6 +142,13 @@ func TestMistakesAreNamed(t *testing.T) {
 		"too many arguments":     {"passwd", "ann", "secret"},
 		"want 0 to 9":            {"send", "q", "x", "--priority", "12"},
 		"one of: retry":          {"dlq"},
+		"--users is empty":       {"serve", "--users", ""},
+		"--config is empty":      {"serve", "--config="},
+		"--tls-cert is empty":    {"serve", "--tls-cert", " "},
+		"--url is empty":         {"purge", "orders", "--yes", "--url", ""},
+		"--queue is empty":       {"migrate", "--from", "tcp://127.0.0.1:1", "--to", "tcp://127.0.0.1:2", "--queue", ""},
+		"--selector is empty":    {"receive", "orders", "--selector", ""},
+		"every port is plain":    {"serve", "--tls-cert", "cert.pem", "--listen", "tcp://127.0.0.1:0"},
 		"leave it out":           {"purge", "orders", "--yes", "--selector", " "},
 		"jms.useAsyncSnd":        {"send", "-u", "tcp://ann:secret@127.0.0.1:1?jms.useAsyncSnd=true", "q", "x"},
 		"queue:// or topic://":   {"send", "tropic://x", "x"},

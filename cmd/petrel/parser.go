@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -54,12 +55,37 @@ func (p *parser) leaf(c command) *cobra.Command {
 	}
 	cmd.RunE = func(*cobra.Command, []string) error {
 		p.chosen = c
+		if err := refuseEmptyFlags(cmd.Flags()); err != nil {
+			return err
+		}
 		if checked, ok := c.(interface{ Validate() error }); ok {
 			return checked.Validate()
 		}
 		return nil
 	}
 	return cmd
+}
+
+// mayBeEmpty names the flags for which an empty value means "none", and none is safe.
+var mayBeEmpty = []string{
+	"user", "from-user", "to-user", "client-id", "type", "correlation-id", "group",
+	"password", "from-password", "to-password", "store-password", "tls-password",
+}
+
+// refuseEmptyFlags catches a script's variable that is not set. Read as a flag that
+// was left out, it would mean no users, another broker, or every message.
+func refuseEmptyFlags(flags *pflag.FlagSet) (err error) {
+	flags.Visit(func(flag *pflag.Flag) {
+		values := []string{flag.Value.String()}
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
+		}
+		isEmpty := strings.TrimSpace(strings.Join(values, "")) == ""
+		if isEmpty && strings.HasPrefix(flag.Value.Type(), "string") && !slices.Contains(mayBeEmpty, flag.Name) {
+			err = fmt.Errorf("--%s is empty; give it a value, or leave it out", flag.Name)
+		}
+	})
+	return err
 }
 
 func (*parser) group(cmd *cobra.Command, members ...*cobra.Command) *cobra.Command {

@@ -49,7 +49,11 @@ func (c *passwdCommand) Run(ctx context.Context, std streams) error {
 	case c.Name != "" && c.Users == "":
 		return usageError{errors.New("name the file with --users, or leave out the user to print a hash")}
 	case c.Delete:
-		return auth.RemoveUser(c.Users, c.Name)
+		if err := auth.RemoveUser(c.Users, c.Name); err != nil {
+			return err
+		}
+		fmt.Fprintln(std.err, "Removed. A connection that the user has open lasts until it ends, or is closed in the console.")
+		return nil
 	}
 	password, err := readPassword(ctx, std)
 	if err != nil {

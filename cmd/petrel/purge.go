@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -32,12 +31,7 @@ type queueChange struct {
 
 func (c *queueChange) bind(cmd *cobra.Command) *cobra.Command {
 	flags := cmd.Flags()
-	flags.FuncP("selector", "s", "Only the messages that match this JMS `SELECTOR`.", func(text string) error {
-		if c.Selector = text; strings.TrimSpace(text) == "" { // such as a script's variable that is not set
-			return errors.New("it is empty; to take every message, leave it out")
-		}
-		return nil
-	})
+	flags.StringVarP(&c.Selector, "selector", "s", "", "Only the messages that match this JMS `SELECTOR`.")
 	flags.BoolVar(&c.JSON, "json", false, "Print the count as JSON.")
 	c.confirmation.bind(flags)
 	c.Admin.bind(cmd)

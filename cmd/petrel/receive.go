@@ -1,10 +1,16 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/signal"
+	"strconv"
+	"sync"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,12 +21,17 @@ import (
 // receivePrefetch is small, so that a slow pipe does not keep a backlog from other consumers.
 const receivePrefetch = 100
 
+// errReaderLeft ends a receive whose pipe has been closed, as head does.
+var errReaderLeft = errors.New("the reader has closed the pipe")
+
 type receiveCommand struct {
 	Connection connectionFlags
 
 	Destination jms.Destination
 
-	Count    int
+	Count int
+	// Counted tells --count 0 from the lack of a count.
+	Counted  bool
 	Timeout  time.Duration
 	Selector string
 	Durable  string
@@ -35,9 +46,10 @@ func (c *receiveCommand) define() *cobra.Command {
 
 DESTINATION is a queue's name, or topic://NAME. Wildcards work.
 
-It prints each body on a line, and acknowledges a message only once it is printed. With neither
---count nor --timeout it runs until interrupted. The exit code is 3 if the timeout came before
-any message, or before --count of them.`,
+It prints each body on a line, and acknowledges a message only once it is printed. Into a pipe,
+unless --count says how many to take, it also waits until the reader has taken the message, and
+stops when the reader does. With neither --count nor --timeout it runs until interrupted. The exit
+code is 3 if the timeout came before any message, or before --count of them.`,
 		Example: `petrel receive orders
 petrel receive orders --count 1 --timeout 5s --json
 petrel receive 'topic://prices.>' --selector "symbol = 'ACME'"
@@ -46,7 +58,11 @@ petrel receive images --count 1 --raw > photo.jpg`,
 		Args: arguments(1, &c.Destination),
 	}
 	flags := cmd.Flags()
-	flags.IntVarP(&c.Count, "count", "n", 0, "Stop after `N` messages.")
+	flags.FuncP("count", "n", "Stop after `N` messages. 0 takes none.", func(text string) (err error) {
+		c.Count, err = strconv.Atoi(text)
+		c.Counted = true
+		return err
+	})
 	flags.DurationVarP(&c.Timeout, "timeout", "t", 0, "Stop when none has come for this `TIME`.")
 	flags.StringVarP(&c.Selector, "selector", "s", "", "Take only the messages that match this JMS `SELECTOR`.")
 	flags.StringVar(&c.Durable, "durable", "", "Read a topic through the durable subscription of this `NAME`. It needs --client-id.")
@@ -63,18 +79,66 @@ func (c *receiveCommand) Validate() error {
 }
 
 func (c *receiveCommand) Run(ctx context.Context, std streams) error {
+	// A closed pipe must not end the process before its acknowledgements have left.
+	signal.Ignore(syscall.SIGPIPE)
 	return c.Connection.withSession(ctx, std, jms.IndividualAcknowledge, func(session *jms.Session) error {
 		consumer, err := session.NewConsumer(ctx, c.Destination, c.options()...)
 		if err != nil {
 			return err
 		}
+		if file, ok := asPipe(std.out); ok && !c.Counted {
+			return c.receiveIntoPipe(ctx, consumer, file)
+		}
 		return c.receive(ctx, consumer, c.Format.printer(std.out))
 	})
 }
 
+func asPipe(out io.Writer) (*os.File, bool) {
+	file, ok := out.(*os.File)
+	if !ok {
+		return nil, false
+	}
+	info, err := file.Stat()
+	return file, err == nil && info.Mode()&fs.ModeNamedPipe != 0
+}
+
+// receiveIntoPipe keeps one message in the pipe at a time. A reader takes all that
+// is there, and one such as head then throws away what it does not need.
+func (c *receiveCommand) receiveIntoPipe(ctx context.Context, consumer *jms.Consumer, file *os.File) error {
+	show := c.Format.printer(file)
+	reader, err := watchPipe(file)
+	if err != nil {
+		return usageError{fmt.Errorf("cannot tell what this pipe's reader takes (%w); say how many to take with --count, or write to a file", err)}
+	}
+	defer reader.restore()
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	watching.Go(func() {
+		if reader.awaitClosed(ctx) {
+			stop()
+		}
+	})
+	err = c.receive(ctx, consumer, func(m *jms.Message) error {
+		if err := show(m); err != nil {
+			return err
+		}
+		return reader.awaitTaken(ctx)
+	})
+	if ctx.Err() != nil || errors.Is(err, errReaderLeft) || errors.Is(err, syscall.EPIPE) {
+		return nil
+	}
+	return err
+}
+
 func (c *receiveCommand) options() (opts []jms.ConsumerOption) {
 	if c.Destination.IsQueue() {
-		opts = append(opts, jms.Prefetch(min(cmp.Or(c.Count, receivePrefetch), receivePrefetch)))
+		prefetch := receivePrefetch
+		if c.Counted {
+			prefetch = min(c.Count, prefetch)
+		}
+		opts = append(opts, jms.Prefetch(prefetch))
 	}
 	if c.Selector != "" {
 		opts = append(opts, jms.Selector(c.Selector))
@@ -86,17 +150,17 @@ func (c *receiveCommand) options() (opts []jms.ConsumerOption) {
 }
 
 func (c *receiveCommand) receive(ctx context.Context, consumer *jms.Consumer, show printer) error {
-	for received := 0; c.Count == 0 || received < c.Count; received++ {
+	for received := 0; !c.Counted || received < c.Count; received++ {
 		m, err := c.next(ctx, consumer)
 		switch {
 		case err == nil:
-		case ctx.Err() != nil && c.Count == 0:
+		case ctx.Err() != nil && !c.Counted:
 			return nil
 		case ctx.Err() != nil:
 			return fmt.Errorf("interrupted after %d of %d messages", received, c.Count)
 		case !errors.Is(err, context.DeadlineExceeded):
 			return err
-		case c.Count == 0 && received > 0:
+		case !c.Counted && received > 0:
 			return nil
 		default:
 			return fmt.Errorf("%w on %s after %v; %d received", jms.ErrNoMessage, c.Destination, c.Timeout, received)

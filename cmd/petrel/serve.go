@@ -4,18 +4,18 @@ import (
 	"context"
 	"io"
 	"log/slog"
-	"runtime"
+	"os/signal"
+	"sync"
+	"syscall"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/petrel/petrel/broker"
+	"github.com/petrel/petrel/broker/store/memory"
 	"github.com/petrel/petrel/broker/store/snapshot"
+	"github.com/petrel/petrel/internal/logqueue"
 )
-
-// heapFloor is how much garbage may gather before a collection, beyond what GOGC
-// allows. A broker that keeps up holds so little that it would otherwise collect
-// hundreds of times a second.
-const heapFloor = 24 << 20
 
 type serveCommand struct {
 	brokerFlags
@@ -23,6 +23,7 @@ type serveCommand struct {
 	LogLevel slog.Level
 	JSON     bool
 	Standby  bool
+	NewStore bool
 }
 
 func (c *serveCommand) define() *cobra.Command {
@@ -46,13 +47,18 @@ petrel serve --store 'jdbc:postgresql://db/mq?user=petrel' --standby`,
 	c.brokerFlags.bind(flags)
 	c.consoleFlags.bind(flags)
 	flags.BoolVar(&c.Standby, "standby", false, "If another broker has the store, wait with no port open, and take over when it ends.")
+	flags.BoolVar(&c.NewStore, "new-store", false, "Start on a new store, although another in the data directory holds messages.")
 	flags.TextVar(&c.LogLevel, "log-level", slog.LevelInfo, "The lowest `LEVEL` that is logged: debug, info, warn or error.")
 	flags.BoolVar(&c.JSON, "json", false, "Log in JSON.")
 	return cmd
 }
 
 func (c *serveCommand) Run(ctx context.Context, std streams) error {
-	log := c.logger(std.out)
+	// Neither a log that is blocked nor one whose reader has gone stops the broker.
+	signal.Ignore(syscall.SIGPIPE)
+	queue := logqueue.New(c.logHandler(std.out))
+	defer queue.Flush()
+	log := slog.New(queue)
 	file, err := c.describe(log, c.consoleFlags)
 	if err != nil {
 		return refusal(err)
@@ -62,23 +68,36 @@ func (c *serveCommand) Run(ctx context.Context, std streams) error {
 		return usageError{err}
 	}
 	defer file.Broker.Store.Close()
+	chosen, others := c.neighbours(file)
+	if _, inMemory := file.Broker.Store.(*memory.Engine); !inMemory && !c.NewStore && others != nil {
+		if file.Broker.Store, err = guard(ctx, file.Broker.Store, chosen, others); err != nil {
+			return err
+		}
+	}
 	file.Broker.Store = snapshot.NewLive(file.Broker.Store)
+	allowed, limits := findAllowance(), &file.Broker.Limits
+	limits.Memory = allowed.brokerLimit(limits.Memory, log)
 	b, err := broker.New(file.Broker)
 	if err != nil {
 		return refusal(err)
 	}
-	// Never written to, this takes no memory, but the collector counts it as live.
-	defer runtime.KeepAlive(make([]byte, heapFloor))
+	if allowed != unlimited {
+		log.Info("the process's memory is limited", "allowed", humanize.IBytes(uint64(allowed)), "memoryLimit", humanize.IBytes(uint64(limits.Memory)))
+	}
+	limiter := newSoftLimiter(allowed, limits.Memory)
+	defer limiter.restore()
+	var tending sync.WaitGroup
+	defer tending.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	go returnGarbage(ctx)
+	tending.Go(func() { tendHeap(ctx, limiter) })
 	return c.runWithConsole(ctx, b, file.Console)
 }
 
-func (c *serveCommand) logger(out io.Writer) *slog.Logger {
+func (c *serveCommand) logHandler(out io.Writer) slog.Handler {
 	options := &slog.HandlerOptions{Level: c.LogLevel}
 	if c.JSON {
-		return slog.New(slog.NewJSONHandler(out, options))
+		return slog.NewJSONHandler(out, options)
 	}
-	return slog.New(slog.NewTextHandler(out, options))
+	return slog.NewTextHandler(out, options)
 }

@@ -121,13 +121,3 @@ func (f storeChoice) sqlEngine(use storeUse) (store.Engine, error) {
 	}
 	return sqlstore.New(config), config.Validate()
 }
-
-// warnOfOtherStores tells an operator who has changed stores where the messages are.
-func (use storeUse) warnOfOtherStores(chosen string) {
-	for _, kind := range localStores {
-		dir := filepath.Join(use.dataDir, kind)
-		if _, err := os.Stat(dir); err == nil && dir != filepath.Clean(chosen) {
-			use.log.Warn("another store is in the data directory, and its messages are not served; `petrel export` and `import` move them", "dir", dir)
-		}
-	}
-}

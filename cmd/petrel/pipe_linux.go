@@ -1,0 +1,71 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// pollMillis is how long a wait for the reader goes without looking at its context.
+const pollMillis = 50
+
+// pipe is the writing end of a pipe, which shows what its reader has taken.
+type pipe struct {
+	fd int
+	// size is its capacity as it was found.
+	size int
+}
+
+func watchPipe(file *os.File) (*pipe, error) {
+	fd := int(file.Fd())
+	size, err := unix.FcntlInt(uintptr(fd), unix.F_GETPIPE_SZ, 0)
+	return &pipe{fd, size}, err
+}
+
+// resize fails while the pipe holds more than the new size, and only speed depends on it.
+func (p *pipe) resize(size int) { _, _ = unix.FcntlInt(uintptr(p.fd), unix.F_SETPIPE_SZ, size) }
+
+func (p *pipe) restore() { p.resize(p.size) }
+
+// awaitTaken returns nil once the reader has taken all that was written.
+func (p *pipe) awaitTaken(ctx context.Context) error {
+	for events := int16(0); ; {
+		unread, err := unix.IoctlGetInt(p.fd, unix.TIOCINQ)
+		switch {
+		case err != nil || unread == 0:
+			return err
+		case events&unix.POLLERR != 0:
+			return errReaderLeft
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case events&unix.POLLOUT != 0:
+			// A pipe of one page is writable only when it is empty, which poll can wait for.
+			p.resize(os.Getpagesize())
+			time.Sleep(50 * time.Microsecond)
+		}
+		if events, err = p.poll(unix.POLLOUT); err != nil {
+			return err
+		}
+	}
+}
+
+// awaitClosed reports whether the pipe lost its reader before ctx ended.
+func (p *pipe) awaitClosed(ctx context.Context) bool {
+	for ctx.Err() == nil {
+		if events, err := p.poll(0); err != nil || events != 0 {
+			return err == nil
+		}
+	}
+	return false
+}
+
+func (p *pipe) poll(wanted int16) (events int16, err error) {
+	fds := []unix.PollFd{{Fd: int32(p.fd), Events: wanted}}
+	if _, err := unix.Poll(fds, pollMillis); err != nil && !errors.Is(err, unix.EINTR) {
+		return 0, err
+	}
+	return fds[0].Revents, nil
+}
