@@ -13,7 +13,6 @@ import (
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/core"
-	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol"
 	"github.com/petrel/petrel/broker/internal/protocol/rest"
 )
@@ -25,7 +24,9 @@ var ErrNotServing = errors.New("the broker is not serving")
 // it. It checks no permission, and returns from a change once that is durable.
 // Goroutines may share it.
 type Admin interface {
+	// Stats costs the same however large the broker is.
 	Stats() Stats
+	// Destinations, Subscriptions and Connections list them all, but for the advisory topics.
 	Destinations() []DestinationStats
 	Destination(address.Address) (DestinationStats, bool)
 	Subscriptions() []SubscriptionStats
@@ -40,11 +41,13 @@ type Admin interface {
 
 	// Browse lists messages in delivery order, those in flight included.
 	Browse(Selection) iter.Seq2[Browsed, error]
-	// Publish takes over the messages and sends them as a user, or as the
-	// broker if that is nil.
+	// Publish sends messages as a user, or as the broker if that is nil, and fills
+	// in each missing ID and Timestamp. If a body cannot be read as its Kind, it
+	// sends none and returns ErrMessage.
 	Publish(ctx context.Context, as Identity, messages ...*Message) error
 	// Delete, Move and Retry pass over messages in flight, and return how many
-	// they took. Retry sends dead letters back to where they came from.
+	// they took. Retry returns each dead letter to the queue or the durable
+	// subscription where it failed, and leaves one that names neither.
 	Delete(Selection) (int, error)
 	Move(from Selection, to address.Address) (int, error)
 	Retry(Selection) (int, error)
@@ -75,48 +78,53 @@ type Admin interface {
 	Settle(context.Context) error
 }
 
-// The types of Admin's arguments and results.
-type (
-	Stats             = core.Stats
-	Totals            = core.Totals
-	Usage             = core.Usage
-	Counts            = core.Counts
-	DestinationStats  = core.DestinationStats
-	SubscriptionStats = core.SubscriptionStats
-	ConnectionStats   = core.ConnectionStats
-	ConsumerStats     = core.ConsumerStats
-	Selection         = core.Selection
-	Message           = message.Message
-	MessageID         = message.ID
-	BodyKind          = message.BodyKind
-	Browsed           = core.Browsed
-	Job               = core.Job
-	Faults            = core.Faults
-)
+// Selection chooses messages in a queue, or in a durable subscription. They must meet all its conditions.
+type Selection struct {
+	Queue address.Address
+	// ClientID and Subscription name a durable subscription instead.
+	ClientID, Subscription string
+	// Selector is a JMS selector.
+	Selector string
+	// IDs, if not empty, are the only JMSMessageIDs chosen.
+	IDs []string
+	// Match, if set, must agree too. It may run more than once for a message and
+	// under the broker's lock, so it must be quick and must not call the Admin.
+	Match func(*Message) bool
+	// Limit, if positive, is how many are chosen at most.
+	Limit int
+}
 
-// The types of Config.Authenticate.
-type (
-	Credentials = core.Credentials
-	Identity    = core.Identity
-	Operation   = core.Operation
-)
+// Browsed is a message that waits, or is with a consumer.
+type Browsed struct {
+	*Message
+	// Deliveries is how often it has been delivered and given back.
+	Deliveries int32
+}
 
-// The operations that an Identity may be allowed on a destination.
-const (
-	OperationRead  = core.Read
-	OperationWrite = core.Write
-	OperationAdmin = core.Admin
-)
+// Job is a scheduled message.
+type Job struct {
+	ID string
+	// Next is when it is delivered next.
+	Next time.Time
+	// Repeat is how many deliveries follow the next; negative is for ever.
+	Repeat int64
+	// Period or Cron spaces the deliveries.
+	Period  time.Duration
+	Cron    string
+	Message *Message
+}
 
-// The kinds of body.
-const (
-	BodyNone   = message.BodyNone
-	BodyBytes  = message.BodyBytes
-	BodyMap    = message.BodyMap
-	BodyObject = message.BodyObject
-	BodyStream = message.BodyStream
-	BodyText   = message.BodyText
-)
+// Faults are what a test makes go wrong. Its functions run under the broker's
+// lock, and must not call the Admin.
+type Faults struct {
+	// BeforeSend sees each message from a client, again at each retry if it is
+	// parked. An error refuses the message, but for ErrHold and ErrLoseConfirmation.
+	BeforeSend func(*Message) error
+	// Published sees each message as it reaches a queue or a topic.
+	Published func(*Message)
+	// StoreFull makes the store look full.
+	StoreFull bool
+}
 
 // The errors of Admin that a caller may want to tell apart, with errors.Is.
 var (
@@ -127,6 +135,7 @@ var (
 	ErrNoDestination  = core.ErrNoDestination
 	ErrNoSubscription = core.ErrNoSubscription
 	ErrInUse          = core.ErrInUse
+	ErrMessage        = core.ErrMessage
 	ErrNoSpace        = core.ErrNoSpace
 )
 
@@ -144,7 +153,7 @@ func (b *Broker) Admin() (Admin, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.Core, nil
+	return coreAdmin{t.Core}, nil
 }
 
 // MessageAPI returns ActiveMQ's REST message API, which every http:// port

@@ -287,7 +287,7 @@ func (b *Broker) recover(ctx context.Context) (*term, error) {
 	}
 	c, err := core.New(core.Config{
 		Messaging: b.config.Messaging, Store: acquired, Spill: b.spill, Name: b.config.Name,
-		Describe: b.describe, Authenticate: b.config.Authenticate, Clock: b.config.Clock, Log: b.log,
+		Describe: b.describe, Authenticate: authenticateForCore(b.config.Authenticate), Clock: b.config.Clock, Log: b.log,
 	})
 	if err != nil {
 		return nil, errors.Join(err, acquired.Close())
@@ -316,7 +316,11 @@ func (b *Broker) serve(ctx context.Context, t *term) error {
 	if lost == nil {
 		return t.close()
 	}
-	b.log.Error("lost the store; the ports are closed until it is back", "cause", lost)
+	if errors.Is(lost, core.ErrPanic) {
+		b.log.Error("a panic ended the term; the ports are closed until the broker has recovered from its store", "cause", lost)
+	} else {
+		b.log.Error("lost the store; the ports are closed until it is back", "cause", lost)
+	}
 	if err := t.close(); err != nil && !errors.Is(err, lost) {
 		b.log.Warn("closing the lost store failed", "error", err)
 	}

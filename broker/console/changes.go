@@ -12,7 +12,6 @@ import (
 
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/address"
-	"github.com/petrel/petrel/internal/wire/primitive"
 )
 
 const (
@@ -92,14 +91,30 @@ func retry(r *request, s Selection) (int, error) {
 	for _, d := range r.admin.Destinations() {
 		existing[d.Address] = true
 	}
-	selection, err := r.choose(s, func(m *broker.Message) bool {
+	permitted := func(m *broker.Message) bool {
 		origin := m.OriginalDestination
 		return r.may(write, origin) && (existing[origin] || r.may(admin, origin))
-	})
+	}
+	selection, err := r.choose(s, permitted)
 	if err != nil {
 		return 0, err
 	}
-	return r.admin.Retry(selection)
+	count, err := r.admin.Retry(selection)
+	if err != nil {
+		return count, err
+	}
+	// The test keeps out those that are in flight, or have failed again already.
+	stuck, err := r.choose(s, func(m *broker.Message) bool { return !permitted(m) || !hasWayBack(m) })
+	if err != nil {
+		return count, err
+	}
+	for _, err := range r.admin.Browse(stuck) {
+		if err != nil {
+			return count, err
+		}
+		r.left++
+	}
+	return count, nil
 }
 
 func isSingle(a address.Address) bool {
@@ -126,8 +141,8 @@ func (s sendRequest) message(now time.Time) (*broker.Message, error) {
 	m := &broker.Message{
 		Destination: s.Destination, ReplyTo: s.ReplyTo, CorrelationID: s.CorrelationID, Type: s.Type, GroupID: s.GroupID,
 		Persistent: s.Persistent == nil || *s.Persistent, Priority: *cmp.Or(s.Priority, new(uint8(defaultPriority))),
-		Kind: broker.BodyText, Body: primitive.EncodeText(s.Body),
 	}
+	m.SetText(s.Body)
 	switch {
 	case m.Priority > 9:
 		return nil, errors.New("priority is from 0 to 9")
@@ -150,7 +165,7 @@ func (s sendRequest) message(now time.Time) (*broker.Message, error) {
 		properties["AMQ_SCHEDULED_DELAY"] = int64(s.DelayMillis)
 	}
 	if len(properties) > 0 {
-		m.Properties, err = primitive.EncodeMap(properties)
+		err = m.SetProperties(properties)
 	}
 	return m, err
 }
@@ -176,7 +191,7 @@ func send(r *request, body sendRequest) (int, error) {
 	if err := r.need(body.Destination, write); err != nil {
 		return 0, err
 	}
-	if body.DelayMillis > 0 && r.noScheduler {
+	if body.DelayMillis > 0 && r.settings.NoScheduler {
 		return 0, badRequest("this broker has scheduling turned off")
 	}
 	m, err := body.message(r.admin.Now())

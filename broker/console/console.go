@@ -182,7 +182,7 @@ func (c *Console) routes(pages fs.FS) http.Handler {
 		"GET /api/v1/connections":   connections,
 		"GET /api/v1/consumers":     consumers,
 		"GET /api/v1/jobs":          jobs,
-		"GET /api/v1/dead-letters":  c.deadLetters,
+		"GET /api/v1/dead-letters":  deadLetters,
 		"GET /api/v1/messages":      browse,
 		"GET /api/v1/message":       viewMessage,
 		"GET /api/v1/body":          downloadBody,

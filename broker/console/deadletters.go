@@ -15,9 +15,10 @@ import (
 
 const (
 	// groupedPerQueue bounds the reading that one look at the dead letters does.
-	groupedPerQueue = 50_000
-	maxCauseLength  = 200
-	noCause         = "No cause was recorded"
+	groupedPerQueue      = 50_000
+	maxCauseLength       = 200
+	subscriptionProperty = "originalSubscriptionName"
+	noCause              = "No cause was recorded"
 )
 
 // DeadLetters are the messages in one queue that came from one destination for one cause.
@@ -53,6 +54,18 @@ func causeOf(m *broker.Message) string {
 	return cmp.Or(strings.Join(words, " "), noCause)
 }
 
+// hasWayBack reports whether a dead letter names the queue or the durable subscription where it failed.
+func hasWayBack(m *broker.Message) bool {
+	origin := m.OriginalDestination
+	return isSingle(origin) && !origin.IsTemporary() && origin != m.Destination && (origin.IsQueue() || m.Property(subscriptionProperty) != nil)
+}
+
+// holdsDeadLetters also goes by the name, since a queue that was migrated, or
+// filled by an earlier version, has no mark.
+func (r *request) holdsDeadLetters(d broker.DestinationStats) bool {
+	return d.DeadLetters || isDeadLetterQueue(d.Address, r.settings.Policies)
+}
+
 func isDeadLetterQueue(queue address.Address, policies []policy.Destination) bool {
 	named := func(prefix, suffix string) bool {
 		// A queue for each subscriber has the subscriber's name after the suffix.
@@ -65,11 +78,10 @@ func isDeadLetterQueue(queue address.Address, policies []policy.Destination) boo
 }
 
 // deadLetters lists the groups, largest first.
-func (c *Console) deadLetters(r *request) error {
+func deadLetters(r *request) error {
 	var groups []*DeadLetters
-	policies := c.broker.Config().Policies
 	for _, d := range r.admin.Destinations() {
-		if d.Messages == 0 || !isDeadLetterQueue(d.Address, policies) || !r.sees(d.Address) {
+		if d.Messages == 0 || !r.holdsDeadLetters(d) || !r.sees(d.Address) {
 			continue
 		}
 		known := map[DeadLetters]*DeadLetters{}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/address"
-	"github.com/petrel/petrel/broker/internal/protocol/payload"
 	"github.com/petrel/petrel/internal/selector"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
@@ -62,13 +61,14 @@ func viewOf(m broker.Browsed, bodyLimit int) Message {
 		Persistent: m.Persistent, Priority: m.Priority, Redeliveries: m.Deliveries,
 		Timestamp: m.Timestamp, Expiration: m.Expiration, Kind: kindNames[m.Kind],
 	}
-	body, form, err := payload.Of(m.Message)
+	body, err := m.Content()
 	if err != nil {
 		view.Size, view.Unreadable = len(m.Body), err.Error()
 		return view
 	}
 	view.Size, view.Truncated = len(body), len(body) > bodyLimit
-	if body = body[:min(len(body), bodyLimit)]; form == payload.Bytes {
+	body = body[:min(len(body), bodyLimit)]
+	if m.Kind == broker.BodyBytes || m.Kind == broker.BodyObject {
 		view.Body = base64.StdEncoding.EncodeToString(body)
 	} else {
 		view.Body = strings.ToValidUTF8(string(body), "") // the cut may fall inside a character
@@ -138,7 +138,7 @@ func browse(r *request) error {
 			if matches := filter.Matches(m.Message); !matches || !searching {
 				return matches
 			}
-			body, _, _ := payload.Of(m.Message) // one that is unreadable is found by its id
+			body, _ := m.Content() // one that is unreadable is found by its id
 			return r.matches(string(body), m.ID.String(), m.CorrelationID)
 		},
 		func(m broker.Browsed) Message { return viewOf(m, previewBytes) })
@@ -176,7 +176,7 @@ func downloadBody(r *request) error {
 	if err != nil {
 		return err
 	}
-	body, _, err := payload.Of(m.Message)
+	body, err := m.Content()
 	if err != nil {
 		return refuse(http.StatusUnprocessableEntity, "the body does not decode: %w", err)
 	}

@@ -1,133 +1,195 @@
 package console
 
 import (
+	"bufio"
 	"cmp"
+	"compress/gzip"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/common/expfmt"
 
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/store"
 )
 
-// metrics gathers afresh for each scrape, so that it shows only what its user may read.
+// metrics gathers afresh for each scrape, so that it shows only what its user may
+// read. It writes Petrel's series as it goes: a registry would first hold them all
+// in memory, and 100,000 destinations have a million.
 func (c *Console) metrics(r *request) error {
+	r.w.Header().Set("Content-Type", string(expfmt.NewFormat(expfmt.TypeTextPlain)))
+	var body io.Writer = r.w
+	if strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
+		r.w.Header().Set("Content-Encoding", "gzip")
+		zipped, _ := gzip.NewWriterLevel(r.w, gzip.BestSpeed) // the level is valid
+		defer zipped.Close()
+		body = zipped
+	}
+	out := exposition{bufio.NewWriter(body)}
+	defer out.Flush()
+
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), scrape{c.overview(r), r})
-	promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}).ServeHTTP(r.w, r.Request)
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	families, _ := registry.Gather() // what was gathered is still worth showing
+	for _, family := range families {
+		_, _ = expfmt.MetricFamilyToText(out, family) // a client that has left cannot be told
+	}
+	o := c.overview(r)
+	out.role(o)
+	if o.Stats != nil {
+		out.broker(o.Stats)
+		out.destinations(r)
+		out.consumers(r)
+	}
 	return nil
 }
 
-type scrape struct {
-	overview Overview
-	request  *request
+func (e exposition) role(o Overview) {
+	e.single("info", "What this broker is.", 1, "name", o.Name, "store", o.Store.Kind, "version", o.Version)
+	e.single("serving", "1 while the broker accepts clients.", flag(o.Stats != nil))
+	e.single("master", "1 on the master, 0 on a standby.", flag(o.Store.Role == store.Master))
+	type member = store.Member
+	writeFamilies(e, o.Store.Members, func(m *member) []string { return []string{"member", cmp.Or(m.ID, m.Address)} }, []family[member]{
+		{"member_master", "1 for the member that is master.", func(m *member) int64 { return flag(m.Role == store.Master) }},
+		{"member_reachable", "1 if the member answers.", func(m *member) int64 { return flag(m.Reachable) }},
+		{"member_lag_batches", "Batches that the member is behind the master.", func(m *member) int64 { return int64(m.Lag) }},
+	})
 }
 
-// Describe says nothing, which lets Collect decide what there is.
-func (scrape) Describe(chan<- *prometheus.Desc) {}
-
-func (s scrape) Collect(out chan<- prometheus.Metric) {
-	e := emitter{out: out, known: map[string]*prometheus.Desc{}}
-	o := s.overview
-	e.with("name", o.Name, "version", o.Version, "store", o.Store.Kind).emit("info", "What this broker is.", 1)
-	e.emit("serving", "1 while the broker accepts clients.", flag(o.Stats != nil))
-	e.emit("master", "1 on the master, 0 on a standby.", flag(o.Store.Role == store.Master))
-	for _, m := range o.Store.Members {
-		member := e.with("member", cmp.Or(m.ID, m.Address))
-		member.emit("member_master", "1 for the member that is master.", flag(m.Role == store.Master))
-		member.emit("member_reachable", "1 if the member answers.", flag(m.Reachable))
-		member.emit("member_lag_batches", "Batches that the member is behind the master.", float64(m.Lag))
+func (e exposition) broker(s *broker.Stats) {
+	e.single("enqueued_total", "Messages accepted.", int64(s.Totals.Enqueued))
+	e.single("dequeued_total", "Messages acknowledged.", int64(s.Totals.Dequeued))
+	e.single("expired_total", "Messages that expired.", int64(s.Totals.Expired))
+	e.single("dead_lettered_total", "Messages moved to a dead-letter queue.", int64(s.Totals.DeadLettered))
+	e.single("dropped_total", "Messages discarded, purged or deleted.", int64(s.Totals.Dropped))
+	e.single("duplicates_total", "Resent messages that the broker already had.", int64(s.Totals.Duplicates))
+	e.single("subscription_resets_total", "Durable subscriptions that lost their backlog to a new topic or selector.", int64(s.Totals.SubscriptionResets))
+	e.single("connections_opened_total", "Connections accepted.", int64(s.Totals.Connections))
+	e.single("connections", "Open connections.", int64(s.Connections))
+	e.single("scheduled_jobs", "Scheduled messages.", int64(s.Scheduled))
+	e.single("prepared_transactions", "XA transactions that await their outcome.", int64(s.Prepared))
+	e.single("parked_sends", "Sends that wait for room.", int64(s.Parked))
+	e.single("disk_bytes", "Size of the store, with space not yet reclaimed.", s.Disk)
+	e.single("disk_full", "1 while the disk has no room for sends.", flag(s.DiskFull))
+	type resource struct {
+		name string
+		broker.Usage
 	}
-	if o.Stats != nil {
-		e.broker(o.Stats)
-		e.destinations(s.request)
-	}
+	resources := []resource{{"memory", s.Memory}, {"store", s.Store}, {"temp", s.Temp}, {"schedule", s.Schedule}}
+	writeFamilies(e, resources, func(r *resource) []string { return []string{"resource", r.name} }, []family[resource]{
+		{"usage_bytes", "How much of a limit is taken.", func(r *resource) int64 { return r.Used }},
+		{"limit_bytes", "The limit.", func(r *resource) int64 { return r.Limit }},
+	})
 }
 
-func (e emitter) broker(s *broker.Stats) {
-	e.emit("enqueued_total", "Messages accepted.", float64(s.Totals.Enqueued))
-	e.emit("dequeued_total", "Messages acknowledged.", float64(s.Totals.Dequeued))
-	e.emit("expired_total", "Messages that expired.", float64(s.Totals.Expired))
-	e.emit("dead_lettered_total", "Messages moved to a dead-letter queue.", float64(s.Totals.DeadLettered))
-	e.emit("dropped_total", "Messages discarded, purged or deleted.", float64(s.Totals.Dropped))
-	e.emit("duplicates_total", "Resent messages that the broker already had.", float64(s.Totals.Duplicates))
-	e.emit("connections_opened_total", "Connections accepted.", float64(s.Totals.Connections))
-	e.emit("connections", "Open connections.", float64(s.Connections))
-	e.emit("scheduled_jobs", "Scheduled messages.", float64(s.Scheduled))
-	e.emit("prepared_transactions", "XA transactions that await their outcome.", float64(s.Prepared))
-	e.emit("parked_sends", "Sends that wait for room.", float64(s.Parked))
-	e.emit("disk_bytes", "Size of the store, with space not yet reclaimed.", float64(s.Disk))
-	e.emit("disk_full", "1 while the disk has no room for sends.", flag(s.DiskFull))
-	for name, usage := range map[string]broker.Usage{"memory": s.Memory, "store": s.Store, "temp": s.Temp, "schedule": s.Schedule} {
-		resource := e.with("resource", name)
-		resource.emit("usage_bytes", "How much of a limit is taken.", float64(usage.Used))
-		resource.emit("limit_bytes", "The limit.", float64(usage.Limit))
+func (e exposition) destinations(r *request) {
+	type stats = broker.DestinationStats
+	// Each temporary name would start new series.
+	shown := slices.DeleteFunc(r.admin.Destinations(), func(d stats) bool { return d.Address.IsTemporary() || !r.sees(d.Address) })
+	labels := func(d *stats) []string {
+		return []string{"destination", d.Address.Name, "kind", d.Address.Kind.String()}
 	}
+	writeFamilies(e, shown, labels, []family[stats]{
+		{"destination_messages", "Messages not yet acknowledged.", func(d *stats) int64 { return d.Messages }},
+		{"destination_in_flight", "Messages that are with consumers.", func(d *stats) int64 { return d.InFlight }},
+		{"destination_retrying", "Messages that wait for a retry.", func(d *stats) int64 { return d.Retrying }},
+		{"destination_bytes", "Size of the messages held.", func(d *stats) int64 { return d.Bytes }},
+		{"destination_consumers", "Consumers.", func(d *stats) int64 { return int64(d.Consumers) }},
+		{"destination_paused", "1 while deliveries are paused.", func(d *stats) int64 { return flag(d.Paused) }},
+		{"destination_enqueued_total", "Messages accepted.", func(d *stats) int64 { return int64(d.Enqueued) }},
+		{"destination_dequeued_total", "Messages acknowledged.", func(d *stats) int64 { return int64(d.Dequeued) }},
+		{"destination_expired_total", "Messages that expired.", func(d *stats) int64 { return int64(d.Expired) }},
+		{"destination_dead_lettered_total", "Messages moved to a dead-letter queue.", func(d *stats) int64 { return int64(d.DeadLettered) }},
+	})
+	writeFamilies(e, slices.DeleteFunc(shown, func(d stats) bool { return !r.holdsDeadLetters(d) }), labels, []family[stats]{
+		{"destination_dead_letters", "Messages in a dead-letter queue.", func(d *stats) int64 { return d.Messages }},
+	})
 }
 
-func (e emitter) destinations(r *request) {
-	for _, d := range r.admin.Destinations() {
-		// Each temporary name would start new series.
-		if d.Address.IsTemporary() || !r.sees(d.Address) {
-			continue
-		}
-		one := e.with("kind", d.Address.Kind.String(), "destination", d.Address.Name)
-		one.emit("destination_messages", "Messages not yet acknowledged.", float64(d.Messages))
-		one.emit("destination_in_flight", "Messages that are with consumers.", float64(d.InFlight))
-		one.emit("destination_bytes", "Size of the messages held.", float64(d.Bytes))
-		one.emit("destination_consumers", "Consumers.", float64(d.Consumers))
-		one.emit("destination_paused", "1 while deliveries are paused.", flag(d.Paused))
-		one.emit("destination_enqueued_total", "Messages accepted.", float64(d.Enqueued))
-		one.emit("destination_dequeued_total", "Messages acknowledged.", float64(d.Dequeued))
-		one.emit("destination_expired_total", "Messages that expired.", float64(d.Expired))
-		one.emit("destination_dead_lettered_total", "Messages moved to a dead-letter queue.", float64(d.DeadLettered))
+func (e exposition) consumers(r *request) {
+	type stats = broker.SubscriptionStats
+	shown := slices.DeleteFunc(r.admin.Subscriptions(), func(s stats) bool { return !r.sees(s.Destination) })
+	labels := func(s *stats) []string {
+		return []string{"client_id", s.ClientID, "destination", s.Destination.Name, "subscription", s.Name}
 	}
-	for _, s := range r.admin.Subscriptions() {
-		if r.sees(s.Destination) {
-			one := e.with("client_id", s.ClientID, "subscription", s.Name, "destination", s.Destination.Name)
-			one.emit("subscription_messages", "Backlog of a durable subscription.", float64(s.Messages))
-			one.emit("subscription_active", "1 while it has a consumer.", flag(s.Active))
-		}
-	}
-	slow := 0
+	writeFamilies(e, shown, labels, []family[stats]{
+		{"subscription_messages", "Backlog of a durable subscription.", func(s *stats) int64 { return s.Messages }},
+		{"subscription_active", "1 while it has a consumer.", func(s *stats) int64 { return flag(s.Active) }},
+	})
+	var slow int64
 	for _, conn := range r.visibleConnections() {
 		for _, consumer := range conn.Consumers {
-			if consumer.Slow {
-				slow++
-			}
+			slow += flag(consumer.Slow)
 		}
 	}
-	e.emit("slow_consumers", "Consumers that are full while messages wait for them.", float64(slow))
+	e.single("slow_consumers", "Consumers that are full while messages wait for them.", slow)
 }
 
-// emitter sends metrics that have the same labels.
-type emitter struct {
-	out            chan<- prometheus.Metric
-	known          map[string]*prometheus.Desc
-	labels, values []string
+// exposition writes Prometheus's text format. It ignores errors, since a client that has left cannot be told.
+type exposition struct{ *bufio.Writer }
+
+// family is a metric that has a series for each T.
+type family[T any] struct {
+	name, help string
+	value      func(*T) int64
 }
 
-func (e emitter) with(pairs ...string) emitter {
-	for i := 0; i < len(pairs); i += 2 {
-		e.labels, e.values = append(e.labels, pairs[i]), append(e.values, strings.ToValidUTF8(pairs[i+1], "\uFFFD"))
+func writeFamilies[T any](e exposition, items []T, labels func(*T) []string, families []family[T]) {
+	if len(items) == 0 {
+		return
 	}
-	return e
+	labelSets := make([]string, len(items))
+	for i := range items {
+		labelSets[i] = labelSet(labels(&items[i]))
+	}
+	for _, f := range families {
+		e.heading(f.name, f.help)
+		for i := range items {
+			e.series(f.name, labelSets[i], f.value(&items[i]))
+		}
+	}
 }
 
-func (e emitter) emit(name, help string, value float64) {
-	if e.known[name] == nil {
-		e.known[name] = prometheus.NewDesc("petrel_"+name, help, e.labels, nil)
-	}
-	kind := prometheus.GaugeValue
+func (e exposition) single(name, help string, value int64, labels ...string) {
+	e.heading(name, help)
+	e.series(name, labelSet(labels), value)
+}
+
+func (e exposition) heading(name, help string) {
+	kind := "gauge"
 	if strings.HasSuffix(name, "_total") {
-		kind = prometheus.CounterValue
+		kind = "counter"
 	}
-	e.out <- prometheus.MustNewConstMetric(e.known[name], kind, value, e.values...)
+	fmt.Fprintf(e, "# HELP petrel_%[1]s %[2]s\n# TYPE petrel_%[1]s %[3]s\n", name, help, kind)
 }
 
-func flag(on bool) float64 {
+func (e exposition) series(name, labelSet string, value int64) {
+	line := append(e.AvailableBuffer(), "petrel_"...)
+	line = append(append(line, name...), labelSet...)
+	line = strconv.AppendInt(append(line, ' '), value, 10)
+	_, _ = e.Write(append(line, '\n'))
+}
+
+var labelEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+
+// labelSet takes names and values in turn.
+func labelSet(pairs []string) string {
+	if len(pairs) == 0 {
+		return ""
+	}
+	var labels []string
+	for pair := range slices.Chunk(pairs, 2) {
+		labels = append(labels, pair[0]+`="`+labelEscapes.Replace(strings.ToValidUTF8(pair[1], "\uFFFD"))+`"`)
+	}
+	return "{" + strings.Join(labels, ",") + "}"
+}
+
+func flag(on bool) int64 {
 	if on {
 		return 1
 	}

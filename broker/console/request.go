@@ -40,6 +40,9 @@ type Page[T any] struct {
 // Changed is the answer to a change: how many things it affected.
 type Changed struct {
 	Count int `json:"count"`
+	// Left counts the dead letters that a retry chose but left where they are, because
+	// they name no queue or durable subscription to which the user may return them.
+	Left int `json:"left,omitempty"`
 }
 
 // request is an HTTP request whose login has been accepted.
@@ -49,8 +52,10 @@ type request struct {
 	w     http.ResponseWriter
 	query url.Values
 	// admin is nil between terms.
-	admin       broker.Admin
-	noScheduler bool
+	admin    broker.Admin
+	settings broker.Config
+	// left is a change's [Changed.Left].
+	left int
 }
 
 func (c *Console) loggedIn(handle func(*request) error) http.Handler {
@@ -58,7 +63,7 @@ func (c *Console) loggedIn(handle func(*request) error) http.Handler {
 		who, err := c.authenticate(r)
 		if err == nil {
 			current, _ := c.broker.Admin()
-			err = handle(&request{r, who, w, r.URL.Query(), current, c.broker.Config().NoScheduler})
+			err = handle(&request{Request: r, user: who, w: w, query: r.URL.Query(), admin: current, settings: c.broker.Config()})
 		}
 		if err != nil {
 			fail(w, err)
@@ -95,7 +100,7 @@ func change[T interface{ subject() string }](log *slog.Logger, action string, ap
 		} else if err != nil {
 			return err
 		}
-		return r.reply(Changed{count})
+		return r.reply(Changed{Count: count, Left: r.left})
 	}
 }
 
@@ -221,7 +226,7 @@ var statuses = []refusal{
 	{http.StatusInsufficientStorage, broker.ErrNoSpace},
 	{http.StatusBadRequest, broker.ErrSelector},
 	{http.StatusBadRequest, broker.ErrDestination},
-	{http.StatusBadRequest, core.ErrMessage},
+	{http.StatusBadRequest, broker.ErrMessage},
 	{http.StatusBadRequest, core.ErrLimit},
 	{http.StatusServiceUnavailable, broker.ErrNotServing},
 	{http.StatusServiceUnavailable, core.ErrClosed},

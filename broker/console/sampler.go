@@ -14,11 +14,14 @@ import (
 const (
 	sampleInterval = 2 * time.Second
 	keptSamples    = int(10 * time.Minute / sampleInterval)
+	// destinationsPerInterval keeps the sampler's share of the CPU from growing
+	// with the broker: each so many destinations add an interval between samples.
+	destinationsPerInterval = 10_000
 	// keptCharts is how many destinations have their history kept at once.
 	keptCharts = 256
 )
 
-// Rates are in messages a second, over the last two seconds.
+// Rates are in messages a second, between the last two samples.
 type Rates struct {
 	In  float64 `json:"inRate"`
 	Out float64 `json:"outRate"`
@@ -48,14 +51,15 @@ type reading struct {
 }
 
 func (s *sampler) run(ctx context.Context, b *broker.Broker) {
-	ticker := time.NewTicker(sampleInterval)
-	defer ticker.Stop()
 	for {
+		pause := sampleInterval
 		if admin, err := b.Admin(); err == nil {
-			s.take(time.Now(), admin.Stats().Totals, admin.Destinations())
+			destinations := admin.Destinations()
+			s.take(time.Now(), admin.Stats().Totals, destinations)
+			pause *= time.Duration(1 + len(destinations)/destinationsPerInterval)
 		}
 		select {
-		case <-ticker.C:
+		case <-time.After(pause):
 		case <-ctx.Done():
 			return
 		}

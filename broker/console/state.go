@@ -21,7 +21,7 @@ type Overview struct {
 	Connectors []broker.Connector `json:"connectors"`
 	// Stats is nil while the broker is on standby or recovering.
 	Stats *broker.Stats `json:"stats,omitempty"`
-	// Messages counts those that all destinations hold.
+	// Messages counts those that all destinations hold. With over 10,000 of them, it is as of the last sample.
 	Messages int64 `json:"messages"`
 	Rates
 	// User is who asked, and Guest says that they gave no name.
@@ -73,9 +73,13 @@ func (c *Console) overview(r *request) Overview {
 		User: r.name(), Guest: r.identity != nil && name == "",
 	}
 	if r.admin != nil {
-		o.Stats, o.Rates = new(r.admin.Stats()), c.sampler.latest()[address.Address{}].Rates
-		for _, d := range r.admin.Destinations() {
-			o.Messages += d.Messages
+		sampled := c.sampler.latest()[address.Address{}]
+		o.Stats, o.Rates, o.Messages = new(r.admin.Stats()), sampled.Rates, sampled.Messages
+		if o.Stats.Destinations <= destinationsPerInterval {
+			o.Messages = 0
+			for _, d := range r.admin.Destinations() {
+				o.Messages += d.Messages
+			}
 		}
 	}
 	return o
@@ -112,6 +116,7 @@ var measures = map[string]func(*Destination) float64{
 	"name":      func(*Destination) float64 { return 0 },
 	"messages":  func(d *Destination) float64 { return float64(d.Messages) },
 	"inFlight":  func(d *Destination) float64 { return float64(d.InFlight) },
+	"retrying":  func(d *Destination) float64 { return float64(d.Retrying) },
 	"bytes":     func(d *Destination) float64 { return float64(d.Bytes) },
 	"consumers": func(d *Destination) float64 { return float64(d.Consumers) },
 	"enqueued":  func(d *Destination) float64 { return float64(d.Enqueued) },

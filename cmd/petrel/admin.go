@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,6 +22,9 @@ import (
 	"github.com/petrel/petrel/internal/uri"
 	"github.com/petrel/petrel/jms"
 )
+
+// wholeList is the highest limit that a list takes.
+var wholeList = strconv.Itoa(1<<30 - 1)
 
 // loginFlags are what the admin API needs beside its address.
 type loginFlags struct {

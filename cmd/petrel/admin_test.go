@@ -197,3 +197,15 @@ func TestMigrateTakesALoginFromAURL(t *testing.T) {
 	from := chosen.(*migrateCommand).From
 	require.Equal(t, []string{"ann", "sample@1"}, []string{from.User, from.Password})
 }
+
+func TestDeadLettersAreListedAndThoseThatStayAreCounted(t *testing.T) {
+	url, web := serveWithConsole(t, t.TempDir())
+	succeed(t, "", "send", "-u", url, "orders", "one")
+	rejectOne(t, url, "orders")
+	succeed(t, "", "send", "-u", url, "ActiveMQ.DLQ", "from nowhere")
+	require.Regexp(t, `ActiveMQ.DLQ +1 +orders +.*unexpected EOF`, succeed(t, "", "dlq", "list", "--console", web))
+
+	out, errOut := expect(t, exitOK, "", "dlq", "retry", "--yes", "--console", web)
+	require.Equal(t, "Retried 1 message.\n", out)
+	require.Contains(t, errOut, "Left 1 message in ActiveMQ.DLQ")
+}

@@ -67,6 +67,10 @@ func (c queueChange) apply(ctx context.Context, std streams, path, done string, 
 			}
 			return err
 		})
+	if changed.Left > 0 {
+		defer fmt.Fprintf(std.err, "Left %s in %s, with no queue or durable subscription to go back to, or none that this user may send to.\n",
+			counted(changed.Left, "message"), oneLine(queue.Name))
+	}
 	switch {
 	case err != nil:
 	case c.JSON:
@@ -124,42 +128,4 @@ func (c *purgeCommand) consume(ctx context.Context, session *jms.Session) (count
 		}
 	}
 	return count, err
-}
-
-func (p *parser) dlqCommands() *cobra.Command {
-	return p.group(&cobra.Command{
-		Use:   "dlq",
-		Short: "Deal with dead letters.",
-	}, p.leaf(new(dlqRetryCommand)))
-}
-
-type dlqRetryCommand struct {
-	Queue address.Address
-	queueChange
-}
-
-func (c *dlqRetryCommand) define() *cobra.Command {
-	c.Queue = address.Queue(policy.DefaultDeadLetterQueue)
-	return c.bind(&cobra.Command{
-		Use:   "retry [QUEUE]",
-		Short: "Send dead letters back to where they came from.",
-		Long: `Send dead letters back to where they came from.
-
-QUEUE is ActiveMQ.DLQ unless it is given. A message with no origin stays. Through a messaging
-port each is sent anew, with a new id, and one from a durable subscription goes to its whole
-topic.`,
-		Example: `petrel dlq retry
-petrel dlq retry --selector "JMSDestination = 'queue://orders'" --yes
-petrel dlq retry DLQ.orders --selector "dlqDeliveryFailureCause LIKE '%timeout%'" --json`,
-		Args: arguments(0, &c.Queue),
-	})
-}
-
-func (c *dlqRetryCommand) Run(ctx context.Context, std streams) error {
-	if err := c.ask(ctx, std, "Retry", c.Queue); err != nil {
-		return err
-	}
-	return c.apply(ctx, std, "retry", "Retried", c.Queue, func(session *jms.Session) (int, error) {
-		return session.Connection().ReplayDeadLetters(ctx, jms.Queue(c.Queue.Name), jms.Selector(c.Selector))
-	})
 }

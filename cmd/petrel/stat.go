@@ -9,7 +9,6 @@ import (
 	"math"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -84,7 +83,7 @@ func (c *statCommand) Run(ctx context.Context, std streams) error {
 func (c *statCommand) askAPI(ctx context.Context, api *adminClient) (s status, err error) {
 	page := console.Page[console.Destination]{Items: []console.Destination{}}
 	if err = api.call(ctx, "broker", nil, nil, &s.Broker); err == nil && s.Broker.Stats != nil {
-		err = api.call(ctx, "destinations", url.Values{"match": {c.Destination.String()}, "limit": {strconv.Itoa(1<<30 - 1)}}, nil, &page)
+		err = api.call(ctx, "destinations", url.Values{"match": {c.Destination.String()}, "limit": {wholeList}}, nil, &page)
 	}
 	s.Destinations = page.Items
 	return s, err
@@ -186,6 +185,9 @@ func describeBroker(page *table, b console.Overview) {
 			humanize.Comma(b.Messages), humanize.Comma(int64(s.Scheduled)), perSecond(b.In), perSecond(b.Out)))
 		page.row("Clients", counted(s.Connections, "connection")+", "+counted(s.Parked, "send")+" waiting for room")
 		page.row("Space", fmt.Sprintf("%s of memory, %s stored, %s on disk", size(s.Memory.Used), size(s.Store.Used), size(s.Disk)))
+		if resets := s.Totals.SubscriptionResets; resets > 0 {
+			page.row("Warning", counted(int(resets), "durable subscription")+" started afresh with a new topic or selector; the log names them")
+		}
 		if s.DiskFull {
 			page.row("Warning", "the disk is full")
 		}
@@ -212,17 +214,20 @@ func describeDestinations(page *table, destinations []console.Destination, detai
 	}
 	if len(destinations) > 0 {
 		page.line("")
-		row([]string{"DESTINATION", "MESSAGES", "IN FLIGHT", "CONSUMERS", "IN", "OUT"}, "IN/S", "OUT/S", "SIZE")
+		row([]string{"DESTINATION", "MESSAGES", "IN FLIGHT", "CONSUMERS", "IN", "OUT"}, "IN/S", "OUT/S", "SIZE", "RETRYING")
 	}
 	for _, d := range destinations {
 		name := strings.TrimPrefix(d.Address.String(), "queue://")
 		if d.Paused {
 			name += " (paused)"
 		}
+		if d.DeadLetters {
+			name += " (dead letters)"
+		}
 		cells := []string{name}
 		for _, n := range []int64{d.Messages, d.InFlight, int64(d.Consumers), int64(d.Enqueued), int64(d.Dequeued)} {
 			cells = append(cells, humanize.Comma(n))
 		}
-		row(cells, perSecond(d.In), perSecond(d.Out), humanize.IBytes(uint64(d.Bytes)))
+		row(cells, perSecond(d.In), perSecond(d.Out), humanize.IBytes(uint64(d.Bytes)), humanize.Comma(d.Retrying))
 	}
 }

@@ -5,7 +5,8 @@ import {dialog, field, toast} from './widgets.js';
 
 // change asks the broker for a change, says what came of it, and refreshes the page.
 async function change(view, path, body, outcome) {
-  toast(outcome(await post(path, body)));
+  const {count, left} = await post(path, body);
+  toast(outcome(count, left));
   view.refresh();
 }
 
@@ -32,7 +33,8 @@ export function moveMessages(view, selection, what) {
 }
 
 export const retryMessages = (view, selection) => atOnce(view, 'retry', selection,
-  n => n ? `Sent ${plural(n, 'message')} back` : 'Nothing was sent back: no message has an origin that you may send to');
+  (n, left) => `Sent ${plural(n, 'message')} back` +
+    (left ? `. Left ${plural(left, 'message')} with no queue or durable subscription to go back to, or none that you may send to` : ''));
 
 export function createDestination(view, kind) {
   dialog({

@@ -14,5 +14,5 @@ export const get = async (path, parameters, signal) => answer(await fetch(url(pa
 
 export async function post(path, body) {
   const request = {method: 'POST', headers: {'Content-Type': 'application/json'}, body: JSON.stringify(body)};
-  return (await answer(await fetch(url(path), request))).count;
+  return answer(await fetch(url(path), request));
 }

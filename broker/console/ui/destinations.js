@@ -10,9 +10,10 @@ import {List, button, card, destinationLink, figure, heading, pill, tile} from '
 const measure = (title, field, format) => ({title, kind: 'number', sort: field, cell: d => figure(d[field], format)});
 
 export const columns = {
-  name: {title: 'Name', kind: 'wide', sort: 'name', cell: d => [destinationLink(d.destination), d.paused && pill('paused', 'warn')]},
+  name: {title: 'Name', kind: 'wide', sort: 'name', cell: d => [destinationLink(d.destination), d.paused && pill('paused', 'warn'), d.deadLetters && pill('dead letters')]},
   messages: measure('Messages', 'messages'),
   inFlight: measure('In flight', 'inFlight'),
+  retrying: measure('Retrying', 'retrying'),
   consumers: measure('Consumers', 'consumers'),
   inRate: measure('In/s', 'inRate', rate),
   outRate: measure('Out/s', 'outRate', rate),
@@ -65,7 +66,7 @@ export function destination(view) {
     update(top, [...heading([nameOf(destination), d.paused && pill('paused', 'warn')], note, controls(view, d)).children]);
     update(tiles,
       tile('Messages', count(d.messages), bytes(d.bytes)),
-      tile('In flight', count(d.inFlight), 'with consumers'),
+      tile('In flight', count(d.inFlight), `with consumers; ${count(d.retrying)} wait for a retry`),
       tile('In', count(d.enqueued), 'since the start'),
       tile('Out', count(d.dequeued), 'since the start'),
       tile('Dead-lettered', count(d.deadLettered), `${count(d.expired)} expired, ${count(d.dropped)} dropped`));

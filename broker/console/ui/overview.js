@@ -66,7 +66,7 @@ export function overview(view) {
     tile('Incoming', perSecond(inRate), `${count(stats.totals.enqueued)} in all`),
     tile('Outgoing', perSecond(outRate), `${count(stats.totals.dequeued)} in all`),
     tile('Messages held', count(messages), `and ${count(stats.scheduled)} scheduled`),
-    tile('Dead-lettered', count(stats.totals.deadLettered), `${count(stats.totals.expired)} expired`),
+    tile('Dead-lettered', count(stats.totals.deadLettered), `${count(stats.totals.expired)} expired, ${plural(stats.totals.subscriptionResets, 'subscription')} reset`),
     tile('Connections', count(stats.connections), stats.parked ? `${plural(stats.parked, 'send')} waiting for room` : 'no send is blocked')));
   const deepest = new List(view, 'destinations', {kind: 'queue', sort: 'messages'}, {
     limit: 6, paged: false, empty: 'No queues yet', key: d => d.destination,

@@ -53,7 +53,7 @@ export function deadLetters(view) {
   });
   view.onChange(() => list.load());
   return [
-    heading('Dead letters', 'Retry sends a whole group back to where it came from.'),
+    heading('Dead letters', 'Retry sends a whole group back to the queue or durable subscription where it failed. A message that names neither stays.'),
     card('By cause', [list.searchBox('Filter by cause or origin', 'search', 'change'), button('Refresh', () => list.load())], list.node),
   ];
 }

@@ -72,3 +72,19 @@ func TestUnknownMarkerStopsTheRun(t *testing.T) {
 	require.ErrorContains(t, err, "not a marker of version 1")
 	require.Equal(t, want, ids(from.Peek(jms.Queue("q"))))
 }
+
+func TestAReplayedMessageKeepsItsIdentity(t *testing.T) {
+	from, to, plan, want := setUp(t)
+	conn, err := from.Factory().Connect(t.Context())
+	require.NoError(t, err)
+	session, err := conn.NewSession(jms.AutoAcknowledge)
+	require.NoError(t, err)
+	producer, err := session.NewProducer(t.Context(), jms.Queue("replayed"))
+	require.NoError(t, err)
+	_, err = producer.Send(t.Context(), from.Peek(jms.Queue("q"))[0].CloneWithID())
+	require.NoError(t, err)
+
+	requireFinished(t, from, to, plan, want)
+	require.Equal(t, want[0], to.Peek(jms.Queue("q"))[0].OriginalID())
+	require.Equal(t, want[0], to.Peek(jms.Queue("replayed"))[0].OriginalID())
+}

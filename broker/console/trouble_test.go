@@ -1,0 +1,86 @@
+package console_test
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+	"github.com/stretchr/testify/require"
+
+	"github.com/petrel/petrel/broker"
+	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/console"
+	"github.com/petrel/petrel/broker/store"
+)
+
+// acquiredOnce makes a broker wait for its second term for ever.
+type acquiredOnce struct {
+	store.Engine
+	acquired atomic.Bool
+}
+
+func (e *acquiredOnce) Acquire(ctx context.Context) (store.Store, error) {
+	if e.acquired.Swap(true) {
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	return e.Engine.Acquire(ctx)
+}
+
+func TestAPanicUnderTheLockIsLoudAndFailsReadiness(t *testing.T) {
+	var log strings.Builder
+	settings := brokerConfig(t)
+	settings.Store, settings.Logger = &acquiredOnce{Engine: settings.Store}, slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelError}))
+	s := start(t, settings, console.Config{})
+	s.ok("GET /readyz")
+
+	s.admin.SetFaults(broker.Faults{Published: func(*broker.Message) { panic("a sample bug") }})
+	require.Error(t, s.admin.Publish(t.Context(), nil, text("q", "x", nil)))
+	<-s.admin.Done()
+	require.Equal(t, http.StatusServiceUnavailable, s.do("GET /readyz").status)
+	require.NoError(t, s.broker.Close())
+	require.Regexp(t, `level=ERROR .*a sample bug.*trouble_test.go`, log.String())
+}
+
+func TestMetricsParseWhateverTheNames(t *testing.T) {
+	const name = "a\"b\\c\nd"
+	s := open(t)
+	s.subscribe("prices")
+	s.publish(text(name, "x", nil), deadLetter("orders", "y", "failed"))
+	parser := expfmt.NewTextParser(model.LegacyValidation)
+	families, err := parser.TextToMetricFamilies(strings.NewReader(s.ok("GET /metrics")))
+	require.NoError(t, err)
+	byDestination := func(family string) map[string]float64 {
+		values := map[string]float64{}
+		for _, series := range families[family].GetMetric() {
+			values[series.GetLabel()[0].GetValue()] = series.GetGauge().GetValue()
+		}
+		return values
+	}
+	require.EqualValues(t, 1, byDestination("petrel_destination_messages")[name])
+	require.Equal(t, map[string]float64{"ActiveMQ.DLQ": 1}, byDestination("petrel_destination_dead_letters"))
+	require.Contains(t, families, "go_goroutines")
+}
+
+func TestManyDestinationsCostTheConsoleLittle(t *testing.T) {
+	const queues = 12_000
+	s := open(t)
+	for n := range queues {
+		require.NoError(t, s.admin.CreateDestination(address.Queue("q"+strconv.Itoa(n))))
+	}
+	allocations := func(line string) uint64 {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		s.ok(line)
+		runtime.ReadMemStats(&after)
+		return after.Mallocs - before.Mallocs
+	}
+	require.Less(t, allocations("GET /metrics"), uint64(10*queues), "fewer than one for each series")
+}

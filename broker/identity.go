@@ -1,0 +1,58 @@
+package broker
+
+import (
+	"crypto/x509"
+
+	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/core"
+)
+
+// Credentials are what a client logs in with.
+type Credentials struct {
+	User, Password string
+	// Certificates is the verified chain of a TLS client, leaf first.
+	Certificates []*x509.Certificate
+}
+
+// Operation is something that needs permission on a destination.
+type Operation string
+
+// The operations. OperationAdmin is creating or removing a destination.
+const (
+	OperationRead  = Operation(core.Read)
+	OperationWrite = Operation(core.Write)
+	OperationAdmin = Operation(core.Admin)
+)
+
+// Identity is a user who has logged in. Goroutines share it, and the broker calls
+// it with its lock held, so it must answer quickly.
+type Identity interface {
+	Name() string
+	// May is never asked about a composite. For a wildcard it says whether the
+	// user may try at all; each destination that matches is then asked about.
+	May(Operation, address.Address) bool
+}
+
+// coreIdentity is an Identity as the core asks it.
+type coreIdentity struct{ Identity }
+
+func (who coreIdentity) May(op core.Operation, a address.Address) bool {
+	return who.Identity.May(Operation(op), a)
+}
+
+func identityForCore(who Identity) core.Identity {
+	if who == nil {
+		return nil
+	}
+	return coreIdentity{who}
+}
+
+func authenticateForCore(authenticate func(Credentials) (Identity, error)) func(core.Credentials) (core.Identity, error) {
+	if authenticate == nil {
+		return nil
+	}
+	return func(credentials core.Credentials) (core.Identity, error) {
+		who, err := authenticate(Credentials(credentials))
+		return identityForCore(who), err
+	}
+}
