@@ -183,3 +183,26 @@ func TestConsoleComesFromJettyUnderAnyName(t *testing.T) {
 	}
 	assert.Contains(t, refusals(t, write(""), withKey.options())[0], "it asks for a login")
 }
+
+func TestPercentOfJvmHeapFollowsTheContainer(t *testing.T) {
+	for _, c := range []struct {
+		attributes string
+		heap, want int64
+	}{
+		{`percentOfJvmHeap="70"`, 1000, 700},
+		{`percentOfJvmHeap="70"`, 0, 0},
+		{`percentOfJvmHeap="70" limit="64"`, 1000, 64},
+	} {
+		options := env{}.options()
+		options.Heap = c.heap
+		path := files(t, "activemq.xml", `<broker><systemUsage><systemUsage><memoryUsage><memoryUsage `+c.attributes+`/></memoryUsage></systemUsage></systemUsage></broker>`)
+		assert.Equal(t, c.want, load(t, path, options).Broker.Limits.Memory, c)
+	}
+}
+
+func TestPersistJMSRedeliveredIsAcceptedAndNoCrashesAreCounted(t *testing.T) {
+	file := loadText(t, `<broker><destinationPolicy><policyMap><policyEntries><policyEntry queue=">" persistJMSRedelivered="true">
+		<deadLetterStrategy><individualDeadLetterStrategy/></deadLetterStrategy></policyEntry></policyEntries></policyMap></destinationPolicy></broker>`)
+	assertReported(t, file, 1, config.NotNeeded, "persistJMSRedelivered")
+	assert.Zero(t, file.Broker.Policies[0].DeadLetter.MaxCrashes)
+}
