@@ -10,7 +10,6 @@ import (
 
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/address"
-	"github.com/petrel/petrel/broker/internal/message"
 	wire "github.com/petrel/petrel/internal/wire/amqp"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
@@ -41,20 +40,20 @@ func TestMessageArrivesUnchangedAndOthersSeeItsMeaning(t *testing.T) {
 	}
 	for name, tc := range map[string]struct {
 		message *goamqp.Message
-		kind    message.BodyKind
+		kind    broker.BodyKind
 		body    []byte
 	}{
-		"rich":          {richMessage(), message.BodyBytes, []byte{1, 2, 3}},
-		"text":          {&goamqp.Message{Value: "héllo"}, message.BodyText, primitive.EncodeText("héllo")},
-		"emoji and NUL": {&goamqp.Message{Value: "😀\x00"}, message.BodyText, primitive.EncodeText("😀\x00")},
-		"JSON data":     {typed("application/json", `"😀"`), message.BodyText, primitive.EncodeText(`"😀"`)},
-		"false text":    {typed("text/plain", "\xff"), message.BodyBytes, []byte{0xff}},
-		"object":        {typed(wire.JavaObject, "\xac\xed"), message.BodyObject, []byte{0xac, 0xed}},
-		"binary value":  {&goamqp.Message{Value: []byte{9}}, message.BodyBytes, []byte{9}},
-		"map":           {&goamqp.Message{Value: map[any]any{"n": uint32(1), int32(7): "seven"}}, message.BodyMap, mustMap},
-		"sequences":     {&goamqp.Message{Sequence: [][]any{{true}, {goamqp.Symbol("x")}}}, message.BodyStream, mustStream},
-		"null":          {&goamqp.Message{Value: goamqp.Null{}}, message.BodyNone, nil},
-		"no body":       {&goamqp.Message{Header: &goamqp.MessageHeader{}}, message.BodyNone, nil},
+		"rich":          {richMessage(), broker.BodyBytes, []byte{1, 2, 3}},
+		"text":          {&goamqp.Message{Value: "héllo"}, broker.BodyText, primitive.EncodeText("héllo")},
+		"emoji and NUL": {&goamqp.Message{Value: "😀\x00"}, broker.BodyText, primitive.EncodeText("😀\x00")},
+		"JSON data":     {typed("application/json", `"😀"`), broker.BodyText, primitive.EncodeText(`"😀"`)},
+		"false text":    {typed("text/plain", "\xff"), broker.BodyBytes, []byte{0xff}},
+		"object":        {typed(wire.JavaObject, "\xac\xed"), broker.BodyObject, []byte{0xac, 0xed}},
+		"binary value":  {&goamqp.Message{Value: []byte{9}}, broker.BodyBytes, []byte{9}},
+		"map":           {&goamqp.Message{Value: map[any]any{"n": uint32(1), int32(7): "seven"}}, broker.BodyMap, mustMap},
+		"sequences":     {&goamqp.Message{Sequence: [][]any{{true}, {goamqp.Symbol("x")}}}, broker.BodyStream, mustStream},
+		"null":          {&goamqp.Message{Value: goamqp.Null{}}, broker.BodyNone, nil},
+		"no body":       {&goamqp.Message{Header: &goamqp.MessageHeader{}}, broker.BodyNone, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := start(t)
@@ -122,9 +121,12 @@ func TestSenderCannotForgeTheBrokersAnnotations(t *testing.T) {
 func TestUnreadableBodyIsDeadLetteredAndCostsNoCredit(t *testing.T) {
 	s := start(t)
 	zipped := func(body []byte) *broker.Message {
-		return &broker.Message{Destination: address.Queue("q"), Kind: message.BodyText, Compressed: true, Persistent: true, Body: body}
+		return &broker.Message{Destination: address.Queue("q"), Kind: broker.BodyText, Compressed: true, Persistent: true, Body: body}
 	}
-	require.NoError(t, s.admin().Publish(t.Context(), nil, zipped([]byte("junk")), zipped(primitive.Compress(primitive.EncodeText("😀")))))
+	// Publish refuses junk, so the bytes that it shares with the broker are spoilt afterwards.
+	spoilt := zipped(primitive.Compress(primitive.EncodeText("x")))
+	require.NoError(t, s.admin().Publish(t.Context(), nil, spoilt, zipped(primitive.Compress(primitive.EncodeText("😀")))))
+	copy(spoilt.Body, "junk")
 	c := s.connect()
 	c.consumer(source("q"), 1)
 	require.Equal(t, "😀", c.receive().Value)
