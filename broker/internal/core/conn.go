@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/dedup"
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/store"
 )
@@ -60,7 +61,7 @@ type Conn struct {
 	txs         map[*Tx]struct{}
 	lines       map[address.Address]*line
 	parked      int
-	scope       producerScope
+	scope       dedup.Scope
 	receiptsDue int
 	// lastBatch holds the connection's latest change to the store.
 	lastBatch uint64
@@ -109,7 +110,9 @@ func (conn *Conn) Login(login Login) error {
 		}
 	}
 	conn.login, conn.who, conn.since, conn.open = login, who, c.Now(), true
-	conn.scope = scopeOf(who)
+	if who != nil {
+		conn.scope = dedup.ScopeOf(who.Name())
+	}
 	c.conns[login.ID] = conn
 	if login.ClientID != "" {
 		c.clientIDs[login.ClientID] = conn
@@ -143,10 +146,10 @@ func (conn *Conn) change(request func() error) error {
 	if !conn.open {
 		return cmp.Or(conn.evicted, ErrClosed)
 	}
-	before := c.disk.staged
+	before := c.disk.Mark()
 	err := request()
-	if c.disk.staged != before {
-		conn.lastBatch = c.disk.next.number
+	if c.disk.ChangedSince(before) {
+		conn.lastBatch = c.disk.Gathering()
 	}
 	return err
 }
@@ -156,7 +159,7 @@ func (conn *Conn) change(request func() error) error {
 func (conn *Conn) Close(lastSeen uint64) {
 	_ = conn.change(func() error { // closing twice does nothing
 		if conn.login.MayResend && len(conn.lines) == 0 {
-			conn.core.producers.forget(conn.core.disk, conn.scope.prefix+conn.login.ID)
+			conn.core.producers.Forget(&conn.scope, conn.login.ID)
 		}
 		conn.end(lastSeen, false)
 		return nil
@@ -227,8 +230,8 @@ func (conn *Conn) SetValues(values ...store.Value) error {
 		return err
 	}
 	for _, v := range values {
-		c.disk.stageValue(v)
-		conn.lastBatch = c.disk.next.number
+		c.disk.StageValue(v)
+		conn.lastBatch = c.disk.Gathering()
 	}
 	return nil
 }
@@ -246,7 +249,7 @@ func checkValues(values []store.Value) error {
 // call. The spaces that start with "core" are the Core's own.
 func (c *Core) Values(space string, visit func(name string, value []byte) error) error {
 	c.lock()
-	err := c.disk.drain()
+	err := c.disk.unlockUntilApplied()
 	c.dispatchAndUnlock()
 	if err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/broker/store/memory"
 )
 
 // sendOutboxfuls sends messages of which each fills an outbox.
@@ -107,8 +108,11 @@ func TestTimedWorkDoesNotPileUpBehindASlowStore(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, paged, func(t *testing.T, r *rig) {
-				r.settle()
-				r.disk.store = slowScans{r.disk.store}
+				r.Close()
+				r.config.Store, r.config.Spill = slowScans{r.config.Store}, memory.New()
+				var err error
+				r.Core, err = New(r.config)
+				require.NoError(t, err)
 				c := r.client()
 				for range 5 {
 					c.Send(Send{Message: prepare(c)})

@@ -180,26 +180,26 @@ func (c *Core) roomInStore(want demand) error {
 }
 
 func (p *pipeline) noSpace(name string, limit int64) error {
-	if p.usage.Full {
-		return fmt.Errorf("%w: the %s is full, at %d bytes, because its disk is", ErrNoSpace, name, p.used())
+	if p.IsFull() {
+		return fmt.Errorf("%w: the %s is full, at %d bytes, because its disk is", ErrNoSpace, name, p.Used())
 	}
-	if p.usage.Room > 0 && p.used() < limit {
-		return fmt.Errorf("%w: the disk of the %s has room for only %d bytes", ErrNoSpace, name, max(p.usage.Room-p.unapplied, 0))
+	if room, known := p.Room(); known && p.Used() < limit {
+		return fmt.Errorf("%w: the disk of the %s has room for only %d bytes", ErrNoSpace, name, room)
 	}
-	return fmt.Errorf("%w: the %s is full, at %d bytes of %d", ErrNoSpace, name, p.used(), limit)
+	return fmt.Errorf("%w: the %s is full, at %d bytes of %d", ErrNoSpace, name, p.Used(), limit)
 }
 
 func (p *pipeline) overLimit(limit int64, want demand) bool {
-	if p.usage.Full || !p.fits(want.bytes) {
-		p.refreshUsage() // room comes back between batches too
+	if p.IsFull() || !p.Fits(want.bytes) {
+		p.RefreshUsage() // room comes back between batches too
 	}
-	if !p.fits(want.bytes) {
+	if !p.Fits(want.bytes) {
 		return true
 	}
 	if want.slack {
-		return p.used()-max(limit/10, 1<<20) >= limit
+		return p.Used()-max(limit/10, 1<<20) >= limit
 	}
-	return p.usage.Full || p.used() >= limit
+	return p.IsFull() || p.Used() >= limit
 }
 
 // evictIfStalled disconnects a non-durable subscriber that holds publishers back
@@ -256,8 +256,8 @@ func (c *Core) pollParked() {
 		return
 	}
 	c.setAlarmOn(clock.System{}, &c.parked.alarm, parkedPoll, func() {
-		c.disk.refreshUsage()
-		c.spill.refreshUsage()
+		c.disk.RefreshUsage()
+		c.spill.RefreshUsage()
 		c.retryParked(nil) // all of them, since some may have run out of patience
 		c.pollParked()
 	})

@@ -236,7 +236,7 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 
 func TestRecordKeepsEveryFieldAndRefusesEveryTruncation(t *testing.T) {
 	m := &message.Message{
-		ID: message.ID{message.ProducerID{"c", -1, 2}, 3, "text"}, Destination: orders, OriginalDestination: prices, ReplyTo: dlq,
+		ID: message.ID{Producer: message.ProducerID{Connection: "c", Session: -1, Value: 2}, Sequence: 3, Text: "text"}, Destination: orders, OriginalDestination: prices, ReplyTo: dlq,
 		CorrelationID: "k", Type: "t", UserID: "u", GroupID: "g", Timestamp: 4, Expiration: 5, Arrival: 6,
 		Properties: []byte{7}, Body: []byte{}, Native: []byte{8}, GroupSequence: -9, Redeliveries: 10,
 		Kind: message.BodyText, NativeFormat: message.FormatAMQP, Priority: 9, Persistent: true, Compressed: true, Job: &message.Job{ID: "j", Repeat: -1},

@@ -1,6 +1,11 @@
 package core
 
-import "github.com/petrel/petrel/broker/store"
+import (
+	"cmp"
+
+	"github.com/petrel/petrel/broker/internal/dedup"
+	"github.com/petrel/petrel/broker/store"
+)
 
 // intake is the part of a Core that takes clients' requests to the stores.
 type intake struct {
@@ -9,7 +14,7 @@ type intake struct {
 	clientIDs   map[string]*Conn
 	branches    map[XID]*Tx
 	prepared    int
-	producers   producerWindows
+	producers   *dedup.Windows
 	scheduler   scheduler
 	parked      parking
 	faults      Faults
@@ -22,6 +27,7 @@ func (c *Core) startIntake() {
 	c.scheduler.core = c
 	c.disk = c.startPipeline(c.cfg.Store, nil)
 	c.spill = c.startPipeline(nil, c.cfg.Spill)
+	c.producers = dedup.NewWindows(c.ledger, c.disk.StageValue)
 }
 
 func (c *Core) stopIntake(cause error) {
@@ -41,15 +47,15 @@ func (c *Core) catchUpIntake() {
 
 // storesAreIdle hurries the stores, and reports whether they have done all that was staged.
 func (c *Core) storesAreIdle() bool {
-	c.disk.hurry()
-	c.spill.hurry()
-	return c.disk.idle() && c.spill.idle()
+	c.disk.Hurry()
+	c.spill.Hurry()
+	return c.disk.IsIdle() && c.spill.IsIdle()
 }
 
 // recoverIntake restores producers' windows and prepared transactions.
 func (c *Core) recoverIntake(lists map[store.ListID]*backlog) error {
 	s := c.cfg.Store
-	if err := s.Values(producerSpace, c.producers.restore); err != nil {
+	if err := s.Values(dedup.Space, c.producers.Restore); err != nil {
 		return err
 	}
 	var prepared [][]byte // first, since a store need not allow a scan inside a visit
@@ -68,7 +74,7 @@ func (c *Core) recoverIntake(lists map[store.ListID]*backlog) error {
 	return nil
 }
 
-// unlockWhileStoresAreBusy releases the lock while the stores have enough to do.
+// unlockWhileStoresAreBusy has background work, such as a sweep, wait for its turn at the stores.
 func (c *Core) unlockWhileStoresAreBusy() error {
-	return c.unlockUntil(func() bool { return c.disk.next.bytes < gatherLimit && c.spill.next.bytes < gatherLimit })
+	return cmp.Or(c.disk.unlockWhileBusy(), c.spill.unlockWhileBusy())
 }

@@ -37,13 +37,13 @@ func (c *Core) isSchedulerManagement(a address.Address) bool {
 func (s *scheduler) walk(after, upTo uint64, visit func(seq uint64, j Job) bool) error {
 	c := s.core
 	for s.list != 0 && after < upTo {
-		if err := c.disk.drain(); err != nil {
+		if err := c.disk.unlockUntilApplied(); err != nil {
 			return err
 		}
 		var p page
 		var err error
 		query := store.Query{List: s.list, After: after, UpTo: upTo, MaxCount: pageCount, MaxBytes: pageBytes, PastDamage: true}
-		c.unlocked(func() { p, err = scanMerged([...]store.Store{stored: c.disk.store, spilled: nil}, query, nil) })
+		c.unlocked(func() { p, err = scanMerged([...]store.Store{stored: c.disk.Store(), spilled: nil}, query, nil) })
 		if err = cmp.Or(c.err, err); err != nil {
 			return err
 		}
@@ -81,7 +81,7 @@ func (s *scheduler) removeJobs(id string, match func(Job) bool) (removed int, er
 	if err != nil {
 		return removed, err
 	}
-	return removed, s.core.disk.flush()
+	return removed, s.core.disk.unlockUntilSynced()
 }
 
 // manage carries out a message to ActiveMQ.Scheduler.Management, on the jobs

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -170,7 +171,7 @@ func (conn *Conn) Confirm(token Token) {
 	c.lock()
 	defer c.dispatchAndUnlock()
 	if conn.waitForRoom() == nil && conn.evicted == nil {
-		conn.receipt(token, nil, conn.lastBatch > c.disk.synced)
+		conn.receipt(token, nil, conn.lastBatch > c.disk.Synced())
 	}
 }
 
@@ -179,13 +180,13 @@ func (conn *Conn) Confirm(token Token) {
 func (conn *Conn) receipt(token Token, err error, sync bool) {
 	disk := conn.core.disk
 	if sync {
-		disk.needSync()
+		disk.NeedSync()
 	}
 	switch {
 	case err == nil && token.isZero():
 	case sync || conn.receiptsDue > 0:
 		conn.receiptsDue++
-		disk.stageStep(step{conn: conn, token: token, err: err})
+		disk.StageStep(step{conn: conn, token: token, err: err}, false)
 	default:
 		conn.core.dispatch()
 		conn.emit(Event{Kind: Receipt, Token: token, Err: err})
@@ -195,7 +196,5 @@ func (conn *Conn) receipt(token Token, err error, sync bool) {
 // waitForRoom holds a reader back while the stores or its own writer are behind.
 func (conn *Conn) waitForRoom() error {
 	c := conn.core
-	return c.unlockUntil(func() bool {
-		return conn.evicted != nil || len(conn.events) < outboxPause && c.disk.next.bytes < gatherLimit && c.spill.next.bytes < gatherLimit
-	})
+	return cmp.Or(c.unlockUntil(func() bool { return conn.evicted != nil || len(conn.events) < outboxPause }), c.unlockWhileStoresAreBusy())
 }

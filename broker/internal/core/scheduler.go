@@ -64,7 +64,7 @@ func (s *scheduler) restore(list *store.ListSummary) error {
 	s.list, s.bytes = list.ID, list.Bytes
 	query := store.Query{List: s.list, UpTo: math.MaxInt64, MaxCount: 16 * pageCount, MaxBytes: pageBytes, IndexOnly: true}
 	for {
-		found, err := s.core.disk.store.Scan(query)
+		found, err := s.core.disk.Store().Scan(query)
 		if err != nil {
 			return err
 		}
@@ -84,15 +84,15 @@ func (s *scheduler) add(m *message.Message, at int64) {
 	c := s.core
 	if s.list == 0 {
 		s.list = c.nextList()
-		c.disk.stage(store.Op{Kind: store.PutList, List: &store.List{ID: s.list, Kind: store.Schedule, Destination: schedulerManagement.String()}})
+		c.disk.Stage(store.Op{Kind: store.PutList, List: &store.List{ID: s.list, Kind: store.Schedule, Destination: schedulerManagement.String()}})
 	}
 	seq := c.nextSeq()
 	if m.Job.ID == "" {
 		m.Job.ID = c.id + ":job:" + strconv.FormatUint(seq, 10)
 	}
 	at = max(at, 1)
-	c.disk.stageAdd(s.key(seq), m, at)
-	c.disk.needSync()
+	c.disk.StageAdd(s.key(seq), m, at)
+	c.disk.NeedSync()
 	s.bytes += m.Size()
 	heap.Push(&s.due, dueJob{at, seq})
 	c.changed = true
@@ -150,20 +150,20 @@ func (s *scheduler) fireRound() error {
 	}
 	var messages []*message.Message
 	damaged := map[uint64]int64{}
-	err := c.disk.drain()
+	err := c.disk.unlockUntilApplied()
 	if err == nil {
 		c.unlocked(func() { messages, err = s.read(round, damaged) })
 	}
 	if err != nil || c.err != nil {
 		messages = nil
 	}
-	c.disk.refreshUsage()
+	c.disk.RefreshUsage()
 	for i, m := range messages {
 		if m == nil {
 			s.subtract(damaged[round[i].seq])
 			continue
 		}
-		if !c.disk.fits(m.Size()) {
+		if !c.disk.Fits(m.Size()) {
 			messages, err = messages[:i], ErrNoSpace
 			break
 		}
@@ -175,21 +175,21 @@ func (s *scheduler) fireRound() error {
 	if err != nil {
 		return err
 	}
-	return c.disk.drain()
+	return c.disk.unlockUntilApplied()
 }
 
 // read returns the messages of the first jobs, up to a bound in bytes: nil for one
 // that is gone, or is damaged and has its size noted. It runs without the lock.
 func (s *scheduler) read(jobs []dueJob, damaged map[uint64]int64) ([]*message.Message, error) {
 	var messages []*message.Message
-	for bytes := 0; len(messages) < len(jobs) && bytes < gatherLimit; {
+	for bytes := 0; len(messages) < len(jobs) && bytes < 8<<20; {
 		// Jobs that were added together mostly fire together, and are then read in one scan.
 		run := jobs[len(messages):]
 		n := 1
 		for n < len(run) && run[n].seq == run[n-1].seq+1 {
 			n++
 		}
-		found, err := s.core.disk.store.Scan(store.Query{List: s.list, After: run[0].seq - 1, UpTo: run[n-1].seq, MaxCount: n, MaxBytes: pageBytes, PastDamage: true})
+		found, err := s.core.disk.Store().Scan(store.Query{List: s.list, After: run[0].seq - 1, UpTo: run[n-1].seq, MaxCount: n, MaxBytes: pageBytes, PastDamage: true})
 		if err != nil {
 			return nil, err
 		}
@@ -244,7 +244,7 @@ func (s *scheduler) fire(seq uint64, stored *message.Message) {
 		return
 	}
 	s.remove(seq, stored)
-	c.disk.needSync()
+	c.disk.NeedSync()
 	for _, out := range copies {
 		c.place(out, "")
 	}
@@ -281,7 +281,7 @@ func (s *scheduler) delivery(stored *message.Message) *message.Message {
 }
 
 func (s *scheduler) remove(seq uint64, m *message.Message) {
-	s.core.disk.stage(store.Op{Kind: store.RemoveEntry, Key: s.key(seq)})
+	s.core.disk.Stage(store.Op{Kind: store.RemoveEntry, Key: s.key(seq)})
 	s.subtract(m.Size())
 }
 

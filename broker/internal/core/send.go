@@ -151,7 +151,7 @@ func restamp(m *message.Message, rule *policy.Restamp, now time.Time) {
 // changes nothing and says why not.
 func (conn *Conn) trySend(s *Send) error {
 	c, m := conn.core, s.Message
-	if conn.login.MayResend && c.producers.has(conn.scope.of(m.ID)) {
+	if conn.login.MayResend && c.producers.Has(conn.scope.Of(m.ID)) {
 		c.totals.Duplicates++
 		conn.receipt(s.Token, nil, m.Persistent) // the original may still be on its way to disk
 		return nil
@@ -175,16 +175,16 @@ func (conn *Conn) trySend(s *Send) error {
 		return err
 	}
 
-	before := c.disk.staged
+	before := c.disk.Mark()
 	for _, out := range copies {
 		c.place(out, conn.login.ClientID)
 	}
 	for _, v := range s.Values {
-		c.disk.stageValue(v)
+		c.disk.StageValue(v)
 	}
-	changedStore := c.disk.staged != before
+	changedStore := c.disk.ChangedSince(before)
 	if conn.login.MayResend {
-		c.producers.add(c.disk, conn.scope.of(m.ID), changedStore)
+		c.producers.Add(conn.scope.Of(m.ID), changedStore)
 	}
 	conn.answer(s.Token, changedStore, loseConfirmation)
 	return nil
@@ -194,14 +194,14 @@ func (conn *Conn) trySend(s *Send) error {
 func (conn *Conn) answer(token Token, changedStore, loseConfirmation bool) {
 	disk := conn.core.disk
 	if changedStore {
-		conn.lastBatch = disk.next.number
+		conn.lastBatch = disk.Gathering()
 	}
 	if !loseConfirmation {
 		conn.receipt(token, nil, changedStore)
 		return
 	}
-	disk.needSync()
-	disk.stageStep(step{call: func() { conn.evict(fmt.Errorf("%w: %w", ErrClosed, ErrLoseConfirmation)) }})
+	disk.NeedSync()
+	disk.StageStep(step{call: func() { conn.evict(fmt.Errorf("%w: %w", ErrClosed, ErrLoseConfirmation)) }}, false)
 	conn.receiptsDue++ // so that no later receipt gets out first
 }
 

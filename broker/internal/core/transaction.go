@@ -77,7 +77,7 @@ func (tx *Tx) send(conn *Conn, m *message.Message) error {
 	if err := tx.checkOpen(); err != nil {
 		return err
 	}
-	if conn.login.MayResend && c.producers.has(conn.scope.of(m.ID)) {
+	if conn.login.MayResend && c.producers.Has(conn.scope.Of(m.ID)) {
 		c.totals.Duplicates++
 		tx.hadDuplicate = true
 		return nil
@@ -105,7 +105,7 @@ func (tx *Tx) send(conn *Conn, m *message.Message) error {
 	tx.sends = append(tx.sends, copies...)
 	tx.loseConfirmation = tx.loseConfirmation || lose
 	if conn.login.MayResend {
-		tx.resendable = append(tx.resendable, conn.scope.of(m.ID))
+		tx.resendable = append(tx.resendable, conn.scope.Of(m.ID))
 	}
 	return nil
 }
@@ -184,15 +184,15 @@ func (tx *Tx) checkRoom(copies []outgoing) error {
 // apply stages all of the transaction in the batch that is being gathered.
 func (tx *Tx) apply() (changedStore bool) {
 	c := tx.core
-	before := c.disk.staged
+	before := c.disk.Mark()
 	commitAcks(tx.acks)
 	for _, out := range tx.sends {
 		c.place(out, tx.clientID)
 	}
 	tx.close()
-	changedStore = c.disk.staged != before
+	changedStore = c.disk.ChangedSince(before)
 	for _, id := range tx.resendable {
-		c.producers.add(c.disk, id, changedStore)
+		c.producers.Add(id, changedStore)
 	}
 	return changedStore
 }
@@ -238,7 +238,7 @@ func (tx *Tx) close() {
 	}
 	if tx.isPrepared() {
 		c.prepared--
-		c.disk.stageValue(store.Value{Space: preparedSpace, Name: tx.branch.xid.key()})
+		c.disk.StageValue(store.Value{Space: preparedSpace, Name: tx.branch.xid.key()})
 	}
 	c.ledger.Release(memory.Transactions, tx.weight)
 	tx.closed, tx.sends, tx.acks = true, nil, nil

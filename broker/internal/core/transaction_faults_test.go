@@ -58,7 +58,7 @@ func TestRepeatedXACommitIsAnsweredOnlyOnceTheFirstIsDurable(t *testing.T) {
 		again.CommitXA(xid, false, again.token())
 
 		r.lock()
-		early := len(again.Conn.events) > 0 && r.disk.synced < first
+		early := len(again.Conn.events) > 0 && r.disk.Synced() < first
 		r.dispatchAndUnlock()
 		require.False(t, early)
 		require.ErrorIs(t, again.answer(), ErrNoTransaction)

@@ -105,7 +105,7 @@ func (conn *Conn) Prepare(xid XID) (readOnly bool, err error) {
 			return err
 		}
 		if tx.isPrepared() { // asked again after a reconnect, maybe before the sync
-			conn.lastBatch = c.disk.next.number
+			conn.lastBatch = c.disk.Gathering()
 			return nil
 		}
 		if readOnly = tx.doomed == nil && len(tx.sends)+len(tx.acks) == 0; readOnly {
@@ -117,7 +117,7 @@ func (conn *Conn) Prepare(xid XID) (readOnly bool, err error) {
 			err = fmt.Errorf("%w: a broker may have %d prepared transactions", ErrLimit, c.limits.PreparedTransactions)
 		}
 		// The record holds the sends in base 64, and the commit, which cannot be refused, writes them again.
-		if err == nil && !c.disk.fits(tx.weight*7/3) {
+		if err == nil && !c.disk.Fits(tx.weight*7/3) {
 			err = c.disk.noSpace("store", c.limits.Store)
 		}
 		if err != nil {
@@ -137,7 +137,7 @@ func (tx *Tx) storePrepared() {
 		record.Sends = append(record.Sends, out.msg.Record())
 	}
 	record.Acks = storedKeys(tx.acks)
-	c.disk.stageValue(store.Value{Space: preparedSpace, Name: b.xid.key(), Data: toJSON(&record)})
+	c.disk.StageValue(store.Value{Space: preparedSpace, Name: b.xid.key(), Data: toJSON(&record)})
 	b.prepared = true
 	c.prepared++
 	tx.leaveConnections()
