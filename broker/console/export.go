@@ -13,8 +13,8 @@ import (
 // TotalsHeader holds the [snapshot.Totals] of an export, as JSON.
 const TotalsHeader = "Petrel-Totals"
 
-// export goes through a local file, so that the broker's writes wait for the
-// disk and never for a slow client.
+// export goes through a local file, so that a slow client does not keep the
+// store from reclaiming space.
 func (c *Console) export(r *request) error {
 	if err := r.decode(new(struct{})); err != nil {
 		return err
@@ -46,7 +46,7 @@ func (c *Console) export(r *request) error {
 	if err != nil {
 		return fmt.Errorf("export to the broker's temporary directory: %w", err)
 	}
-	c.log.Info("console export", "messages", totals.Messages, "writesWaited", time.Since(began), "user", r.name(), "from", r.RemoteAddr)
+	c.log.Info("console export", "messages", totals.Messages, "took", time.Since(began), "user", r.name(), "from", r.RemoteAddr)
 	counted, err := json.Marshal(totals)
 	if err != nil {
 		return err

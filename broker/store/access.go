@@ -23,6 +23,28 @@ type SpaceLister interface {
 	Spaces() ([]string, error)
 }
 
+// Reader is the part of a Store that reads its contents.
+type Reader interface {
+	Catalog() (Catalog, error)
+	Scan(query Query) ([]Entry, error)
+	Values(space string, visit func(name string, value []byte) error) error
+}
+
+// Snapshot is a store's contents at one moment between two batches. One
+// goroutine at a time may use it. It may fail once the term has ended.
+type Snapshot interface {
+	Reader
+	SpaceLister
+}
+
+// Snapshotter is a Store that can be exported while it takes batches. All of
+// Petrel's stores are.
+type Snapshotter interface {
+	// ReadSnapshot lends read a snapshot that holds every completed batch.
+	// Submit does not wait for read, and Close may.
+	ReadSnapshot(read func(Snapshot) error) error
+}
+
 // Apply submits the operations as one batch and waits until it is durable.
 func Apply(s Store, ops ...Op) error {
 	result := make(chan error, 1)
@@ -32,7 +54,7 @@ func Apply(s Store, ops ...Op) error {
 
 // Entries yields a whole band of a list, reading it a page at a time. An error
 // is the last thing yielded.
-func Entries(s Store, list ListID, band uint8) iter.Seq2[Entry, error] {
+func Entries(s Reader, list ListID, band uint8) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		query := Query{List: list, Band: band, UpTo: MaxSeq, MaxCount: 1024, MaxBytes: 1 << 20}
 		for {

@@ -17,7 +17,8 @@ type OpKind uint8
 const (
 	// PutList creates List, or replaces its description.
 	PutList OpKind = 1
-	// DropList removes the list Key.List and all its entries.
+	// DropList removes the list Key.List and all its entries. A long list is
+	// gone at once, and its space comes back afterwards.
 	DropList OpKind = 2
 	// AddMessage stores Message and enters it under Key.Band and Key.Seq in each
 	// of Message.Lists that exists and does not hold it yet. The same Seq always

@@ -57,7 +57,8 @@ type Store interface {
 
 // Usage is the space that a store takes.
 type Usage struct {
-	// Live is the payload bytes of the messages and values held now.
+	// Live is the payload bytes of the messages and values held now. It may
+	// include those of a long list that has just been dropped.
 	Live int64
 	// Disk is the bytes on disk, including those not yet reclaimed; 0 if unknown.
 	Disk int64

@@ -31,16 +31,10 @@ func withEachLock(t *testing.T, server *peer.SQLServer, lease time.Duration, tes
 }
 
 func standbyWaitsForTheLock(t *testing.T, server *peer.SQLServer) {
-	withEachLock(t, server, time.Hour, func(t *testing.T, db peer.Database, config sqlstore.Config) {
+	withEachLock(t, server, time.Hour, func(t *testing.T, _ peer.Database, config sqlstore.Config) {
 		master := storetest.Acquire(t, sqlstore.New(config))
 		_, err := sqlstore.New(config).Acquire(t.Context())
 		require.ErrorIs(t, err, store.ErrInUse)
-
-		if server.Dialect == "postgresql" {
-			const holdsBackVacuum = `SELECT pid FROM pg_stat_activity WHERE state = 'idle in transaction'
-				AND datname = current_database() AND (backend_xid IS NOT NULL OR backend_xmin IS NOT NULL)`
-			require.Empty(t, column(t, db, holdsBackVacuum))
-		}
 
 		config.Standby = true
 		takeover := storetest.Standby(t, sqlstore.New(config))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/sqlstore"
 	"github.com/petrel/petrel/broker/store/storetest"
 	"github.com/petrel/petrel/e2e/peer"
@@ -89,6 +90,17 @@ func BenchmarkAddAndRemove(b *testing.B) {
 					storetest.Flow(b, storetest.Acquire(b, sqlstore.New(configFor(b, server.NewDatabase(b)))), size)
 				})
 			}
+		})
+	}
+}
+
+func BenchmarkScale(b *testing.B) {
+	for name, start := range servers() {
+		b.Run(name, func(b *testing.B) {
+			server := start(b)
+			storetest.Scale(b, func(b *testing.B) store.Store {
+				return storetest.Acquire(b, sqlstore.New(configFor(b, server.NewDatabase(b))))
+			})
 		})
 	}
 }

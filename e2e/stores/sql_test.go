@@ -54,6 +54,7 @@ func TestSQLStore(t *testing.T) {
 				"BatchThatArrivesLateFails":    batchThatArrivesLateFails,
 				"DeposedMasterConfirmsNothing": deposedMasterConfirmsNothing,
 				"BusyValuesShareARow":          busyValuesShareARow,
+				"LostRowHarmsOneMessage":       lostRowHarmsOneMessage,
 				"NamesStayText":                namesStayText,
 				"LongOutageEndsTheTerm":        longOutageEndsTheTerm,
 			} {
@@ -166,6 +167,27 @@ func busyValuesShareARow(t *testing.T, server *peer.SQLServer) {
 		apply(storetest.PutQueue(1))
 	}
 	holds(0)
+}
+
+func lostRowHarmsOneMessage(t *testing.T, server *peer.SQLServer) {
+	db := server.NewDatabase(t)
+	s := storetest.Acquire(t, sqlstore.New(configFor(t, db)))
+	storetest.Apply(t, s, storetest.PutQueue(1), storetest.PutQueue(2), storetest.Add(1, []byte("lost"), 1, 2), storetest.Add(2, []byte("m"), 1))
+	run(t, db, "DELETE FROM ACTIVEMQ_MSGS WHERE ID = 1")
+	query := store.Query{List: 1, UpTo: store.MaxSeq, MaxCount: 9, MaxBytes: 99}
+	_, err := s.Scan(query)
+	require.ErrorContains(t, err, "message 1 is missing")
+	query.PastDamage = true
+	entries, err := s.Scan(query)
+	require.NoError(t, err)
+	require.ErrorContains(t, entries[0].Damage, "message 1 is missing")
+	require.Equal(t, []byte("m"), entries[1].Payload)
+
+	entries, err = s.Scan(store.Query{List: 1, UpTo: store.MaxSeq, MaxCount: 9, IndexOnly: true})
+	require.NoError(t, err)
+	require.Len(t, entries, 2)
+	storetest.Apply(t, s, storetest.Remove(1, 1), storetest.Remove(2, 1))
+	require.Len(t, storetest.Read(t, s).Entries, 1)
 }
 
 func namesStayText(t *testing.T, server *peer.SQLServer) {

@@ -55,3 +55,7 @@ func BenchmarkRestartAfterCrash(b *testing.B) {
 		})
 	}
 }
+
+func BenchmarkScale(b *testing.B) {
+	storetest.Scale(b, func(b *testing.B) store.Store { return storetest.Acquire(b, New(Config{Dir: b.TempDir()})) })
+}

@@ -23,6 +23,7 @@ func (j *journal) startBackground() {
 	j.background.Go(func() { j.syncLazyBatches(ctx) })
 	j.background.Go(func() { j.watchDisk(ctx) })
 	j.background.Go(func() { j.maintain(ctx) })
+	j.background.Go(func() { j.watchDrops(ctx) })
 }
 
 func (j *journal) syncLazyBatches(ctx context.Context) {
@@ -103,16 +104,18 @@ func (j *journal) maintain(ctx context.Context) {
 	}
 }
 
-// tolerate deals with the result of upkeep. A full disk may pass, and damage
-// in an old file harms only what it holds; anything else ends the term.
+// tolerate deals with the result of upkeep. A full disk may pass, and damage or
+// a read error in an old file harms only what it holds; anything else ends the term.
 func (j *journal) tolerate(err error) {
-	_, isDamage := errors.AsType[*Damage](err)
 	switch {
 	case err == nil || errors.Is(err, context.Canceled) || j.Err() != nil:
 	case disk.IsFull(err) || errors.Is(err, store.ErrFull):
 		j.spares.sacrifice()
-	case isDamage:
-		j.config.Logger.Error("cannot reclaim the journal's space", "error", err)
+	case isLocal(err):
+		if last := j.complained.Load(); last == nil || time.Since(*last) >= j.config.CleanupInterval {
+			j.complained.Store(new(time.Now()))
+			j.config.Logger.Error("cannot reclaim the journal's space", "error", err)
+		}
 	default:
 		j.config.Logger.Error("the journal has stopped", "error", j.Fail(err))
 	}
@@ -122,6 +125,10 @@ func (j *journal) tolerate(err error) {
 func (j *journal) checkpoint() error {
 	j.checkpointMu.Lock()
 	defer j.checkpointMu.Unlock()
+	return j.checkpointLocked()
+}
+
+func (j *journal) checkpointLocked() error {
 	// Only holders of checkpointMu change frozen. One is left if the disk was full.
 	if left := j.index.frozen; left != nil {
 		if err := j.writeCheckpoint(left); err != nil {
@@ -145,9 +152,9 @@ func (j *journal) freeze() (*layer, error) {
 		return nil, err
 	}
 	j.mu.Lock()
-	floor := j.index.floor()
+	floor, changed := j.index.floor(), len(j.index.changedLists) > 0
 	j.mu.Unlock()
-	if j.head.end == j.checkpointed.Load() && floor == j.reclaimable.Load() {
+	if j.head.end == j.checkpointed.Load() && floor == j.reclaimable.Load() && !changed {
 		return nil, nil
 	}
 	j.floor = floor

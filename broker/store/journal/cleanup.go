@@ -4,14 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 
-	"github.com/petrel/petrel/broker/store"
-	"github.com/petrel/petrel/broker/store/internal/batchcodec"
 	"github.com/petrel/petrel/broker/store/internal/disk"
 )
 
@@ -69,7 +65,7 @@ func (j *journal) cleanUpWhile(ctx context.Context, needed func() bool) error {
 			return false, err
 		}
 		oldest, batch := j.worthCopying()
-		if oldest == nil || oldest.number >= lap || !needed() {
+		if oldest == nil || oldest.number >= lap || !needed() || j.filesArePinned() {
 			return false, nil
 		}
 		return true, j.copyForward(ctx, oldest, batch)
@@ -100,7 +96,8 @@ func (j *journal) worthCopying() (oldest *segment, batch int64) {
 		limit = j.config.MaxFileLength
 	}
 	room := free + j.spares.size.Load() + newest.size - (newest.end - newest.base)
-	if waste <= limit || files[0].live+files[0].live/4 > room {
+	// What a dropped list still holds is about to go, and must not be copied.
+	if len(j.index.dropping) > 0 || waste <= limit || files[0].live+files[0].live/4 > room {
 		return nil, 0
 	}
 	if waste <= allowedWaste(live)+live/8+2*upkeepFiles*j.config.MaxFileLength {
@@ -120,168 +117,6 @@ func (j *journal) filesToGrow() int {
 	return int((live + allowedWaste(live) - j.logSize.Load()) / j.config.MaxFileLength)
 }
 
-// copyForward logs again what is still needed from a file, so many bytes at a time.
-func (j *journal) copyForward(ctx context.Context, s *segment, batchSize int64) error {
-	var (
-		ops     decoder
-		pending []placedOp
-		size    int64
-		errDone = errors.New("nothing more is live")
-	)
-	// One damaged message must not keep every later file on the disk. A value
-	// may be all that is left of a promise, so it waits for a repair.
-	relog := func(batch []placedOp) error {
-		return j.relog(batch, func(i int, d *Damage) error {
-			if batch[i].Kind != store.AddMessage {
-				return d
-			}
-			kept, err := j.keepDamaged(s, batch[i].record)
-			if err != nil {
-				return errors.Join(d, err)
-			}
-			j.config.Logger.Error("a damaged message is given up", "message", batch[i].Key.Seq, "damage", d.String(), "copy", kept)
-			return nil
-		})
-	}
-	r := reader{segment: s}
-	err := r.walk(s.base, s.end, refuse, func(header batchHeader, encoded []byte) error {
-		return ops.each(header, encoded, func(op placedOp) error {
-			j.mu.Lock()
-			live, left := j.index.keepLive(&op), s.live
-			j.mu.Unlock()
-			if left == 0 {
-				return errDone
-			}
-			if live {
-				op.Op = batchcodec.Retain(op.Op)
-				pending, size = append(pending, op), size+op.span()+overhead
-			}
-			if size < batchSize {
-				return nil
-			}
-			batch := pending
-			pending, size = pending[:0], 0
-			return errors.Join(relog(batch), ctx.Err())
-		})
-	})
-	if err != nil && !errors.Is(err, errDone) {
-		return err
-	}
-	if err := relog(pending); err != nil {
-		return err
-	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if s.live != 0 {
-		return fmt.Errorf("%w: it counts on more than %s holds", errIndex, s.name())
-	}
-	return nil
-}
-
-// keepDamaged durably copies what is left of a record, which must precede its
-// removal, and returns the copy's path. A volatile journal keeps nothing.
-func (j *journal) keepDamaged(s *segment, r record) (string, error) {
-	if j.config.Volatile {
-		return "", nil
-	}
-	raw := make([]byte, r.span())
-	n, err := s.file.ReadAt(raw, r.position-s.base)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return "", err
-	}
-	dir, name := disk.OS{Path: filepath.Join(j.config.Dir, damagedDir)}, fmt.Sprint(s.name(), ".at-", r.position-s.base)
-	if err := disk.MakeDir(dir.Path); err != nil {
-		return "", err
-	}
-	file, err := dir.Create(name)
-	if err != nil {
-		return "", err
-	}
-	_, err = file.WriteAt(raw[:n], 0)
-	return filepath.Join(dir.Path, name), errors.Join(err, file.Sync(), file.Close(), dir.Sync())
-}
-
-// keepLive narrows an operation to what the index still has from it, and
-// reports whether that is anything.
-func (x *index) keepLive(op *placedOp) bool {
-	switch op.Kind {
-	case store.PutList:
-		l := x.lists[op.List.ID]
-		if l == nil || l.position != op.position {
-			return false
-		}
-		op.List = new(l.List)
-		return true
-	case store.AddMessage:
-		op.Message.Lists = slices.DeleteFunc(op.Message.Lists, func(id store.ListID) bool {
-			e, ok := x.get(lane{id, op.Key.Band}, op.Key.Seq)
-			return !ok || e.position != op.position
-		})
-		return len(op.Message.Lists) > 0
-	case store.PutValue:
-		return x.values[valueKey{op.Value.Space, op.Value.Name}].position == op.position
-	}
-	return false
-}
-
-// relog appends those of the operations that are still live once their payloads
-// are read. What has a damaged payload is removed instead, if onDamage allows.
-func (j *journal) relog(placed []placedOp, onDamage func(int, *Damage) error) error {
-	var (
-		records []record
-		owners  []int
-	)
-	for i, op := range placed {
-		if op.hasRecord() {
-			records, owners = append(records, op.record), append(owners, i)
-		}
-	}
-	j.mu.Lock()
-	files := j.index.files
-	j.mu.Unlock()
-	payloads, err := files.read(records, func(i int, d *Damage) error { return onDamage(owners[i], d) })
-	if err != nil {
-		return err
-	}
-
-	j.writeMu.Lock()
-	defer j.writeMu.Unlock()
-	var ops []store.Op
-	j.mu.Lock()
-	for _, op := range placed {
-		var payload []byte
-		if op.hasRecord() {
-			payload, payloads = payloads[0], payloads[1:]
-		}
-		if j.index.keepLive(&op) {
-			ops = appendCopy(ops, op, payload)
-		}
-	}
-	err = j.index.err
-	j.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	return j.commit(ops, false)
-}
-
-func appendCopy(ops []store.Op, op placedOp, payload []byte) []store.Op {
-	switch {
-	case op.Kind == store.AddMessage && payload == nil:
-		for _, op.Key.List = range op.Message.Lists {
-			ops = append(ops, store.Op{Kind: store.RemoveEntry, Key: op.Key})
-		}
-		return ops
-	case op.Kind == store.AddMessage:
-		op.Message.Body = payload
-	case op.Kind == store.PutValue && payload == nil:
-		op.Kind = store.DeleteValue
-	case op.Kind == store.PutValue:
-		op.Value.Data = payload
-	}
-	return append(ops, op.Op)
-}
-
 // retireFiles lets go of the files that the last checkpoint found unneeded:
 // oldest first and each durably, because a rebuild that had a message's file but
 // not the next, with its acknowledgement, would bring the message back.
@@ -290,7 +125,7 @@ func (j *journal) retireFiles() error {
 		j.filesMu.Lock()
 		j.mu.Lock()
 		files := j.index.files
-		unneeded := len(files) > 1 && files[1].base <= j.reclaimable.Load()
+		unneeded := len(files) > 1 && files[1].base <= j.reclaimable.Load() && !j.filesArePinned()
 		if unneeded {
 			j.index.files = files[1:]
 		}

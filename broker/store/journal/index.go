@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"encoding/binary"
 
 	"github.com/petrel/petrel/broker/store"
@@ -10,6 +11,9 @@ import (
 // overhead is about the most that the log takes for an operation, payload aside.
 const overhead = 32
 
+// valueItems is about the memory that a changed value takes until its checkpoint ends, in entries.
+const valueItems = 8
+
 // index is the state that the log's operations add up to. Writing a batch and
 // replaying it go through the same apply.
 type index struct {
@@ -18,6 +22,10 @@ type index struct {
 	files  segments
 	lists  map[store.ListID]*list
 	values map[valueKey]record
+	// dropping has the lists that are gone, and whose entries are yet to be released.
+	dropping map[store.ListID]*list
+	// drops counts the lists that have ever been among them in this term.
+	drops int
 
 	changedLists  map[store.ListID]bool
 	changedValues map[valueKey]bool
@@ -37,6 +45,8 @@ type list struct {
 	// copied forward past them.
 	position int64
 	changed  bool
+	// released is how far each band of a dropped list has been released in this term.
+	released *[store.Bands]uint64
 }
 
 func (l *list) cost() int64 {
@@ -62,8 +72,8 @@ func (k valueKey) cost(r record) int64 {
 func newIndex(files segments, t tree, cachePages int) *index {
 	return &index{
 		// A cached block takes about a page.
-		layers: layers{recent: newLayer(), tree: t, blocks: map[lane]*cachedBlock{}, maxBlocks: max(2, cachePages/4)},
-		files:  files, lists: map[store.ListID]*list{}, values: map[valueKey]record{},
+		layers: layers{recent: newLayer(), tree: t, blocks: map[lane]*cachedBlock{}, maxBlocks: max(2, cachePages/3)},
+		files:  files, lists: map[store.ListID]*list{}, values: map[valueKey]record{}, dropping: map[store.ListID]*list{},
 		changedLists: map[store.ListID]bool{}, changedValues: map[valueKey]bool{},
 	}
 }
@@ -84,6 +94,9 @@ func (x *index) touch(l *list) {
 func (x *index) list(id store.ListID) *list {
 	l := x.lists[id]
 	if l == nil {
+		if old := x.dropping[id]; old != nil {
+			x.finishDrop(old)
+		}
 		l = &list{}
 		l.ID, x.lists[id] = id, l
 		x.lastList = max(x.lastList, uint64(id))
@@ -93,6 +106,7 @@ func (x *index) list(id store.ListID) *list {
 }
 
 func (x *index) apply(header batchHeader, ops []byte) error {
+	budget := int64(dropSlice)
 	return x.decoder.each(header, ops, func(op placedOp) error {
 		switch op.Kind {
 		case store.PutList:
@@ -101,7 +115,7 @@ func (x *index) apply(header batchHeader, ops []byte) error {
 			l.List, l.position = *op.List, op.position
 			x.charge(l.position, l.cost())
 		case store.DropList:
-			x.drop(op.Key.List)
+			budget -= x.drop(op.Key.List, budget)
 		case store.AddMessage:
 			x.add(op)
 		case store.RemoveEntry:
@@ -161,28 +175,12 @@ func (x *index) release(l *list, band uint8, e entry) {
 	x.charge(e.position, -freed-overhead)
 }
 
-func (x *index) drop(id store.ListID) {
-	l := x.lists[id]
-	if l == nil {
-		return
-	}
-	for band := range uint8(store.Bands) {
-		if l.Counts[band] > 0 {
-			x.each(lane{id, band}, 0, store.MaxSeq, func(it item) bool {
-				x.release(l, band, it.entry)
-				return true
-			})
-		}
-	}
-	x.charge(l.position, -l.cost())
-	x.touch(l)
-	x.dropList(id)
-	delete(x.lists, id)
-}
-
 func (x *index) setValue(op placedOp) {
 	key := valueKey{op.Value.Space, op.Value.Name}
-	x.changedValues[key] = true
+	if !x.changedValues[key] {
+		x.changedValues[key] = true
+		x.recent.count += valueItems
+	}
 	if old, existed := x.values[key]; existed {
 		x.live -= int64(old.size)
 		x.charge(old.position, -key.cost(old))
@@ -216,7 +214,7 @@ func (x *index) freeze(position, floor int64) *layer {
 	}
 	for id := range x.changedLists {
 		p := pair{key: listKey(id)}
-		if l := x.lists[id]; l != nil {
+		if l := cmp.Or(x.lists[id], x.dropping[id]); l != nil {
 			l.changed = false
 			p.value = batchcodec.AppendSummary(binary.AppendVarint(nil, l.position), &l.ListSummary)
 		}

@@ -1,14 +1,12 @@
 package journal
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"maps"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/internal/dirlock"
@@ -18,6 +16,7 @@ import (
 // journal is one term. Its locks are taken in the order in which they are declared.
 type journal struct {
 	*term.Term
+	view
 	engine *Engine
 	config Config
 	lock   *dirlock.Lock
@@ -31,6 +30,10 @@ type journal struct {
 	// cleaned is where the log ended when the last clean-up began. A term starts
 	// it at the oldest file, since earlier terms may have been too short for one.
 	cleaned atomic.Int64
+	// complained is when a file that cannot be reclaimed was last logged.
+	complained atomic.Pointer[time.Time]
+	// snapshots counts the exports under way, which need the old files.
+	snapshots atomic.Int32
 
 	// writeMu is held to append to the log.
 	writeMu sync.Mutex
@@ -51,7 +54,7 @@ type journal struct {
 	stop       context.CancelFunc
 	background sync.WaitGroup
 	// These wake the background goroutines.
-	unsynced, due signal
+	unsynced, due, dropped signal
 }
 
 // signal is a wake-up that does not queue.
@@ -65,11 +68,13 @@ func (s signal) raise() {
 }
 
 func newJournal(e *Engine, lock *dirlock.Lock) *journal {
-	return &journal{
+	j := &journal{
 		Term: term.New(), engine: e, config: e.config, lock: lock,
 		spares: spares{dir: e.dir, config: e.config, wanted: make(signal, 1)},
-		stop:   func() {}, unsynced: make(signal, 1), due: make(signal, 1),
+		stop:   func() {}, unsynced: make(signal, 1), due: make(signal, 1), dropped: make(signal, 1),
 	}
+	j.view = view{files: &j.filesMu, withIndex: j.locked}
+	return j
 }
 
 func (j *journal) Submit(batch *store.Batch, done func(error)) { done(j.submit(batch)) }
@@ -105,120 +110,6 @@ func (j *journal) locked(read func(*index)) error {
 		return j.Fail(j.index.err)
 	}
 	return nil
-}
-
-func (j *journal) Catalog() (catalog store.Catalog, err error) {
-	err = j.locked(func(x *index) {
-		catalog.LastSeq, catalog.LastList = x.lastSeq, store.ListID(x.lastList)
-		for _, id := range slices.Sorted(maps.Keys(x.lists)) {
-			summary := x.lists[id].ListSummary
-			summary.Extra = bytes.Clone(summary.Extra)
-			catalog.Lists = append(catalog.Lists, summary)
-		}
-	})
-	return catalog, err
-}
-
-func (j *journal) Scan(query store.Query) ([]store.Entry, error) {
-	j.filesMu.RLock()
-	defer j.filesMu.RUnlock()
-	var (
-		entries []store.Entry
-		records []record
-		files   segments
-	)
-	err := j.locked(func(x *index) {
-		l := x.lists[query.List]
-		if l == nil || l.Counts[query.Band] == 0 || query.After >= query.UpTo {
-			return
-		}
-		files = x.files
-		entries = make([]store.Entry, 0, l.likelyCount(query))
-		if !query.IndexOnly {
-			records = make([]record, 0, cap(entries))
-		}
-		size := 0
-		x.each(lane{query.List, query.Band}, query.After+1, query.UpTo, func(it item) bool {
-			entries = append(entries, store.Entry{Seq: it.seq, Deadline: it.deadline})
-			if !query.IndexOnly {
-				records = append(records, it.record())
-			}
-			size += int(it.size)
-			return !query.Filled(len(entries), size)
-		})
-	})
-	if err != nil {
-		return nil, err
-	}
-	if len(entries) == 0 {
-		return nil, nil
-	}
-	if query.IndexOnly {
-		return entries, nil
-	}
-	onDamage := refuseRecord
-	if query.PastDamage {
-		onDamage = func(i int, d *Damage) error {
-			entries[i].Damage, entries[i].Size = d, int64(records[i].size)
-			return nil
-		}
-	}
-	payloads, err := files.read(records, onDamage)
-	if err != nil {
-		return nil, err
-	}
-	for i, payload := range payloads {
-		entries[i].Payload = payload
-	}
-	return entries, nil
-}
-
-func (j *journal) Values(space string, visit func(name string, value []byte) error) error {
-	var keys []valueKey
-	err := j.locked(func(x *index) {
-		for key := range x.values {
-			if key.space == space {
-				keys = append(keys, key)
-			}
-		}
-	})
-	for _, key := range keys {
-		value, found, err := j.value(key)
-		if found {
-			err = visit(key.name, value)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return err
-}
-
-func (j *journal) Spaces() ([]string, error) {
-	spaces := map[string]bool{}
-	err := j.locked(func(x *index) {
-		for key := range x.values {
-			spaces[key.space] = true
-		}
-	})
-	return slices.Sorted(maps.Keys(spaces)), err
-}
-
-func (j *journal) value(key valueKey) (value []byte, found bool, err error) {
-	j.filesMu.RLock()
-	defer j.filesMu.RUnlock()
-	var (
-		place record
-		files segments
-	)
-	if err := j.locked(func(x *index) { place, found = x.values[key]; files = x.files }); err != nil || !found {
-		return nil, false, err
-	}
-	payloads, err := files.read([]record{place}, refuseRecord)
-	if err != nil {
-		return nil, false, err
-	}
-	return payloads[0], true, nil
 }
 
 func (j *journal) Usage() store.Usage {

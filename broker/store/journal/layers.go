@@ -86,6 +86,8 @@ type layers struct {
 	// blocks has the block of each lane that was last read.
 	blocks    map[lane]*cachedBlock
 	maxBlocks int
+	// blocksRead counts the reads of the tree.
+	blocksRead int
 	// err is the first failure to read the tree. Nothing found after it counts.
 	err error
 }
@@ -124,6 +126,10 @@ func (x *layers) fromTree(l lane, seq uint64) []item {
 	}
 	if seq < block.from || len(block.items) > 0 && seq > block.items[len(block.items)-1].seq {
 		x.err = x.tree.view(func(tx *bolt.Tx) (err error) {
+			x.blocksRead++
+			if x.blocksRead%evictEvery == 0 {
+				evict(tx)
+			}
 			block.items, err = seekBlock(tx, l, seq, block.items[:0])
 			return err
 		})

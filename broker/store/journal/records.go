@@ -3,7 +3,6 @@ package journal
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"sync"
 
@@ -61,12 +60,14 @@ var readBuffers = sync.Pool{New: func() any { return new([maxRead]byte) }}
 
 // read returns the payloads of records, reading neighbours together. One that
 // onDamage lets pass is nil. Each has its own memory, so that a caller who
-// keeps one message does not keep its neighbours.
-func (all segments) read(records []record, onDamage func(int, *Damage) error) ([][]byte, error) {
+// keeps one message does not keep its neighbours. What onDamage is given is a
+// *Damage, or else store.ErrUnreadable.
+func (all segments) read(records []record, onDamage func(int, error) error) ([][]byte, error) {
 	payloads := make([][]byte, len(records))
 	shared := readBuffers.Get().(*[maxRead]byte)
 	defer readBuffers.Put(shared)
-	for i := 0; i < len(records); {
+	// After a read error, the records before singly are read one at a time.
+	for i, singly := 0, 0; i < len(records); {
 		start := records[i].position
 		s := all.at(start)
 		if s == nil {
@@ -77,7 +78,7 @@ func (all segments) read(records []record, onDamage func(int, *Damage) error) ([
 			continue
 		}
 		end, stop := start+records[i].span(), i+1
-		for ; stop < len(records); stop++ {
+		for ; stop < len(records) && i >= singly; stop++ {
 			r := records[stop]
 			if r.position < end || r.position-end > maxGap || r.position+r.span()-start > maxRead || all.at(r.position) != s {
 				break
@@ -90,7 +91,15 @@ func (all segments) read(records []record, onDamage func(int, *Damage) error) ([
 		}
 		n, err := s.file.ReadAt(buffer, start-s.base)
 		if err != nil && !errors.Is(err, io.EOF) {
-			return nil, fmt.Errorf("read %s at offset %d: %w", s.path, start-s.base, err)
+			if stop > i+1 {
+				singly = stop
+				continue
+			}
+			if err := onDamage(i, s.unreadable(start, err)); err != nil {
+				return nil, err
+			}
+			i++
+			continue
 		}
 		for ; i < stop; i++ {
 			r := records[i]
@@ -110,4 +119,4 @@ func (all segments) read(records []record, onDamage func(int, *Damage) error) ([
 	return payloads, nil
 }
 
-func refuseRecord(_ int, d *Damage) error { return d }
+func refuseRecord(_ int, problem error) error { return problem }

@@ -35,7 +35,7 @@ func (j *journal) recover(ctx context.Context, onDamage damageHandler) error {
 	for _, s := range j.index.files {
 		j.logSize.Add(s.size)
 	}
-	if err := j.spares.adopt(); err != nil {
+	if err := errors.Join(j.spares.adopt(), j.engine.removeSnapshots()); err != nil {
 		return err
 	}
 	j.live.Store(j.index.live)

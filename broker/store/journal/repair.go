@@ -55,6 +55,9 @@ type salvage struct {
 
 func (s *salvage) run(ctx context.Context) error {
 	x := s.index
+	if err := s.reclaimDropped(ctx); err != nil {
+		return err
+	}
 	// The new files start past every position that the index may still name.
 	fresh := max(s.head.end, s.checkpointed.Load())
 	if err := s.startFile(s.head.number+1, fresh, s.head.journalID); err != nil {
@@ -143,7 +146,10 @@ func (s *salvage) copy(op placedOp) error {
 func (s *salvage) flush() error {
 	batch := s.pending
 	s.pending, s.size = nil, 0
-	err := s.relog(batch, func(i int, _ *Damage) error {
+	err := s.relog(batch, func(i int, problem error) error {
+		if errors.Is(problem, store.ErrUnreadable) {
+			return problem
+		}
 		op := batch[i]
 		if op.Kind == store.PutValue {
 			s.report.Lost = append(s.report.Lost, fmt.Sprintf("the %s record %q", op.Value.Space, op.Value.Name))

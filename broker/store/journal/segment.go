@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/internal/disk"
 )
 
@@ -32,6 +33,10 @@ func (s *segment) name() string { return filepath.Base(s.path) }
 
 func (s *segment) damage(position int64, problem string) *Damage {
 	return &Damage{File: s.path, Offset: position - s.base, Problem: problem}
+}
+
+func (s *segment) unreadable(position int64, cause error) error {
+	return fmt.Errorf("%s at offset %d %w: %w", s.path, position-s.base, store.ErrUnreadable, cause)
 }
 
 // segments are the files of the log, oldest first.
@@ -159,7 +164,7 @@ func (r *reader) read(position, n int64) []byte {
 		size := int(min(max(n, windowSize), r.end-position))
 		r.start, r.window = position, slices.Grow(r.window[:0], size)[:size]
 		if _, r.err = r.file.ReadAt(r.window, position-r.base); r.err != nil {
-			r.err = fmt.Errorf("read %s at offset %d: %w", r.path, position-r.base, r.err)
+			r.err = r.unreadable(position, r.err)
 			return nil
 		}
 	}

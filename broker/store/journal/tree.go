@@ -16,6 +16,8 @@ import (
 
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/internal/batchcodec"
+	"github.com/petrel/petrel/broker/store/internal/disk"
+	"github.com/petrel/petrel/broker/store/internal/ledger"
 )
 
 // errIndex marks a fault in the B-tree. It costs nothing but a rebuild.
@@ -88,6 +90,13 @@ func openTree(path string, options bolt.Options) (t tree, err error) {
 func (t tree) view(read func(*bolt.Tx) error) error {
 	return guard(func() error { return t.db.View(read) })
 }
+
+// evictEvery is how many blocks are read or rewritten between evictions.
+const evictEvery = 256
+
+// evict takes the tree's pages out of the process's resident memory, which would
+// otherwise grow with the tree. They stay in the system's cache.
+func evict(tx *bolt.Tx) { disk.Evict(tx.DB().Info().Data, tx.Size()) }
 
 func put(bucket *bolt.Bucket, key, value []byte) error {
 	return bucket.Put(key, order.AppendUint32(value, recordChecksum(0, 0, key, value)))
@@ -171,7 +180,11 @@ func (t tree) load(x *index) (state treeState, err error) {
 			tx.Bucket(listsBucket).ForEach(func(key, value []byte) error {
 				return parse(key, value, func(r *batchcodec.Reader) {
 					l := &list{position: r.Varint(), ListSummary: r.Summary()}
-					x.lists[l.ID] = l
+					if l.Kind == ledger.Dropped {
+						x.startDrop(l)
+					} else {
+						x.lists[l.ID] = l
+					}
 				})
 			}),
 			tx.Bucket(valuesBucket).ForEach(func(key, value []byte) error {
@@ -223,7 +236,10 @@ func (t tree) write(changes *layer) (size int64, err error) {
 					return err
 				}
 			}
-			for _, l := range changes.sortedLanes() {
+			for i, l := range changes.sortedLanes() {
+				if i%evictEvery == evictEvery-1 {
+					evict(tx)
+				}
 				if err := mergeLane(tx, l, changes.lanes[l]); err != nil {
 					return err
 				}
@@ -234,7 +250,10 @@ func (t tree) write(changes *layer) (size int64, err error) {
 				put(tx.Bucket(stateBucket), stateBucket, changes.state.encode()))
 		})
 	})
-	return size, err
+	if err != nil {
+		return 0, err
+	}
+	return size, t.view(func(tx *bolt.Tx) error { evict(tx); return nil })
 }
 
 // pair is a key and its new value, or nil to delete it.

@@ -234,6 +234,9 @@ func (j *journal) publish(header batchHeader) error {
 		s.size = s.end - s.base
 	}
 	err := j.index.apply(header, j.buffer[batchHeaderSize:][:header.opsSize])
+	if len(j.index.dropping) > 0 {
+		j.dropped.raise()
+	}
 	j.pages = j.index.pages()
 	j.live.Store(j.index.live)
 	j.prewritten.Store(s.size - (s.end - s.base))

@@ -62,10 +62,13 @@ func (s *database) exclusive(action func() error) error {
 }
 
 func (s *database) Submit(batch *store.Batch, done func(error)) {
-	done(s.exclusive(func() error { return s.write(batch) }))
+	done(s.exclusive(func() error {
+		return s.failOn(func() error { return s.write(batch) })
+	}))
 }
 
-func (s *database) write(batch *store.Batch) (err error) {
+// failOn ends the term if a write fails, which Pebble reports with a panic.
+func (s *database) failOn(write func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%v", cause)
@@ -74,8 +77,15 @@ func (s *database) write(batch *store.Batch) (err error) {
 			err = s.Fail(fmt.Errorf("leveldb in %s: %w", s.config.Dir, err))
 		}
 	}()
-	if err := s.lock.Check(); err != nil || len(batch.Ops) == 0 && (batch.Lazy || !s.unsynced) {
+	if err := s.lock.Check(); err != nil {
 		return err
+	}
+	return write()
+}
+
+func (s *database) write(batch *store.Batch) error {
+	if len(batch.Ops) == 0 && (batch.Lazy || !s.unsynced) {
+		return nil
 	}
 	changes := s.db.NewIndexedBatch()
 	if err := pebblekv.Apply(changes, s.ledger, batch.Ops); err != nil {
@@ -98,11 +108,26 @@ func (s *database) watch() {
 			return
 		case <-tick.C:
 		}
-		if store.Apply(s) != nil {
+		if store.Apply(s) != nil || s.reclaim(time.Now().Add(watchEvery/2)) != nil {
 			return
 		}
 		s.measure()
 	}
+}
+
+// reclaim removes the entries of dropped lists for a while, and lets batches in between.
+func (s *database) reclaim(until time.Time) (err error) {
+	for more := true; more && err == nil && time.Now().Before(until); {
+		err = s.exclusive(func() error {
+			more = len(s.ledger.Dropping) > 0
+			if !more {
+				return nil
+			}
+			defer func() { s.live.Store(s.ledger.Live) }()
+			return s.failOn(func() error { return pebblekv.Reclaim(s.db, s.ledger) })
+		})
+	}
+	return err
 }
 
 func (s *database) measure() {
@@ -133,6 +158,14 @@ func (s *database) Scan(query store.Query) (entries []store.Entry, err error) {
 
 func (s *database) Values(space string, visit func(name string, value []byte) error) error {
 	return s.use(func() error { return pebblekv.Values(s.db, space, visit) })
+}
+
+func (s *database) ReadSnapshot(read func(store.Snapshot) error) error {
+	return s.use(func() error {
+		snapshot := s.db.NewSnapshot()
+		defer snapshot.Close()
+		return pebblekv.ReadSnapshot(snapshot, s.Usable, read)
+	})
 }
 
 func (s *database) Usage() store.Usage {

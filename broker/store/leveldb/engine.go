@@ -32,7 +32,7 @@ const Subdirectory = "pebble"
 type Config struct {
 	// Dir holds the files. It is created if need be.
 	Dir string
-	// CacheSize [indexCacheSize] is the memory for caching, in bytes: 64 MiB.
+	// CacheSize [indexCacheSize] is the memory for caching, in bytes: 32 MiB.
 	CacheSize int64
 	// Reserve is the free disk space below which the store reports itself full: 256 MiB.
 	Reserve int64
@@ -52,7 +52,7 @@ type Engine struct {
 
 // New returns the engine for a directory, which it first touches in Acquire.
 func New(config Config) *Engine {
-	config.CacheSize = cmp.Or(config.CacheSize, 64<<20)
+	config.CacheSize = cmp.Or(config.CacheSize, 32<<20)
 	config.Reserve = cmp.Or(config.Reserve, 256<<20)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	return &Engine{config: config, lock: dirlock.Dir{Path: config.Dir, Standby: config.Standby, Logger: config.Logger}, files: vfs.Default}

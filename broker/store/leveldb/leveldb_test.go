@@ -147,3 +147,7 @@ func TestOpensEveryFormatEverWritten(t *testing.T) {
 func BenchmarkAddAndRemove(b *testing.B) {
 	storetest.Flow(b, storetest.Acquire(b, New(Config{Dir: b.TempDir()})), 500)
 }
+
+func BenchmarkScale(b *testing.B) {
+	storetest.Scale(b, func(b *testing.B) store.Store { return storetest.Acquire(b, New(Config{Dir: b.TempDir()})) })
+}

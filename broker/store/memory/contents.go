@@ -137,3 +137,20 @@ func (c *contents) scan(query store.Query) []store.Entry {
 	}
 	return entries
 }
+
+// clone returns a copy that is only to be read.
+func (c *contents) clone() contents {
+	copied := *c
+	copied.lists, copied.values = map[store.ListID]*list{}, map[string]map[string][]byte{}
+	for id, l := range c.lists {
+		twin := *l
+		for band := range l.bands {
+			twin.bands[band] = l.bands[band].Clone()
+		}
+		copied.lists[id] = &twin
+	}
+	for space, values := range c.values {
+		copied.values[space] = maps.Clone(values)
+	}
+	return copied
+}

@@ -129,6 +129,16 @@ func (t *term) Spaces() (spaces []string, err error) {
 	return spaces, err
 }
 
+// ReadSnapshot copies the index, and shares the payloads, which never change.
+func (t *term) ReadSnapshot(read func(store.Snapshot) error) error {
+	frozen := &term{engine: &Engine{}}
+	frozen.engine.current = frozen
+	if err := t.read(func(c *contents) { frozen.engine.data = c.clone() }); err != nil {
+		return err
+	}
+	return read(frozen)
+}
+
 func (t *term) Usage() store.Usage {
 	t.engine.mu.RLock()
 	defer t.engine.mu.RUnlock()

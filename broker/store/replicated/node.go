@@ -59,6 +59,8 @@ type node struct {
 	ticks    int
 	// leaderless counts the ticks since the leader was known to be gone, or is -1.
 	leaderless int
+	// largeEntry is the index of the last large entry that this node sent as leader.
+	largeEntry uint64
 	upkeep
 }
 
@@ -227,7 +229,9 @@ func (n *node) loop(ticks <-chan time.Time, end <-chan struct{}, finished func()
 }
 
 func (n *node) tick() error {
-	n.raft.Tick()
+	if !n.waitsForLargeEntry() {
+		n.raft.Tick()
+	}
 	n.hurryElection()
 	if n.ticks++; n.ticks%heartbeatTicks != 0 {
 		return nil
@@ -335,6 +339,7 @@ func (n *node) advance() error {
 		answers := slices.DeleteFunc(ready.Messages, func(m *pb.Message) bool {
 			early := m.GetType() == pb.MsgApp || m.GetType() == pb.MsgHeartbeat
 			if early {
+				n.allowFor(m.Entries)
 				n.send(m)
 			}
 			return early
@@ -441,6 +446,13 @@ func (n *node) applyCommitted() error {
 		for _, entry := range a.entries {
 			if a.term != nil && submitter(entry) == a.term.id {
 				a.term.confirm()
+			}
+		}
+		// Dropped lists get a slice after each application, and all the idle time.
+		for more := true; more; more = more && len(n.applier) == 0 && n.ctx.Err() == nil {
+			var err error
+			if more, err = a.state.reclaim(); err != nil {
+				return err
 			}
 		}
 	}

@@ -41,6 +41,8 @@ type card struct {
 	Full       bool `json:"full"`
 	// Commit tells a later master how far behind this node is, should it be away then.
 	Commit uint64 `json:"commit"`
+	// Busy says that the master waits for a large entry, and sends no heartbeats meanwhile.
+	Busy bool `json:"busy,omitempty"`
 	// Members is set by the master.
 	Members []store.Member `json:"members,omitempty"`
 }
@@ -49,6 +51,8 @@ type card struct {
 type peers struct {
 	node *node
 	own  atomic.Pointer[card]
+	// busyUntil, if set, is when the allowance for large entries runs out.
+	busyUntil atomic.Pointer[time.Time]
 
 	mu    sync.Mutex
 	links map[string]*link
@@ -127,7 +131,7 @@ func (p *peers) connect(ctx context.Context, l *link) error {
 	sender.Go(func() { cancel(p.stream(ctx, l)) })
 	for ctx.Err() == nil {
 		var theirs card
-		if err := conn.Call(p.own.Load(), &theirs); err != nil {
+		if err := conn.Call(p.ownCard(), &theirs); err != nil {
 			return err
 		}
 		p.note(l, &theirs, nil)
@@ -305,7 +309,7 @@ func (n *node) serveCards(conn *mesh.Conn) error {
 			return err
 		}
 		n.peers.mention(theirs.Address)
-		if err := conn.Send(n.peers.own.Load()); err != nil {
+		if err := conn.Send(n.peers.ownCard()); err != nil {
 			return err
 		}
 	}

@@ -129,10 +129,14 @@ func eachPair(from pebble.Reader, visit func(key, value []byte) error) error {
 const submitterSize = 8
 
 func encodeBatch(submitter uint64, batch *store.Batch) []byte {
-	size := submitterSize + 1
+	size := int64(submitterSize + 1)
 	for i := range batch.Ops {
-		head, body, _ := batchcodec.Payload(&batch.Ops[i])
-		size += 32 + len(head) + len(body)
+		op := &batch.Ops[i]
+		head, body, _ := batchcodec.Payload(op)
+		size += int64(32 + len(head) + len(body))
+		if op.Kind == store.AddMessage {
+			size += int64(3 * len(op.Message.Lists))
+		}
 	}
 	return batchcodec.Marshal(binary.BigEndian.AppendUint64(make([]byte, 0, size), submitter), batch)
 }
@@ -159,6 +163,24 @@ func (s *state) apply(entries []*pb.Entry) error {
 	s.applied.Store(entries[len(entries)-1].GetIndex())
 	s.live.Store(s.ledger.Live)
 	return changes.Close()
+}
+
+// reclaim removes a slice of a dropped list, and reports whether there was one.
+func (s *state) reclaim() (found bool, err error) {
+	err = s.whileOpen(func() error {
+		s.ledgerMu.Lock()
+		defer s.ledgerMu.Unlock()
+		found = len(s.ledger.Dropping) > 0
+		if !found {
+			return nil
+		}
+		defer func() { s.live.Store(s.ledger.Live) }()
+		return pebblekv.Reclaim(s.db, s.ledger)
+	})
+	if errors.Is(err, store.ErrClosed) {
+		return false, nil
+	}
+	return found, err
 }
 
 func (s *state) stage(changes *pebble.Batch, entries []*pb.Entry) error {
@@ -191,6 +213,14 @@ func (s *state) stageEntry(changes *pebble.Batch, entry *pb.Entry) error {
 
 // read gives an action a view that does not change, unless the state is closed.
 func (s *state) read(action func(pebble.Reader) error) error {
+	return s.whileOpen(func() error {
+		snapshot := s.db.NewSnapshot()
+		defer snapshot.Close()
+		return action(snapshot)
+	})
+}
+
+func (s *state) whileOpen(action func() error) error {
 	s.openMu.RLock()
 	defer s.openMu.RUnlock()
 	select {
@@ -198,15 +228,13 @@ func (s *state) read(action func(pebble.Reader) error) error {
 		return store.ErrClosed
 	default:
 	}
-	snapshot := s.db.NewSnapshot()
-	defer snapshot.Close()
-	return action(snapshot)
+	return action()
 }
 
 // startFlush returns a channel that is closed when all that is applied is
 // durable, or nil if the state is closed.
 func (s *state) startFlush() (done <-chan struct{}, err error) {
-	err = s.read(func(pebble.Reader) error {
+	err = s.whileOpen(func() error {
 		done, err = s.db.AsyncFlush()
 		return err
 	})

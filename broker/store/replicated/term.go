@@ -2,6 +2,7 @@ package replicated
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -53,7 +54,17 @@ func (v view) Scan(query store.Query) (entries []store.Entry, err error) {
 		entries, err = pebblekv.Scan(from, query)
 		return err
 	})
+	for i := range entries {
+		// The other nodes have the message, and this one is rebuilt from them.
+		if damage := entries[i].Damage; damage != nil && !errors.Is(damage, store.ErrUnreadable) {
+			entries[i].Damage = fmt.Errorf("this node's copy %w: %w", store.ErrUnreadable, damage)
+		}
+	}
 	return entries, err
+}
+
+func (v view) ReadSnapshot(read func(store.Snapshot) error) error {
+	return v.read(func(from pebble.Reader) error { return pebblekv.ReadSnapshot(from, v.Usable, read) })
 }
 
 func (v view) Values(space string, visit func(name string, value []byte) error) error {

@@ -8,15 +8,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/petrel/petrel/broker/store"
 )
 
-// pageBudget is about the most payload that an export holds, over all lists.
-const pageBudget = 16 << 20
+// An export holds about this much payload, and this many keys, over all lists.
+const (
+	payloadBudget = 8 << 20
+	keyBudget     = 1 << 19
+	maxPage       = 1000
+)
 
 // Export writes all that a store holds. Nothing may be submitted meanwhile.
-func Export(ctx context.Context, w io.Writer, s store.Store) (Totals, error) {
+func Export(ctx context.Context, w io.Writer, s store.Reader) (Totals, error) {
 	catalog, err := s.Catalog()
 	if err != nil {
 		return Totals{}, err
@@ -62,7 +67,7 @@ func Export(ctx context.Context, w io.Writer, s store.Store) (Totals, error) {
 	return e.Totals, buffered.Flush()
 }
 
-func spacesOf(s store.Store) ([]string, error) {
+func spacesOf(s store.Reader) ([]string, error) {
 	lister, ok := s.(store.SpaceLister)
 	if !ok {
 		return nil, fmt.Errorf("a %T cannot list its value spaces: %w", s, errors.ErrUnsupported)
@@ -72,7 +77,7 @@ func spacesOf(s store.Store) ([]string, error) {
 
 type exporter struct {
 	Totals
-	store   store.Store
+	store   store.Reader
 	encoder *json.Encoder
 }
 
@@ -81,25 +86,32 @@ func (e *exporter) write(l line) error {
 	return e.encoder.Encode(l)
 }
 
-// band merges one band of all the lists, so that a shared message is written once.
+// band merges one band of all the lists by their indexes, so that a shared
+// message is read once and written once.
 func (e *exporter) band(ctx context.Context, lists []store.ListSummary, band uint8) error {
 	var open cursors
 	for _, l := range lists {
 		if l.Counts[band] == 0 {
 			continue
 		}
-		c := &cursor{query: store.Query{List: l.ID, Band: band, UpTo: store.MaxSeq, MaxCount: 1000, MaxBytes: 1 + pageBudget/len(lists)}}
+		c := &cursor{query: store.Query{
+			List: l.ID, Band: band, UpTo: store.MaxSeq,
+			MaxCount: min(maxPage, 1+keyBudget/len(lists)), MaxBytes: 1 + payloadBudget/len(lists),
+		}}
 		if err := e.resume(&open, c); err != nil {
 			return err
 		}
 	}
 	for len(open) > 0 {
-		first := open[0].page[0]
+		first, err := open[0].entry(e.store)
+		if err != nil {
+			return err
+		}
 		m := message{Seq: first.Seq, Band: band, Deadline: first.Deadline, Data: first.Payload}
-		for len(open) > 0 && open[0].page[0].Seq == m.Seq {
+		for len(open) > 0 && open[0].seqs[0] == m.Seq {
 			c := heap.Pop(&open).(*cursor)
 			m.Lists = append(m.Lists, c.query.List)
-			c.query.After, c.page = m.Seq, c.page[1:]
+			c.advance()
 			if err := e.resume(&open, c); err != nil {
 				return err
 			}
@@ -113,19 +125,56 @@ func (e *exporter) band(ctx context.Context, lists []store.ListSummary, band uin
 }
 
 // resume puts a cursor among the open ones, unless its list has no more.
-func (e *exporter) resume(open *cursors, c *cursor) (err error) {
-	if len(c.page) == 0 {
-		c.page, err = e.store.Scan(c.query)
+func (e *exporter) resume(open *cursors, c *cursor) error {
+	if len(c.seqs) == 0 {
+		query := c.query
+		query.IndexOnly = true
+		page, err := e.store.Scan(query)
+		if err != nil || len(page) == 0 {
+			return err
+		}
+		c.seqs = make([]uint64, len(page))
+		for i := range page {
+			c.seqs[i] = page[i].Seq
+		}
 	}
-	if len(c.page) > 0 {
-		heap.Push(open, c)
-	}
-	return err
+	heap.Push(open, c)
+	return nil
 }
 
+// cursor is a place in one band of one list.
 type cursor struct {
 	query store.Query
-	page  []store.Entry
+	// seqs are the next entries. Loaded has the first of them whole, if any were read ahead.
+	seqs   []uint64
+	loaded []store.Entry
+}
+
+// entry returns the next entry with its payload.
+func (c *cursor) entry(from store.Reader) (store.Entry, error) {
+	if len(c.loaded) > 0 {
+		return c.loaded[0], nil
+	}
+	page, err := from.Scan(c.query)
+	if err != nil {
+		return store.Entry{}, err
+	}
+	if len(page) == 0 || page[0].Seq != c.seqs[0] {
+		return store.Entry{}, errors.New("the store changed during the export")
+	}
+	// A page's last payload may be of any size, and thousands of lists may hold a page.
+	if last := len(page) - 1; last > 0 && len(page[last].Payload) > c.query.MaxBytes {
+		page = slices.Delete(page, last, last+1)
+	}
+	c.loaded = page
+	return page[0], nil
+}
+
+func (c *cursor) advance() {
+	c.query.After, c.seqs = c.seqs[0], c.seqs[1:]
+	if len(c.loaded) > 0 {
+		c.loaded[0], c.loaded = store.Entry{}, c.loaded[1:]
+	}
 }
 
 // cursors is a heap by next sequence number, then list.
@@ -136,7 +185,7 @@ func (c cursors) Swap(i, j int) { c[i], c[j] = c[j], c[i] }
 func (c *cursors) Push(x any)   { *c = append(*c, x.(*cursor)) }
 
 func (c cursors) Less(i, j int) bool {
-	a, b := c[i].page[0].Seq, c[j].page[0].Seq
+	a, b := c[i].seqs[0], c[j].seqs[0]
 	return a < b || a == b && c[i].query.List < c[j].query.List
 }
 

@@ -125,7 +125,7 @@ func (im *importer) run(ctx context.Context) error {
 	if im.header.LastSeq > 0 { // a message in no list only raises the store's LastSeq
 		ops = append(ops, store.Op{Kind: store.AddMessage, Key: store.Key{Seq: im.header.LastSeq}, Message: &store.Message{}})
 	}
-	for size := 0; ; {
+	for size := int64(0); ; {
 		data, err := im.next()
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return err
@@ -141,7 +141,8 @@ func (im *importer) run(ctx context.Context) error {
 			break
 		}
 		ops = append(ops, op)
-		if size += len(data); size >= batchBytes {
+		size += op.Size()
+		if size >= batchBytes {
 			if err := store.Apply(im.store, ops...); err != nil {
 				return err
 			}

@@ -13,7 +13,7 @@ import (
 type Live struct {
 	store.Engine
 
-	// gate is held for each batch, and for the whole of an export.
+	// gate is held for each Submit, since an export submits too.
 	gate    sync.Mutex
 	current store.Store
 }
@@ -34,24 +34,35 @@ func (l *Live) Acquire(ctx context.Context) (store.Store, error) {
 }
 
 // Export writes the store as it is between two batches, which is a state that a
-// broker can restart from and holds all that has been confirmed. The broker's
-// writes wait until it returns, so w should be a local file.
-func (l *Live) Export(ctx context.Context, w io.Writer) (Totals, error) {
+// broker can restart from and holds all that has been confirmed. The broker goes
+// on meanwhile, but its store cannot reclaim space, so w should be a local file.
+// Only a store that is no [store.Snapshotter] makes the broker's writes wait.
+func (l *Live) Export(ctx context.Context, w io.Writer) (totals Totals, err error) {
 	l.gate.Lock()
-	defer l.gate.Unlock()
-	if l.current == nil {
+	release := sync.OnceFunc(l.gate.Unlock)
+	defer release()
+	s := l.current
+	if s == nil {
 		return Totals{}, errors.New("this broker does not hold the store")
 	}
-	// Batches complete in order, so an empty one waits for those under way.
-	if err := store.Apply(l.current); err != nil {
+	// An empty batch waits for those under way, and fails on a deposed master.
+	if err := store.Apply(s); err != nil {
 		return Totals{}, err
 	}
-	totals, err := Export(ctx, w, l.current)
+	if source, ok := s.(store.Snapshotter); ok {
+		release()
+		err = source.ReadSnapshot(func(moment store.Snapshot) (err error) {
+			totals, err = Export(ctx, w, moment)
+			return err
+		})
+		return totals, err
+	}
+	totals, err = Export(ctx, w, s)
 	if err != nil {
 		return totals, err
 	}
 	// Had the term ended meanwhile, another master could have changed the store.
-	return totals, store.Apply(l.current)
+	return totals, store.Apply(s)
 }
 
 type gated struct {

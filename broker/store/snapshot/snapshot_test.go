@@ -102,3 +102,35 @@ func TestKilledImportIsMarkedAndCanBeRunAgain(t *testing.T) {
 	require.NoError(t, err)
 	require.True(t, storetest.Read(t, source).Equal(storetest.Read(t, target)))
 }
+
+// payloadCounter counts the bytes that scans return.
+type payloadCounter struct {
+	store.Store
+	store.SpaceLister
+	read int
+}
+
+func (c *payloadCounter) Scan(query store.Query) ([]store.Entry, error) {
+	entries, err := c.Store.Scan(query)
+	for _, entry := range entries {
+		c.read += len(entry.Payload)
+	}
+	return entries, err
+}
+
+func TestExportReadsASharedBodyOnce(t *testing.T) {
+	const size = 40 << 10
+	s := storetest.Acquire(t, memory.New())
+	var ids []store.ListID
+	for id := range store.ListID(2000) {
+		ids = append(ids, id+1)
+		storetest.Apply(t, s, storetest.PutSubscription(id+1))
+	}
+	for seq := range uint64(10) {
+		storetest.Apply(t, s, storetest.Add(seq+1, make([]byte, size), ids...))
+	}
+	counter := &payloadCounter{Store: s, SpaceLister: s.(store.SpaceLister)}
+	_, err := snapshot.Export(t.Context(), io.Discard, counter)
+	require.NoError(t, err)
+	require.Equal(t, 10*size, counter.read)
+}

@@ -19,6 +19,8 @@ const (
 	busyFor = 64
 )
 
+type busyValues map[ledger.ValueKey]*busyValue
+
 type busyValue struct {
 	data []byte
 	idle int
@@ -62,8 +64,8 @@ func (s *session) encodeBusy() []byte {
 	return encoded
 }
 
-// restoreBusy takes in what encodeBusy wrote, after the values' own rows.
-func (s *session) restoreBusy(l *ledger.Ledger, encoded []byte) error {
+// restore takes in what encodeBusy wrote, after the values' own rows.
+func (b busyValues) restore(l *ledger.Ledger, encoded []byte) error {
 	keys := make(map[int64]ledger.ValueKey, len(l.Values))
 	for key, value := range l.Values {
 		keys[value.ID] = key
@@ -75,7 +77,7 @@ func (s *session) restoreBusy(l *ledger.Ledger, encoded []byte) error {
 		if !known {
 			return fmt.Errorf("value %d is missing from PETREL_STATE", id)
 		}
-		s.busy[key], l.Values[key] = &busyValue{data: data}, ledger.Value{ID: id, Size: int64(len(data))}
+		b[key], l.Values[key] = &busyValue{data: data}, ledger.Value{ID: id, Size: int64(len(data))}
 	}
 	return r.Err()
 }

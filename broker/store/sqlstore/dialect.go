@@ -32,6 +32,11 @@ type dialect struct {
 	beginWrite, beginRead string
 	// lock takes the lock in a transaction, or fails at once.
 	lock string
+	// Where a session keeps the lock and not that transaction, heldElsewhere returns
+	// a row if another session has it, and hold passes it to this one and commits.
+	heldElsewhere, hold string
+	// unlock gives the lock up.
+	unlock string
 	// withoutSnapshot ends a query in the lock's transaction. A snapshot that stayed
 	// open there would keep every row that is ever deleted.
 	withoutSnapshot string
@@ -64,4 +69,6 @@ const (
 	duplicate
 	// overflow is how the fence refuses a batch.
 	overflow
+	// corrupt means that the server cannot read some of the rows.
+	corrupt
 )

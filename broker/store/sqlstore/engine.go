@@ -27,7 +27,7 @@ type Config struct {
 	// error that gives its DDL.
 	SkipCreateTables bool
 	// Lease [lockAcquireSleepInterval of lease-database-locker] makes the lock a
-	// lease of this length. With 0 it is a lock that an open transaction holds.
+	// lease of this length. With 0 it is a lock that one connection holds.
 	Lease time.Duration
 	// KeepAlive [lockKeepAlivePeriod] is how often the lock is renewed: 1 s. It is
 	// shortened to a third of the lease, so that one late renewal does no harm.
@@ -107,6 +107,7 @@ func (e *Engine) Acquire(ctx context.Context) (store.Store, error) {
 	}
 	e.setStatus(store.Master, "")
 	s.keeper.Go(s.keepLock)
+	s.keeper.Go(s.reclaimDropped)
 	return s, nil
 }
 

@@ -17,14 +17,21 @@ func (s *session) takeLock(ctx context.Context) error {
 	if t.send(); s.dialect.classify(t.err) == busy {
 		t.err = store.ErrInUse
 	}
+	if s.dialect.heldElsewhere != "" {
+		t.query(s.statement(s.dialect.heldElsewhere), func() error { return store.ErrInUse }, new(int))
+	}
 	var holder sql.NullString
 	t.query(s.statement("SELECT BROKER_NAME FROM ACTIVEMQ_LOCK WHERE ID = 1 AND TIME > ", s.dialect.now, s.dialect.withoutSnapshot),
 		func() error { return fmt.Errorf("%w: %q has the lease", store.ErrInUse, holder.String) }, &holder)
+	if s.config.Lease == 0 && s.dialect.hold != "" {
+		t.exec(s.statement(s.dialect.hold))
+		t.send()
+	}
 	if s.config.Lease > 0 || t.err != nil {
 		t.exec(s.extendLease())
 		return t.end("COMMIT")
 	}
-	s.rowLock = t
+	s.heldLock = t
 	return nil
 }
 
@@ -33,15 +40,15 @@ func (s *session) extendLease() *statement {
 		text(s.config.BrokerName).add(" WHERE ID = 1")
 }
 
-func (s *session) dropRowLock() {
-	if s.rowLock == nil {
+func (s *session) dropLock() {
+	if s.heldLock == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), s.config.silence())
 	defer cancel()
-	s.rowLock.ctx = ctx
-	_ = s.rowLock.end("ROLLBACK") // if it fails, the session is gone and the lock with it
-	s.rowLock = nil
+	s.heldLock.ctx = ctx
+	_ = s.heldLock.end(s.dialect.unlock) // if it fails, the session is gone and the lock with it
+	s.heldLock = nil
 }
 
 // releaseLease lets a standby take over at once. If it fails, the lease runs out.
@@ -104,13 +111,13 @@ func (s *session) renewLock() error {
 		}
 		return errDeposed
 	}
-	if t := s.rowLock; t != nil {
+	if t := s.heldLock; t != nil {
 		t.ctx = ctx
 		t.exec(s.statement("SELECT 1"))
 		if t.send(); t.err == nil {
 			return nil
 		}
-		s.dropRowLock()
+		s.dropLock()
 	}
 	return s.takeLock(ctx)
 }

@@ -25,6 +25,7 @@ var mysqlDialect = dialect{
 	beginWrite:      "START TRANSACTION",
 	beginRead:       "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION READ ONLY",
 	lock:            "SELECT ID FROM ACTIVEMQ_LOCK FOR UPDATE NOWAIT",
+	unlock:          "ROLLBACK",
 	withoutSnapshot: " FOR UPDATE",
 	now:             "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000)",
 }

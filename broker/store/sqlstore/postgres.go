@@ -14,6 +14,9 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 )
 
+// advisoryKey is "PETR" and the lock table's id, so each schema has a lock of its own.
+const advisoryKey = "1346720850, 'ACTIVEMQ_LOCK'::regclass::oid::int"
+
 var postgresDialect = dialect{
 	open: openPostgres, inspect: inspectPostgres, classify: classifyPostgres,
 	blob: "BYTEA", numbered: true,
@@ -21,11 +24,13 @@ var postgresDialect = dialect{
 	ignoreDuplicate: " ON CONFLICT DO NOTHING",
 	beginWrite:      "BEGIN ISOLATION LEVEL READ COMMITTED",
 	beginRead:       "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
-	// This shuts out ActiveMQ's FOR UPDATE as well as that does. But it takes no
-	// transaction id, which, held for months, would stop VACUUM from ever
-	// reclaiming a consumed message.
-	lock: "LOCK TABLE ACTIVEMQ_LOCK IN EXCLUSIVE MODE NOWAIT",
-	now:  "(EXTRACT(EPOCH FROM clock_timestamp()) * 1000)::BIGINT",
+	// These fail beside ActiveMQ, or a Petrel that locks the table, and not beside VACUUM.
+	lock: "LOCK TABLE ACTIVEMQ_LOCK IN ROW SHARE MODE NOWAIT; SELECT ID FROM ACTIVEMQ_LOCK FOR UPDATE NOWAIT",
+	// A lock on the table or its row would block VACUUM for as long as it was held.
+	heldElsewhere: "SELECT 1 WHERE NOT pg_try_advisory_xact_lock(" + advisoryKey + ")",
+	hold:          "SELECT pg_advisory_lock(" + advisoryKey + "); COMMIT",
+	unlock:        "SELECT pg_advisory_unlock_all()",
+	now:           "(EXTRACT(EPOCH FROM clock_timestamp()) * 1000)::BIGINT",
 }
 
 func openPostgres(d Database, silence time.Duration) (*sql.DB, error) {
@@ -59,7 +64,10 @@ func openPostgres(d Database, silence time.Duration) (*sql.DB, error) {
 	config.DefaultQueryExecMode = pgx.QueryExecModeSimpleProtocol // several statements in one round trip
 	config.RuntimeParams["standard_conforming_strings"] = "on"    // which that mode insists on
 	return stdlib.OpenDB(*config, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
-		_, err := conn.Exec(ctx, "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'")
+		_, err := conn.Exec(ctx, "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';"+
+			// Servers before version 14 lack this setting.
+			"SELECT set_config('idle_session_timeout', $1, false) WHERE current_setting('idle_session_timeout', true) IS NOT NULL",
+			fmt.Sprint(silence.Milliseconds()))
 		return err
 	})), nil
 }
@@ -87,6 +95,8 @@ func classifyPostgres(err error) fault {
 		return busy
 	case "22003":
 		return overflow
+	case "XX001": // data_corrupted
+		return corrupt
 	case "42P01":
 		return missingTable
 	case "42P07", "42710", "23505": // table or index, its type, row

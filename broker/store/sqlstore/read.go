@@ -1,9 +1,11 @@
 package sqlstore
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/binary"
-	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/petrel/petrel/broker/store"
@@ -14,6 +16,8 @@ import (
 const (
 	// maxPage bounds the list of IDs in a statement.
 	maxPage = 5000
+	// maxUnion bounds the queries that are joined in a statement.
+	maxUnion = 50
 	// maxValueKey is more than a value's encoded key can take.
 	maxValueKey = 2 * store.MaxValueName
 )
@@ -33,8 +37,8 @@ func decodeValue(encoded []byte) (key ledger.ValueKey, data []byte, err error) {
 	return key, encoded[n+int(length):], nil
 }
 
-func (t *transaction) loadLedger() *ledger.Ledger {
-	l := ledger.New()
+func (t *transaction) loadLedger() (*ledger.Ledger, busyValues) {
+	l, busy := ledger.New(), busyValues{}
 	var (
 		data  []byte
 		value ledger.Value
@@ -46,9 +50,8 @@ func (t *transaction) loadLedger() *ledger.Ledger {
 		l.Values[key], l.LastValue = value, max(l.LastValue, value.ID)
 		return err
 	}, &value.ID, &value.Size, &data)
-	clear(t.busy)
-	t.query(t.statement("SELECT DATA FROM PETREL_STATE WHERE KIND = ", busyRow), func() error { return t.restoreBusy(l, data) }, &data)
-	return l
+	t.query(t.statement("SELECT DATA FROM PETREL_STATE WHERE KIND = ", busyRow), func() error { return busy.restore(l, data) }, &data)
+	return l, busy
 }
 
 // values reads the values with some IDs.
@@ -61,6 +64,53 @@ func (t *transaction) values(ids []uint64) map[uint64][]byte {
 	t.query(t.statement("SELECT OWNER_ID, DATA FROM PETREL_STATE WHERE KIND = ", valueRow, " AND OWNER_ID").in(ids).add(" ORDER BY OWNER_ID, ITEM_ID"),
 		func() error { found[id] = append(found[id], part...); return nil }, &id, &part)
 	return found
+}
+
+// valueSet is the values of one space: the data of the busy ones, and the IDs of the rest.
+type valueSet struct {
+	space string
+	busy  map[string][]byte
+	ids   []uint64
+}
+
+func findValues(l *ledger.Ledger, busy busyValues, space string) valueSet {
+	found := valueSet{space: space, busy: map[string][]byte{}}
+	for key, value := range l.Values {
+		switch {
+		case key.Space != space:
+		case busy[key] != nil:
+			found.busy[key.Name] = bytes.Clone(busy[key].data)
+		default:
+			found.ids = append(found.ids, uint64(value.ID))
+		}
+	}
+	slices.Sort(found.ids)
+	return found
+}
+
+// each is store.Store's Values, with a call of read for each page.
+func (v valueSet) each(read func(func(*transaction) error) error, visit func(name string, value []byte) error) error {
+	for name, data := range v.busy {
+		if err := visit(name, data); err != nil {
+			return err
+		}
+	}
+	for page := range slices.Chunk(v.ids, 100) {
+		var found map[uint64][]byte
+		if err := read(func(t *transaction) error { found = t.values(page); return nil }); err != nil {
+			return err
+		}
+		for _, encoded := range found {
+			key, data, err := decodeValue(encoded)
+			if err == nil && key.Space == v.space {
+				err = visit(key.Name, data)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 type aloneEntry struct {
@@ -84,15 +134,16 @@ func (t *transaction) Load(keys []store.Key) (map[store.Key]int64, map[uint64]in
 	if len(seqs) == 0 {
 		return sizes, refs, t.err
 	}
+	slices.Sort(seqs)
+	seqs = slices.Compact(seqs)
 	var (
 		seq, id uint64
 		mark    string
 		number  int64
 		kind    int
-		shared  = map[uint64]bool{}
 	)
 	t.query(t.statement("SELECT ID, XID, CASE WHEN XID = '", sharedMark, "' THEN 0 ELSE LENGTH(MSG) END FROM ACTIVEMQ_MSGS", t.dialect.byKey, " WHERE ID").in(seqs), func() error {
-		if shared[seq] = mark == sharedMark; shared[seq] {
+		if mark == sharedMark {
 			return nil
 		}
 		key := store.Key{Seq: seq}
@@ -103,12 +154,20 @@ func (t *transaction) Load(keys []store.Key) (map[store.Key]int64, map[uint64]in
 
 	wanted := stateKeys{}
 	for _, key := range keys {
-		if shared[key.Seq] {
+		// An entry whose message has lost its row must still be found, to be removed.
+		if _, alone := t.alone[key.Seq]; !alone {
 			wanted.add(int(key.Band), uint64(key.List), key.Seq)
 			wanted.add(refsRow, 0, key.Seq)
 		}
 	}
-	wanted.each(t.session, "SELECT KIND, OWNER_ID, ITEM_ID, NUM FROM PETREL_STATE"+t.dialect.byKey, func(s *statement, _ int) {
+	for groups := range slices.Chunk(wanted.groups(), maxUnion) {
+		s := t.statement()
+		for i, group := range groups {
+			if i > 0 {
+				s.add(" UNION ALL ")
+			}
+			s.add("SELECT KIND, OWNER_ID, ITEM_ID, NUM FROM PETREL_STATE", t.dialect.byKey).where(group)
+		}
 		t.query(s, func() error {
 			if kind == refsRow {
 				refs[seq] = int(number)
@@ -117,45 +176,48 @@ func (t *transaction) Load(keys []store.Key) (map[store.Key]int64, map[uint64]in
 			}
 			return nil
 		}, &kind, &id, &seq, &number)
-	})
+	}
 	return sizes, refs, t.err
 }
 
 // Scan implements ledger.Tx. To read payloads, the transaction must see one snapshot.
 func (t *transaction) Scan(query store.Query) ([]store.Entry, error) {
+	entries, sizes := t.scanIndex(query)
+	if !query.IndexOnly && len(entries) > 0 {
+		t.readPayloads(entries, sizes)
+	}
+	for i := range entries {
+		if !query.PastDamage {
+			t.err = cmp.Or(t.err, entries[i].Damage)
+		}
+	}
+	if t.err != nil {
+		return nil, t.err
+	}
+	return entries, nil
+}
+
+func (t *transaction) scanIndex(query store.Query) (entries []store.Entry, sizes []int) {
 	if query.UpTo = min(query.UpTo, store.MaxSeq); query.After >= query.UpTo {
 		return nil, nil
 	}
 	limit := min(query.MaxCount, maxPage)
 	s := t.statement("(SELECT ID, EXPIRATION, LENGTH(MSG) FROM ACTIVEMQ_MSGS WHERE XID = ").text(laneMark(query.List, query.Band))
 	s.add(" AND ID > ", query.After, " AND ID <= ", query.UpTo, " ORDER BY ID LIMIT ", limit, ") UNION ALL ",
-		"(SELECT ITEM_ID, (SELECT EXPIRATION FROM ACTIVEMQ_MSGS WHERE ID = ITEM_ID), NUM FROM PETREL_STATE",
+		"(SELECT ITEM_ID, COALESCE((SELECT EXPIRATION FROM ACTIVEMQ_MSGS WHERE ID = ITEM_ID), 0), NUM FROM PETREL_STATE",
 		" WHERE KIND = ", query.Band, " AND OWNER_ID = ", query.List, " AND ITEM_ID > ", query.After, " AND ITEM_ID <= ", query.UpTo,
 		" ORDER BY ITEM_ID LIMIT ", limit, ") ORDER BY 1 LIMIT ", limit)
 	var (
-		entries     []store.Entry
-		sizes       []int
 		entry       store.Entry
-		deadline    *int64
 		size, total int
 	)
 	t.query(s, func() error {
-		if deadline == nil {
-			return fmt.Errorf("message %d is missing from ACTIVEMQ_MSGS", entry.Seq)
-		}
 		if len(entries) == 0 || !query.Filled(len(entries), total) {
-			entry.Deadline = *deadline
 			entries, sizes, total = append(entries, entry), append(sizes, size), total+size
 		}
 		return nil
-	}, &entry.Seq, &deadline, &size)
-	if !query.IndexOnly && len(entries) > 0 {
-		t.readPayloads(entries, sizes)
-	}
-	if t.err != nil {
-		return nil, t.err
-	}
-	return entries, nil
+	}, &entry.Seq, &entry.Deadline, &size)
+	return entries, sizes
 }
 
 func (t *transaction) readPayloads(entries []store.Entry, sizes []int) {
@@ -182,7 +244,10 @@ func (t *transaction) readPayloads(entries []store.Entry, sizes []int) {
 	}
 	t.query(t.statement("SELECT OWNER_ID, DATA FROM PETREL_STATE WHERE KIND = ", partRow, " AND OWNER_ID").in(seqs).add(" ORDER BY OWNER_ID, ITEM_ID"),
 		func() error { bySeq[seq].Payload = append(bySeq[seq].Payload, part...); return nil }, &seq, &part)
-	if seqs = short(); len(seqs) > 0 {
-		t.err = errors.Join(t.err, fmt.Errorf("message %d is not of the length that was stored", seqs[0]))
+	for i := range entries {
+		if entry := &entries[i]; len(entry.Payload) != sizes[i] {
+			entry.Damage = fmt.Errorf("message %d is missing from ACTIVEMQ_MSGS, or is not of the length that was stored", entry.Seq)
+			entry.Payload, entry.Size = nil, int64(sizes[i])
+		}
 	}
 }

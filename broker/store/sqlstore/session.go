@@ -1,13 +1,14 @@
 package sqlstore
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"slices"
 	"sync"
@@ -38,25 +39,28 @@ type session struct {
 	// firstFence names the term.
 	firstFence int64
 
-	// rowLock belongs to the keeper while that runs.
-	rowLock *transaction
-	keeper  sync.WaitGroup
+	// heldLock belongs to the keeper while that runs.
+	heldLock *transaction
+	keeper   sync.WaitGroup
 
 	writeMu sync.Mutex
 	fence   int64
 	ledger  *ledger.Ledger
 	live    atomic.Int64
+	// dropping is a copy of the ledger's, for scans. dropped wakes reclaimDropped.
+	dropping atomic.Pointer[map[store.ListID]bool]
+	dropped  chan struct{}
 	// recent has the entries of the latest messages that need no entry row, so
 	// that acknowledging one while it is fresh takes no query.
 	recent map[uint64]aloneEntry
-	busy   map[ledger.ValueKey]*busyValue
+	busy   busyValues
 }
 
 func newSession(e *Engine) (*session, error) {
 	s := &session{
 		Term: term.New(), engine: e, config: e.config, dialect: dialects[e.config.Database.Dialect],
 		scans: make(chan struct{}, maxScans), ledger: ledger.New(), recent: map[uint64]aloneEntry{},
-		busy: map[ledger.ValueKey]*busyValue{},
+		busy: busyValues{}, dropped: make(chan struct{}, 1),
 	}
 	var err error
 	if s.db, err = s.dialect.open(s.config.Database, s.config.silence()); err != nil {
@@ -112,14 +116,14 @@ func (s *session) becomeMaster(ctx context.Context) error {
 	if err == nil {
 		err = s.transact(ctx, s.dialect.beginWrite, func(t *transaction) error {
 			t.fenceOffMasters()
-			s.ledger = t.loadLedger()
+			s.ledger, s.busy = t.loadLedger()
 			return nil
 		})
 	}
 	if err != nil {
-		s.dropRowLock()
+		s.dropLock()
 	}
-	s.live.Store(s.ledger.Live)
+	s.publish()
 	return err
 }
 
@@ -131,31 +135,69 @@ func (s *session) submit(batch *store.Batch) error {
 	if err := s.Usable(); err != nil || len(batch.Ops) == 0 && batch.Lazy {
 		return err
 	}
-	// A commit whose answer was lost may have happened. Batches can be repeated,
+	if len(batch.Ops) > 0 {
+		return s.write(func(t *transaction) error { return s.ledger.Apply(t, batch.Ops) })
+	}
+	if err := s.persist(func(bool) error { return s.checkTerm(s.ctx) }); err != nil {
+		return s.fail(err)
+	}
+	return nil
+}
+
+// write commits a change, for the holder of writeMu. A failure ends the term.
+func (s *session) write(change func(*transaction) error) error {
+	// A commit whose answer was lost may have happened. Changes can be repeated,
 	// so it is enough to learn what the database holds now.
 	err := s.persist(func(again bool) error {
-		if len(batch.Ops) == 0 {
-			return s.checkTerm(s.ctx)
-		}
 		return s.transact(s.ctx, s.dialect.beginWrite, func(t *transaction) error {
 			if again {
 				if err := t.fenceOffAttempts(); err != nil {
 					return err
 				}
-				s.ledger = t.loadLedger()
+				s.ledger, s.busy = t.loadLedger()
 				clear(s.recent)
 			}
-			return s.ledger.Apply(t, batch.Ops)
+			return change(t)
 		})
 	})
 	if s.dialect.classify(err) == overflow {
 		err = errDeposed
 	}
-	if err != nil {
+	if err != nil && s.ctx.Err() != nil {
+		return cmp.Or(s.Usable(), err) // the term is over already, and may merely be closed
+	} else if err != nil {
 		return s.fail(err)
 	}
-	s.live.Store(s.ledger.Live)
+	s.publish()
 	return nil
+}
+
+// publish shows readers what the ledger has come to.
+func (s *session) publish() {
+	s.live.Store(s.ledger.Live)
+	if shown := s.dropping.Load(); shown == nil || len(*shown)+len(s.ledger.Dropping) > 0 {
+		s.dropping.Store(new(maps.Clone(s.ledger.Dropping)))
+		select {
+		case s.dropped <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// reclaimDropped removes the entries of dropped lists. Each slice wakes it for the next.
+func (s *session) reclaimDropped() {
+	for {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-s.dropped:
+		}
+		s.writeMu.Lock()
+		if len(s.ledger.Dropping) > 0 {
+			_ = s.write(func(t *transaction) error { return s.ledger.Reclaim(t) }) // a failure ends the term
+		}
+		s.writeMu.Unlock()
+	}
 }
 
 func (s *session) read(run func(*transaction) error) error {
@@ -166,12 +208,40 @@ func (s *session) read(run func(*transaction) error) error {
 	})
 }
 
-func (s *session) Scan(query store.Query) (entries []store.Entry, err error) {
+func (s *session) Scan(query store.Query) ([]store.Entry, error) {
+	entries, err := s.scan(query)
+	if s.dialect.classify(err) == corrupt && query.PastDamage {
+		entries, err = s.scanFirst(query)
+	}
+	// This comes last, because a list's rows start to go only once it is shown as dropped.
+	if (*s.dropping.Load())[query.List] {
+		return nil, err
+	}
+	return entries, err
+}
+
+func (s *session) scan(query store.Query) (entries []store.Entry, err error) {
 	err = s.read(func(t *transaction) (err error) {
 		entries, err = t.Scan(query)
 		return err
 	})
 	return entries, err
+}
+
+// scanFirst reads only a query's first entry, to tell whether the server's damage is in that.
+func (s *session) scanFirst(query store.Query) ([]store.Entry, error) {
+	query.MaxCount = 1
+	entries, damage := s.scan(query)
+	if s.dialect.classify(damage) != corrupt {
+		return entries, damage
+	}
+	var sizes []int
+	err := s.read(func(t *transaction) error { entries, sizes = t.scanIndex(query); return nil })
+	if err != nil || len(entries) == 0 {
+		return nil, err
+	}
+	entries[0].Damage, entries[0].Size = damage, int64(sizes[0])
+	return entries, nil
 }
 
 // withLedger waits for any batch that is under way.
@@ -196,40 +266,11 @@ func (s *session) Spaces() (spaces []string, err error) {
 }
 
 func (s *session) Values(space string, visit func(name string, value []byte) error) error {
-	var ids []uint64
-	busy := map[string][]byte{}
-	err := s.withLedger(func(l *ledger.Ledger) {
-		for key, value := range l.Values {
-			switch {
-			case key.Space != space:
-			case s.busy[key] != nil:
-				busy[key.Name] = bytes.Clone(s.busy[key].data)
-			default:
-				ids = append(ids, uint64(value.ID))
-			}
-		}
-	})
-	for name, data := range busy {
-		if err := visit(name, data); err != nil {
-			return err
-		}
+	var found valueSet
+	if err := s.withLedger(func(l *ledger.Ledger) { found = findValues(l, s.busy, space) }); err != nil {
+		return err
 	}
-	for page := range slices.Chunk(ids, 100) {
-		var found map[uint64][]byte
-		if err := s.read(func(t *transaction) error { found = t.values(page); return nil }); err != nil {
-			return err
-		}
-		for _, encoded := range found {
-			key, data, err := decodeValue(encoded)
-			if err == nil && key.Space == space {
-				err = visit(key.Name, data)
-			}
-			if err != nil {
-				return err
-			}
-		}
-	}
-	return err
+	return found.each(s.read, visit)
 }
 
 func (s *session) Usage() store.Usage { return store.Usage{Live: s.live.Load()} }
@@ -240,7 +281,7 @@ func (s *session) Close() error {
 	}
 	s.cancel()
 	s.keeper.Wait()
-	s.dropRowLock()
+	s.dropLock()
 	if s.config.Lease > 0 && s.firstFence > 0 {
 		s.releaseLease()
 	}

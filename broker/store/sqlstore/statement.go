@@ -2,11 +2,15 @@ package sqlstore
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/petrel/petrel/broker/store"
 )
 
 // statement builds SQL. Text and bytes always travel as parameters.
@@ -47,6 +51,10 @@ func (s *statement) add(parts ...any) *statement {
 			s.sql = strconv.AppendInt(s.sql, part, 10)
 		case uint64:
 			s.sql = strconv.AppendUint(s.sql, part, 10)
+		case store.ListID:
+			s.sql = strconv.AppendUint(s.sql, uint64(part), 10)
+		case uint8:
+			s.sql = strconv.AppendUint(s.sql, uint64(part), 10)
 		default:
 			s.sql = fmt.Appendf(s.sql, "%d", part)
 		}
@@ -160,24 +168,34 @@ func (k stateKeys) add(kind int, id, item uint64) {
 	k[owner{kind, id}] = append(k[owner{kind, id}], item)
 }
 
-// each calls run with statements that start alike and together select the keys.
-func (k stateKeys) each(s *session, start string, run func(s *statement, keys int)) {
-	const maxLength = 64 << 10
-	var pending *statement
-	keys := 0
+// keyGroup is the keys of one kind that have any of some owners and any of some items.
+type keyGroup struct {
+	kind          int
+	owners, items []uint64
+}
+
+// groups joins the owners that have the same items, as values and the lists of a
+// fan-out do. Each group is a walk along the primary key, which keys joined by OR are not.
+func (k stateKeys) groups() (groups []keyGroup) {
+	places := map[string]int{}
+	var name []byte
 	for o, items := range k {
-		if pending == nil {
-			pending = s.statement(start, " WHERE ")
-		} else {
-			pending.add(" OR ")
+		slices.Sort(items)
+		items = slices.Compact(items)
+		name = append(name[:0], byte(o.kind))
+		for _, item := range items {
+			name = binary.AppendUvarint(name, item)
 		}
-		pending.add("KIND = ", o.kind, " AND OWNER_ID = ", o.id, " AND ITEM_ID").in(items)
-		if keys += len(items); len(pending.sql) > maxLength {
-			run(pending, keys)
-			pending, keys = nil, 0
+		place, found := places[string(name)]
+		if !found || len(groups[place].owners)*len(items) >= maxPage {
+			place, places[string(name)] = len(groups), len(groups)
+			groups = append(groups, keyGroup{kind: o.kind, items: items})
 		}
+		groups[place].owners = append(groups[place].owners, o.id)
 	}
-	if pending != nil {
-		run(pending, keys)
-	}
+	return groups
+}
+
+func (s *statement) where(g keyGroup) *statement {
+	return s.add(" WHERE KIND = ", g.kind, " AND OWNER_ID").in(g.owners).add(" AND ITEM_ID").in(g.items)
 }

@@ -35,7 +35,7 @@ func (s *session) transact(ctx context.Context, start string, run func(*transact
 	return t.end("COMMIT")
 }
 
-// end finishes with COMMIT or ROLLBACK, and returns the first error. After one,
+// end finishes with a statement such as COMMIT, and returns the first error. After one,
 // closing the connection is the sure way to have the server roll back.
 func (t *transaction) end(how string) error {
 	t.exec(t.statement(how))

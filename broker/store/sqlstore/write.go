@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/petrel/petrel/broker/store"
@@ -46,7 +47,9 @@ func (t *transaction) Write(changes *ledger.Changes) error {
 	}
 	c.values(changes.Values)
 	c.messages.finish()
-	c.staleState.each(t.session, "DELETE FROM PETREL_STATE", func(s *statement, keys int) { t.exec(s.deleting(keys, "KIND, OWNER_ID, ITEM_ID")) })
+	for _, group := range c.staleState.groups() {
+		t.exec(t.statement("DELETE FROM PETREL_STATE").where(group).deleting(len(group.owners)*len(group.items), "KIND, OWNER_ID, ITEM_ID"))
+	}
 	if len(c.gone) > 0 {
 		t.exec(t.statement("DELETE FROM ACTIVEMQ_MSGS WHERE ID").inRun(c.gone).deleting(len(c.gone), "ID"))
 	}
@@ -149,17 +152,18 @@ func (c *rowChanges) subscriptions(changes *ledger.Changes) {
 			row.add(")")
 		}
 	}
-	if rows.finish(); len(c.acked) == 0 {
-		return
+	rows.finish()
+	// The server tries each WHEN for each row, so a statement has few.
+	for ids := range slices.Chunk(slices.Collect(maps.Keys(c.acked)), 100) {
+		update := c.statement("UPDATE ACTIVEMQ_ACKS SET LAST_ACKED_ID = GREATEST(LAST_ACKED_ID, CASE PRIORITY")
+		for _, id := range ids {
+			update.add(" WHEN ", id, " THEN ", c.acked[id])
+		}
+		separator := " END) WHERE XID IN ("
+		for _, id := range ids {
+			update.add(separator).text(subscriptionMark(id))
+			separator = ", "
+		}
+		c.exec(update.add(")"))
 	}
-	update := c.statement("UPDATE ACTIVEMQ_ACKS SET LAST_ACKED_ID = GREATEST(LAST_ACKED_ID, CASE PRIORITY")
-	for id, seq := range c.acked {
-		update.add(" WHEN ", id, " THEN ", seq)
-	}
-	separator := " END) WHERE XID IN ("
-	for id := range c.acked {
-		update.add(separator).text(subscriptionMark(id))
-		separator = ", "
-	}
-	c.exec(update.add(")"))
 }

@@ -37,6 +37,10 @@ func Run(t *testing.T, newEngine func(*testing.T) store.Engine) {
 		{"CompletesInOrderWhileScanned", completesInOrderWhileScanned},
 		{"RefusesUseAfterClose", refusesUseAfterClose},
 		{"MovesThroughASnapshot", movesThroughASnapshot},
+		{"StoresABodyOnceForManyQueues", storesABodyOnceForManyQueues},
+		{"KeepsManySmallValues", keepsManySmallValues},
+		{"LongListIsGoneAtOnce", longListIsGoneAtOnce},
+		{"ExportsOneMomentWhileWritten", exportsOneMomentWhileWritten},
 		{"AgreesWithTheModel", agreesWithTheModel},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -223,6 +227,7 @@ func takesLargeBatches(t *testing.T, f *fixture) {
 		removals = append(removals, Remove(1, seq))
 	}
 	Apply(t, f, append(removals, Drop(2), PutValue("xa", "large", nil))...)
+	f.awaitLive(0)
 	f.holds(PutQueue(1), PutValue("xa", "large", nil))
 }
 

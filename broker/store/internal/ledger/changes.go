@@ -100,15 +100,13 @@ func (d *draft) apply(op *store.Op) {
 		if d.Lists[id] == nil {
 			d.Lists[id] = &store.ListSummary{}
 		}
+		delete(d.Dropping, id)
 		d.Lists[id].List = *op.List
 		d.Lists[id].Extra = bytes.Clone(op.List.Extra)
 		d.LastList = max(d.LastList, id)
 		d.changes.Lists[id], d.changes.Described[id] = d.Lists[id], true
-	case store.DropList: // always first in its step, and its entries are gone
-		if id := op.Key.List; d.Lists[id] != nil {
-			delete(d.Lists, id)
-			d.changes.Lists[id], d.changes.Described[id] = nil, true
-		}
+	case store.DropList: // always first in its step
+		d.drop(op.Key.List)
 	case store.AddMessage:
 		d.LastSeq = max(d.LastSeq, op.Key.Seq)
 		m := d.message(op.Key.Seq)
@@ -123,6 +121,20 @@ func (d *draft) apply(op *store.Op) {
 	}
 }
 
+func (d *draft) drop(id store.ListID) {
+	list := d.Lists[id]
+	if list == nil {
+		return
+	}
+	if Length(list) == 0 {
+		delete(d.Lists, id)
+		delete(d.Dropping, id)
+	} else {
+		list.List, d.Dropping[id] = store.List{ID: id, Kind: Dropped}, true
+	}
+	d.changes.Lists[id], d.changes.Described[id] = d.Lists[id], true
+}
+
 func (d *draft) message(seq uint64) *MessageChange {
 	if d.messages[seq] == nil {
 		d.messages[seq] = &MessageChange{Seq: seq, Before: d.refs[seq]}
@@ -134,7 +146,8 @@ func (d *draft) setEntry(key store.Key, hold bool) {
 	size, stored := d.stored[key]
 	held, changed := d.held[key]
 	list := d.Lists[key.List]
-	if held = held || !changed && stored; list == nil || held == hold {
+	held = held || !changed && stored
+	if list == nil || held == hold || hold && list.Kind == Dropped {
 		return
 	}
 	m := d.message(key.Seq)

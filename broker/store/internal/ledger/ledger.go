@@ -8,14 +8,19 @@ import (
 	"encoding/binary"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/internal/batchcodec"
 )
 
-// stepSize is the most operations that one Tx.Write covers.
-const stepSize = 1000
+// One Tx.Write covers at most stepSize operations, and stops at the message that
+// brings its entries to stepEntries.
+const (
+	stepSize    = 1000
+	stepEntries = 32 << 10
+)
 
 // Tx is a database transaction that sees its own writes.
 type Tx interface {
@@ -35,6 +40,10 @@ type Ledger struct {
 	Values map[ValueKey]Value
 	// LastValue is the highest Value.ID in use.
 	LastValue int64
+	// Dropping names those of Lists whose kind is Dropped.
+	Dropping map[store.ListID]bool
+	// removed is where Reclaim goes on, so that it need not pass over deleted rows.
+	removed store.Key
 }
 
 // Totals are what must be stored with each transaction, besides its Changes.
@@ -56,7 +65,7 @@ type Value struct {
 
 // New returns the ledger of an empty store.
 func New() *Ledger {
-	return &Ledger{Lists: map[store.ListID]*store.ListSummary{}, Values: map[ValueKey]Value{}}
+	return &Ledger{Lists: map[store.ListID]*store.ListSummary{}, Values: map[ValueKey]Value{}, Dropping: map[store.ListID]bool{}}
 }
 
 // Encode returns the totals, after the version of the engine's format.
@@ -83,6 +92,9 @@ func (l *Ledger) RestoreList(data []byte) error {
 	r := batchcodec.NewReader(data)
 	summary := r.Summary()
 	l.Lists[summary.ID] = &summary
+	if summary.Kind == Dropped {
+		l.Dropping[summary.ID] = true
+	}
 	return r.Err()
 }
 
@@ -90,6 +102,9 @@ func (l *Ledger) RestoreList(data []byte) error {
 func (l *Ledger) Catalog() store.Catalog {
 	catalog := store.Catalog{LastSeq: l.LastSeq, LastList: l.LastList}
 	for _, id := range slices.Sorted(maps.Keys(l.Lists)) {
+		if l.Dropping[id] {
+			continue
+		}
 		summary := *l.Lists[id]
 		summary.Extra = bytes.Clone(summary.Extra)
 		catalog.Lists = append(catalog.Lists, summary)
@@ -114,17 +129,20 @@ func (l *Ledger) Apply(tx Tx, ops []store.Op) error {
 			return err
 		}
 	}
+	budget := int64(stepSize)
 	for len(ops) > 0 {
-		if ops[0].Kind == store.DropList {
-			if err := l.removeEntries(tx, ops[0].Key.List); err != nil {
-				return err
-			}
+		var err error
+		switch first := &ops[0]; {
+		case first.Kind == store.DropList:
+			err = l.emptyIfShort(tx, first.Key.List, &budget)
+		case l.reusesDropped(first):
+			err = l.removeEntries(tx, first.List.ID, math.MaxInt64)
 		}
-		n := 1
-		for n < min(len(ops), stepSize) && ops[n].Kind != store.DropList {
-			n++
+		n := l.stepLength(ops)
+		if err == nil {
+			err = l.step(tx, ops[:n])
 		}
-		if err := l.step(tx, ops[:n]); err != nil {
+		if err != nil {
 			return err
 		}
 		ops = ops[n:]
@@ -132,28 +150,19 @@ func (l *Ledger) Apply(tx Tx, ops []store.Op) error {
 	return nil
 }
 
-// removeEntries empties a list a page at a time, so that its size costs no memory.
-func (l *Ledger) removeEntries(tx Tx, id store.ListID) error {
-	list := l.Lists[id]
-	for band := uint8(0); list != nil && band < store.Bands; band++ {
-		query := store.Query{List: id, Band: band, UpTo: store.MaxSeq, MaxCount: stepSize, IndexOnly: true}
-		for list.Counts[band] > 0 {
-			page, err := tx.Scan(query)
-			if err != nil {
-				return err
-			}
-			if len(page) == 0 {
-				break
-			}
-			ops := make([]store.Op, len(page))
-			for i, entry := range page {
-				ops[i] = store.Op{Kind: store.RemoveEntry, Key: store.Key{List: id, Band: band, Seq: entry.Seq}}
-				query.After = entry.Seq
-			}
-			if err := l.step(tx, ops); err != nil {
-				return err
-			}
+// stepLength ends a step before an operation that must first remove a list's entries.
+func (l *Ledger) stepLength(ops []store.Op) int {
+	entries := 0
+	for n := range ops {
+		op := &ops[n]
+		// After a drop, only the next step can tell whether a list's number is reused.
+		if n > 0 && (n == stepSize || entries >= stepEntries || op.Kind == store.DropList || l.reusesDropped(op) ||
+			op.Kind == store.PutList && ops[0].Kind == store.DropList) {
+			return n
+		}
+		if op.Kind == store.AddMessage {
+			entries += len(op.Message.Lists)
 		}
 	}
-	return nil
+	return len(ops)
 }

@@ -74,18 +74,37 @@ func between(from pebble.Reader, lower, upper []byte, visit func(key, data []byt
 
 var errFilled = errors.New("the page is full")
 
+// maxScan is the most entries that a scan returns.
+const maxScan = 16 << 10
+
 // Scan is store.Store's.
-func Scan(from pebble.Reader, query store.Query) (entries []store.Entry, err error) {
+func Scan(from pebble.Reader, query store.Query) ([]store.Entry, error) {
+	var list store.ListSummary
+	_, err := Get(from, numbered(listKey, uint64(query.List)), func(data []byte) error {
+		r := batchcodec.NewReader(data)
+		list = r.Summary()
+		return r.Err()
+	})
+	if err != nil || list.Kind == ledger.Dropped || list.Counts[query.Band] == 0 {
+		return nil, err
+	}
+	return scan(from, query)
+}
+
+func scan(from pebble.Reader, query store.Query) (entries []store.Entry, err error) {
+	query.MaxCount = min(query.MaxCount, maxScan)
 	if query.UpTo = min(query.UpTo, store.MaxSeq); query.After >= query.UpTo {
 		return nil, nil
 	}
 	bound := func(seq uint64) []byte {
 		return keyOfEntry(store.Key{List: query.List, Band: query.Band, Seq: seq + 1})
 	}
+	var sizes []int64
 	size := 0
 	err = between(from, bound(query.After), bound(query.UpTo), func(key, data []byte) error {
 		r := batchcodec.NewReader(data)
-		size += int(r.Uvarint())
+		length := r.Uvarint()
+		size, sizes = size+int(length), append(sizes, int64(length))
 		entries = append(entries, store.Entry{Seq: binary.BigEndian.Uint64(key[len(key)-8:]), Deadline: r.Varint()})
 		if query.Filled(len(entries), size) {
 			return errFilled
@@ -97,23 +116,35 @@ func Scan(from pebble.Reader, query store.Query) (entries []store.Entry, err err
 	}
 	for i := 0; i < len(entries) && !query.IndexOnly; i++ {
 		entry := &entries[i]
-		found, err := Get(from, numbered(messageKey, entry.Seq), func(data []byte) error {
-			entry.Payload = bytes.Clone(data)
-			return nil
-		})
-		if err != nil {
+		if entry.Payload, err = payload(from, entry.Seq); err != nil && !query.PastDamage {
 			return nil, err
-		} else if !found {
-			return nil, fmt.Errorf("message %d has an entry but no payload", entry.Seq)
+		} else if err != nil {
+			entry.Damage, entry.Size = err, sizes[i]
 		}
 	}
 	return entries, nil
 }
 
+func payload(from pebble.Reader, seq uint64) (payload []byte, err error) {
+	found, err := Get(from, numbered(messageKey, seq), func(data []byte) error {
+		payload = bytes.Clone(data)
+		return nil
+	})
+	switch {
+	case pebble.IsCorruptionError(err):
+		return nil, fmt.Errorf("message %d is damaged: %w", seq, err)
+	case err != nil:
+		return nil, fmt.Errorf("message %d %w: %w", seq, store.ErrUnreadable, err)
+	case !found:
+		return nil, fmt.Errorf("message %d has an entry but no payload", seq)
+	}
+	return payload, nil
+}
+
 // transaction implements ledger.Tx.
 type transaction struct{ batch *pebble.Batch }
 
-func (tx transaction) Scan(query store.Query) ([]store.Entry, error) { return Scan(tx.batch, query) }
+func (tx transaction) Scan(query store.Query) ([]store.Entry, error) { return scan(tx.batch, query) }
 
 func (tx transaction) Load(keys []store.Key) (map[store.Key]int64, map[uint64]int, error) {
 	sizes, refs := make(map[store.Key]int64, len(keys)), make(map[uint64]int, len(keys))
@@ -130,7 +161,7 @@ func (tx transaction) Load(keys []store.Key) (map[store.Key]int64, map[uint64]in
 		} else if err == nil {
 			stored, err = Get(tx.batch, numbered(messageKey, key.Seq), func([]byte) error { return nil })
 		}
-		if stored && err == nil {
+		if stored && err == nil && refs[key.Seq] == 0 {
 			number = 1
 			_, err = Get(tx.batch, numbered(refsKey, key.Seq), readNumber)
 			refs[key.Seq] = int(number)
@@ -145,11 +176,10 @@ func (tx transaction) Load(keys []store.Key) (map[store.Key]int64, map[uint64]in
 func (tx transaction) Write(changes *ledger.Changes) (err error) {
 	set := func(key, value []byte) { err = errors.Join(err, tx.batch.Set(key, value, nil)) }
 	remove := func(key []byte) { err = errors.Join(err, tx.batch.Delete(key, nil)) }
-	var scratch []byte
+	scratch := make([]byte, 0, 256)
 	for _, m := range changes.Messages {
 		if m.Before == 0 {
-			scratch = append(append(scratch[:0], m.Message.Head...), m.Message.Body...)
-			set(numbered(messageKey, m.Seq), scratch)
+			err = errors.Join(err, tx.putMessage(m.Seq, m.Message))
 		} else if m.After == 0 {
 			remove(numbered(messageKey, m.Seq))
 		}
@@ -180,4 +210,13 @@ func (tx transaction) Write(changes *ledger.Changes) (err error) {
 		}
 	}
 	return err
+}
+
+// putMessage copies a payload straight into the batch.
+func (tx transaction) putMessage(seq uint64, m *store.Message) error {
+	key := numbered(messageKey, seq)
+	op := tx.batch.SetDeferred(len(key), len(m.Head)+len(m.Body))
+	copy(op.Key, key)
+	copy(op.Value[copy(op.Value, m.Head):], m.Body)
+	return op.Finish()
 }

@@ -23,7 +23,7 @@ func Options(files vfs.FS, cacheSize int64, log *slog.Logger) *pebble.Options {
 		// Named, so that a newer Pebble does not upgrade the files unasked. From
 		// this version on, a damaged write-ahead log is told from a torn one.
 		FormatMajorVersion: pebble.FormatWALSyncChunks,
-		MemTableSize:       16 << 20,
+		MemTableSize:       8 << 20,
 		EventListener: &pebble.EventListener{
 			BackgroundError: func(err error) { log.Error("the store's upkeep failed", "error", err) },
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
@@ -55,6 +55,50 @@ func Apply(indexed *pebble.Batch, l *ledger.Ledger, ops []store.Op) error {
 		return err
 	}
 	return indexed.Set([]byte{TotalsKey}, l.Encode(FormatVersion), nil)
+}
+
+// Reclaim removes a slice of a dropped list. If it fails, the ledger is wrong.
+func Reclaim(db *pebble.DB, l *ledger.Ledger) error {
+	changes := db.NewIndexedBatch()
+	if err := errors.Join(l.Reclaim(transaction{changes}), Apply(changes, l, nil)); err != nil {
+		return err
+	}
+	return errors.Join(changes.Commit(pebble.NoSync), changes.Close())
+}
+
+// ReadSnapshot is store.Snapshotter's, on a reader that does not change. It
+// fails once usable does, so that an export does not hold up a Close.
+func ReadSnapshot(from pebble.Reader, usable func() error, read func(store.Snapshot) error) error {
+	l, err := Load(from)
+	if err != nil {
+		return err
+	}
+	return read(snapshot{from, usable, l.Catalog(), l.Spaces()})
+}
+
+type snapshot struct {
+	from    pebble.Reader
+	usable  func() error
+	catalog store.Catalog
+	spaces  []string
+}
+
+func (s snapshot) Catalog() (store.Catalog, error) { return s.catalog, s.usable() }
+
+func (s snapshot) Spaces() ([]string, error) { return s.spaces, s.usable() }
+
+func (s snapshot) Scan(query store.Query) ([]store.Entry, error) {
+	if err := s.usable(); err != nil {
+		return nil, err
+	}
+	return Scan(s.from, query)
+}
+
+func (s snapshot) Values(space string, visit func(name string, value []byte) error) error {
+	if err := s.usable(); err != nil {
+		return err
+	}
+	return Values(s.from, space, visit)
 }
 
 // Values is store.Store's.

@@ -163,3 +163,12 @@ func (m *Map[V]) From(seq uint64) iter.Seq2[uint64, V] {
 		}
 	}
 }
+
+// Clone returns a copy that later changes do not touch.
+func (m *Map[V]) Clone() Map[V] {
+	copied := Map[V]{chunks: make([]chunk[V], len(m.chunks)), length: m.length}
+	for i, ch := range m.chunks {
+		copied.chunks[i].items = slices.Clone(ch.items[ch.start:])
+	}
+	return copied
+}

@@ -4,7 +4,6 @@ package mesh
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -12,6 +11,7 @@ import (
 	"hash/crc32"
 	"io"
 	"net"
+	"slices"
 	"time"
 )
 
@@ -92,15 +92,19 @@ func (c *Conn) read(buffer []byte, limit uint32) ([]byte, error) {
 	if size > limit {
 		return nil, fmt.Errorf("a frame of %d bytes is over the limit of %d", size, limit)
 	}
-	frame := bytes.NewBuffer(buffer[:0])
-	frame.Grow(int(min(size, chunkSize)) + bytes.MinRead)
-	if _, err := io.CopyN(frame, c.in, int64(size)); err != nil {
-		return nil, err
+	frame := buffer[:0]
+	for left := int(size); left > 0; left = int(size) - len(frame) {
+		// Memory is taken in proportion to what has come, in few steps.
+		start, more := len(frame), min(left, max(chunkSize, 15*len(frame)))
+		frame = slices.Grow(frame, more)[:start+more]
+		if _, err := io.ReadFull(c.in, frame[start:]); err != nil {
+			return nil, err
+		}
 	}
-	if crc32.Checksum(frame.Bytes(), castagnoli) != binary.BigEndian.Uint32(header[4:]) {
+	if crc32.Checksum(frame, castagnoli) != binary.BigEndian.Uint32(header[4:]) {
 		return nil, errors.New("a frame has a wrong checksum")
 	}
-	return frame.Bytes(), nil
+	return frame, nil
 }
 
 // Send sends a value as JSON.
