@@ -58,7 +58,7 @@ func Run(t *testing.T, target Target) (shown jms.Capabilities) {
 	able := factory.Capabilities() &^ target.Lacks
 
 	cases := slices.Concat(schedulingCases, connectionCases, failoverCases, messageCases, sendingCases,
-		acknowledgementCases, transactionCases, queueCases, topicCases, brokerCases)
+		acknowledgementCases, transactionCases, queueCases, topicCases, brokerCases, limitCases)
 	for name := range target.Skip {
 		require.True(t, slices.ContainsFunc(cases, func(c testCase) bool { return c.name == name }), "no case is named %s", name)
 	}

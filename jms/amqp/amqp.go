@@ -19,6 +19,7 @@ import (
 	goamqp "github.com/Azure/go-amqp"
 
 	wire "github.com/petrel/petrel/internal/wire/amqp"
+	"github.com/petrel/petrel/internal/wire/extension"
 	"github.com/petrel/petrel/jms/driver"
 	"github.com/petrel/petrel/jms/internal/drivers"
 )
@@ -75,6 +76,7 @@ func (e *endpoint) Connect(ctx context.Context, login driver.Login, events drive
 		MaxFrameSize: uint32(min(e.maxFrameSize, 1<<29)),
 		Properties: map[string]any{
 			"product": wire.Product, wire.ConnectionID: login.ConnectionID, wire.SoleConnection: login.ClientID != "",
+			wire.Extensions: int32(extension.Version),
 		},
 		// go-amqp skips SASL unless it is chosen, and ActiveMQ requires it.
 		SASLType: goamqp.SASLTypeAnonymous(),

@@ -10,6 +10,7 @@ import (
 	goamqp "github.com/Azure/go-amqp"
 
 	wire "github.com/petrel/petrel/internal/wire/amqp"
+	"github.com/petrel/petrel/internal/wire/extension"
 	"github.com/petrel/petrel/jms/driver"
 	"github.com/petrel/petrel/jms/internal/drivers"
 )
@@ -24,7 +25,10 @@ type conn struct {
 	dialect     *dialect
 	events      driver.Events
 	settlements worker[settlement]
-	goroutines  sync.WaitGroup
+	// confirmations takes the consumers that have new answers.
+	confirmations worker[*consumer]
+	goroutines    sync.WaitGroup
+	extended      bool
 
 	mu        sync.Mutex
 	sessions  map[*goamqp.Session]struct{}
@@ -59,7 +63,8 @@ func newConn(e *endpoint, sock *socket, client *goamqp.Conn, events driver.Event
 		product, _ := client.Properties()["product"].(string)
 		c.dialect = dialectOf(product)
 	}
-	c.settlements.handle = settlement.send
+	c.extended = client.Properties()[wire.Extensions] == int32(extension.Version)
+	c.settlements.handle, c.confirmations.handle = settlement.send, (*consumer).confirmDue
 	return c
 }
 

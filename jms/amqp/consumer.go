@@ -34,6 +34,8 @@ type consumer struct {
 	stopped  chan struct{}
 	// delivered counts the messages that the sink has had.
 	delivered gauge
+	// order is held to deliver a message or confirm a request, so that the two keep the broker's order.
+	order sync.Mutex
 
 	mu sync.Mutex
 	// window is the prefetch. It is filled by credit, which is what the broker
@@ -59,7 +61,6 @@ func (c *conn) receiverOptions(spec driver.ConsumerSpec) *goamqp.ReceiverOptions
 	options := &goamqp.ReceiverOptions{
 		Name:                      rand.Text(),
 		Credit:                    -1,
-		MaxMessageSize:            uint64(c.endpoint.maxMessageSize),
 		RequestedSenderSettleMode: goamqp.SenderSettleModeUnsettled.Ptr(),
 		SourceCapabilities:        capabilityOf(spec.Destination),
 		SourceExpiryPolicy:        goamqp.ExpiryPolicyLinkDetach,
@@ -93,6 +94,10 @@ func (c *conn) receiverOptions(spec driver.ConsumerSpec) *goamqp.ReceiverOptions
 	if spec.PendingLimit != 0 {
 		options.Properties[wire.LinkPendingLimit] = int64(spec.PendingLimit)
 	}
+	// A pull or a browse would take a full window for the end of the queue.
+	if c.extended && spec.WindowBytes > 0 && spec.Prefetch > 0 && !spec.Browser {
+		options.Properties[wire.LinkWindowBytes] = spec.WindowBytes
+	}
 	return options
 }
 
@@ -108,7 +113,7 @@ func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink dri
 	}
 	address, options := c.address(spec.Destination), c.receiverOptions(spec)
 	r.session, r.link, err = attach(ctx, c, func(s *goamqp.Session) (*goamqp.Receiver, error) {
-		r.tap = c.sock.watch(options.Name)
+		r.tap = c.sock.watch(options.Name, func() { c.confirmations.add(r) })
 		return s.NewReceiver(context.Background(), address, options)
 	})
 	if err != nil {
@@ -227,6 +232,8 @@ func (r *consumer) deliver(message *goamqp.Message) error {
 	tag := &delivery{message: message, held: true}
 	d := r.conn.decode(message, r.spec.Destination)
 	d.Tag, message.Data = tag, nil
+	r.order.Lock()
+	defer r.order.Unlock()
 	r.mu.Lock()
 	tag.place = r.unsettled.PushBack(tag)
 	r.credit = max(r.credit-1, 0)
@@ -235,7 +242,12 @@ func (r *consumer) deliver(message *goamqp.Message) error {
 	taken := r.taken
 	r.refillLocked(false)
 	r.mu.Unlock()
+	if size, skipped := r.tap.oversize.LoadAndDelete(taken); skipped {
+		drivers.MarkOversize(&d, fmt.Errorf("%d bytes, and wireFormat.maxFrameSize is %d", size, r.conn.endpoint.maxMessageSize))
+	}
+	r.confirmUpTo(taken - 1)
 	defer r.delivered.set(taken)
+	defer r.confirmUpTo(taken)
 	return r.sink.Deliver(&d)
 }
 
@@ -252,24 +264,35 @@ func (r *consumer) Ack(a driver.Ack) error {
 	defer r.mu.Unlock()
 	for _, tag := range a.Tags {
 		d := tag.(*delivery)
-		if d.held {
-			d.held = false
-			r.held--
-		}
+		r.unholdLocked(d)
 		if a.Kind == driver.Delivered {
+			continue
+		}
+		r.unsettled.Remove(d.place)
+		if a.Kind == driver.Withdrawn {
+			r.withdraw(d)
 			continue
 		}
 		s := settlement{link: r.link, message: d.message, outcome: wire.KindAccepted}
 		if a.Kind == driver.Poison {
 			s.outcome, s.condition, s.cause = wire.KindRejected, wire.InternalError, a.Cause
+			if a.DeadLetterQueue != "" && r.conn.extended {
+				s.info = map[string]any{wire.InfoDeadLetterQueue: a.DeadLetterQueue}
+			}
 		} else if a.Kind == driver.Expired && r.conn.dialect == petrel {
 			s.outcome, s.condition = wire.KindRejected, wire.Expired
 		}
-		r.unsettled.Remove(d.place)
 		r.conn.settlements.add(s)
 	}
 	r.refillLocked(false)
 	return nil
+}
+
+func (r *consumer) unholdLocked(d *delivery) {
+	if d.held {
+		d.held = false
+		r.held--
+	}
 }
 
 // SetPrefetch lets the credit that is already given run out.
@@ -296,6 +319,7 @@ func (r *consumer) Pull(wait time.Duration) error {
 // Close ends the session and not the link, because go-amqp's detach is a
 // closing one, which deletes a durable subscription.
 func (r *consumer) Close(ctx context.Context, lastSeen driver.Tag) error {
+	defer r.confirmRest()
 	r.mu.Lock()
 	r.closing = true
 	r.mu.Unlock()

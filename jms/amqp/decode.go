@@ -8,6 +8,7 @@ import (
 	goamqp "github.com/Azure/go-amqp"
 
 	wire "github.com/petrel/petrel/internal/wire/amqp"
+	"github.com/petrel/petrel/internal/wire/extension"
 	"github.com/petrel/petrel/jms/driver"
 )
 
@@ -22,7 +23,7 @@ func (c *conn) decode(wrapped *goamqp.Message, source driver.Destination) driver
 	var m wire.Message
 	err := m.Decode(encoded)
 	h, p, annotations := &m.Header, &m.Properties, m.Annotations.PlainMap()
-	d := driver.Delivery{Redeliveries: int(h.DeliveryCount), Message: driver.Message{
+	d := driver.Delivery{Size: len(encoded), Redeliveries: int(h.DeliveryCount), Message: driver.Message{
 		Destination: source, Persistent: h.Durable, Priority: min(h.Priority, 9),
 		ID: idText(p.MessageID), CorrelationID: idText(p.CorrelationID),
 		Type: p.Subject, ContentType: string(p.ContentType),
@@ -48,6 +49,11 @@ func (c *conn) decode(wrapped *goamqp.Message, source driver.Destination) driver
 		d.FirstInGroup, _ = annotations[wire.AnnotationFirstInGroup].(bool)
 	} else if p.To != "" {
 		d.Destination = c.destination(p.To, annotatedKind(annotations[wire.AnnotationDestinationType], source.Kind))
+	}
+	if c.extended {
+		failures, _ := annotations[wire.AnnotationFailures].(int32)
+		wait, _ := annotations[wire.AnnotationWait].(int64)
+		d.Failures, d.Wait = int(failures), extension.Duration(wait)
 	}
 	if properties := m.ApplicationProperties.PlainMap(); len(properties) > 0 {
 		d.Properties = properties

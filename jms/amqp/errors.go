@@ -8,6 +8,7 @@ import (
 
 	goamqp "github.com/Azure/go-amqp"
 
+	wire "github.com/petrel/petrel/internal/wire/amqp"
 	"github.com/petrel/petrel/jms/driver"
 	"github.com/petrel/petrel/jms/internal/drivers"
 )
@@ -36,6 +37,14 @@ func refusal(e *goamqp.Error) *driver.BrokerError {
 		kind = invalidFields[field]
 	}
 	return &driver.BrokerError{Kind: kind, Code: string(e.Condition), Text: e.Description}
+}
+
+// refusalIn returns the error of a rejection that was read at the socket, or nil for another state.
+func refusalIn(state *wire.State) error {
+	if state.Error == nil {
+		return nil
+	}
+	return refusal(&goamqp.Error{Condition: goamqp.ErrCond(state.Error.Condition), Description: state.Error.Description, Info: state.Error.Info.PlainMap()})
 }
 
 // translate turns an error of go-amqp into one of package driver.

@@ -9,6 +9,7 @@ import (
 
 	wire "github.com/petrel/petrel/internal/wire/amqp"
 	"github.com/petrel/petrel/jms/driver"
+	"github.com/petrel/petrel/jms/internal/drivers"
 )
 
 // go-amqp trusts its peer. It buffers a frame of any size, and a message of any
@@ -84,8 +85,9 @@ func (s *socket) screenFirstLocked(input []byte) (int, error) {
 	case err != nil:
 		return 0, fmt.Errorf("%w: %w", driver.ErrProtocol, err)
 	case frame.Kind == wire.KindTransfer:
-		s.wrap(input[:size], frame.Payload)
-		return size, s.noteTransferLocked(frame)
+		kept, err := s.noteTransferLocked(frame)
+		s.wrap(input[:size-len(frame.Payload)], kept)
+		return size, err
 	}
 	s.screened.Write(input[:size])
 	return size, s.noteControlLocked(frame, size)
@@ -94,42 +96,54 @@ func (s *socket) screenFirstLocked(input []byte) (int, error) {
 // wrap passes on a transfer with its payload in a data section, so that go-amqp
 // does not decode the message. It would end the link at a char, a decimal or a
 // list of over 65,536, and the process at a few million nested lists.
-func (s *socket) wrap(frame, payload []byte) {
-	head := append(s.screened.AvailableBuffer(), frame[:len(frame)-len(payload)]...)
-	head = wire.AppendDataPrefix(head, len(payload))
+func (s *socket) wrap(transfer, payload []byte) {
+	head := append(s.screened.AvailableBuffer(), transfer...)
+	if len(payload) > 0 {
+		head = wire.AppendDataPrefix(head, len(payload))
+	}
 	binary.BigEndian.PutUint32(head, uint32(len(head)+len(payload)))
 	s.screened.Write(head)
 	s.screened.Write(payload)
 }
 
-func (s *socket) noteTransferLocked(frame wire.Frame) error {
+// noteTransferLocked returns the payload, unless its message is already over the limit.
+func (s *socket) noteTransferLocked(frame wire.Frame) (kept []byte, err error) {
 	var transfer wire.Transfer
 	if err := transfer.Decode(frame.Fields); err != nil {
-		return fmt.Errorf("%w: %w", driver.ErrProtocol, err)
+		return nil, fmt.Errorf("%w: %w", driver.ErrProtocol, err)
 	}
 	t := s.ingoing[frame.Channel]
 	if t == nil {
 		t = &s.stray
 	}
 	size, ahead := int64(len(frame.Payload)), int32(t.arrived.Load()-t.allowed)
+	if t.partial <= s.messageLimit {
+		kept = frame.Payload
+	}
+	t.partial += size
+	t.frames++
+	tinyFrames := t.frames*frameOverhead > max(t.partial, s.messageLimit, frameOverhead)
+	if tinyFrames || t.partial > max(s.messageLimit, drivers.MaxSkipped) {
+		return nil, fmt.Errorf("%w: a message far exceeds wireFormat.maxFrameSize, %d", driver.ErrTooLarge, s.messageLimit)
+	}
 	if transfer.More {
 		size = max(size, frameOverhead)
-	}
-	if t.partial += size; t.partial > s.messageLimit {
-		return fmt.Errorf("%w: a message exceeds wireFormat.maxFrameSize, %d", driver.ErrTooLarge, s.messageLimit)
 	}
 	if ahead < 0 {
 		t.excess = 0
 	} else if t.excess += size; ahead >= maxExcessMessages || t.excess > maxExcessBytes {
-		return driver.ErrOverflow
-	}
-	if !transfer.More || transfer.Aborted {
-		t.partial = 0
+		return nil, driver.ErrOverflow
 	}
 	if !transfer.More && !transfer.Aborted {
-		t.arrived.Add(1)
+		place := t.arrived.Add(1)
+		if t.partial > s.messageLimit && t != &s.stray {
+			t.oversize.Store(place, t.partial)
+		}
 	}
-	return nil
+	if !transfer.More || transfer.Aborted {
+		t.partial, t.frames = 0, 0
+	}
+	return kept, nil
 }
 
 func (s *socket) noteControlLocked(frame wire.Frame, size int) error {
@@ -145,6 +159,9 @@ func (s *socket) noteControlLocked(frame wire.Frame, size int) error {
 		// go-amqp never finishes a range that ends at the highest id, and skips one that wraps around.
 		if d.Last < d.First || d.Last-d.First > maxRange || d.Last == math.MaxUint32 {
 			return fmt.Errorf("%w: a disposition of the deliveries %d to %d", driver.ErrProtocol, d.First, d.Last)
+		}
+		if t := s.ingoing[frame.Channel]; t != nil && d.Role == wire.Sender && t.requests.answer(t.arrived.Load(), refusalIn(&d.State)) {
+			t.answered()
 		}
 	case wire.KindClose:
 		s.endWrites()

@@ -20,6 +20,8 @@ type socket struct {
 	messageLimit int64
 
 	output *batcher
+	// writeOrder keeps an injected frame from following the end of its link.
+	writeOrder sync.Mutex
 
 	input *readbuf.Buffer
 	// screened is what Read may pass on.
@@ -51,8 +53,8 @@ func newSocket(conn net.Conn, frameLimit int, messageLimit int64) *socket {
 }
 
 // watch taps the next link with this name that attaches.
-func (s *socket) watch(link string) *tap {
-	t := &tap{detached: make(chan struct{})}
+func (s *socket) watch(link string, answered func()) *tap {
+	t := &tap{detached: make(chan struct{}), answered: answered}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.expected[link], s.answerable[link] = t, t
@@ -77,6 +79,8 @@ func claim(taps map[string]*tap, frame wire.Frame) (*tap, wire.Attach) {
 
 // Write takes one whole frame, which is how go-amqp writes.
 func (s *socket) Write(p []byte) (int, error) {
+	s.writeOrder.Lock()
+	defer s.writeOrder.Unlock()
 	frame, _ := wire.ParseFrame(p) // a protocol header gives no kind
 	if frame.Kind != wire.KindTransfer && frame.Kind != wire.KindDisposition {
 		s.noteOutgoing(frame)
@@ -90,6 +94,18 @@ func (s *socket) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// inject writes a frame of a link without go-amqp, unless the link has ended.
+func (s *socket) inject(t *tap, body wire.Performative) {
+	s.writeOrder.Lock()
+	defer s.writeOrder.Unlock()
+	s.mu.Lock()
+	attached := s.outgoing[t.channel] == t
+	s.mu.Unlock()
+	if attached {
+		_ = s.output.write(wire.AppendFrame(nil, wire.FrameAMQP, t.channel, body), wire.Frame{}) // the reader reports a broken connection
+	}
+}
+
 func (s *socket) noteOutgoing(frame wire.Frame) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -97,7 +113,11 @@ func (s *socket) noteOutgoing(frame wire.Frame) {
 	var flow wire.Flow
 	switch {
 	case frame.Kind == wire.KindAttach:
-		s.outgoing[frame.Channel], _ = claim(s.expected, frame)
+		claimed, attach := claim(s.expected, frame)
+		s.outgoing[frame.Channel] = claimed
+		if claimed != nil {
+			claimed.channel, claimed.handle = frame.Channel, attach.Handle
+		}
 	case t == nil:
 	case frame.Kind == wire.KindFlow && flow.Decode(frame.Fields) == nil && flow.LinkCredit.Set:
 		limit := flow.DeliveryCount.Value - t.initialCount + flow.LinkCredit.Value

@@ -9,6 +9,9 @@ import (
 // tap is what the socket sees of one receiving link.
 type tap struct {
 	initialCount uint32
+	// channel and handle are the link's, in the frames that leave.
+	channel uint16
+	handle  uint32
 	// limit is how many messages in all the credit that has left allows. go-amqp
 	// sends credit when it gets round to it, and not at all if told to drain first.
 	limit gauge
@@ -17,10 +20,18 @@ type tap struct {
 	// detached is closed when the broker has ended the link or its session.
 	detached chan struct{}
 
+	// oversize holds the size of each message that was cut short, by its place among those that arrived.
+	oversize sync.Map
+	requests requests
+	// answered is called when one of the requests has its answer.
+	answered func()
+
 	// These are under the socket's lock. allowed is the highest that limit has been.
 	allowed uint32
 	// partial is the bytes of the message that is arriving, and excess those that came without credit.
 	partial, excess int64
+	// frames counts the transfers of the message that is arriving.
+	frames int64
 }
 
 // gauge is a count that wraps around, and that can be waited for.

@@ -3,6 +3,7 @@ package driver
 import (
 	"time"
 
+	"github.com/petrel/petrel/internal/wire/extension"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
 
@@ -88,10 +89,10 @@ type Schedule struct {
 func (s Schedule) Properties() map[string]any {
 	properties := map[string]any{}
 	if s.Delay > 0 {
-		properties["AMQ_SCHEDULED_DELAY"] = ceilMillis(s.Delay)
+		properties["AMQ_SCHEDULED_DELAY"] = extension.Millis(s.Delay)
 	}
 	if s.Period > 0 {
-		properties["AMQ_SCHEDULED_PERIOD"] = ceilMillis(s.Period)
+		properties["AMQ_SCHEDULED_PERIOD"] = extension.Millis(s.Period)
 	}
 	if s.Repeat != 0 {
 		properties["AMQ_SCHEDULED_REPEAT"] = int32(s.Repeat)
@@ -102,12 +103,12 @@ func (s Schedule) Properties() map[string]any {
 	return properties
 }
 
-func ceilMillis(d time.Duration) int64 { return (d - 1).Milliseconds() + 1 }
-
 // Delivery is an incoming message.
 type Delivery struct {
 	Message
 	Tag Tag
+	// Size is about how many bytes the body and the properties took on the wire.
+	Size int
 	// Expand, if set, replaces Body just before the program first gets the message.
 	Expand func() Body
 	// Redeliveries is how often the broker says it was delivered before.

@@ -60,6 +60,8 @@ type arrival struct {
 	id                uint16
 	qos               wire.QoS
 	inWindow, settled bool
+	// oversize is why the payload was skipped, if it was.
+	oversize error
 }
 
 func (a *arrival) size() int { return len(a.message.Payload()) + arrivalOverhead }
@@ -193,8 +195,11 @@ func (s *consumer) enqueue(l *link, m paho.Message) error {
 	if m.Qos() > 0 {
 		s.unacknowledged = append(s.unacknowledged, a)
 	}
-	// A durable subscription that has changed its topic still has the old filter in its session.
-	if a.settled = !wire.Matches(s.filter, m.Topic()); a.settled {
+	if size, skipped := l.socket.oversize.LoadAndDelete(s.arrived); skipped {
+		a.oversize = fmt.Errorf("%d bytes, and wireFormat.maxFrameSize is %d", size, l.socket.maxSize)
+	}
+	if s.isOfOldFilter(m.Topic()) {
+		a.settled = true
 		return s.acknowledgeLocked(l)
 	}
 	a.message = m
@@ -203,17 +208,27 @@ func (s *consumer) enqueue(l *link, m paho.Message) error {
 	return nil
 }
 
+// isOfOldFilter finds the messages of a durable subscription's former topic, whose
+// filter is still in its session. A filter that starts with "$" may mean anything
+// to the broker, as "$queue/a" does, so nothing is dropped for one.
+func (s *consumer) isOfOldFilter(topic string) bool {
+	return s.durable != "" && !strings.HasPrefix(s.filter, "$") && !wire.Matches(s.filter, topic)
+}
+
 func (s *consumer) deliver() {
 	var d driver.Delivery
 	for a := s.next(); a != nil; a = s.next() {
 		m := a.message
 		a.message = nil
-		d = driver.Delivery{Tag: a, Message: driver.Message{
+		d = driver.Delivery{Tag: a, Size: len(m.Payload()), Message: driver.Message{
 			Destination: s.conn.destinationOf(m.Topic()),
 			Persistent:  m.Qos() > 0,
 			Priority:    drivers.DefaultPriority,
 			Body:        driver.Body{Kind: driver.BytesBody, Data: m.Payload()},
 		}}
+		if a.oversize != nil {
+			drivers.MarkOversize(&d, a.oversize)
+		}
 		if m.Duplicate() {
 			d.Redeliveries = 1
 		}

@@ -53,7 +53,7 @@ func (e *endpoint) openLink(ctx context.Context, spec linkSpec) (*link, error) {
 		return nil, err
 	}
 	l := &link{done: make(chan struct{}), onLost: spec.onLost}
-	l.socket = newSocket(raw, e.keepAlive)
+	l.socket = newSocket(raw, e.keepAlive, e.maxPacketSize)
 	l.client = paho.NewClient(e.clientOptions(spec, l))
 	connected := l.client.Connect().(*paho.ConnectToken)
 	stop := context.AfterFunc(ctx, l.socket.writer.Close)

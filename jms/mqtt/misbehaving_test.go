@@ -41,7 +41,8 @@ func stranger(t *testing.T, misbehave func(conn net.Conn, subscribeID uint16)) *
 			})
 		}
 	})
-	factory, err := jms.NewConnectionFactory("mqtt+vm://"+listener.Addr().String(), jms.CloseTimeout(time.Millisecond), jms.Logger(slog.New(slog.DiscardHandler)))
+	factory, err := jms.NewConnectionFactory("mqtt+vm://"+listener.Addr().String(), jms.ClientID("c"),
+		jms.CloseTimeout(time.Millisecond), jms.Logger(slog.New(slog.DiscardHandler)))
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		factory.Close()
@@ -63,7 +64,7 @@ func TestAMisbehavingBrokerLosesTheConnection(t *testing.T) {
 	}{
 		"garbage":           {nil, []byte{0}, jms.ErrConnectionLost},
 		"an endless length": {[]byte{0x30}, []byte{0xff}, jms.ErrConnectionLost},
-		"a huge packet":     {[]byte{0x30, 0xff, 0xff, 0xff, 0x7f}, []byte{0}, jms.ErrTooLarge},
+		"a huge packet":     {[]byte{0x90, 0xff, 0xff, 0xff, 0x7f}, []byte{0}, jms.ErrTooLarge},
 		// Their acknowledgements wait behind that of the first.
 		"more messages than there are identifiers": {publishPacket("sensors/kitchen", 1), publishPacket("other", 1), driver.ErrOverflow},
 	} {
@@ -77,7 +78,7 @@ func TestAMisbehavingBrokerLosesTheConnection(t *testing.T) {
 					_, err = conn.Write(next)
 				}
 			})
-			_, err := session.NewConsumer(t.Context(), readings)
+			_, err := session.NewConsumer(t.Context(), readings, jms.Durable("d"))
 			close(subscribed)
 			require.NoError(t, err)
 			<-session.Connection().Done()
@@ -118,4 +119,11 @@ func TestASilentBrokerIsGivenUpAndCallsObeyTheirContext(t *testing.T) {
 		<-session.Connection().Done()
 		require.ErrorContains(t, session.Connection().Err(), "silent")
 	})
+}
+
+func TestWhatTheBrokerSendsForItsOwnKindOfFilterIsDelivered(t *testing.T) {
+	session := stranger(t, func(conn net.Conn, id uint16) {
+		_, _ = conn.Write(append(wire.AppendSuback(nil, id, []byte{1}), publishPacket("sensors/kitchen", 1)...))
+	})
+	receive(t, subscribe(t, session, jms.Topic("$queue.sensors.kitchen"), jms.Durable("d")), "\x00")
 }

@@ -184,10 +184,13 @@ func TestPacketsAreLimitedInBothDirections(t *testing.T) {
 	session := newSession(t, factoryWith(t, b, "wireFormat.maxFrameSize=1000"))
 	big := strings.Repeat("x", 1000)
 	require.ErrorIs(t, send(t.Context(), session, readings, jms.NewTextMessage(big)), jms.ErrTooLarge)
-	subscribe(t, session, readings)
+	consumer := subscribe(t, session, readings)
 	b.Send(readings, big)
-	<-session.Connection().Done()
-	require.ErrorContains(t, session.Connection().Err(), "wireFormat.maxFrameSize")
+	m, err := consumer.Receive(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, readings, m.Destination)
+	_, err = m.Body.Bytes()
+	require.ErrorContains(t, err, "wireFormat.maxFrameSize")
 }
 
 func TestWhatMQTTLacksIsRefused(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,12 +30,18 @@ type socket struct {
 	publishes atomic.Uint64
 	// packetLeft is how much of the current packet it has not read.
 	packetLeft int
+	// A PUBLISH over maxSize goes to paho as standIn, without its payload.
+	// oversize holds its size, by its place among the publishes.
+	maxSize  int
+	standIn  []byte
+	oversize sync.Map
 }
 
-func newSocket(raw net.Conn, keepAlive time.Duration) *socket {
+func newSocket(raw net.Conn, keepAlive time.Duration, maxSize int) *socket {
 	return &socket{
-		Conn:   raw,
-		reader: bufio.NewReaderSize(&heartbeat.Watch{Conn: raw, Interval: keepAlive}, 32<<10),
+		Conn:    raw,
+		maxSize: maxSize,
+		reader:  bufio.NewReaderSize(&heartbeat.Watch{Conn: raw, Interval: keepAlive}, 32<<10),
 		// A failed write closes raw, and the reader then reports the end.
 		writer: transport.NewWriter(yielding{raw}, func(error) {}),
 	}
@@ -51,10 +58,15 @@ func (y yielding) Write(p []byte) (int, error) {
 
 // Read hides net.ErrClosed, on which paho stops reading without telling anyone.
 func (s *socket) Read(p []byte) (n int, err error) {
-	if s.packetLeft == 0 {
+	if s.packetLeft == 0 && len(s.standIn) == 0 {
 		err = s.beginPacket()
 	}
-	if err == nil {
+	switch {
+	case err != nil:
+	case len(s.standIn) > 0:
+		n = copy(p, s.standIn)
+		s.standIn = s.standIn[n:]
+	default:
 		n, err = s.reader.Read(p[:min(len(p), s.packetLeft)])
 		s.packetLeft -= n
 	}
@@ -72,14 +84,41 @@ func (s *socket) beginPacket() error {
 			return err
 		}
 		if length, n := binary.Uvarint(header[1:]); n > 0 {
-			s.packetLeft = size + int(length)
 			if wire.Type(header[0]>>4) == wire.Publish {
-				s.publishes.Add(1)
+				place := s.publishes.Add(1)
+				if int(length) > s.maxSize {
+					s.oversize.Store(place, length)
+					return s.skipPayload(header, int(length))
+				}
 			}
+			s.packetLeft = size + int(length)
 			return nil
 		}
 	}
 	return wire.ErrMalformed
+}
+
+// skipPayload reads the PUBLISH that starts with header, and keeps its topic and identifier.
+func (s *socket) skipPayload(header []byte, length int) error {
+	first, headerSize := header[0], len(header)
+	start, err := s.reader.Peek(headerSize + 2)
+	if err != nil {
+		return err
+	}
+	kept := 2 + int(binary.BigEndian.Uint16(start[headerSize:]))
+	if wire.QoS(first>>1&3) > wire.AtMostOnce {
+		kept += 2
+	}
+	if kept > length {
+		return wire.ErrMalformed
+	}
+	head := make([]byte, headerSize+kept)
+	if _, err := io.ReadFull(s.reader, head); err != nil {
+		return err
+	}
+	s.standIn = append(binary.AppendUvarint([]byte{first}, uint64(kept)), head[headerSize:]...)
+	_, err = s.reader.Discard(length - kept)
+	return err
 }
 
 func (s *socket) Write(p []byte) (int, error) {

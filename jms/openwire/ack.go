@@ -109,6 +109,7 @@ func (c *consumer) encodeAck(frames []byte, r run, a *driver.Ack) ([]byte, error
 	}
 	if a.Kind == driver.Poison {
 		ack.PoisonCause = &wire.Throwable{Class: "java.lang.Throwable", Message: a.Cause}
+		ack.DeadLetterQueue = a.DeadLetterQueue
 	}
 	if a.Kind == driver.Consumed && r.count == 1 {
 		ack.AckType = wire.AckIndividual

@@ -20,6 +20,7 @@ const session = 1
 type conn struct {
 	id       wire.ConnectionID
 	clientID string
+	extended bool
 	events   driver.Events
 	socket   net.Conn
 	writer   *transport.Writer
@@ -44,7 +45,7 @@ type conn struct {
 
 func start(socket net.Conn, source *watchedReader, reader *wire.Reader, format wire.Format, id wire.ConnectionID, events driver.Events) *conn {
 	c := &conn{
-		id: id, events: events, socket: socket, encoder: wire.NewEncoder(format),
+		id: id, extended: format.Extended, events: events, socket: socket, encoder: wire.NewEncoder(format),
 		waiting: map[int32]driver.Receipt{}, consumers: map[int64]*consumer{}, windows: map[int64]*window{},
 	}
 	c.life, c.cancel = context.WithCancelCause(context.Background())

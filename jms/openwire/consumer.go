@@ -34,7 +34,7 @@ func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink dri
 		PrefetchSize: int32(spec.Prefetch), MaximumPendingMessageLimit: int32(spec.PendingLimit),
 		Selector: spec.Selector, SubscriptionName: spec.Durable,
 		NoLocal: spec.NoLocal, Exclusive: spec.Exclusive, Retroactive: spec.Retroactive, Priority: spec.Priority,
-		DispatchAsync: spec.DispatchAsync, OptimizedAcknowledge: spec.OptimizeAcknowledge,
+		DispatchAsync: spec.DispatchAsync, OptimizedAcknowledge: spec.OptimizeAcknowledge, WindowBytes: spec.WindowBytes,
 	}, &wire.RemoveInfo{ObjectID: id, LastDeliveredSequenceID: wire.NothingDelivered})
 	if err != nil {
 		consumer.forget()

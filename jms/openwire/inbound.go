@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"unicode/utf8"
 
+	"github.com/petrel/petrel/internal/wire/extension"
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 	"github.com/petrel/petrel/internal/wire/primitive"
 	"github.com/petrel/petrel/jms/driver"
@@ -63,6 +64,8 @@ func (in *inbound) translate(dispatch *wire.MessageDispatch, arrival uint32) *dr
 	d.Timestamp, d.Expiration = fromMillis(m.Timestamp), fromMillis(m.Expiration)
 	d.Tag = &tag{in.source, id.ProducerSequenceID, id.BrokerSequenceID, arrival}
 	d.Redeliveries, d.BrokerSequence = int(dispatch.RedeliveryCounter), id.BrokerSequenceID
+	d.Size = len(m.Content) + len(m.Properties)
+	d.Failures, d.Wait = int(dispatch.Failures), extension.Duration(dispatch.Wait)
 	d.OriginalDestination, d.UserID, d.FirstInGroup = fromWire(m.OriginalDestination), m.UserID, m.GroupFirstForConsumer
 	d.Advisory, d.Expand, d.ContentType, d.Properties = advisory(m.DataStructure), nil, "", nil
 	kind := bodyKind(m.Kind)

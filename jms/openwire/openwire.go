@@ -14,6 +14,7 @@ import (
 	"github.com/petrel/petrel/internal/uri"
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 	"github.com/petrel/petrel/jms/driver"
+	"github.com/petrel/petrel/jms/internal/drivers"
 )
 
 // oldestVersion is the first that can mark a connection as reconnected and
@@ -31,6 +32,7 @@ func open(target driver.Target) (driver.Endpoint, error) {
 	// The broker reads the same options with the same code, from the real type.
 	f, o := wire.DefaultFormat(), target.Options.(*uri.Options)
 	f.ReadOptions(o)
+	f.Extended = true
 	if f.Version < oldestVersion {
 		o.Reject("wireFormat.version", fmt.Sprintf("the oldest version is %d", oldestVersion))
 	}
@@ -56,6 +58,7 @@ func (e *endpoint) Connect(ctx context.Context, login driver.Login, events drive
 		socket.Close()
 		return nil, err
 	}
+	reader.SkipUpTo(drivers.MaxSkipped)
 	c := start(socket, source, reader, format, wire.ConnectionID(login.ConnectionID), events)
 	if err := c.logIn(ctx, login); err != nil {
 		c.stop()
@@ -66,7 +69,10 @@ func (e *endpoint) Connect(ctx context.Context, login driver.Login, events drive
 
 func (e *endpoint) negotiate(ctx context.Context, socket net.Conn, reader *wire.Reader) (wire.Format, error) {
 	interrupt := context.AfterFunc(ctx, func() { socket.Close() })
-	_, err := socket.Write(e.format.AppendOffer(nil))
+	// A broker that knows our limit may hang up on each message over it. We skip those instead.
+	offer := e.format
+	offer.MaxFrameSize = 0
+	_, err := socket.Write(offer.AppendOffer(nil))
 	var format wire.Format
 	if err == nil {
 		format, err = reader.Negotiate(e.format)

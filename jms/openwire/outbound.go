@@ -132,6 +132,10 @@ func (o *outbound) encodeBody(body *driver.Body, compress bool) (err error) {
 	if m.Compressed = compress && len(m.Content) > 0; !m.Compressed {
 		return err
 	}
+	if len(m.Content) > primitive.DefaultInflateLimit {
+		return fmt.Errorf("%w: a compressed body may have %d bytes before compression, the most that a reader inflates, and this has %d",
+			driver.ErrTooLarge, primitive.DefaultInflateLimit, len(m.Content))
+	}
 	if body.Kind == driver.BytesBody {
 		m.Content = primitive.CompressBytes(m.Content)
 	} else {

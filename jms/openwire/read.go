@@ -11,6 +11,7 @@ import (
 
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 	"github.com/petrel/petrel/jms/driver"
+	"github.com/petrel/petrel/jms/internal/drivers"
 )
 
 var errEvicted = errors.New("it was closed as a slow consumer, or by an administrator")
@@ -25,7 +26,7 @@ func (c *conn) read(reader *wire.Reader) error {
 		}
 		switch cmd := cmd.(type) {
 		case *wire.MessageDispatch:
-			err = c.dispatch(cmd, &in)
+			err = c.dispatch(cmd, &in, reader.Oversize())
 		case *wire.Response:
 			c.confirm(cmd.CorrelationID, nil)
 		case *wire.ExceptionResponse:
@@ -70,7 +71,7 @@ func (c *conn) findConsumer(id wire.ConsumerID) *consumer {
 	return c.consumers[id.Value]
 }
 
-func (c *conn) dispatch(d *wire.MessageDispatch, in *inbound) error {
+func (c *conn) dispatch(d *wire.MessageDispatch, in *inbound, oversize error) error {
 	consumer := c.findConsumer(d.ConsumerID)
 	switch {
 	case consumer == nil:
@@ -78,7 +79,11 @@ func (c *conn) dispatch(d *wire.MessageDispatch, in *inbound) error {
 		consumer.sink.Drained()
 	default:
 		consumer.arrivals++
-		if err := consumer.sink.Deliver(in.translate(d, consumer.arrivals)); err != nil {
+		delivery := in.translate(d, consumer.arrivals)
+		if oversize != nil {
+			drivers.MarkOversize(delivery, oversize)
+		}
+		if err := consumer.sink.Deliver(delivery); err != nil {
 			return fmt.Errorf("%w: %w", driver.ErrProtocol, err)
 		}
 	}

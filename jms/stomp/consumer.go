@@ -3,11 +3,13 @@ package stomp
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
 
+	"github.com/petrel/petrel/internal/wire/extension"
 	wire "github.com/petrel/petrel/internal/wire/stomp"
 	"github.com/petrel/petrel/jms/driver"
 	"github.com/petrel/petrel/jms/internal/drivers"
@@ -76,6 +78,7 @@ func (c *conn) subscriptionHeaders(spec driver.ConsumerSpec) ([]wire.Header, err
 	}{
 		{spec.Selector != "", wire.HeaderSelector, spec.Selector},
 		{spec.Durable != "", wire.HeaderSubscriptionName, spec.Durable},
+		{c.extended && spec.WindowBytes > 0, wire.HeaderWindowBytes, strconv.FormatInt(spec.WindowBytes, 10)},
 		{spec.Browser, wire.HeaderBrowser, "true"},
 		{spec.NoLocal, wire.HeaderNoLocal, "true"},
 		{spec.Exclusive, wire.HeaderExclusive, "true"},
@@ -115,6 +118,9 @@ func (c *conn) deliver(frame *wire.Frame, d *driver.Delivery) error {
 		return nil
 	}
 	c.decode(frame, d)
+	if frame.Oversize != nil {
+		drivers.MarkOversize(d, fmt.Errorf("%w (wireFormat.maxFrameSize)", frame.Oversize))
+	}
 	return sub.sink.Deliver(d)
 }
 
@@ -124,6 +130,7 @@ func (c *conn) decode(frame *wire.Frame, d *driver.Delivery) {
 	var hasLength bool
 	// Backwards, so that the first of a repeated header counts.
 	for i := len(frame.Headers) - 1; i >= 0; i-- {
+		d.Size += len(frame.Headers[i].Value)
 		switch name, value := frame.Headers[i].Name, frame.Headers[i].Value; {
 		case name == wire.HeaderAck:
 			ack = value
@@ -145,7 +152,10 @@ func (c *conn) decode(frame *wire.Frame, d *driver.Delivery) {
 	if c.version == wire.V11 {
 		ack = d.ID
 	}
-	d.Tag = ack
+	if !c.extended { // Another broker passes on whatever the sender wrote.
+		d.Failures, d.Wait = 0, 0
+	}
+	d.Tag, d.Size = ack, d.Size+len(frame.Body)
 	d.Body = driver.Body{Kind: driver.BytesBody, Data: bytes.Clone(frame.Body)}
 	isText := !hasLength || bodyType == "text"
 	if c.dialect != activeMQ { // There a length says nothing of the body.
@@ -197,6 +207,10 @@ func decodeHeader(d *driver.Delivery, name, value string) {
 		d.Expiration = instant()
 	case wire.HeaderDeliveryCount:
 		d.Redeliveries = max(d.Redeliveries, int(number(32))-1)
+	case wire.HeaderFailures:
+		d.Failures = int(number(32))
+	case wire.HeaderWait:
+		d.Wait = extension.Duration(number(64))
 	case wire.HeaderRedelivered:
 		if value == "true" {
 			d.Redeliveries = max(d.Redeliveries, 1)
@@ -204,12 +218,11 @@ func decodeHeader(d *driver.Delivery, name, value string) {
 	}
 }
 
-// Ack sends NACK only for poison: ActiveMQ dead-letters at once on a NACK, so
-// retries are the client's business.
+// Ack sends NACK only for poison, since ActiveMQ dead-letters at once on a NACK.
 func (s *consumer) Ack(a driver.Ack) error {
 	c, command := s.conn, wire.Ack
 	switch a.Kind {
-	case driver.Delivered:
+	case driver.Delivered, driver.Withdrawn:
 		return nil
 	case driver.Poison:
 		if err := c.dialect.require(driver.DeadLetters); err != nil {
@@ -238,6 +251,7 @@ func (s *consumer) Ack(a driver.Ack) error {
 				e.Int(wire.HeaderTransaction, int64(a.Tx))
 			}
 			e.Optional(wire.HeaderCause, a.Cause)
+			e.Optional(wire.HeaderDeadLetterQueue, a.DeadLetterQueue)
 			buf = e.End(nil)
 		}
 		return buf, nil
@@ -248,12 +262,17 @@ func (s *consumer) SetPrefetch(int) error { return s.conn.dialect.require(driver
 
 func (s *consumer) Pull(time.Duration) error { return s.conn.dialect.require(driver.Pulling) }
 
-func (s *consumer) Close(ctx context.Context, _ driver.Tag) error {
+func (s *consumer) Close(ctx context.Context, lastSeen driver.Tag) error {
 	defer s.forget()
 	s.conn.mu.Lock()
 	s.closing = true
 	s.conn.mu.Unlock()
-	if err := s.conn.request(ctx, wire.Unsubscribe, header(wire.HeaderID, s.id)); err != nil {
+	headers := []wire.Header{header(wire.HeaderID, s.id)}
+	if s.conn.extended {
+		seen, _ := lastSeen.(string)
+		headers = append(headers, header(wire.HeaderLastSeen, seen))
+	}
+	if err := s.conn.request(ctx, wire.Unsubscribe, headers...); err != nil {
 		return err
 	}
 	return s.requeue(ctx)

@@ -16,9 +16,11 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strconv"
 	"strings"
 	"time"
 
+	"github.com/petrel/petrel/internal/wire/extension"
 	wire "github.com/petrel/petrel/internal/wire/stomp"
 	"github.com/petrel/petrel/jms/driver"
 	"github.com/petrel/petrel/jms/internal/drivers"
@@ -78,16 +80,17 @@ func (e *endpoint) Connect(ctx context.Context, login driver.Login, events drive
 		return nil, err
 	}
 	reader.Version, watch.Interval = agreed.version, agreed.heartBeat.Receive
+	reader.SkipUpTo = drivers.MaxSkipped
 	return startConn(socket, reader, agreed, events), nil
 }
 
 // terms are what a handshake settles.
 type terms struct {
-	version      wire.Version
-	heartBeat    wire.HeartBeat
-	dialect      *dialect
-	petrel       bool
-	maxFrameSize int
+	version          wire.Version
+	heartBeat        wire.HeartBeat
+	dialect          *dialect
+	petrel, extended bool
+	maxFrameSize     int
 }
 
 func (e *endpoint) handshake(socket net.Conn, reader *wire.Reader, login driver.Login) (terms, error) {
@@ -98,6 +101,7 @@ func (e *endpoint) handshake(socket net.Conn, reader *wire.Reader, login driver.
 	hello.Header(wire.HeaderHeartBeat, offer.String())
 	hello.Header(wire.HeaderSoftRefusals, "true")
 	hello.Header(wire.HeaderConnectionID, login.ConnectionID)
+	hello.Int(wire.HeaderExtensions, extension.Version)
 	hello.Optional(wire.HeaderLogin, login.User)
 	hello.Optional(wire.HeaderPasscode, login.Password)
 	hello.Optional(wire.HeaderClientID, login.ClientID)
@@ -129,6 +133,7 @@ func (e *endpoint) handshake(socket net.Conn, reader *wire.Reader, login driver.
 		heartBeat:    offer.Agree(theirs),
 		dialect:      cmp.Or(e.dialect, dialectOf(server)),
 		petrel:       server == "Petrel",
+		extended:     answer.Get(wire.HeaderExtensions) == strconv.Itoa(extension.Version),
 		maxFrameSize: e.maxFrameSize,
 	}, nil
 }

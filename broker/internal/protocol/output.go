@@ -10,10 +10,9 @@ import (
 const (
 	// shareFrom is the size from which a body is cheaper to point at than to copy.
 	shareFrom = 16 << 10
-	// batchSize is the size at which a batch is written though more is ready.
-	batchSize = 256 << 10
-	// keepSize is the largest buffer that returns to the pool.
-	keepSize = 2 << 20
+	// maxLargeOutputs is how many writers may gather large batches at once. A client
+	// that stops reading keeps its writer's buffer, so the rest make do with small ones.
+	maxLargeOutputs = 32
 )
 
 // Output gathers the frames of one write.
@@ -21,6 +20,7 @@ type Output struct {
 	// Buf is where an encoder appends.
 	Buf []byte
 
+	pool *outputPool
 	// shared are the bodies that belong between the bytes of Buf.
 	shared     []sharedBody
 	sharedSize int
@@ -34,7 +34,25 @@ type sharedBody struct {
 	data []byte
 }
 
-var outputs = sync.Pool{New: func() any { return new(Output) }}
+// outputPool holds the outputs of one size.
+type outputPool struct {
+	sync.Pool
+	// batchSize is the size at which a batch is written though more is ready.
+	batchSize int
+}
+
+var largeOutputs, smallOutputs = &outputPool{batchSize: 256 << 10}, &outputPool{batchSize: 16 << 10}
+
+func (p *outputPool) get(contiguous bool) *Output {
+	out, reused := p.Get().(*Output)
+	if !reused {
+		out = &Output{pool: p}
+	}
+	out.contiguous = contiguous
+	return out
+}
+
+func (o *Output) free() { o.pool.Put(o) }
 
 // Body appends bytes that never change, such as a message's body. A large one
 // goes to the socket from where it is, so Buf may not grow by its length.
@@ -67,7 +85,7 @@ func (o *Output) writeTo(socket net.Conn, direct *transport.Direct) error {
 }
 
 func (o *Output) reset() {
-	if cap(o.Buf) > keepSize {
+	if cap(o.Buf) > 4*o.pool.batchSize {
 		o.Buf = nil
 	}
 	clear(o.shared)

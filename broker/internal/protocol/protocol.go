@@ -25,6 +25,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/petrel/petrel/broker/internal/core"
@@ -63,6 +64,8 @@ type Term struct {
 	Core   *core.Core
 	shared sync.Map
 	intake intake
+	// largeOutputs counts the writers that have a large buffer.
+	largeOutputs atomic.Int32
 }
 
 // Shared returns the term's one value of type T, for state that all of a

@@ -42,8 +42,7 @@ func (c *Conn) takeShortcut(session *core.Conn) bool {
 		return false
 	}
 
-	s, out := w.shortcut, outputs.Get().(*Output)
-	out.contiguous = false
+	s, out := w.shortcut, smallOutputs.get(false)
 	s.events = session.Take(s.events)
 	few := len(s.events) <= core.FewEvents
 	s.err = c.encodeAll(out, s.events)
@@ -57,7 +56,7 @@ func (c *Conn) takeShortcut(session *core.Conn) bool {
 		s.left = out
 		return false
 	}
-	outputs.Put(out)
+	out.free()
 	w.served.Store(served + 1)
 	return true
 }
@@ -80,7 +79,7 @@ func (c *Conn) finishShortcut() error {
 		return nil
 	}
 	c.writeOut(s.left)
-	outputs.Put(s.left)
+	s.left.free()
 	s.left = nil
 	return s.err
 }

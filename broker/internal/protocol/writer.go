@@ -176,8 +176,14 @@ func (c *Conn) takeAndWrite(events []core.Event) ([]core.Event, bool) {
 func (c *Conn) writeBatch(events []core.Event) (err error) {
 	defer c.contain(&err)
 	w := &c.writer
-	out := outputs.Get().(*Output)
-	out.contiguous = transport.FramePerWrite(c.socket)
+	pool, large := largeOutputs, &c.port.Term.largeOutputs
+	if large.Add(1) <= maxLargeOutputs {
+		defer large.Add(-1)
+	} else {
+		large.Add(-1)
+		pool = smallOutputs
+	}
+	out := pool.get(transport.FramePerWrite(c.socket))
 	c.mu.Lock()
 	direct := w.direct
 	w.direct = nil
@@ -194,7 +200,7 @@ func (c *Conn) writeBatch(events []core.Event) (err error) {
 		w.encoder.EndBatch(out)
 	}
 	c.writeOut(out)
-	outputs.Put(out)
+	out.free()
 	return err
 }
 
@@ -212,7 +218,7 @@ func (c *Conn) encode(out *Output, event *core.Event) (err error) {
 }
 
 func (c *Conn) writeIfFull(out *Output) {
-	if out.contiguous || out.size() >= batchSize {
+	if out.contiguous || out.size() >= out.pool.batchSize {
 		c.writeOut(out)
 	}
 }

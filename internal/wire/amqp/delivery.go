@@ -124,6 +124,8 @@ type State struct {
 	Error *Error
 	// DeliveryFailed and UndeliverableHere say how it was modified.
 	DeliveryFailed, UndeliverableHere bool
+	// Annotations is the map that goes with a modified outcome.
+	Annotations Value
 }
 
 func (f *fields) state() State {
@@ -144,6 +146,7 @@ func (f *fields) state() State {
 		s.Error = inner.error()
 	case KindModified:
 		s.DeliveryFailed, s.UndeliverableHere = inner.bool(), inner.bool()
+		s.Annotations = inner.checked()
 	case KindDeclared:
 		s.Transaction = inner.require("txn-id").binary()
 	default:
@@ -176,6 +179,7 @@ func (w *listWriter) outcome(s *State) {
 	case KindModified:
 		inner.flag(s.DeliveryFailed)
 		inner.flag(s.UndeliverableHere)
+		inner.value(s.Annotations)
 	case KindDeclared:
 		inner.binary(s.Transaction)
 	}

@@ -89,6 +89,9 @@ func DeliveryTag(sequence uint64, deliveryID uint32) (tag [12]byte) {
 // TagSequence returns the number in a DeliveryTag.
 func TagSequence(tag []byte) uint64 { return bigEndian(tag[:min(len(tag), 8)]) }
 
+// TagDeliveryID returns the delivery id in a DeliveryTag.
+func TagDeliveryID(tag []byte) uint32 { return uint32(bigEndian(tag[max(len(tag)-4, 0):])) }
+
 // Product is what Petrel's broker and client call themselves when they connect.
 const Product = "Petrel"
 
@@ -111,4 +114,24 @@ const (
 	// AnnotationUser is the sender, as the broker authenticated it.
 	AnnotationUser         = "x-opt-petrel-user"
 	AnnotationFirstInGroup = "x-opt-petrel-first-in-group"
+)
+
+// The names of package extension.
+const (
+	// Extensions, as a property of both open frames, offers them and holds their version.
+	Extensions = "petrel:extensions"
+	// LinkWindowBytes, as a property of an attach or a flow, bounds the size of the unsettled messages.
+	LinkWindowBytes = "petrel:window-bytes"
+	// InfoDeadLetterQueue, in a rejection's error, is the name of the queue to move the message to.
+	InfoDeadLetterQueue = "petrel:dead-letter-queue"
+
+	// AnnotationRetry makes a modified outcome a retry, and holds the mode.
+	AnnotationRetry = "x-opt-petrel-retry"
+	// AnnotationFailures and AnnotationWait (in ms) are on a retry, and on a message that has had one.
+	AnnotationFailures = "x-opt-petrel-failures"
+	AnnotationWait     = "x-opt-petrel-wait"
+	// AnnotationReplay makes a modified outcome return a dead letter to where it failed.
+	AnnotationReplay = "x-opt-petrel-replay"
+	// AnnotationWithdrawn makes a modified outcome settle a delivery that a retry took back.
+	AnnotationWithdrawn = "x-opt-petrel-withdrawn"
 )

@@ -27,6 +27,7 @@ type codec struct {
 	version    int
 	tight      bool
 	stackTrace bool
+	extended   bool
 	cacheSize  int // 0 when the cache is off
 
 	buf  []byte // the frame so far when encoding, or the whole frame when decoding
@@ -39,8 +40,9 @@ type codec struct {
 	objects int
 
 	// For decoding.
-	ownsFrame bool     // bodies may point into buf
-	reuse     *Message // where the next nested message goes
+	ownsFrame bool           // bodies may point into buf
+	reuse     *Message       // where the next nested message goes
+	oversize  *oversizeFrame // set while buf is only a window on the frame
 	names     map[string]string
 	lastName  string
 	received  []DataStructure
@@ -56,6 +58,7 @@ type codec struct {
 
 func (c *codec) setFormat(f Format) {
 	c.version, c.tight, c.stackTrace, c.cacheSize = f.Version, f.Tight, f.StackTrace, 0
+	c.extended = f.Extended
 	if f.Cache {
 		c.cacheSize = f.CacheSize
 	}
@@ -296,6 +299,8 @@ func (c *codec) bytes(v *[]byte) {
 // body is bytes that may be too large to copy.
 func (c *codec) body(v *[]byte) {
 	switch {
+	case c.oversize != nil:
+		*v = c.skipLarge()
 	case c.decoding:
 		*v = c.keep(c.readBytes())
 	case len(c.omitted) > 0 && c.gap == 0 && len(*v) == len(c.omitted) && &(*v)[0] == &c.omitted[0]:

@@ -116,6 +116,7 @@ type ConsumerInfo struct {
 	OptimizedAcknowledge       bool
 	NoRangeAcks                bool
 	NetworkConsumerPath        []ConsumerID
+	WindowBytes                int64 // in an extended format
 }
 
 // Code implements [DataStructure].
@@ -145,6 +146,9 @@ func (v *ConsumerInfo) fields(c *codec) {
 	c.bool(&v.NoRangeAcks)
 	if c.version >= 4 {
 		array(c, &v.NetworkConsumerPath)
+	}
+	if c.extended {
+		c.long(&v.WindowBytes)
 	}
 }
 
@@ -344,6 +348,9 @@ type ConsumerControl struct {
 	Flush       bool
 	Start       bool
 	Stop        bool
+	// In an extended format, SetsWindow changes WindowBytes and nothing else.
+	SetsWindow  bool
+	WindowBytes int64
 }
 
 // Code implements [DataStructure].
@@ -361,6 +368,10 @@ func (v *ConsumerControl) fields(c *codec) {
 		c.bool(&v.Flush)
 		c.bool(&v.Start)
 		c.bool(&v.Stop)
+	}
+	if c.extended {
+		c.bool(&v.SetsWindow)
+		c.long(&v.WindowBytes)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/petrel/petrel/internal/wire/extension"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
 
@@ -16,6 +17,8 @@ const (
 	DefaultMaxFrameSize = 100 << 20
 
 	magic = "ActiveMQ"
+	// extensionsKey is in an offer of Petrel's. Other peers pass over a key that they do not know.
+	extensionsKey = "PetrelExtensions"
 	// Java never finishes evicting from a cache smaller than this.
 	minCacheSize = 100
 	// Java takes an agreed size of 0 to mean this many slots.
@@ -30,6 +33,8 @@ type Format struct {
 	StackTrace bool
 	TCPNoDelay bool
 	CacheSize  int
+	// Extended adds Petrel's own fields and acknowledgements.
+	Extended bool
 	// MaxFrameSize limits frames in both directions. 0 is no limit.
 	MaxFrameSize int64
 	// MaxInactivity is how long a silent peer is kept. 0 is for ever.
@@ -77,8 +82,7 @@ func (f Format) offered() Format {
 // AppendOffer appends the frame that offers f.
 func (f Format) AppendOffer(dst []byte) []byte {
 	f = f.offered()
-	// Neither step can fail: the values are of known types and small.
-	properties, _ := primitive.EncodeMap(map[string]any{
+	offer := map[string]any{
 		"TightEncodingEnabled":             f.Tight,
 		"CacheEnabled":                     f.Cache,
 		"StackTraceEnabled":                f.StackTrace,
@@ -91,7 +95,12 @@ func (f Format) AppendOffer(dst []byte) []byte {
 		"MaxInactivityDurationInitalDelay": f.InitialDelay.Milliseconds(),
 		"ProviderName":                     "Petrel",
 		"PlatformDetails":                  "Go",
-	})
+	}
+	if f.Extended {
+		offer[extensionsKey] = int32(extension.Version)
+	}
+	// Neither step can fail: the values are of known types and small.
+	properties, _ := primitive.EncodeMap(offer)
 	dst, _ = NewEncoder(Format{Version: Version}).Append(dst, &WireFormatInfo{Version: int32(f.Version), Properties: properties})
 	return dst
 }
@@ -123,6 +132,7 @@ func (f Format) Agree(peer *WireFormatInfo) (Format, error) {
 	f.Cache = f.Cache && offer["CacheEnabled"] == true
 	f.StackTrace = f.StackTrace && offer["StackTraceEnabled"] == true
 	f.TCPNoDelay = f.TCPNoDelay && offer["TcpNoDelayEnabled"] == true
+	f.Extended = f.Extended && number(extensionsKey) >= extension.Version
 	f.CacheSize = int(cmp.Or(min(int64(f.CacheSize), number("CacheSize")), unsetCacheSize))
 	if limit := number("MaxFrameSize"); limit > 0 && (f.MaxFrameSize == 0 || limit < f.MaxFrameSize) {
 		f.MaxFrameSize = limit

@@ -1,5 +1,7 @@
 package openwire
 
+import "github.com/petrel/petrel/internal/wire/extension"
+
 // Message is a message of any of the seven kinds.
 type Message struct {
 	Header
@@ -103,6 +105,9 @@ type MessageDispatch struct {
 	Destination       Destination
 	Message           *Message // nil ends a browse or a pull
 	RedeliveryCounter int32
+	// In an extended format, Failures and Wait (in ms) are what is stored of the last retry.
+	Failures int32
+	Wait     int64
 }
 
 // Code implements [DataStructure].
@@ -114,6 +119,10 @@ func (m *MessageDispatch) fields(c *codec) {
 	c.cachedDestination(&m.Destination)
 	c.message(&m.Message)
 	c.int32(&m.RedeliveryCounter)
+	if c.extended && c.flag(m.Failures != 0 || m.Wait != 0) {
+		c.int32(&m.Failures)
+		c.long(&m.Wait)
+	}
 }
 
 // AckType says what an acknowledgement means.
@@ -130,6 +139,12 @@ const (
 	AckExpired                    // expired in the client's buffer
 )
 
+// The kinds that an extended format adds. Each is for the last message alone.
+const (
+	AckRetry  AckType = 64 + iota // failed, and to be tried again
+	AckReplay                     // a dead letter, to go back where it failed
+)
+
 // MessageAck acknowledges a range of messages, in dispatch order.
 type MessageAck struct {
 	Header
@@ -141,6 +156,9 @@ type MessageAck struct {
 	LastMessageID  MessageID
 	MessageCount   int32
 	PoisonCause    *Throwable
+	// In an extended format, DeadLetterQueue goes with AckPoison and Retry with AckRetry.
+	DeadLetterQueue string
+	Retry           extension.Retry
 }
 
 // Code implements [DataStructure].
@@ -157,6 +175,15 @@ func (m *MessageAck) fields(c *codec) {
 	c.int32(&m.MessageCount)
 	if c.version >= 7 {
 		c.throwable(&m.PoisonCause)
+	}
+	switch {
+	case !c.extended:
+	case m.AckType == AckPoison:
+		c.name(&m.DeadLetterQueue)
+	case m.AckType == AckRetry:
+		c.name(&m.Retry.Mode)
+		c.int32(&m.Retry.Failures)
+		c.long(&m.Retry.Delay)
 	}
 }
 

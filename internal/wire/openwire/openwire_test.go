@@ -17,6 +17,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/petrel/petrel/internal/wire/extension"
 	"github.com/petrel/petrel/internal/wire/readbuf"
 )
 
@@ -25,7 +26,7 @@ func encodings() map[string]Format {
 	for _, tight := range []bool{false, true} {
 		for _, cache := range []bool{false, true} {
 			f := DefaultFormat()
-			f.Tight, f.Cache = tight, cache
+			f.Tight, f.Cache, f.Extended = tight, cache, true
 			formats[fmt.Sprintf("tight=%t,cache=%t", tight, cache)] = f
 		}
 	}
@@ -115,6 +116,13 @@ func (g generator) fillStruct(v reflect.Value, depth int) {
 	case *Message:
 		if p.Kind = CodePlainMessage + Code(g.IntN(7)); p.Kind != CodeBlobMessage {
 			p.RemoteBlobURL, p.MimeType, p.DeletedByBroker = "", "", false
+		}
+	case *MessageAck:
+		if p.AckType = []AckType{AckPoison, AckRetry, p.AckType}[g.IntN(3)]; p.AckType != AckPoison {
+			p.DeadLetterQueue = ""
+		}
+		if p.AckType != AckRetry {
+			p.Retry = extension.Retry{}
 		}
 	case *MessageID:
 		p.ProducerID.ConnectionID += "p"

@@ -33,6 +33,9 @@ type Reader struct {
 	// holding says that the source still counts the last large frame.
 	holding bool
 
+	skipUpTo int64
+	oversize error
+
 	// The commands that make up most traffic are decoded into these.
 	message  Message
 	dispatch MessageDispatch
@@ -104,15 +107,28 @@ func (r *Reader) Next() (Command, error) {
 	if r.message.Kind != 0 {
 		r.message = Message{}
 	}
+	r.oversize = nil
 	for {
 		frame, owned, err := r.frame()
 		if err != nil {
-			return nil, err
+			return r.skipOrFail(err)
 		}
 		if frame[0] != 0 { // 0 is the null command
 			return r.decode(frame, owned)
 		}
 	}
+}
+
+func (r *Reader) skipOrFail(err error) (Command, error) {
+	if !errors.Is(err, ErrFrameTooLarge) {
+		return nil, err
+	}
+	size := int64(binary.BigEndian.Uint32(r.buf[r.start:]))
+	if size > r.skipUpTo || r.fill(5) != nil || Code(r.buf[r.start+4]) != CodeMessageDispatch {
+		return nil, err
+	}
+	r.oversize = err
+	return r.skipDispatch(size)
 }
 
 func (r *Reader) decode(frame []byte, owned bool) (Command, error) {

@@ -36,7 +36,7 @@ const (
 
 func (c *codec) steady(m *Message) bool {
 	switch {
-	case !c.tight || c.cacheSize == 0 || c.version < 10 || m.Kind == CodeBlobMessage:
+	case !c.tight || c.cacheSize == 0 || c.version < 10 || m.Kind == CodeBlobMessage || c.oversize != nil:
 		return false
 	case c.decoding:
 		return c.readSteady(m)

@@ -19,6 +19,7 @@ func (m fieldByField) fields(c *codec) { m.eachField(c) }
 // overlooks shows.
 func TestSteadyMessagesHaveTheSameBytes(t *testing.T) {
 	g, f := generator{rand.New(rand.NewPCG(3, 4))}, DefaultFormat()
+	f.Extended = true
 	for round := range 40 * reflect.TypeFor[Message]().NumField() {
 		m := sampleMessage(round % 3)
 		fields := reflect.ValueOf(m).Elem()

@@ -49,6 +49,8 @@ type Frame struct {
 	Command Command
 	Headers []Header
 	Body    []byte
+	// Oversize is the [ErrTooLarge] of a MESSAGE whose body was skipped.
+	Oversize error
 }
 
 // Lookup returns the value of a header. Of repeated headers the first counts.

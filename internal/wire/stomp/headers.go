@@ -90,6 +90,28 @@ const (
 	HeaderCause = "dlqDeliveryFailureCause"
 )
 
+// The headers of package extension.
+const (
+	// HeaderExtensions, on CONNECT and CONNECTED, offers them and holds their version.
+	HeaderExtensions = "petrel.extensions"
+	// HeaderRetry, on NACK, makes it a retry and holds the mode.
+	HeaderRetry = "petrel.retry"
+	// HeaderFailures and HeaderWait (in ms) are on a retry, and on a MESSAGE that has had one.
+	HeaderFailures = "petrel.failures"
+	HeaderWait     = "petrel.wait"
+	// HeaderReplay, on NACK, returns a dead letter to where it failed.
+	HeaderReplay = "petrel.replay"
+	// HeaderDeadLetterQueue, on NACK, is the name of the queue to move the message to.
+	HeaderDeadLetterQueue = "petrel.dead-letter-queue"
+	// HeaderWindowBytes, on SUBSCRIBE, bounds the size of the unacknowledged messages.
+	HeaderWindowBytes = "petrel.window-bytes"
+	// HeaderResize, on SUBSCRIBE, is the id of a subscription to give a new window.
+	HeaderResize = "petrel.resize"
+	// HeaderLastSeen, on UNSUBSCRIBE, is the ack header of the last message that
+	// the program saw, or empty for none. Later ones keep their delivery count.
+	HeaderLastSeen = "petrel.last-seen"
+)
+
 // Refusal is the sort of reason for which Petrel refused a frame.
 type Refusal string
 
@@ -113,7 +135,8 @@ func IsReserved(name string) bool {
 	case HeaderAck, HeaderBodyType, HeaderContentLength, HeaderCorrelationID, HeaderDeliveryCount,
 		HeaderDestination, HeaderExpires, HeaderGroupID, HeaderGroupSeq, HeaderMessageID,
 		HeaderOriginalDestination, HeaderPersistent, HeaderPriority, HeaderReceipt, HeaderRedelivered,
-		HeaderReplyTo, HeaderSubscription, HeaderTimestamp, HeaderTransaction, HeaderType, HeaderUserID:
+		HeaderReplyTo, HeaderSubscription, HeaderTimestamp, HeaderTransaction, HeaderType, HeaderUserID,
+		HeaderFailures, HeaderWait:
 		return true
 	}
 	return false

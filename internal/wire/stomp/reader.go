@@ -32,6 +32,8 @@ type Reader struct {
 	Version Version
 	// MaxFrameSize is the longest frame accepted, in bytes.
 	MaxFrameSize int
+	// SkipUpTo is the size up to which a MESSAGE over the limits is no error: see [Frame.Oversize].
+	SkipUpTo int64
 
 	in    *readbuf.Buffer
 	frame Frame
@@ -55,14 +57,22 @@ func (r *Reader) Read() (*Frame, error) {
 	if err != nil {
 		return nil, err
 	}
+	// In 1.1 a carriage return is data, unless the peer plainly ends its lines with one.
+	stripCR := r.Version != V11 || r.in.Bytes()[headersStart-2] == '\r'
+	frame, err := r.readRest(headersStart, stripCR)
+	if err != nil && r.SkipUpTo > 0 && r.frame.Command == Message && errors.Is(err, ErrTooLarge) {
+		return r.skipMessage(headersStart, stripCR, err)
+	}
+	return frame, err
+}
+
+// readRest consumes nothing of a frame that is too large.
+func (r *Reader) readRest(headersStart int, stripCR bool) (*Frame, error) {
 	headersEnd, bodyStart, err := r.findBody(headersStart)
 	if err != nil {
 		return nil, err
 	}
-	head := r.in.Bytes()
-	// In 1.1 a carriage return is data, unless the peer plainly ends its lines with one.
-	stripCR := r.Version != V11 || head[headersStart-2] == '\r'
-	if err := r.parseHeaders(string(head[headersStart:headersEnd]), stripCR); err != nil {
+	if err := r.parseHeaders(string(r.in.Bytes()[headersStart:headersEnd]), stripCR); err != nil {
 		return nil, err
 	}
 	bodyEnd, err := r.findEnd(bodyStart)
@@ -212,19 +222,30 @@ func unescape(text string, version Version) (plain string, ok bool) {
 	}
 }
 
+func (r *Reader) contentLength() (length uint64, found bool, err error) {
+	header, found := r.frame.Lookup(HeaderContentLength)
+	if !found {
+		return 0, false, nil
+	}
+	length, err = strconv.ParseUint(strings.TrimSpace(header), 10, 63)
+	if err != nil {
+		return 0, true, fmt.Errorf("%w: content-length %.40q is not a count of bytes", ErrMalformed, header)
+	}
+	return length, true, nil
+}
+
 // findEnd returns the offset of the NUL that ends the frame.
 func (r *Reader) findEnd(bodyStart int) (int, error) {
-	header, found := r.frame.Lookup(HeaderContentLength)
+	length, found, err := r.contentLength()
+	if err != nil {
+		return 0, err
+	}
 	if !found {
 		end, err := r.find(0, bodyStart, r.MaxFrameSize)
 		if err == nil && end < 0 {
 			err = fmt.Errorf("%w: it does not end within the limit of %d bytes", ErrTooLarge, r.MaxFrameSize)
 		}
 		return end, err
-	}
-	length, err := strconv.ParseUint(strings.TrimSpace(header), 10, 63)
-	if err != nil {
-		return 0, fmt.Errorf("%w: content-length %.40q is not a count of bytes", ErrMalformed, header)
 	}
 	if length >= uint64(r.MaxFrameSize-bodyStart) {
 		return 0, fmt.Errorf("%w: with a body of %d bytes it exceeds the limit of %d", ErrTooLarge, length, r.MaxFrameSize)

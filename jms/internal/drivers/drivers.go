@@ -1,9 +1,11 @@
-// Package drivers is what the STOMP, MQTT and AMQP drivers have in common.
+// Package drivers is what the drivers have in common.
 package drivers
 
 import (
 	"fmt"
+	"math"
 
+	"github.com/petrel/petrel/internal/wire/extension"
 	"github.com/petrel/petrel/jms/driver"
 )
 
@@ -32,4 +34,23 @@ func ConsumerNeeds(spec driver.ConsumerSpec) driver.Capabilities {
 		When(spec.Retroactive, driver.RetroactiveConsumers) |
 		When(spec.Priority != 0, driver.ConsumerPriorities) |
 		When(spec.PendingLimit != 0, driver.PendingLimits)
+}
+
+// ErrNotExtended is for an extension that is used on a connection without them.
+var ErrNotExtended = fmt.Errorf("%w: the broker does not have Petrel's extensions", driver.ErrUnsupported)
+
+var retryModes = [...]string{driver.RetryKeep: extension.Keep, driver.RetryWithGroup: extension.WithGroup, driver.RetryAlone: extension.Alone}
+
+// WireRetry puts a retry in the terms that all protocols share.
+func WireRetry(r driver.Retry) extension.Retry {
+	return extension.Retry{Mode: retryModes[r.Mode], Failures: int32(min(r.Failures, math.MaxInt32)), Delay: extension.Millis(r.Delay)}
+}
+
+// MaxSkipped is the largest message that a driver reads past. Beyond it the
+// broker is taken to be sending garbage, and the connection ends.
+const MaxSkipped = 1 << 30
+
+// MarkOversize makes a delivery unreadable, because its body was over the limit and was skipped.
+func MarkOversize(d *driver.Delivery, cause error) {
+	d.Body, d.Expand = driver.Body{Kind: d.Body.Kind, Err: fmt.Errorf("%w: %w", driver.ErrTooLarge, cause)}, nil
 }

@@ -61,8 +61,9 @@ type conn struct {
 
 	// Fixed once the connection is open.
 	peerFrameSize int
-	// resends says that the client numbers its messages as OpenWire does.
-	resends bool
+	// resends says that the client is Petrel's driver, which numbers its messages as OpenWire does.
+	resends  bool
+	extended bool
 	// sharedID is why the container id did not become the client id, if it did not.
 	sharedID error
 

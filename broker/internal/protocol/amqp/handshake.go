@@ -11,6 +11,7 @@ import (
 	"github.com/petrel/petrel/broker/internal/core"
 	"github.com/petrel/petrel/broker/internal/protocol"
 	wire "github.com/petrel/petrel/internal/wire/amqp"
+	"github.com/petrel/petrel/internal/wire/extension"
 )
 
 var heartBeat = []byte(wire.HeartBeat)
@@ -132,6 +133,7 @@ func (c *conn) open(open *wire.Open, login core.Login) error {
 	properties := open.Properties.PlainMap()
 	login.ID, _ = properties[wire.ConnectionID].(string)
 	c.resends = login.ID != ""
+	c.extended = wholeNumber(properties[wire.Extensions]) >= extension.Version
 	login.ClientID, login.MayResend = open.ContainerID, c.resends
 	sole := slices.Contains(open.Desired, wire.SoleConnection) || properties[wire.SoleConnection] == true
 	err := c.client.Login(login)
@@ -147,6 +149,9 @@ func (c *conn) greeting(refused bool) wire.Open {
 		{Key: wire.Symbol("product"), Value: wire.Product},
 		{Key: wire.Symbol("queue-prefix"), Value: wire.NodeQueue.Prefix()},
 		{Key: wire.Symbol("topic-prefix"), Value: wire.NodeTopic.Prefix()},
+	}
+	if c.extended {
+		properties = append(properties, wire.Pair{Key: wire.Symbol(wire.Extensions), Value: int32(extension.Version)})
 	}
 	if refused {
 		properties = wire.Map{{Key: wire.Symbol("amqp:connection-establishment-failed"), Value: true}}

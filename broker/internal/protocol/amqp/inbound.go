@@ -22,10 +22,16 @@ const (
 	replyToGroupProperty    = "JMS_AMQP_ReplyToGroupID"
 	annotationPrefix        = "JMS_AMQP_MA_"
 	delayProperty           = "AMQ_SCHEDULED_DELAY"
+	jobIDProperty           = "scheduledJobId"
 )
 
 // brokerAnnotations say what only the broker may vouch for.
-var brokerAnnotations = []string{wire.AnnotationAddress, wire.AnnotationUser, wire.AnnotationFirstInGroup}
+var brokerAnnotations = []string{wire.AnnotationAddress, wire.AnnotationUser, wire.AnnotationFirstInGroup, wire.AnnotationFailures, wire.AnnotationWait}
+
+// scheduleAnnotations would schedule a message again, if its consumer sent it on.
+var scheduleAnnotations = []string{
+	wire.AnnotationDeliveryDelay, wire.AnnotationDeliveryPeriod, wire.AnnotationDeliveryRepeat, wire.AnnotationDeliveryCron,
+}
 
 // inbound is a message on its way to the core.
 type inbound struct {
@@ -48,6 +54,10 @@ func (c *conn) toCore(decoded *wire.Message, target address.Address) (*message.M
 	}
 	if in.scheduled && !c.socket.Core().Schedules() {
 		return nil, wire.Errorf(wire.NotImplemented, "the message asks for a delay, and this broker's scheduler is off (schedulerSupport)")
+	}
+	if in.scheduled {
+		// A message that was delayed before has the id of that job, which would mark it as fired.
+		delete(in.properties, jobIDProperty)
 	}
 	p := &in.Properties
 	m := &message.Message{
@@ -133,7 +143,7 @@ func (in *inbound) readAnnotation(key, encoded wire.Value) error {
 		schedule("AMQ_SCHEDULED_REPEAT", value)
 	case wire.AnnotationDeliveryCron:
 		schedule("AMQ_SCHEDULED_CRON", value)
-	case wire.AnnotationAddress, wire.AnnotationUser, wire.AnnotationFirstInGroup:
+	case wire.AnnotationAddress, wire.AnnotationUser, wire.AnnotationFirstInGroup, wire.AnnotationFailures, wire.AnnotationWait:
 		in.impersonate = true
 	default:
 		if named {

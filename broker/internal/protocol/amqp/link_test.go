@@ -158,16 +158,18 @@ func TestWidestRangeSettlesEveryLink(t *testing.T) {
 	require.Empty(t, append(s.stored("a"), s.stored("b")...))
 }
 
-func TestDetachCountsAnAttemptUnlessTheDefaultIsReleased(t *testing.T) {
+// Qpid JMS detaches with its prefetch unsettled, and releases it afterwards.
+func TestDetachCountsNoAttempt(t *testing.T) {
 	s := start(t)
 	s.publish("q", text("m"))
 	c := s.connect()
-	releasing := source("q")
-	releasing.DefaultOutcome.Outcome = wire.KindReleased
-	for i, from := range []*wire.Source{releasing, source("q"), source("q")} {
-		link := c.consumer(from, 1)
-		require.EqualValues(t, max(i-1, 0), c.receive().Header.DeliveryCount)
+	failing := source("q")
+	failing.DefaultOutcome = wire.State{Outcome: wire.KindModified, DeliveryFailed: true}
+	for id := range uint32(3) {
+		link := c.consumer(failing, 1)
+		require.Zero(t, c.receive().Header.DeliveryCount)
 		require.Nil(t, c.detach(link, true))
+		c.send(wire.Disposition{Role: wire.Receiver, First: id, Last: id, Settled: true, State: wire.State{Outcome: wire.KindReleased}})
 	}
 }
 

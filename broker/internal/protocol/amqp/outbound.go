@@ -12,6 +12,7 @@ import (
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol/payload"
 	wire "github.com/petrel/petrel/internal/wire/amqp"
+	"github.com/petrel/petrel/internal/wire/extension"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
 
@@ -31,7 +32,10 @@ func (l *sender) fromCore(b []byte, event *core.Event) (parts, error) {
 	}
 	b = header.Append(b)
 
-	annotations := n.annotations
+	annotations, revised := n.annotations, n.fingerprint != fingerprint(m)
+	if revised && !annotations.IsNull() {
+		annotations = wire.Append(nil, without(annotations, scheduleAnnotations...))
+	}
 	if added := l.brokerAnnotations(event); added != nil {
 		var replaced []string
 		for _, pair := range added {
@@ -44,7 +48,7 @@ func (l *sender) fromCore(b []byte, event *core.Event) (parts, error) {
 	}
 
 	var err error
-	if n.fingerprint == fingerprint(m) {
+	if !revised {
 		b = append(b, n.head...)
 	} else if b, err = appendRevised(b, n.head, m); err != nil {
 		return parts{}, err
@@ -83,6 +87,10 @@ func (l *sender) brokerAnnotations(event *core.Event) (added wire.Map) {
 	}
 	if event.FirstInGroup {
 		add(wire.AnnotationFirstInGroup, true)
+	}
+	if l.session.conn.extended && (event.Failures > 0 || event.Wait > 0) {
+		add(wire.AnnotationFailures, event.Failures)
+		add(wire.AnnotationWait, extension.Millis(event.Wait))
 	}
 	return added
 }

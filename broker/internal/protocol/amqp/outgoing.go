@@ -22,6 +22,7 @@ const (
 	deliver step = iota
 	drained
 	echo
+	dispose
 	steps
 )
 
@@ -29,8 +30,9 @@ type outgoing struct {
 	link *sender
 	step step
 	// asked says that it answers a flow frame.
-	asked bool
-	event core.Event
+	asked       bool
+	event       core.Event
+	disposition *wire.Disposition
 	// rest is what remains of a message whose first frame has been written.
 	rest *parts
 }
@@ -118,6 +120,8 @@ func (s *session) try(out *protocol.Output, o *outgoing) bool {
 		l.useUp(out, o.event.Seq)
 	case o.step == echo:
 		l.report(out)
+	case o.step == dispose:
+		write(s, out, *o.disposition)
 	case s.window == 0:
 		return false
 	case o.rest == nil:

@@ -15,7 +15,7 @@ import (
 type sender struct {
 	link
 	consumer *core.Consumer
-	// abandoned is the outcome of a delivery that the client gives none: core.Failed or core.Released.
+	// abandoned is the outcome of a delivery that the client settles with none: core.Failed or core.Released.
 	abandoned      core.Outcome
 	presettles     bool
 	maxMessageSize uint64
@@ -42,6 +42,7 @@ func (l *sender) open(request, answer *wire.Attach) error {
 		Exclusive:    properties[wire.LinkExclusive] == true,
 		Retroactive:  properties[wire.LinkRetroactive] == true,
 		Priority:     int(clamp(wholeNumber(properties[wire.LinkPriority]), math.MinInt32, math.MaxInt32)),
+		WindowBytes:  wholeNumber(properties[wire.LinkWindowBytes]),
 		PendingLimit: int(clamp(wholeNumber(properties[wire.LinkPendingLimit]), 0, math.MaxInt32)),
 	}
 	asked := request.Source
@@ -255,29 +256,32 @@ func (l *sender) report(out *protocol.Output) {
 	write(l.session, out, flow)
 }
 
-// release counts an attempt only for the deliveries that reached the client.
 func (l *sender) release() {
 	s := l.session
 	s.stalled = slices.DeleteFunc(s.stalled, func(o outgoing) bool { return o.link == l })
 	if s.paused && len(s.stalled) == 0 {
 		s.setPaused(false)
 	}
-	lastSeen, youngest := core.SeenNone, uint32(math.MaxUint32)
-	for id, u := range s.unsettled.all() {
-		if l.unsettled == 0 {
-			break
-		}
-		if u.link != l {
-			continue
-		}
-		if age := s.nextDelivery - id; age <= youngest && l.abandoned == core.Failed {
-			lastSeen, youngest = u.seq, age
-		}
-		s.forget(id, l)
-	}
 	if l.consumer != nil {
-		l.consumer.Close(lastSeen)
+		l.consumer.Close(l.lastSeen())
 	}
+	s.orphan(l)
+}
+
+// lastSeen is the last unsettled delivery that the program of a leaving client saw.
+// Petrel's driver has released the others by then. Other clients leave with their
+// whole prefetch unsettled (Qpid JMS releases it only afterwards), so none counts.
+func (l *sender) lastSeen() uint64 {
+	s, last, youngest := l.session, core.SeenNone, uint32(math.MaxUint32)
+	if !s.conn.resends || l.abandoned != core.Failed || l.unsettled == 0 {
+		return last
+	}
+	for id, u := range s.unsettled.all() {
+		if age := s.nextDelivery - id; u.link == l && age <= youngest {
+			last, youngest = u.seq, age
+		}
+	}
+	return last
 }
 
 func clamp(n, least, most int64) int64 { return min(max(n, least), most) }

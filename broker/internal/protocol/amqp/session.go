@@ -22,6 +22,8 @@ type session struct {
 	nextIncoming, nextOutgoing, window uint32
 	nextDelivery                       uint32
 	unsettled                          unsettledSet
+	// orphans is how many of the unsettled belong to links that have stopped.
+	orphans int
 	// stalled is what waits for the window, in order.
 	stalled []outgoing
 	// paused says that its links get nothing from the core meanwhile.
@@ -68,6 +70,9 @@ func (s *session) flow(fields wire.Value) error {
 	var flow wire.Flow
 	if err := flow.Decode(fields); err != nil {
 		return err
+	}
+	if s.resize(&flow) {
+		return nil
 	}
 	inFlight := s.nextOutgoing - flow.NextIncomingID.Or(0)
 	s.window = flow.IncomingWindow - min(inFlight, flow.IncomingWindow)

@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/petrel/petrel/broker/internal/core"
@@ -19,21 +20,36 @@ func (s *session) forget(id uint32, l *sender) {
 	l.unsettled--
 }
 
+// orphan gives up the deliveries of a link that has stopped. They are swept out
+// only once they are half of all, so that many links can end in linear time.
+func (s *session) orphan(l *sender) {
+	s.orphans += l.unsettled
+	if 2*s.orphans <= s.unsettled.count {
+		return
+	}
+	for id, u := range s.unsettled.all() {
+		if u.link.stopped {
+			s.forget(id, u.link)
+		}
+	}
+	s.orphans = 0
+}
+
 // within calls visit for the unsettled deliveries of a range, in order. The
 // work is bounded by how many there are, however wide the range.
 func (s *session) within(first, last uint32, visit func(id uint32, u unsettled)) {
 	span := last - first
 	if uint64(span) <= uint64(s.unsettled.count) {
 		for offset := range span + 1 {
-			if u := s.unsettled.get(first + offset); u.link != nil {
+			if u := s.unsettled.get(first + offset); u.link != nil && !u.link.stopped {
 				visit(first+offset, u)
 			}
 		}
 		return
 	}
 	var offsets []uint32
-	for id := range s.unsettled.all() {
-		if id-first <= span {
+	for id, u := range s.unsettled.all() {
+		if id-first <= span && !u.link.stopped {
 			offsets = append(offsets, id-first)
 		}
 	}
@@ -52,8 +68,16 @@ func (s *session) disposition(fields wire.Value) (reply, error) {
 	if d.Role == wire.Sender || d.State.Outcome == 0 && !d.Settled {
 		return nil, nil
 	}
-	if e := d.State.Error; e != nil { // a transaction keeps it
+	if s.conn.extended && d.State.Annotations != nil {
+		return s.extendedDisposition(&d)
+	}
+	// A transaction or an answer keeps the state, after the input buffer has moved on.
+	d.State.Annotations = nil
+	if e := d.State.Error; e != nil {
 		d.State.Error = &wire.Error{Condition: wire.Symbol(protocol.Remark(string(e.Condition))), Description: protocol.Remark(e.Description)}
+		if d.State.Transaction == nil {
+			d.State.Error.Info = e.Info
+		}
 	}
 	if d.State.Transaction != nil {
 		return nil, s.enlist(&d)
@@ -99,7 +123,9 @@ func (l *sender) settlement(state *wire.State) core.Settlement {
 	case state.Error != nil && state.Error.Condition == wire.Expired:
 		return core.Settlement{Outcome: core.Expired}
 	case state.Error != nil:
-		return core.Settlement{Outcome: core.Poisoned, Cause: cmp.Or(state.Error.Description, string(state.Error.Condition))}
+		queue, _ := state.Error.Info.PlainMap()[wire.InfoDeadLetterQueue].(string)
+		cause := cmp.Or(state.Error.Description, string(state.Error.Condition))
+		return core.Settlement{Outcome: core.Poisoned, Cause: cause, DeadLetterTo: protocol.DeadLetterQueue(queue)}
 	case state.Outcome == wire.KindRejected:
 		return core.Settlement{Outcome: core.Poisoned, Cause: "an AMQP consumer rejected it"}
 	case state.UndeliverableHere:
@@ -112,10 +138,12 @@ func (l *sender) settlement(state *wire.State) core.Settlement {
 	return core.Settlement{Outcome: l.abandoned}
 }
 
-// settle drops the core's error, which can only say that the messages have left
-// the consumer or that the connection has ended. Both reach the client as
-// events, and an error in a transaction dooms it.
+// settle ends the link if the core refuses the dead-letter queue that the client named.
+// Any other error says that the messages have left the consumer or that the
+// connection has ended. Both reach the client as events, and doom a transaction.
 func (l *sender) settle(first, last uint64, settlement core.Settlement) {
 	settlement.First.Seq, settlement.Last.Seq, settlement.Single = first, last, first == last
-	_ = l.consumer.Settle(settlement)
+	if err := l.consumer.Settle(settlement); err != nil && !settlement.DeadLetterTo.IsZero() && !errors.Is(err, core.ErrUnmatched) {
+		l.session.conn.post(func(*protocol.Output) { dismiss(l, err) })
+	}
 }

@@ -172,7 +172,7 @@ func (tx *transaction) conclude(out *protocol.Output, committed bool) {
 		s := l.session
 		u := s.unsettled.get(e.id)
 		switch {
-		case u.enlisted != e: // its link has ended
+		case u.enlisted != e || l.stopped:
 			continue
 		case !committed && !e.settled:
 			u.enlisted = nil

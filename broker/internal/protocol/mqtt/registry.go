@@ -20,8 +20,9 @@ const (
 // sessions, and who has each client id.
 type registry struct {
 	// turns make the logins of one client id happen one after another.
-	turns [64]sync.Mutex
-	seed  maphash.Seed
+	turns    [64]sync.Mutex
+	seed     maphash.Seed
+	received storedReceived
 
 	mu       sync.Mutex
 	sessions map[string]*session
@@ -76,6 +77,7 @@ func (r *registry) logOut(c *client) {
 	}
 	if s := c.session; s != nil && s.persistent {
 		r.recountLocked(s)
+		s.leftAfterRead = r.received.reads.Load()
 	}
 	close(c.released)
 }

@@ -28,6 +28,8 @@ type session struct {
 	resends map[deliveryKey]*flight
 	// leftOpen is how many handshakes its last connection left unfinished. It is under the registry's lock.
 	leftOpen int
+	// leftAfterRead is how many reads of the stored identifiers had begun when its last connection ended.
+	leftAfterRead uint64
 }
 
 // flightState is what a flight waits for. The numbers are part of the stored format.
@@ -195,15 +197,15 @@ func (c *client) resolveDoubts(s *session) error {
 	if !slices.Contains(slices.Collect(maps.Values(s.received)), false) {
 		return nil
 	}
-	err := visitReceived(c.conn.Core(), func(clientID string, id uint16) {
-		if clientID == c.clientID {
-			s.markAccepted(id)
-		}
-	})
-	if err == nil {
-		maps.DeleteFunc(s.received, func(_ uint16, accepted bool) bool { return !accepted })
+	stored, err := c.registry.received.of(c.conn.Core(), c.clientID, s.leftAfterRead)
+	if err != nil {
+		return err
 	}
-	return err
+	for _, id := range stored {
+		s.markAccepted(id)
+	}
+	maps.DeleteFunc(s.received, func(_ uint16, accepted bool) bool { return !accepted })
+	return nil
 }
 
 func (c *client) discard(s *session) error {

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/petrel/petrel/broker/internal/core"
 	"github.com/petrel/petrel/broker/store"
@@ -113,4 +115,29 @@ func loadSessions(c *core.Core) (map[string]*session, error) {
 		s.detach()
 	}
 	return sessions, err
+}
+
+// storedReceived is the last reading of all sessions' QoS 2 identifiers. The store can only
+// read them all, so a fleet that lost its network together shares one reading.
+type storedReceived struct {
+	reads atomic.Uint64
+
+	mu sync.Mutex
+	// ids is what the read with this number found.
+	ids    map[string][]uint16
+	number uint64
+}
+
+// of returns a client's identifiers, from a read that began after the given one.
+func (r *storedReceived) of(c *core.Core, clientID string, after uint64) ([]uint16, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.number <= after {
+		number, ids := r.reads.Add(1), map[string][]uint16{}
+		if err := visitReceived(c, func(client string, id uint16) { ids[client] = append(ids[client], id) }); err != nil {
+			return nil, err
+		}
+		r.ids, r.number = ids, number
+	}
+	return r.ids[clientID], nil
 }

@@ -17,6 +17,7 @@ type adapter struct{ offer wire.Format }
 func New(options *uri.Options) protocol.Adapter {
 	a, monitored := adapter{offer: wire.DefaultFormat()}, true
 	a.offer.ReadOptions(options)
+	a.offer.Extended = true
 	options.Bool("transport.useInactivityMonitor", &monitored)
 	options.Bool("useInactivityMonitor", &monitored)
 	options.Ignore("keep-alives are sent whenever the inactivity monitor is on",
@@ -43,7 +44,7 @@ func (a adapter) Serve(socket *protocol.Conn) error {
 	// is too large is left to the client.
 	format.MaxFrameSize = 0
 	out := &writer{socket: socket, frames: wire.NewEncoder(format)}
-	c := &connection{socket: socket, frames: frames, version: format.Version}
+	c := &connection{socket: socket, frames: frames, version: format.Version, extended: format.Extended}
 	c.core = socket.Open(protocol.Encoder{Event: out.encode, EndBatch: out.endBatch, Anywhere: true})
 	c.post(&wire.BrokerInfo{BrokerID: wire.BrokerID(socket.Core().ID()), BrokerName: socket.Core().Name(), BrokerURL: socket.Port().URI})
 

@@ -22,10 +22,11 @@ var errNetwork = errors.New("a broker tried to open a network connector, and net
 
 // connection is the reader's state. The writer shares none of it.
 type connection struct {
-	socket  *protocol.Conn
-	core    *core.Conn
-	frames  *wire.Reader
-	version int
+	socket   *protocol.Conn
+	core     *core.Conn
+	frames   *wire.Reader
+	version  int
+	extended bool
 
 	// id is empty unless the client is logged in.
 	id wire.ConnectionID
@@ -89,6 +90,12 @@ func (c *connection) handle(cmd wire.Command) {
 		if c.send(cmd); !c.frames.HasMessage() {
 			c.sends.Submit(c.core)
 		}
+	case *wire.MessageAck:
+		if c.extended && cmd.AckType == wire.AckRetry {
+			c.retry(cmd)
+		} else {
+			c.answer(cmd, c.apply(cmd))
+		}
 	case *wire.TransactionInfo:
 		c.transact(cmd)
 	case *wire.ConnectionInfo:
@@ -107,6 +114,9 @@ func (c *connection) apply(cmd wire.Command) error {
 	}
 	switch cmd := cmd.(type) {
 	case *wire.MessageAck:
+		if c.extended && cmd.AckType == wire.AckReplay {
+			return c.replay(cmd)
+		}
 		return c.acknowledge(cmd)
 	case *wire.MessagePull:
 		c.pull(cmd)

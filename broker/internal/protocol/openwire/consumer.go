@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/protocol"
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 )
 
@@ -33,6 +34,7 @@ func (c *connection) addConsumer(info *wire.ConsumerInfo) error {
 		Destination:     toAddress(info.Destination),
 		Selector:        info.Selector,
 		Prefetch:        prefetchFor(info, info.PrefetchSize),
+		WindowBytes:     info.WindowBytes,
 		DefaultPrefetch: isDefaultPrefetch(info, info.PrefetchSize),
 		Subscription:    info.SubscriptionName,
 		Browse:          info.Browser,
@@ -63,6 +65,10 @@ func (c *connection) addConsumer(info *wire.ConsumerInfo) error {
 func (c *connection) setPrefetch(control *wire.ConsumerControl) {
 	consumer := c.consumer(control.ConsumerID)
 	if consumer == nil {
+		return
+	}
+	if control.SetsWindow {
+		consumer.SetWindowBytes(control.WindowBytes)
 		return
 	}
 	consumer.opening.end()
@@ -139,7 +145,8 @@ func (c *connection) acknowledge(ack *wire.MessageAck) error {
 	case wire.AckExpired:
 		s.Outcome, mustMatch = core.Expired, false
 	case wire.AckPoison:
-		if s.Outcome = core.Poisoned; ack.PoisonCause != nil {
+		s.Outcome, s.DeadLetterTo = core.Poisoned, protocol.DeadLetterQueue(ack.DeadLetterQueue)
+		if ack.PoisonCause != nil {
 			s.Cause = ack.PoisonCause.Error()
 		}
 	case wire.AckRedelivered, wire.AckUnmatched: // the client keeps the messages, and counts by itself
@@ -158,6 +165,28 @@ func (c *connection) acknowledge(ack *wire.MessageAck) error {
 		return nil
 	}
 	return err
+}
+
+// retry leaves the answer to the core, which keeps it in order with the deliveries.
+func (c *connection) retry(ack *wire.MessageAck) {
+	consumer := c.consumer(ack.ConsumerID)
+	retry, err := protocol.Retry(ack.Retry)
+	switch {
+	case consumer == nil:
+		c.answer(ack, notRegistered("consumer", ack.ConsumerID))
+	case err != nil:
+		c.answer(ack, err)
+	default:
+		consumer.Retry(toRef(&ack.LastMessageID), retry, requestOf(ack).token())
+	}
+}
+
+func (c *connection) replay(ack *wire.MessageAck) error {
+	consumer := c.consumer(ack.ConsumerID)
+	if consumer == nil {
+		return notRegistered("consumer", ack.ConsumerID)
+	}
+	return consumer.Replay(toRef(&ack.LastMessageID))
 }
 
 func toRef(id *wire.MessageID) core.Ref {

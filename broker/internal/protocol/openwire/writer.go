@@ -7,6 +7,7 @@ import (
 	"github.com/petrel/petrel/broker/internal/core"
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol"
+	"github.com/petrel/petrel/internal/wire/extension"
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 )
 
@@ -99,7 +100,10 @@ func (w *writer) deliver(out *protocol.Output, event *core.Event) error {
 			return err
 		}
 	}
-	w.dispatch = wire.MessageDispatch{ConsumerID: consumerID(event), Destination: m.Destination, Message: m, RedeliveryCounter: event.Redeliveries}
+	w.dispatch = wire.MessageDispatch{
+		ConsumerID: consumerID(event), Destination: m.Destination, Message: m,
+		RedeliveryCounter: event.Redeliveries, Failures: event.Failures, Wait: extension.Millis(event.Wait),
+	}
 	if len(m.Content) < largeBody {
 		return w.append(out, &w.dispatch)
 	}

@@ -118,7 +118,9 @@ func (h *Handler) receive(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		err = refuse(http.StatusInternalServerError, "the body of message %s cannot be read: %w", delivery.Message.ID, err)
 		settlement.Outcome, settlement.Cause = core.Poisoned, err.Error()
-	} else if r.Context().Err() != nil || r.respond(w, delivery.Message, body, form) != nil {
+	} else if r.Context().Err() != nil {
+		settlement.Outcome = core.Released
+	} else if r.respond(w, delivery.Message, body, form) != nil {
 		settlement.Outcome = core.Failed
 	}
 	_ = rc.consumer.Settle(settlement) // if it fails, the message comes again

@@ -10,6 +10,7 @@ import (
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol"
 	"github.com/petrel/petrel/broker/internal/protocol/payload"
+	"github.com/petrel/petrel/internal/wire/extension"
 	"github.com/petrel/petrel/internal/wire/primitive"
 	wire "github.com/petrel/petrel/internal/wire/stomp"
 )
@@ -190,6 +191,10 @@ func (c *client) messageHead(buf []byte, sub *subscription, event *core.Event) (
 	if event.Redeliveries > 0 {
 		e.Header(wire.HeaderRedelivered, "true")
 		e.Int(wire.HeaderDeliveryCount, int64(event.Redeliveries)+1)
+	}
+	if c.extended && (event.Failures > 0 || event.Wait > 0) {
+		e.Int(wire.HeaderFailures, int64(event.Failures))
+		e.Int(wire.HeaderWait, extension.Millis(event.Wait))
 	}
 	c.encodeFields(&e, m)
 

@@ -156,16 +156,19 @@ func TestAutoAckNeitherLosesNorRepeatsAcrossUnsubscribes(t *testing.T) {
 	require.Empty(t, b.Peek(jms.Queue("q")))
 }
 
-func TestNackDeadLettersAtOnce(t *testing.T) {
-	for mode, want := range map[string][]string{"client": {"a", "b"}, "client-individual": {"b"}} {
+func TestNackDeadLettersOnlyTheMessageThatItNames(t *testing.T) {
+	for _, mode := range []string{"client", "client-individual"} {
 		b := start(t)
 		c := connect(t, b)
 		fill(c, "a", "b")
 		c.do("SUBSCRIBE", "", "id:s", "destination:/queue/q", "ack:"+mode)
 		c.receive("a")
-		c.do("NACK", "", "id:"+c.receive("b").Get("ack"))
-		require.Equal(t, want, testbroker.Peek[string](b, jms.DeadLetterQueue))
+		c.send("NACK", "", "id:"+c.receive("b").Get("ack"))
+		if mode == "client" {
+			require.Equal(t, "true", c.receive("a").Get("redelivered"), "a later ACK must not consume it")
+		}
 		c.expectNothing(b)
+		require.Equal(t, []string{"b"}, testbroker.Peek[string](b, jms.DeadLetterQueue))
 	}
 }
 

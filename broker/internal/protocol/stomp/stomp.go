@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/petrel/petrel/broker/internal/core"
 	"github.com/petrel/petrel/broker/internal/protocol"
 	"github.com/petrel/petrel/internal/uri"
+	"github.com/petrel/petrel/internal/wire/extension"
 	wire "github.com/petrel/petrel/internal/wire/stomp"
 )
 
@@ -55,6 +57,7 @@ type client struct {
 	// Fixed by CONNECT, before the writer has anything to do.
 	version      wire.Version
 	softRefusals bool
+	extended     bool
 	// namesItself says that the client chose its connection's id and its messages' ids.
 	namesItself bool
 
@@ -133,6 +136,8 @@ func (c *client) connect(frame *wire.Frame) error {
 	if err := c.session.Login(login); err != nil {
 		return err
 	}
+	offered, _ := strconv.Atoi(frame.Get(wire.HeaderExtensions)) // anything else offers none
+	c.extended = offered >= extension.Version && c.version == wire.V12
 	c.softRefusals = frame.Get(wire.HeaderSoftRefusals) == "true"
 
 	ours := wire.HeartBeat{Send: theirs.Receive, Receive: theirs.Send}
@@ -141,6 +146,9 @@ func (c *client) connect(frame *wire.Frame) error {
 	answer.Header(wire.HeaderServer, "Petrel")
 	answer.Header(wire.HeaderSession, cmp.Or(login.ClientID, c.session.ID()))
 	answer.Header(wire.HeaderHeartBeat, ours.String())
+	if c.extended {
+		answer.Int(wire.HeaderExtensions, extension.Version)
+	}
 	c.conn.Send(answer.End(nil))
 	c.conn.Established(protocol.Heartbeats{
 		Silence:  time.Duration(min(float64(ours.Receive)*c.grace, math.MaxInt64/2)),
@@ -160,11 +168,23 @@ func (c *client) handle(frame *wire.Frame) error {
 	case wire.Send:
 		return c.send(frame)
 	case wire.Subscribe:
-		return c.subscribe(frame)
+		if !has(frame, wire.HeaderResize) {
+			return c.subscribe(frame)
+		}
+		err = c.resize(frame)
 	case wire.Commit:
 		return c.commit(frame)
-	case wire.Ack, wire.Nack:
+	case wire.Ack:
 		err = c.acknowledge(frame)
+	case wire.Nack:
+		switch {
+		case has(frame, wire.HeaderRetry):
+			return c.retry(frame)
+		case has(frame, wire.HeaderReplay):
+			err = c.replay(frame)
+		default:
+			err = c.acknowledge(frame)
+		}
 	case wire.Unsubscribe:
 		err = c.unsubscribe(frame)
 	case wire.Begin:
@@ -173,7 +193,7 @@ func (c *client) handle(frame *wire.Frame) error {
 		err = c.abort(frame)
 	case wire.Disconnect:
 		for _, sub := range c.subscriptions {
-			c.close(sub)
+			c.close(sub, core.SeenAll)
 		}
 		c.session.Close(core.SeenAll)
 		c.confirm(frame)

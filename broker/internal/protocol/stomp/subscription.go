@@ -146,6 +146,8 @@ func decodeOption(options *core.ConsumerOptions, header wire.Header) (err error)
 		options.Priority = number(math.MinInt32)
 	case wire.HeaderPendingLimit:
 		options.PendingLimit = number(-1)
+	case wire.HeaderWindowBytes:
+		options.WindowBytes, err = parseInt(header, 0, math.MaxInt64)
 	case wire.HeaderBrowser:
 		options.Browse, err = parseBool(header)
 	case wire.HeaderExclusive:
@@ -184,7 +186,7 @@ func (c *client) unsubscribe(frame *wire.Frame) error {
 	}
 	sub, durable := c.subscriptions[key], frame.Get(wire.HeaderSubscriptionName)
 	if sub != nil {
-		c.close(sub)
+		c.close(sub, lastSeen(frame))
 	}
 	if durable != "" {
 		return c.session.Unsubscribe(durable)
@@ -197,7 +199,7 @@ func (c *client) unsubscribe(frame *wire.Frame) error {
 
 // close ends a subscription. What the writer has taken on counts as received,
 // and it takes on no more, so an auto-acknowledged message is never sent twice.
-func (c *client) close(sub *subscription) {
+func (c *client) close(sub *subscription, lastSeen uint64) {
 	c.mu.Lock()
 	sub.closed = true
 	lastSent := sub.lastSent
@@ -205,7 +207,10 @@ func (c *client) close(sub *subscription) {
 	if sub.ack == wire.AckAuto {
 		settleUpTo(sub.consumer, lastSent)
 	}
-	sub.consumer.Close(lastSent)
+	if lastSeen == core.SeenAll {
+		lastSeen = lastSent
+	}
+	sub.consumer.Close(lastSeen)
 	delete(c.subscriptions, sub.key)
 	delete(c.byNumber, sub.number)
 }
@@ -230,6 +235,8 @@ func parseAckID(id string) (number, seq uint64, ok bool) {
 	return number, seq, numberErr == nil && seqErr == nil
 }
 
+var errNotHeld = fmt.Errorf("%w: no subscription of this connection holds that message", core.ErrUnmatched)
+
 func (c *client) acknowledge(frame *wire.Frame) error {
 	tx, err := c.transactionOf(frame)
 	if err != nil {
@@ -242,15 +249,18 @@ func (c *client) acknowledge(frame *wire.Frame) error {
 		}
 		settlement.Outcome = core.Poisoned
 		settlement.Cause = protocol.Remark(cmp.Or(frame.Get(wire.HeaderCause), "a STOMP client sent NACK"))
+		settlement.DeadLetterTo = protocol.DeadLetterQueue(strings.Clone(frame.Get(wire.HeaderDeadLetterQueue)))
 	}
 	sub, err := c.findDelivery(frame, &settlement.Last)
 	switch {
 	case err != nil:
 		return err
 	case sub == nil:
-		err = fmt.Errorf("%w: no subscription of this connection holds that message", core.ErrUnmatched)
+		err = errNotHeld
 	case sub.ack == wire.AckAuto, settlement.Last == core.Ref{}: // the second is the end of a browse
 		return nil
+	case sub.ack == wire.AckClient && frame.Command == wire.Nack:
+		err = c.nackUpTo(sub, settlement)
 	default:
 		settlement.Single = sub.ack == wire.AckIndividual
 		err = sub.consumer.Settle(settlement)
@@ -258,6 +268,29 @@ func (c *client) acknowledge(frame *wire.Frame) error {
 	// A second or late acknowledgement is harmless, unless something is to rest on it.
 	if errors.Is(err, core.ErrUnmatched) && tx == nil && tokenOf(frame).Ref == nil {
 		return nil
+	}
+	return err
+}
+
+// nackUpTo serves a cumulative NACK. Only the message that it names becomes a dead
+// letter. The ones before it are not known to have failed, and are delivered again.
+func (c *client) nackUpTo(sub *subscription, poison core.Settlement) (err error) {
+	// The range is found by its last message, which a transaction keeps in place meanwhile.
+	own := poison.Tx == nil
+	if own {
+		if poison.Tx, err = c.session.Begin(); err != nil {
+			return err
+		}
+	}
+	poison.Single = true
+	if err = sub.consumer.Settle(poison); err == nil {
+		err = sub.consumer.Settle(core.Settlement{Last: poison.Last, Outcome: core.Failed})
+	}
+	switch {
+	case own && err != nil:
+		_ = c.session.Rollback(poison.Tx) // err is the one that explains
+	case own:
+		c.session.Commit(poison.Tx, core.Token{})
 	}
 	return err
 }
