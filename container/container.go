@@ -17,8 +17,13 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/clock"
+	"github.com/petrel/petrel/container/internal/flow"
 	"github.com/petrel/petrel/jms"
 )
+
+// probeWidth is how many untried messages one round of probing may start. Each
+// costs a message only its first try, and finds the healthy ones behind bad ones.
+const probeWidth = 32
 
 // Container listens to one destination. Goroutines may share it.
 type Container struct {
@@ -30,6 +35,7 @@ type Container struct {
 	share   share
 	startup chan struct{} // tells Run that Start was called
 
+	declared       declaration
 	droppedReplies atomic.Uint64
 
 	mu          sync.Mutex // also guards every subscription
@@ -40,6 +46,7 @@ type Container struct {
 	paused      bool
 	span        *span
 	current     *subscription
+	outage      flow.Breaker
 	totals      Stats // only its counters
 }
 
@@ -69,6 +76,10 @@ func New(factory *jms.ConnectionFactory, from jms.Destination, handler Handler, 
 		handler:  chain(h.HandlerFunc, s.middleware),
 		startup:  make(chan struct{}, 1),
 		started:  s.autoStart,
+	}
+	c.outage = flow.Breaker{Threshold: s.breaker.Failures, Probe: s.breaker.Probe, MaxProbe: s.breaker.MaxProbe, Width: probeWidth}
+	if s.redelivery.MaxRedeliveries == 0 {
+		c.outage.Width = 1 // every probe that fails is a dead letter
 	}
 	c.least, c.most = s.workerLimits()
 	c.warnOfSmallPrefetch(c.most)
@@ -169,7 +180,11 @@ func (c *Container) endSpan(sp *span) {
 func (c *Container) listen(ctx context.Context, reached *bool) error {
 	delay, failures := c.recovery.InitialDelay, 0
 	for {
-		s, err := c.subscribe(ctx)
+		var s *subscription
+		err := c.declared.during(ctx, func() (err error) {
+			s, err = c.subscribe(ctx)
+			return err
+		})
 		if err == nil {
 			*reached, delay, failures = true, c.recovery.InitialDelay, 0
 			var unclean error

@@ -2,7 +2,6 @@ package container
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/petrel/petrel/container/internal/flow"
@@ -16,145 +15,177 @@ import (
 // if there is room for more. So a message is never handed between goroutines,
 // and leaves the consumer's buffer only when a worker is free for it.
 
-// idleChecks is how many times in an IdleTimeout idle workers are looked for.
-const idleChecks = 4
-
 // work is the body of every goroutine.
 func (s *subscription) work() {
-	s.mu.Lock()
+	s.c.mu.Lock()
 	defer s.exit()
-	s.waking = false
-	for !s.draining && !isDone(s.intake.Done()) {
+	s.crew.waking = false
+	for !s.ending() {
 		if s.polls && s.wantsMessage() {
-			if m := s.source.Poll(); m != nil {
+			if m := s.feed.source.Poll(); m != nil {
 				s.admit(m, m.GroupID, nil)
 				continue
 			}
 		}
 		if w := s.claim(); w != nil {
 			s.recruit()
-			s.run(w)
+			s.runUnlocked(w)
 			continue
 		}
 		if s.wantsMessage() {
-			s.receive()
+			s.receiveUnlocked()
 			continue
 		}
-		if s.sleepers >= s.workers() {
+		if s.crew.sleepers >= s.pool.size() {
 			return
 		}
-		s.sleepers++
-		s.wake.Wait()
-		s.sleepers--
-		s.waking = false
+		s.crew.sleepers++
+		s.crew.wake.Wait()
+		s.crew.sleepers--
+		s.crew.waking = false
 	}
 }
 
 // exit is deferred, so that it also runs if a handler calls runtime.Goexit.
 func (s *subscription) exit() {
-	defer s.mu.Unlock()
-	s.goroutines--
-	if s.draining && s.goroutines == 0 {
-		close(s.drained)
+	defer s.c.mu.Unlock()
+	s.crew.size--
+	if s.crew.draining && s.crew.size == 0 {
+		close(s.crew.drained)
 	}
 	s.recruit()
 }
 
-func isDone(signal <-chan struct{}) bool {
-	select {
-	case <-signal:
-		return true
-	default:
-		return false
-	}
-}
+func (s *subscription) ending() bool { return s.crew.draining || s.intake.Err() != nil }
 
 // recruit calls up one more goroutine if there is something for it to do.
 func (s *subscription) recruit() {
-	if s.waking || !s.wantsMessage() && !s.canStart() || s.draining || isDone(s.intake.Done()) {
+	if s.crew.waking || !s.wantsMessage() && !s.canStart() || s.ending() {
 		return
 	}
-	s.waking = true
-	if s.sleepers > 0 {
-		s.wake.Signal()
+	s.crew.waking = true
+	if s.crew.sleepers > 0 {
+		s.crew.wake.Signal()
 		return
 	}
-	s.goroutines++
+	s.crew.size++
 	go s.work()
 }
 
 // inOrder reports whether every message waits for the one before it.
-func (s *subscription) inOrder() bool { return s.most == 1 && !s.redelivery.NonBlocking }
+func (s *subscription) inOrder() bool { return s.c.most == 1 && !s.c.redelivery.NonBlocking }
 
-func (s *subscription) hasRoom() bool {
-	return s.active < s.most && !s.paused && (len(s.delayed) == 0 || !s.inOrder())
+// behindRetry reports whether a message that has failed holds up all the others.
+func (s *subscription) behindRetry() bool {
+	return s.backlog.Waiting()+s.backlog.Retries() > 0 && s.inOrder()
 }
 
+func (s *subscription) hasRoom() bool { return s.pool.active < s.c.most && !s.c.paused }
+
 func (s *subscription) wantsMessage() bool {
-	return !s.receiving && s.hasRoom() && s.backlog.Fresh() < s.batchSize &&
-		s.backlog.Len()+len(s.delayed) < max(s.prefetch, flow.MaxWindow+s.batchSize)
+	b, batch := &s.backlog, s.c.batchSize
+	return !s.crew.receiving && s.hasRoom() && b.Fresh() < batch && b.Chores() == 0 && !s.behindRetry() &&
+		b.Len() < max(s.prefetch.size, flow.MaxWindow+batch)
 }
 
 func (s *subscription) canStart() bool {
-	return s.hasRoom() && s.outage.Allows() && (s.backlog.Retries() > 0 || s.freshLimit() > 0)
+	return s.hasRoom() && (s.untriedLimit() > 0 || s.backlog.Chores() > 0 || s.backlog.Retries() > 0 && s.c.outage.AllowsRetry())
 }
 
-// freshLimit is how many untried messages may start together now.
-func (s *subscription) freshLimit() int {
-	fresh := s.backlog.Fresh()
+// untriedLimit is how many messages that have never failed may start together now.
+func (s *subscription) untriedLimit() int {
+	fresh, singles := s.backlog.Fresh(), s.backlog.Singles()
 	switch {
-	case fresh == 0 || s.backlog.Retries() > 0 && s.inOrder():
+	case fresh+singles == 0 || s.behindRetry() || !s.c.outage.AllowsUntried():
 		return 0
-	case s.outage.Open():
+	case singles > 0 || s.c.outage.Open():
 		return 1
-	case fresh >= s.batchSize || s.batchDue:
-		return s.batchSize
+	case fresh >= s.c.batchSize || s.batchDue:
+		return s.c.batchSize
 	}
 	return 0
 }
 
-// receive waits for a message, without the lock.
-func (s *subscription) receive() {
-	s.receiving = true
-	s.mu.Unlock()
-	m, err := s.source.Receive(s.intake)
+// receiveUnlocked waits for a message, and releases the lock meanwhile.
+func (s *subscription) receiveUnlocked() {
+	s.crew.receiving = true
+	s.c.mu.Unlock()
+	m, err := s.feed.source.Receive(s.intake)
 	var key string
-	var verdict error
-	if err != nil {
+	var noKey error
+	switch {
+	case err != nil:
 		s.lose(err)
-	} else if key = m.GroupID; s.keyOf != nil {
-		key, verdict = s.keyOf(s.codec, m)
+	case s.c.keyOf != nil:
+		key, noKey = s.c.keyOf(s.c.codec, m)
+	default:
+		key = m.GroupID
 	}
-	s.mu.Lock()
-	s.receiving = false
+	s.c.mu.Lock()
+	s.crew.receiving = false
 	if err == nil {
-		s.admit(m, key, verdict)
+		s.admit(m, key, noKey)
 	}
 }
 
-func (s *subscription) admit(m *jms.Message, key string, verdict error) {
+// admit adds a message to the backlog. NoKey is why OrderBy failed, if it did.
+func (s *subscription) admit(m *jms.Message, key string, noKey error) {
 	s.received++
-	if verdict != nil {
-		s.backlog.Retry(job{Message: held{message: m, verdict: fmt.Errorf("OrderBy: %w", verdict)}}, false)
-		return
+	j := job{Message: held{message: m}, Key: key}
+	s.runner.recall(&j)
+	switch unreadable := s.feed.owner.Unreadable(m); {
+	case unreadable != nil:
+		condemn(&j, fmt.Errorf("the message cannot be read: %w", unreadable))
+	case noKey != nil:
+		condemn(&j, fmt.Errorf("OrderBy: %w", noKey))
+	case j.Failures > 0 && !j.Chore && j.Due.IsZero() && s.crowded() && s.retryMode(key) != jms.RetryKeep:
+		j.Chore, j.Message.postponement = true, s.c.outage.Postponement()
 	}
-	s.backlog.Add(job{Message: held{message: m}, Key: key})
+	s.backlog.Add(j)
 	s.backlogChanged()
 }
 
-// backlogChanged keeps the batch timer and the prefetch in step with the backlog.
+// crowded reports whether more postponed retries would keep untried messages out.
+func (s *subscription) crowded() bool {
+	return s.c.outage.Open() && s.backlog.Retries() >= s.prefetch.retryRoom()
+}
+
+// retryMode says where a message with this key should wait for a retry. It stays
+// here if it keeps an order that the broker knows nothing of.
+func (s *subscription) retryMode(key string) jms.RetryMode {
+	switch {
+	case s.inOrder() || key != "" && s.c.keyOf != nil:
+		return jms.RetryKeep
+	case key != "":
+		return jms.RetryWithGroup
+	}
+	return jms.RetryAlone
+}
+
+// backlogChanged keeps the timers and the prefetch in step with the backlog.
 func (s *subscription) backlogChanged() {
-	if fresh := s.backlog.Fresh(); fresh > 0 && fresh < s.batchSize && !s.batchDue && !s.batchAlarm.isSet() {
-		s.set(&s.batchAlarm, s.batchWait, func() { s.batchDue = true })
+	if fresh := s.backlog.Fresh(); fresh > 0 && fresh < s.c.batchSize && !s.batchDue && !s.alarms.batch.isSet() {
+		s.set(&s.alarms.batch, s.c.batchWait, func() { s.batchDue = true })
 	}
-	if !s.adapts {
-		return
+	if s.backlog.Waiting() > 0 && (!s.alarms.retry.isSet() || s.backlog.NextDue().Before(s.retryAt)) {
+		s.retryAt = s.backlog.NextDue()
+		s.set(&s.alarms.retry, s.retryAt.Sub(s.c.clock.Now()), func() {
+			s.backlog.Wake(s.c.clock.Now())
+			s.backlogChanged()
+		})
 	}
-	if !s.inOrder() {
-		s.window.Hold(len(s.delayed) + s.backlog.Retries() + s.backlog.Followers())
-	}
-	if size := min(s.window.Size(), maxPrefetch); size != s.prefetch && s.source.SetPrefetch(size) == nil {
-		s.prefetch = size
+	s.prefetch.follow(&s.backlog, s.inOrder())
+}
+
+// abandonStale stops waiting for the retries that a failover took back. They
+// come again with their counts and due times.
+func (s *subscription) abandonStale() {
+	s.c.mu.Lock()
+	defer s.c.mu.Unlock()
+	if s.c.current == s {
+		s.backlog.Abandon(func(h held) bool { return h.message.Stale() })
+		s.backlogChanged()
+		s.recruit()
 	}
 }
 
@@ -163,158 +194,144 @@ func (s *subscription) claim() *worker {
 	if !s.canStart() {
 		return nil
 	}
-	var w *worker
-	if last := len(s.free) - 1; last >= 0 {
-		w, s.free = s.free[last], s.free[:last]
-	} else {
-		w = &worker{}
-	}
-	s.active++
+	w := s.pool.take()
 	s.watchIdleWorkers()
 
-	w.jobs = s.backlog.Take(w.jobs[:0], s.freshLimit())
-	w.timed = s.adapts && s.window.Sample()
-	w.probing = s.outage.Open()
-	// While there are other messages to probe with, none need be given up on.
-	w.patient = w.probing && (s.outage.Patient() || s.backlog.Fresh() > 0 && !s.inOrder())
-	s.scheduleProbe(s.outage.Started())
-	if s.batches && !w.jobs[0].Tried {
+	outage, limit := &s.c.outage, s.untriedLimit()
+	w.jobs = s.backlog.Take(w.jobs[:0], limit, !outage.Open() || limit == 0)
+	w.timed = s.prefetch.adapts && s.prefetch.window.Sample()
+	first := &w.jobs[0]
+	if !first.Chore {
+		outage.Started(first.Failures == 0)
+	}
+	if s.c.batches && !first.Chore && !first.Alone && first.Failures == 0 {
 		s.batchDue = false
-		s.batchAlarm.stop()
+		s.alarms.batch.stop()
 		s.backlogChanged()
 	}
 	return w
 }
 
-// finish takes back a worker and acts on what became of its jobs.
-func (s *subscription) finish(w *worker, o outcome) {
-	first := w.jobs[0]
-	switch o.result {
-	case succeeded:
-		s.totals.Handled += uint64(o.handled)
-		if s.outage.Open() {
-			s.probeAlarm.stop()
-			s.logger.Info("a handler succeeded, so intake is back to full speed")
+// runUnlocked does a worker's jobs without the lock, and holds it again however that ends.
+func (s *subscription) runUnlocked(w *worker) {
+	first := &w.jobs[0]
+	tries, untried, mode := !first.Chore, first.Failures == 0, s.retryMode(first.Key)
+	s.c.mu.Unlock()
+	var o outcome
+	defer func() {
+		s.c.mu.Lock()
+		if tries {
+			s.informBreaker(first, untried, &o)
 		}
-		s.outage.Succeeded()
-		if w.timed {
-			s.window.Observe(o.took / time.Duration(o.handled))
-		}
-		s.backlog.Done(w.jobs)
-	case deadLettered:
-		s.totals.DeadLettered++
-		if s.atRisk(first.Message.message) {
-			s.totals.Dropped++
-		}
-		if w.probing && o.err != nil && !IsPermanent(o.err) {
-			s.outage.GaveUp()
-		}
-		s.backlog.Done(w.jobs)
-	case abandoned:
-		s.backlog.Done(w.jobs)
-	case split:
-		s.backlog.Split(w.jobs)
-	case retried:
-		s.delay(first, o.retryIn)
-	}
-
-	if o.err != nil {
-		s.totals.Failed++
-	}
-	if o.err != nil && o.result != split && !IsPermanent(o.err) {
-		s.lastErr = o.err
-		if first.Failures == 1 {
-			s.noteFirstFailure(o.err)
-		}
-	} else if w.probing {
-		s.outage.Inconclusive()
-	}
-
-	clear(w.jobs)
-	s.active--
-	if w.lastUsed = s.idleTicks; s.workers() < s.most && s.current == s {
-		s.free = append(s.free, w)
-	} else {
-		s.retire(w)
-	}
-	s.backlogChanged()
+		s.finish(w, &o)
+	}()
+	s.runner.run(w, mode, &o)
 }
 
-// delay holds a job back, and with it the others with its key.
-func (s *subscription) delay(j job, d time.Duration) {
-	a := new(alarm)
-	s.delayed[a] = struct{}{}
-	s.set(a, d, func() {
-		delete(s.delayed, a)
-		s.backlog.Retry(j, s.inOrder())
-	})
-}
-
-func (s *subscription) noteFirstFailure(err error) {
-	if wait := s.outage.Failed(); wait > 0 {
-		s.logger.Warn("different messages keep failing, so intake slows to a probe", "error", err)
-		s.scheduleProbe(wait)
+// informBreaker passes on what a try showed.
+func (s *subscription) informBreaker(j *job, untried bool, o *outcome) {
+	outage := &s.c.outage
+	switch {
+	case o.handled > 0:
+		if outage.Open() {
+			s.alarms.probe.stop()
+			s.c.logger.Info("a handler succeeded, so intake is back to full speed")
+		}
+		outage.Succeeded()
+	case !o.blamed || IsPermanent(o.err):
+		outage.Inconclusive(untried)
+	default:
+		if outage.Failed(j.Message.message.ID, j.Failures) {
+			s.c.logger.Warn("different messages keep failing, so intake slows to a probe", "error", o.err)
+			s.watchOutage()
+		}
+		if j.Failures > 1 && s.c.redelivery.Exhausted(j.Failures) {
+			outage.Spent()
+		}
 	}
 }
 
-func (s *subscription) scheduleProbe(wait time.Duration) {
-	if wait > 0 {
-		s.set(&s.probeAlarm, wait, func() {
-			s.scheduleProbe(s.outage.Tick(s.active > 0))
+// watchOutage runs a timer for as long as the breaker is open.
+func (s *subscription) watchOutage() {
+	if outage := &s.c.outage; outage.Open() {
+		s.set(&s.alarms.probe, outage.Round(), func() {
+			outage.Tick(s.pool.active > 0 || s.backlog.Len() > 0)
+			s.watchOutage()
 		})
 	}
 }
 
-func (s *subscription) workers() int { return s.active + len(s.free) }
+// finish takes back a worker and acts on what became of its jobs.
+func (s *subscription) finish(w *worker, o *outcome) {
+	totals := &s.c.totals
+	totals.Handled += uint64(o.handled)
+	if o.err != nil {
+		totals.Failed++
+	}
+	if o.gaveUp {
+		totals.DeadLettered++
+	}
+	if o.dropped {
+		totals.Dropped++
+	}
+	if w.timed && o.handled > 0 {
+		s.prefetch.window.Observe(o.took / time.Duration(o.handled))
+	}
+	// A lone job that went stale meanwhile was missed by abandonStale.
+	if o.kept && (len(w.jobs) > 1 || !w.jobs[0].Message.message.Stale()) {
+		s.backlog.PutBack(w.jobs)
+	} else {
+		s.backlog.Done(w.jobs)
+	}
+	s.pool.put(w, s.c.most)
+	s.backlogChanged()
+}
 
 // watchIdleWorkers runs a timer for as long as there are surplus workers.
 func (s *subscription) watchIdleWorkers() {
-	if s.workers() <= s.least || s.idleAlarm.isSet() {
+	if s.pool.size() <= s.c.least || s.alarms.idle.isSet() {
 		return
 	}
-	s.set(&s.idleAlarm, max(s.idleTimeout/idleChecks, time.Millisecond), func() {
-		s.idleTicks++
-		s.retireWhile(func(w *worker) bool { return s.workers() > s.least && s.idleTicks-w.lastUsed >= idleChecks })
+	s.set(&s.alarms.idle, max(s.c.idleTimeout/idleChecks, time.Millisecond), func() {
+		s.pool.tick(s.c.least)
+		s.dismissSleepers()
 		s.watchIdleWorkers()
 	})
 }
 
-// retireWhile retires free workers, the longest unused first.
-func (s *subscription) retireWhile(surplus func(*worker) bool) {
-	for len(s.free) > 0 && surplus(s.free[0]) {
-		s.retire(s.free[0])
-		s.free = slices.Delete(s.free, 0, 1)
-		s.wake.Broadcast() // so that a goroutine leaves too
+// dismissSleepers lets the goroutines of retired workers leave.
+func (s *subscription) dismissSleepers() {
+	if s.crew.sleepers > s.pool.size() {
+		s.crew.wake.Broadcast()
 	}
 }
 
 // resize brings the workers and the prefetch into line with the container's limits.
 func (s *subscription) resize() error {
-	if s.draining {
+	c := s.c
+	if s.crew.draining {
 		return nil
 	}
-	for s.workers() < s.least {
-		s.free = append(s.free, &worker{lastUsed: s.idleTicks})
-	}
-	s.retireWhile(func(*worker) bool { return s.workers() > s.most })
+	s.pool.resize(c.least, c.most)
+	s.dismissSleepers()
 	s.watchIdleWorkers()
-	s.window.Reset(s.most, s.startingPrefetch())
+	s.prefetch.reset(c.most, c.startingPrefetch())
 	s.backlogChanged()
 	s.recruit()
-	if !s.adapts && !s.consumer.PrefetchSet && s.prefetch < s.most {
-		return fmt.Errorf("listener %s runs at most %d handlers until it is stopped and started: %w", s.name, s.prefetch, s.factory.Require(jms.PrefetchChanges))
+	if !s.prefetch.adapts && !c.consumer.PrefetchSet && s.prefetch.size < c.most {
+		return fmt.Errorf("listener %s runs at most %d handlers until it is stopped and started: %w", c.name, s.prefetch.size, c.factory.Require(jms.PrefetchChanges))
 	}
 	return nil
 }
 
 // settled reports whether nothing will happen until a message or a timer arrives.
 func (s *subscription) settled() bool {
-	if s.active > 0 || s.waking || s.canStart() || s.wantsMessage() {
+	if s.pool.active > 0 || s.crew.waking || s.canStart() || s.wantsMessage() {
 		return false
 	}
-	if !s.receiving {
+	if !s.crew.receiving {
 		return true
 	}
-	buffer := s.source.Stats()
+	buffer := s.feed.source.Stats()
 	return buffer.Buffered == 0 && buffer.Delivered == s.received
 }

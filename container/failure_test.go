@@ -9,8 +9,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -164,9 +162,10 @@ func TestRetriesHoldUpNobodyElse(t *testing.T) {
 		}), container.Concurrency("2"), mode)
 		pass(5 * time.Second)
 		assert.EqualValues(f, 80, l.Stats().Handled)
-		assert.Equal(f, 20, l.Stats().Retrying)
+		assert.EqualValues(f, 20, l.Stats().Failed)
 		pass(70 * time.Second)
-		assert.NoError(f, l.Ready(), "retries that coincide are not an outage")
+		assert.Equal(f, container.Running, l.Stats().State, "retries that coincide are not an outage")
+		assert.EqualValues(f, 40, l.Stats().Failed)
 	})
 }
 
@@ -200,50 +199,10 @@ func TestCrashesDoNotUseUpTheRetriesOfPrefetchedMessages(t *testing.T) {
 	})
 }
 
-func TestAnOutageSlowsIntakeAndSparesTheQueue(t *testing.T) {
-	for _, workers := range []int{1, 10} {
-		inBubble(t, func(f *fixture) {
-			const messages = 5000
-			var down atomic.Bool
-			down.Store(true)
-			f.fill(messages)
-			l := f.listen(orders, failing(new(recorder[int]), func(int) bool { return down.Load() }), container.MaxConcurrentConsumers(workers))
-			pass(time.Minute)
-			assert.ErrorIs(f, l.Ready(), errDown)
-			status, report := probe(l.Container)
-			assert.Equal(f, http.StatusServiceUnavailable, status)
-			assert.Equal(f, "queue://orders: probing\n", report)
-
-			down.Store(false)
-			pass(10 * time.Second)
-			status, _ = probe(l.Container)
-			assert.Equal(f, http.StatusOK, status)
-			dead := len(f.browse(jms.DeadLetterQueue))
-			f.Logf("%d workers: %d dead letters", workers, dead)
-			assert.LessOrEqual(f, dead, 10*workers)
-			assert.EqualValues(f, messages-dead, l.Stats().Handled)
-		})
-	}
-}
-
 func probe(containers ...*container.Container) (status int, report string) {
 	response := httptest.NewRecorder()
 	container.Readiness(containers...).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/ready", nil))
 	return response.Code, response.Body.String()
-}
-
-func TestARunOfBadMessagesIsNoLastingOutage(t *testing.T) {
-	inBubble(t, func(f *fixture) {
-		f.fill(100)
-		l := f.listen(orders, failing(new(recorder[int]), func(n int) bool { return n < 6 || n >= 94 }), container.Concurrency("2"))
-		pass(12 * time.Second) // probes come at 1, 3, 7 and 12 s, and every other one takes a new message
-		assert.EqualValues(f, 88, l.Stats().Handled, "a probe found the good ones")
-		pass(10 * time.Minute)
-		assert.NoError(f, l.Ready(), "with only old failures to probe with")
-		pass(8 * time.Hour)
-		assert.EqualValues(f, 12, l.Stats().DeadLettered)
-		assert.NoError(f, l.Ready(), "with nothing left to probe with")
-	})
 }
 
 func TestTheBreakerCanBeTurnedOff(t *testing.T) {
@@ -281,45 +240,6 @@ func TestDeadLetterToKeepsEvenWhatTheBrokerWouldDrop(t *testing.T) {
 		assert.Equal(f, "a", m.Properties["tenant"])
 		assert.Contains(f, m.DeadLetterCause(), "éé")
 		assert.Less(f, len(m.DeadLetterCause()), 5000)
-	})
-}
-
-func TestALongOutageCostsFewMessagesOrNone(t *testing.T) {
-	// One worker gives up on four before the breaker opens, and then on one after 1, 2, 4, 8 and 16 minutes.
-	for workers, wantDead := range map[int]int{1: 9, 10: 0} {
-		inBubble(t, func(f *fixture) {
-			const messages = 500
-			var down atomic.Bool
-			down.Store(true)
-			f.fill(messages)
-			l := f.listen(orders, failing(new(recorder[int]), func(int) bool { return down.Load() }), container.MaxConcurrentConsumers(workers))
-			pass(time.Hour)
-			down.Store(false)
-			pass(10 * time.Second)
-			assert.Len(f, f.browse(jms.DeadLetterQueue), wantDead, "%d workers", workers)
-			assert.EqualValues(f, messages-wantDead, l.Stats().Handled)
-		})
-	}
-}
-
-func TestFailedProbesLeaveAMessageItsRetries(t *testing.T) {
-	inBubble(t, func(f *fixture) {
-		var down atomic.Bool
-		down.Store(true)
-		var stumbled sync.Map
-		f.fill(3)
-		l := f.listen(orders, failing(new(recorder[int]), func(n int) bool {
-			if down.Load() {
-				return true
-			}
-			_, before := stumbled.LoadOrStore(n, true)
-			return !before && n > 0
-		}), container.Concurrency("3"), container.Redelivery(jms.RedeliveryPolicy{MaxRedeliveries: 2, InitialDelay: time.Second, Delay: time.Second}),
-			container.Breaker(container.BreakerPolicy{Failures: 3}))
-		pass(45 * time.Second)
-		down.Store(false)
-		pass(time.Minute)
-		assert.EqualValues(f, 3, l.Stats().Handled)
 	})
 }
 

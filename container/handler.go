@@ -30,38 +30,39 @@ type Middleware func(next Handler) Handler
 // Delivery is one attempt at a message, or at a batch.
 type Delivery struct {
 	// Message has the headers and properties. Its DeliveryCount includes the
-	// container's retries. In a batch it is the first message.
+	// container's retries. In a batch it is the first message. The container
+	// settles it, so its Acknowledge does nothing.
 	Message *jms.Message
 	// Batch is all the messages for a [HandleBatch] handler, and otherwise nil.
 	Batch []*jms.Message
 	// Session is the transaction's, and nil unless the container is [Transacted].
 	Session *jms.Session
 
-	subscription *subscription
+	runner *runner
 }
 
 // Listener returns the container's name.
 func (d *Delivery) Listener() string {
-	if d.subscription == nil {
+	if d.runner == nil {
 		return ""
 	}
-	return d.subscription.name
+	return d.runner.c.name
 }
 
 // Destination returns what the container listens to, which may be a wildcard.
 func (d *Delivery) Destination() jms.Destination {
-	if d.subscription == nil {
+	if d.runner == nil {
 		return d.Message.Destination
 	}
-	return d.subscription.from
+	return d.runner.c.from
 }
 
 // codec falls back to the default so that a test can call a handler with a Delivery of its own.
 func (d *Delivery) codec() codec.Codec {
-	if d.subscription == nil {
+	if d.runner == nil {
 		return codec.Default()
 	}
-	return d.subscription.codec
+	return d.runner.c.codec
 }
 
 // Decode returns the message as a T, by the container's codec. Its error is [Permanent].

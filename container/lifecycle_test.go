@@ -46,6 +46,7 @@ func TestMessagesThatWaitedBehindARetryComeBackUncounted(t *testing.T) {
 		}
 		l := f.listen(orders, failing(new(recorder[int]), func(int) bool { return true }), container.Concurrency("4"))
 		require.NoError(f, l.end())
+		pass(time.Second)
 		for _, count := range []int{2, 1, 1} {
 			assert.Equal(f, count, f.receive(orders).DeliveryCount)
 		}

@@ -50,9 +50,10 @@ func IdleTimeout(d time.Duration) Option { return func(s *settings) { s.idleTime
 func TaskExecutor(e *Executor) Option { return func(s *settings) { s.executor = e } }
 
 // Prefetch is the most messages that the container holds, running or waiting,
-// for all its workers together. With 0 it asks for each message when a worker is
+// for all its workers together, apart from up to 1,000 that wait for a retry or
+// behind one. With 0 it asks for each message when a worker is
 // free. If neither this nor the URL sets it, it starts at twice the maximum
-// concurrency and grows while handlers are fast; but a topic subscription that
+// concurrency and grows, up to 64 MiB, while handlers are fast; but a topic subscription that
 // is not durable takes the client's default.
 func Prefetch(n int) Option { return ConsumerOptions(jms.Prefetch(n)) }
 
@@ -166,12 +167,14 @@ func DefaultRecoveryPolicy() RecoveryPolicy {
 func Recovery(policy RecoveryPolicy) Option { return func(s *settings) { s.recovery = policy } }
 
 // BreakerPolicy says when failures look like an outage. The container then
-// starts one message at a time, as a probe, until one succeeds. A failed probe
-// uses up none of its message's retries.
+// probes in rounds until a handler succeeds. A round starts up to 32 untried
+// messages or, if there are none, one retry. The breaker only postpones tries:
+// every failure counts toward the redelivery policy's limit.
 type BreakerPolicy struct {
-	// Failures is how many different messages must fail in a row. Zero turns the breaker off.
+	// Failures is how many different messages must fail in a row. One is enough
+	// after two in a row have used up their retries. Zero turns the breaker off.
 	Failures int
-	// Probe is the first pause, which doubles up to MaxProbe. Zero means the default.
+	// Probe is the length of the first round, which doubles up to MaxProbe. Zero means the default.
 	Probe, MaxProbe time.Duration
 }
 

@@ -48,18 +48,18 @@ func (d *Delivery) Reply(ctx context.Context, v any) error {
 	if isNil(response.Value) {
 		return nil
 	}
-	s, request := d.subscription, d.Message
-	if s == nil {
+	if d.runner == nil {
 		return errors.New("cannot reply: the delivery did not come from a container")
 	}
-	if s.codecSet {
-		m, err := s.codec.Encode(response.Value)
+	c, request := d.runner.c, d.Message
+	if c.codecSet {
+		m, err := c.codec.Encode(response.Value)
 		if err != nil {
 			return fmt.Errorf("reply: %w", err)
 		}
 		response.Value = m
 	}
-	replies := cmp.Or(s.replyTemplate, s.sender)
+	replies := cmp.Or(c.replyTemplate, d.runner.feed.sender)
 	opts := make([]template.SendOption, 0, 4)
 	if replies.Factory().Capabilities().Has(jms.Headers) {
 		opts = append(opts, template.CorrelationID(cmp.Or(request.CorrelationID, request.ID)))
@@ -72,12 +72,12 @@ func (d *Delivery) Reply(ctx context.Context, v any) error {
 		}
 	}
 	if to.IsZero() {
-		to = s.sendTo
+		to = c.sendTo
 	}
 	if to.IsZero() {
 		return Permanent(errors.New("nowhere to reply: the message has no reply-to, and the container no SendTo"))
 	}
-	if to.IsTemporary() && (request.Persistent || s.transacted) {
+	if to.IsTemporary() && (request.Persistent || c.transacted) {
 		// A one-way send would not tell that the requester has gone, and would doom its
 		// transaction. A request that is not persistent has chosen speed over knowing.
 		opts = append(opts, confirmed)
@@ -86,8 +86,8 @@ func (d *Delivery) Reply(ctx context.Context, v any) error {
 	_, err := replies.Send(ctx, to, response.Value, append(opts, response.Options...)...)
 	if to.IsTemporary() && errors.Is(err, jms.ErrInvalidDestination) {
 		// The requester has gone. Doing its work again would not bring it back.
-		s.droppedReplies.Add(1)
-		s.logger.Warn("dropped a reply, because its temporary destination is gone", "id", request.ID, "replyTo", to)
+		c.droppedReplies.Add(1)
+		c.logger.Warn("dropped a reply, because its temporary destination is gone", "id", request.ID, "replyTo", to)
 		return nil
 	}
 	if err != nil {

@@ -23,7 +23,7 @@ const (
 	Running
 	// Paused is subscribed, between Pause and Resume.
 	Paused
-	// Probing is subscribed, with intake slowed by the breaker.
+	// Probing is subscribed, with tries postponed by the breaker. It counts as ready.
 	Probing
 	// Recovering has lost its connection or subscription.
 	Recovering
@@ -49,7 +49,8 @@ type Stats struct {
 	State State
 	// Workers is how many there are, and Active how many of them have a message.
 	Workers, Active int
-	// Waiting messages were prefetched and have not been tried. Retrying ones have.
+	// Waiting messages were prefetched and have not been tried. Retrying ones
+	// have failed and are held here, which leaves out those that wait at the broker.
 	Waiting, Retrying int
 	// Prefetch is the window that the broker has been given.
 	Prefetch int
@@ -59,7 +60,7 @@ type Stats struct {
 	// DeadLettered counts the messages that were given up on.
 	DeadLettered uint64
 	// Dropped counts what was waiting here when a topic subscription that is not
-	// durable ended, and those of the DeadLettered that brokers do not keep by default.
+	// durable ended, and those of the DeadLettered that no queue is known to have kept.
 	Dropped uint64
 	// DroppedReplies could not be sent, because the requester had gone.
 	DroppedReplies uint64
@@ -77,10 +78,10 @@ func (c *Container) Stats() Stats {
 	stats.State, _ = c.stateLocked()
 	stats.DroppedReplies = c.droppedReplies.Load()
 	if s := c.current; s != nil {
-		stats.Workers, stats.Active, stats.Prefetch = s.workers(), s.active, s.prefetch
-		stats.Retrying = len(s.delayed) + s.backlog.Retries()
-		stats.Waiting = s.untried()
-		stats.AckFrames = s.conn.Stats().AckFrames
+		stats.Workers, stats.Active, stats.Prefetch = s.pool.size(), s.pool.active, s.prefetch.size
+		stats.Retrying = s.backlog.Waiting() + s.backlog.Retries()
+		stats.Waiting = s.backlog.Len() - stats.Retrying + s.feed.source.Stats().Buffered
+		stats.AckFrames = s.feed.conn.Stats().AckFrames
 	}
 	return stats
 }
@@ -93,31 +94,29 @@ func (c *Container) stateLocked() (State, error) {
 	if c.state != Running {
 		return c.state, c.cause
 	}
-	s := c.current
-	switch lost := cmp.Or(s.conn.Err(), s.source.Err()); {
+	f := c.current.feed
+	switch lost := cmp.Or(f.conn.Err(), f.source.Err()); {
 	case errors.Is(lost, jms.ErrClientIDInUse):
 		return Standby, nil
 	case lost != nil:
 		return Recovering, lost
 	case c.paused:
 		return Paused, nil
-	case s.outage.Open() && (!s.outage.Stale() || s.untried() > 0):
-		// A few bad messages alone must not keep a service from the traffic that would clear its name.
-		return Probing, s.lastErr
+	case c.outage.Open():
+		return Probing, nil
 	}
 	return Running, nil
 }
 
-func (s *subscription) untried() int {
-	return s.backlog.Len() - s.backlog.Retries() + s.source.Stats().Buffered
-}
-
 // isReady counts a state that was chosen as ready: a standby that never became
 // ready would block the rolling update that is meant to replace the active process.
-func (s State) isReady() bool { return s == Running || s == Paused || s == Standby || s == Stopped }
+// So does probing, or bad messages could take every replica out of service.
+func (s State) isReady() bool {
+	return s == Running || s == Probing || s == Paused || s == Standby || s == Stopped
+}
 
-// Ready returns nil if the container is running, or is paused, stopped or a
-// standby on purpose. Otherwise it says what is wrong.
+// Ready returns nil if the container is running or probing, or is paused, stopped
+// or a standby on purpose. Otherwise it says what is wrong.
 func (c *Container) Ready() error {
 	c.mu.Lock()
 	state, cause := c.stateLocked()
@@ -132,8 +131,8 @@ func (c *Container) Ready() error {
 }
 
 // Readiness answers 200 if all the containers are [Container.Ready] and 503 if
-// not, with a line for each. It gives states but no causes, because a handler's
-// error may quote a message and a probe's address is seldom private.
+// not, with a line for each. It gives states but no causes, because an error
+// may name a broker and a probe's address is seldom private.
 func Readiness(containers ...*Container) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		var report strings.Builder
@@ -162,7 +161,7 @@ func (c *Container) settled() bool {
 	case c.current == nil:
 		return true
 	case state == Recovering:
-		return c.current.active == 0
+		return c.current.pool.active == 0
 	}
 	return c.current.settled()
 }

@@ -167,7 +167,14 @@ func (s *subscription) send(ack driver.Ack, run []*delivery) error {
 }
 
 func (s *subscription) remove(d *delivery) {
+	if d.history != nil {
+		s.consumer.conn.settings.failures.settle(d)
+	}
 	d.state, d.tag = settled, nil
+	s.unlink(d)
+}
+
+func (s *subscription) unlink(d *delivery) {
 	if s.dropped {
 		return
 	}

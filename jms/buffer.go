@@ -1,6 +1,10 @@
 package jms
 
-import "github.com/petrel/petrel/jms/driver"
+import (
+	"sync/atomic"
+
+	"github.com/petrel/petrel/jms/driver"
+)
 
 // delivery is a message from its arrival until it is settled. Its consumer's
 // lock guards it.
@@ -13,6 +17,10 @@ type delivery struct {
 	prev, next *delivery
 	// behind links the buffer.
 	behind *delivery
+	// history is nil until the message has failed.
+	history *History
+	// request is what a handler has asked of the consumer's Owner.
+	request atomic.Pointer[Request]
 	// count is the message's DeliveryCount.
 	count int32
 	state deliveryState
@@ -33,10 +41,20 @@ const (
 	marked                   // picked out for the acknowledgement that is being built
 	finished                 // consumed, but the broker has not been told
 	committing               // acknowledged in a transaction whose outcome is awaited
+	returning                // on its way back to the broker, to wait there for a retry
+	withdrawn                // taken back by the broker, to wait behind a retry in its group
+	rejected                 // a dead letter that failed, and is held so that the broker keeps it
 	settled
 )
 
 func (d *delivery) size() int { return len(d.body.data) }
+
+func (d *delivery) group() string {
+	if d.rare == nil {
+		return ""
+	}
+	return d.rare.groupID
+}
 
 // line is a queue of deliveries.
 type line struct{ first, last *delivery }
@@ -104,6 +122,23 @@ func (b *buffer) pop() *delivery {
 		}
 	}
 	return nil
+}
+
+func (b *buffer) dropWithdrawn() {
+	for i, l := range b.lines {
+		b.lines[i] = line{}
+		for d := l.first; d != nil; {
+			next := d.behind
+			d.behind = nil
+			if d.state == withdrawn {
+				b.count--
+				b.bytes -= d.size()
+			} else {
+				b.lines[i].push(d)
+			}
+			d = next
+		}
+	}
 }
 
 func (b *buffer) clear() {

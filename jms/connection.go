@@ -244,16 +244,7 @@ func (c *Connection) Ping(ctx context.Context) error {
 
 // Shutdown waits until every asynchronous send is confirmed and its callback
 // has run, and then closes the connection. It closes it even if ctx ends first.
-func (c *Connection) Shutdown(ctx context.Context) error {
-	producers, _ := c.children()
-	var err error
-	for _, p := range producers {
-		if err = p.outbox.drain(ctx); err != nil {
-			break
-		}
-	}
-	return cmp.Or(err, c.close(ctx))
-}
+func (c *Connection) Shutdown(ctx context.Context) error { return c.shutdown(ctx) }
 
 // Close sends pending acknowledgements, gives back unacknowledged messages,
 // rolls back open transactions and wakes every call that waits. Sends that the

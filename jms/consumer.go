@@ -39,7 +39,10 @@ type Consumer struct {
 	sub      *subscription
 	subErr   error
 	prefetch int
+	bytes    byteWindow
 	buffer   buffer
+	// owner, if there is one, settles the messages and applies the redelivery policy.
+	owner *Owner
 	// pauses counts the redelivery delays that hold up the whole consumer.
 	pauses    int
 	timers    map[*delay]struct{}
@@ -206,15 +209,15 @@ func (c *Consumer) stoppedErr() error {
 
 // takeLocked hands out the next message that is still worth having.
 func (c *Consumer) takeLocked(listener bool) *Message {
-	if c.pauses > 0 || c.sub != nil && c.sub.handle == nil {
+	if c.sub != nil && c.sub.handle == nil {
 		return nil
 	}
-	for {
+	for c.pauses == 0 {
 		d := c.buffer.pop()
 		if d == nil {
 			return nil
 		}
-		if c.staleLocked(d) || c.skipLocked(d) {
+		if c.staleLocked(d) || c.skipLocked(d) || c.resumeRetryLocked(d, listener) {
 			continue
 		}
 		c.delivered++
@@ -223,12 +226,16 @@ func (c *Consumer) takeLocked(listener bool) *Message {
 		}
 		return c.handOutLocked(d, listener)
 	}
+	return nil
 }
 
 // skipLocked settles a delivery that the program should not see.
 func (c *Consumer) skipLocked(d *delivery) bool {
-	expiration, policy := d.expiration(), &c.settings.redelivery
+	expiration := d.expiration()
+	_, returning := d.sub.returningGroups[d.group()]
 	switch {
+	case returning:
+		return false // the broker may have taken it back, and then it must not be acknowledged
 	case c.settings.checkExpiry && !expiration.IsZero() && c.conn.settings.clock.Now().After(expiration):
 		c.conn.expired.Add(1)
 		if c.settings.browser {
@@ -239,8 +246,6 @@ func (c *Consumer) skipLocked(d *delivery) bool {
 	case c.audit.isRepeat(d):
 		c.conn.duplicates.Add(1)
 		c.consumeLocked(d)
-	case c.session.mode == Transacted && !policy.SkipPreDispatchCheck && policy.Exhausted(int(d.count)-1):
-		c.giveUpLocked(d, fmt.Errorf("it arrived for delivery %d, past the limit of %d redeliveries", d.count, policy.MaxRedeliveries))
 	default:
 		return false
 	}

@@ -43,6 +43,8 @@ var (
 	ErrRolledBack = driver.ErrRolledBack
 	// ErrWrongMode is a call that the session's acknowledgement mode rules out.
 	ErrWrongMode = errors.New("not possible in this acknowledgement mode")
+	// ErrSettled means that a message has already been acknowledged, dead-lettered or put up for a retry.
+	ErrSettled = errors.New("the message is already settled")
 	// ErrNoMessage means that no message was ready.
 	ErrNoMessage = errors.New("no message is ready")
 	// ErrClosed means that the program closed the object or one of its parents.

@@ -2,6 +2,7 @@ package jms
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
 
@@ -52,6 +53,9 @@ func (c *Consumer) conclude(ctx context.Context, d *delivery, failure error) {
 	mode := c.session.mode
 	if failure != nil {
 		c.conn.log.Warn("a listener failed", "destination", c.from, "message", d.id, "error", failure)
+		if ctx.Err() != nil && errors.Is(failure, ctx.Err()) {
+			failure = blameless{failure} // the program is stopping
+		}
 		var err error
 		switch mode {
 		case Transacted:

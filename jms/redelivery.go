@@ -9,7 +9,8 @@ import (
 )
 
 // RedeliveryPolicy says how often and how soon a failed message comes again.
-// Redelivery runs in the client, as in ActiveMQ's.
+// Only a message's own failures count, not its delivery count. Petrel's broker
+// stores them, and for other brokers the factory remembers them.
 type RedeliveryPolicy struct {
 	// MaxRedeliveries is how many deliveries may follow the first before the
 	// message is dead-lettered. -1 is no limit.
@@ -27,8 +28,8 @@ type RedeliveryPolicy struct {
 	// NonBlocking lets later messages pass one that waits. Otherwise the
 	// consumer pauses, which keeps order.
 	NonBlocking bool
-	// SkipPreDispatchCheck stops a transacted consumer from dead-lettering a
-	// message that arrives already over the limit.
+	// SkipPreDispatchCheck gives one more try to a message that arrives at a
+	// plain consumer with its retries already spent.
 	SkipPreDispatchCheck bool
 }
 
@@ -37,22 +38,21 @@ func DefaultRedeliveryPolicy() RedeliveryPolicy {
 	return RedeliveryPolicy{MaxRedeliveries: 6, InitialDelay: time.Second, Delay: time.Second}
 }
 
-// Exhausted reports whether a message that failed on this delivery, counted
-// from 1, should be dead-lettered.
-func (p RedeliveryPolicy) Exhausted(deliveryCount int) bool {
-	return p.MaxRedeliveries >= 0 && deliveryCount > p.MaxRedeliveries
+// Exhausted reports whether a message that has failed this often should be dead-lettered.
+func (p RedeliveryPolicy) Exhausted(failures int) bool {
+	return p.MaxRedeliveries >= 0 && failures > p.MaxRedeliveries
 }
 
-// DelayAfter returns the wait after this delivery, counted from 1, has failed.
-func (p RedeliveryPolicy) DelayAfter(deliveryCount int) time.Duration {
+// DelayAfter returns the wait after a message has failed this often.
+func (p RedeliveryPolicy) DelayAfter(failures int) time.Duration {
 	delay := float64(cmp.Or(p.Delay, p.InitialDelay))
 	switch {
-	case deliveryCount <= 1:
+	case failures <= 1:
 		delay = float64(p.InitialDelay)
 	case p.Multiplier > 1 && p.InitialDelay > 0:
-		delay = float64(p.InitialDelay) * math.Pow(p.Multiplier, float64(deliveryCount-1))
+		delay = float64(p.InitialDelay) * math.Pow(p.Multiplier, float64(failures-1))
 	case p.Multiplier > 1 && p.Delay > 0:
-		delay *= math.Pow(p.Multiplier, float64(deliveryCount-2))
+		delay *= math.Pow(p.Multiplier, float64(failures-2))
 	}
 	if p.Multiplier > 1 && p.MaxDelay > 0 {
 		delay = min(delay, float64(p.MaxDelay))

@@ -130,7 +130,7 @@ func (s *Session) Close() error {
 		errs = append(errs, p.close(ctx))
 	}
 	if s.mode == Transacted {
-		errs = append(errs, s.rollback(ctx, nil))
+		errs = append(errs, s.rollback(ctx, blameless{errSessionClosed}))
 	}
 	return errors.Join(errs...)
 }

@@ -37,6 +37,8 @@ type settings struct {
 	reconnect          reconnectSettings
 	consumer           consumerSettings
 	producer           producerSettings
+	// failures is shared by a factory and all its connections.
+	failures *failureLog
 }
 
 type reconnectSettings struct {
@@ -104,6 +106,7 @@ func defaultSettings() settings {
 		auditDepth:         2048,
 		checkForDuplicates: true,
 		copyOnSend:         true,
+		failures:           new(failureLog),
 		reconnect: reconnectSettings{
 			initialDelay: 10 * time.Millisecond, maxDelay: 30 * time.Second, multiplier: 2,
 			maxAttempts: -1, startupAttempts: -1, warnAfter: 10, sendWait: -1,

@@ -4,15 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/petrel/petrel/jms/driver"
 )
-
-// maxCauseLength keeps a dead-letter cause within what every protocol can carry.
-const maxCauseLength = 4096
 
 var (
 	errNotReceived = fmt.Errorf("%w: it did not come from a consumer", ErrInvalidMessage)
@@ -21,7 +16,8 @@ var (
 
 // Acknowledge consumes this message in an [IndividualAcknowledge] session, and
 // all that the session has handed out in a [ClientAcknowledge] one. In the other
-// modes it does nothing. It never waits, and a second call is harmless.
+// modes, and in a container, it does nothing. It never waits. A message is settled
+// once: in an individual session a second call returns [ErrSettled].
 //
 // For a message that is [Message.Stale] it returns [ErrConnectionLost] or
 // [ErrClosed]. The broker then delivers it again, and if that is to the same
@@ -35,39 +31,48 @@ func (m *Message) Acknowledge() error {
 	case IndividualAcknowledge:
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if d.state != handed {
+		if c.owner != nil && d.state == handed {
 			return nil
 		}
-		err := c.staleErrLocked(d)
-		c.consumeLocked(d)
-		return err
+		return c.acknowledgeLocked(d)
 	case ClientAcknowledge:
 		return c.session.acknowledgeHeld()
 	}
 	return nil
 }
 
+func (c *Consumer) acknowledgeLocked(d *delivery) error {
+	if d.state != handed {
+		return ErrSettled
+	}
+	err := c.staleErrLocked(d)
+	c.consumeLocked(d)
+	return err
+}
+
 // DeadLetter has the broker move this message to the dead-letter queue now,
-// with the cause, outside any transaction.
+// with the cause, outside any transaction. One that is a dead letter already
+// stays where it is. In a container it takes effect when the handler returns.
 func (m *Message) DeadLetter(cause error) error {
-	return m.whileHanded(func(c *Consumer, d *delivery) error {
-		if err := c.conn.factory.Require(DeadLetters); err != nil {
-			return err
-		}
-		c.giveUpLocked(d, cause)
-		return nil
+	if cause == nil {
+		cause = errors.New("the consumer gave no cause")
+	}
+	return m.settle(&Request{Cause: cause}, func(c *Consumer, d *delivery) error {
+		return c.deadLetterLocked(d, cause, Destination{})
 	})
 }
 
 // Retry has an [IndividualAcknowledge] consumer hand this message out again
 // after a delay, with its delivery count raised. It holds up no other message,
-// and applies no limit.
+// and applies no limit. In a container it fails the try when the handler
+// returns, as container.RetryAfter does.
 func (m *Message) Retry(delay time.Duration) error {
-	return m.whileHanded(func(c *Consumer, d *delivery) error {
+	return m.settle(&Request{Delay: delay}, func(c *Consumer, d *delivery) error {
 		if c.session.mode != IndividualAcknowledge {
 			return fmt.Errorf("%w: Retry needs an individual-acknowledge session", ErrWrongMode)
 		}
 		d.count++
+		c.recordLocked(d, driver.Retry{Failures: d.failures() + 1, Delay: max(delay, 0)})
 		c.delayLocked(delay, d)
 		return nil
 	})
@@ -96,10 +101,14 @@ func (m *Message) Stale() bool {
 	c := d.sub.consumer
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return d.state != settled && c.staleLocked(d)
+	return d.state == withdrawn || d.state != settled && c.staleLocked(d)
 }
 
-func (m *Message) whileHanded(do func(*Consumer, *delivery) error) error {
+// whileHanded calls do if the program may settle the message now.
+func (m *Message) whileHanded(do func(*Consumer, *delivery) error) error { return m.settle(nil, do) }
+
+// settle is whileHanded, except that it leaves an owner the request, if there is one.
+func (m *Message) settle(request *Request, do func(*Consumer, *delivery) error) error {
 	d := m.delivery
 	if d == nil {
 		return errNotReceived
@@ -107,16 +116,27 @@ func (m *Message) whileHanded(do func(*Consumer, *delivery) error) error {
 	c := d.sub.consumer
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if d.automatic {
-		return fmt.Errorf("%w: the message was consumed as it was received", ErrWrongMode)
-	}
-	if d.state != handed {
-		return nil
-	}
-	if err := c.staleErrLocked(d); err != nil {
+	switch err := c.checkHandedLocked(d); {
+	case err != nil:
 		return err
+	case c.owner == nil:
+		return do(c, d)
+	case request == nil:
+		return fmt.Errorf("%w: a container settles its own messages", ErrWrongMode)
+	case !d.request.CompareAndSwap(nil, request):
+		return ErrSettled
 	}
-	return do(c, d)
+	return nil
+}
+
+func (c *Consumer) checkHandedLocked(d *delivery) error {
+	switch {
+	case d.automatic:
+		return fmt.Errorf("%w: the message was consumed as it was received", ErrWrongMode)
+	case d.state != handed:
+		return ErrSettled
+	}
+	return c.staleErrLocked(d)
 }
 
 func (c *Consumer) staleLocked(d *delivery) bool { return !c.volatile && !d.sub.alive() }
@@ -148,109 +168,3 @@ func (c *Consumer) acknowledge(deliveries []*delivery) (err error) {
 	}
 	return err
 }
-
-// recover redelivers all that the program holds.
-func (c *Consumer) recover(cause error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.sub == nil {
-		return
-	}
-	var deliveries []*delivery
-	for d := c.sub.first; d != nil; d = d.next {
-		deliveries = append(deliveries, d)
-	}
-	c.redeliverLocked(deliveries, cause)
-}
-
-// redeliverLocked applies the redelivery policy to those of deliveries that the
-// program holds.
-func (c *Consumer) redeliverLocked(deliveries []*delivery, cause error) {
-	policy := &c.settings.redelivery
-	var again []*delivery
-	for _, d := range deliveries {
-		count := int(d.count)
-		switch {
-		case d.state != handed || c.staleLocked(d) || c.life.Err() != nil:
-		case policy.Exhausted(count):
-			c.giveUpLocked(d, exhausted(count, cause))
-		default:
-			d.state = delayed
-			again = append(again, d)
-		}
-	}
-	if len(again) == 0 {
-		return
-	}
-	wait := policy.DelayAfter(int(again[0].count))
-	for _, d := range again {
-		d.count++
-	}
-	if policy.NonBlocking {
-		c.delayLocked(wait, again...)
-		return
-	}
-	for _, d := range slices.Backward(again) {
-		c.buffer.pushFront(d)
-	}
-	if wait > 0 {
-		c.pauses++
-		c.afterLocked(wait, func() { c.pauses-- })
-	}
-	c.changed.broadcast()
-}
-
-func exhausted(deliveries int, cause error) error {
-	if cause == nil {
-		return fmt.Errorf("delivery %d was rolled back, and no redelivery is left", deliveries)
-	}
-	return fmt.Errorf("delivery %d failed, and no redelivery is left: %w", deliveries, cause)
-}
-
-// delayLocked buffers deliveries again after a wait, while others pass them.
-func (c *Consumer) delayLocked(wait time.Duration, deliveries ...*delivery) {
-	requeue := func() {
-		for _, d := range deliveries {
-			c.buffer.pushAgain(d)
-		}
-	}
-	if wait <= 0 {
-		requeue()
-		c.changed.broadcast()
-		return
-	}
-	for _, d := range deliveries {
-		d.state = delayed
-		d.sub.park(d)
-	}
-	c.afterLocked(wait, requeue)
-}
-
-// giveUpLocked dead-letters a delivery, or reports it where that cannot be done.
-func (c *Consumer) giveUpLocked(d *delivery, cause error) {
-	if cause == nil {
-		cause = errors.New("the consumer gave no cause")
-	}
-	if c.conn.factory.capabilities.Has(DeadLetters) && d.sub.usable() {
-		text := cause.Error()
-		text = strings.ToValidUTF8(text[:min(len(text), maxCauseLength)], "")
-		d.sub.settle(driver.Ack{Kind: driver.Poison, Cause: text}, d)
-		return
-	}
-	c.conn.discarded.Add(1)
-	c.conn.report(&DiscardError{Message: d.message(false), Err: cause})
-	d.sub.settle(driver.Ack{Kind: driver.Consumed}, d)
-}
-
-// DiscardError is how [OnError] gets a message that was given up on where there
-// is no dead-letter queue to put it in.
-type DiscardError struct {
-	Message *Message
-	Err     error
-}
-
-func (e *DiscardError) Error() string {
-	return fmt.Sprintf("discarded a message from %s: %v", e.Message.Destination, e.Err)
-}
-
-func (e *DiscardError) Unwrap() error { return e.Err }

@@ -27,6 +27,8 @@ type subscription struct {
 	// handle is nil until the broker has accepted the subscription.
 	handle  driver.Consumer
 	dropped bool
+	// extended is set if the broker is Petrel's, which stores retries.
+	extended bool
 	// lost is why the broker ended it before it had been accepted.
 	lost error
 
@@ -38,11 +40,15 @@ type subscription struct {
 	parked                  int
 	// window is the prefetch that the broker was last given, and widest the largest so far.
 	window, widest int
+	windowBytes    int64
 	// extension mirrors how far Delivered acknowledgements have widened it.
 	extension int
 	// excessBytes measures the bodies that are buffered beyond the window.
 	excessBytes      int
 	pulling, browsed bool
+
+	// returningGroups are those that the broker has been asked to take back.
+	returningGroups map[string]struct{}
 
 	// headers are those of the latest delivery.
 	headers *headers
@@ -60,6 +66,9 @@ func (s *subscription) usable() bool { return !s.dropped && s.handle != nil }
 func (s *subscription) Deliver(from *driver.Delivery) error {
 	c := s.consumer
 	d := &delivery{sub: s, tag: from.Tag, brokerSequence: from.BrokerSequence, count: int32(min(max(from.Redeliveries, 0), maxRedeliveries)) + 1}
+	if from.Failures > 0 || from.Wait > 0 {
+		d.history = &History{min(from.Failures, maxRedeliveries), c.conn.settings.clock.Now().Add(from.Wait)}
+	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -82,6 +91,9 @@ func (s *subscription) Deliver(from *driver.Delivery) error {
 	s.unsettled++
 	s.pulling = false
 	c.buffer.push(d)
+	if c.bytes.observe(d.size()) {
+		s.resize()
+	}
 	c.conn.received.Add(1)
 	c.changed.broadcast()
 	return nil
@@ -132,14 +144,6 @@ func (s *subscription) pull(wait time.Duration) {
 	}
 }
 
-// resize tells the broker the prefetch, with a place for each parked message.
-func (s *subscription) resize() {
-	if window := s.consumer.prefetch + s.parked; window != s.window && s.alive() {
-		s.window, s.widest = window, max(s.widest, window)
-		s.check(s.handle.SetPrefetch(window))
-	}
-}
-
 // check reports a failure of a call that nobody waits for.
 func (s *subscription) check(err error) {
 	if err := ignoreLost(err); err != nil {
@@ -157,11 +161,13 @@ func (c *Consumer) attach(ctx context.Context, l *link) error {
 	if c.sub != nil {
 		c.dropLocked(c.sub, ErrConnectionLost)
 	}
-	sub := &subscription{consumer: c, link: l, window: c.prefetch, widest: c.prefetch}
+	sub := &subscription{consumer: c, link: l, extended: driver.Extended(l.conn)}
+	sub.window, sub.windowBytes = sub.wanted()
+	sub.widest = sub.window
 	c.sub = sub
 	s := &c.settings
 	spec := driver.ConsumerSpec{
-		Destination: c.from.toDriver(), Prefetch: c.prefetch, Selector: s.selector, Durable: s.durable,
+		Destination: c.from.toDriver(), Prefetch: sub.window, WindowBytes: sub.windowBytes, Selector: s.selector, Durable: s.durable,
 		Browser: s.browser, NoLocal: s.noLocal, Exclusive: s.exclusive, Retroactive: s.retroactive,
 		Priority: int8(s.priority), PendingLimit: s.pendingLimit,
 		DispatchAsync: s.dispatchAsync, OptimizeAcknowledge: c.batching == optimized,
@@ -223,6 +229,9 @@ func (c *Consumer) dropLocked(sub *subscription, cause error) (lastSeen driver.T
 	}
 	if c.life.Err() == nil {
 		c.audit.suspectAll()
+		if c.owner != nil {
+			go c.owner.lost()
+		}
 	}
 	c.changed.broadcast()
 	return lastSeen

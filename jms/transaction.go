@@ -40,11 +40,15 @@ func (s *Session) Commit(ctx context.Context) error {
 	case l != nil:
 		err = s.commitOn(ctx, tx, l)
 	}
+	cause := err
+	if isAny(err, ErrConnectionLost, ErrOutcomeUnknown) {
+		cause = blameless{err}
+	}
 	for consumer, deliveries := range held {
 		if err == nil {
 			consumer.committed(deliveries)
 		} else {
-			consumer.rolledBack(s, deliveries, err)
+			consumer.rolledBack(s, deliveries, cause)
 		}
 	}
 	s.closeLingering(ctx)
@@ -127,8 +131,11 @@ func (s *Session) abort(ctx context.Context, tx driver.TxID, l *link) {
 // Acknowledge adds to this session's transaction a message that came from an
 // [IndividualAcknowledge] consumer on the same connection. Commit consumes it.
 // After a rollback it is simply unacknowledged again. This is how several
-// transacted workers share one consumer.
-func (s *Session) Acknowledge(m *Message) error {
+// transacted workers share one consumer. On a container's message it does nothing.
+func (s *Session) Acknowledge(m *Message) error { return s.acknowledge(m, nil) }
+
+// acknowledge does nothing unless by is the owner of m's consumer, or both are nil.
+func (s *Session) acknowledge(m *Message, by *Owner) error {
 	if err := s.checkTransacted("Session.Acknowledge"); err != nil {
 		return err
 	}
@@ -143,8 +150,16 @@ func (s *Session) Acknowledge(m *Message) error {
 	if consumer.session.mode != IndividualAcknowledge || consumer.conn != s.conn {
 		return fmt.Errorf("%w: the message must come from an individual-acknowledge session of the same connection", ErrWrongMode)
 	}
+	consumer.mu.Lock()
+	defer consumer.mu.Unlock()
+	if consumer.owner != by {
+		return nil
+	}
+	if d.state != handed {
+		return ErrSettled
+	}
 	s.hold(d)
-	if m.Stale() {
+	if consumer.staleLocked(d) {
 		return fmt.Errorf("%w: %w", ErrRolledBack, errStale)
 	}
 	return nil

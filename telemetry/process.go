@@ -57,7 +57,7 @@ func (t *Telemetry) senders(messages []*jms.Message) []trace.Link {
 	return links
 }
 
-// Observe reports the listeners' workers, waiting messages and dead letters as
+// Observe reports the listeners' workers, waiting messages, probing and dead letters as
 // metrics named petrel.listener.*, until the registration is undone.
 func (t *Telemetry) Observe(listeners ...*container.Container) (metric.Registration, error) {
 	var errs []error
@@ -74,7 +74,8 @@ func (t *Telemetry) Observe(listeners ...*container.Container) (metric.Registrat
 	workers := gauge("petrel.listener.workers", "{worker}", "Workers, busy or idle.")
 	active := gauge("petrel.listener.active", "{worker}", "Workers that are in a handler.")
 	waiting := gauge("petrel.listener.waiting", "{message}", "Messages that wait for a worker.")
-	retrying := gauge("petrel.listener.retrying", "{message}", "Messages that wait for a retry.")
+	retrying := gauge("petrel.listener.retrying", "{message}", "Messages that wait in this process for a retry.")
+	probing := gauge("petrel.listener.probing", "{listener}", "1 while different messages keep failing, so that tries are postponed.")
 	dead := counter("petrel.listener.dead_letters", "Messages that the listener gave up on.")
 	dropped := counter("petrel.listener.dropped", "Unhandled messages that brokers do not keep by default.")
 	if err := errors.Join(errs...); err != nil {
@@ -87,9 +88,14 @@ func (t *Telemetry) Observe(listeners ...*container.Container) (metric.Registrat
 			o.ObserveInt64(active, int64(stats.Active), name)
 			o.ObserveInt64(waiting, int64(stats.Waiting), name)
 			o.ObserveInt64(retrying, int64(stats.Retrying), name)
+			var isProbing int64
+			if stats.State == container.Probing {
+				isProbing = 1
+			}
+			o.ObserveInt64(probing, isProbing, name)
 			o.ObserveInt64(dead, int64(stats.DeadLettered), name)
 			o.ObserveInt64(dropped, int64(stats.Dropped), name)
 		}
 		return nil
-	}, workers, active, waiting, retrying, dead, dropped)
+	}, workers, active, waiting, retrying, probing, dead, dropped)
 }

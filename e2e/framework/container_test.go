@@ -189,14 +189,12 @@ func outage(c *client) {
 	}), container.MaxConcurrentConsumers(workers))
 	l.awaitState(container.Probing)
 	time.Sleep(length)
-	assert.ErrorIs(c, l.Ready(), errDown)
+	assert.NoError(c, l.Ready())
 	down.Store(false)
 	c.await("all are settled", func() bool { return l.Stats().Handled+l.Stats().DeadLettered == messages })
 	assert.NoError(c, l.Ready())
 	l.end()
-	dead := len(c.browse(jms.DeadLetterQueue))
-	c.Logf("%d dead letters after %v", dead, length)
-	assert.LessOrEqual(c, dead, 10*workers)
+	assert.Zero(c, l.Stats().DeadLettered)
 }
 
 func standby(c *client) {

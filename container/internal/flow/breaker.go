@@ -2,94 +2,113 @@ package flow
 
 import "time"
 
-// quietProbes is how many of the longest probe intervals may pass with nothing
-// to probe with before the breaker closes by itself. Without that, a service
-// that is given no traffic while it is unready would never be ready again.
-const quietProbes = 6
-
-// An outage looks just like a run of bad messages, which must end some time. So
-// one message may be given up on after each spell of patience, and the spells double.
 const (
-	firstPatience   = time.Minute
-	longestPatience = time.Hour
+	// spentThreshold opens the breaker where messages fail one after another, as
+	// at concurrency 1. There, each but the last of a streak is a dead letter.
+	spentThreshold = 2
+	// quietRounds is how many rounds may pass with nothing to try before the breaker closes.
+	quietRounds = 6
 )
 
-// Breaker slows intake to one message at a time while different messages keep
-// failing. A method that returns a positive duration asks for a call to Tick
-// after it, in place of any call asked for earlier.
+// Breaker postpones tries while different messages keep failing. It never adds
+// a try or excuses one. While it is open, time passes in rounds. A round starts
+// up to Width untried messages or, if it finds none, one retry.
 type Breaker struct {
 	// Threshold is how many different messages must fail in a row; 0 means never.
 	Threshold int
-	// Probe is the first pause between probes. It doubles up to MaxProbe.
+	// Probe is the length of the first round. It doubles up to MaxProbe.
 	Probe, MaxProbe time.Duration
+	Width           int
 
-	streak   int
-	open     bool
-	permit   bool
-	interval time.Duration
-	// waited is how much of the patience the probes have used.
-	waited, patience time.Duration
-	stale            bool
+	// failed and spent count, since the last success, the messages that have
+	// failed and those that have used up their retries.
+	failed, spent int
+	// succeeded is set once any handler has. Until then, counted names the failed.
+	succeeded bool
+	counted   map[string]bool
+
+	open       bool
+	round, age time.Duration
+	// untried and retry are what may still start in this round.
+	untried int
+	retry   bool
+	quiet   int
 }
 
-// Open reports whether intake is slowed.
+// Open reports whether tries are being postponed.
 func (b *Breaker) Open() bool { return b.open }
 
-// Allows reports whether a message may start now.
-func (b *Breaker) Allows() bool { return !b.open || b.permit }
+// Round is how long after the last call of Tick, or after opening, the next is due.
+func (b *Breaker) Round() time.Duration { return b.round }
+
+// AllowsUntried reports whether a message that has never failed may start now.
+func (b *Breaker) AllowsUntried() bool { return !b.open || b.untried > 0 }
+
+// AllowsRetry reports whether one that has failed may.
+func (b *Breaker) AllowsRetry() bool { return !b.open || b.retry }
 
 // Started records that a message has started.
-func (b *Breaker) Started() time.Duration {
-	if !b.open {
-		return 0
+func (b *Breaker) Started(untried bool) {
+	b.retry, b.quiet = false, 0
+	if untried && b.open {
+		b.untried--
 	}
-	b.permit = false
-	b.waited += b.interval
-	b.interval = min(2*b.interval, b.MaxProbe)
-	return b.interval
+}
+
+// Inconclusive records that a try said nothing about an outage, as when the body
+// did not decode, so that another may take its place.
+func (b *Breaker) Inconclusive(untried bool) {
+	if untried {
+		b.untried = min(b.untried+1, b.Width)
+	} else {
+		b.retry = true
+	}
 }
 
 // Succeeded records a success, which closes the breaker.
-func (b *Breaker) Succeeded() { b.streak, b.open = 0, false }
-
-// Failed records a message's first failure. Later ones are not passed in: a
-// few bad messages whose retries coincide are not an outage.
-func (b *Breaker) Failed() time.Duration {
-	b.streak++
-	b.stale = false
-	if b.open || b.Threshold == 0 || b.streak < b.Threshold {
-		return 0
-	}
-	b.open, b.permit, b.interval = true, false, b.Probe
-	b.waited, b.patience = 0, firstPatience
-	return b.interval
+func (b *Breaker) Succeeded() {
+	b.succeeded = true
+	b.close()
 }
 
-// Patient reports whether it is too soon to give up on a message that fails as a probe.
-func (b *Breaker) Patient() bool { return b.waited < b.patience }
+func (b *Breaker) close() { b.open, b.failed, b.spent, b.counted = false, 0, 0, nil }
 
-// GaveUp records that a probe's message was given up on.
-func (b *Breaker) GaveUp() {
-	b.waited, b.patience, b.stale = 0, min(2*b.patience, longestPatience), true
+// Failed records a message's nth failure, and reports whether that opened the
+// breaker. Bad messages whose retries coincide are no outage, so only a first
+// failure counts, except in a process that has yet to see a success.
+func (b *Breaker) Failed(id string, n int) bool {
+	if b.open || b.Threshold == 0 || n > 1 && (b.succeeded || b.counted[id]) {
+		return false
+	}
+	if !b.succeeded {
+		if b.counted == nil {
+			b.counted = map[string]bool{}
+		}
+		b.counted[id] = true
+	}
+	b.failed++
+	if b.failed < b.Threshold && b.spent < spentThreshold {
+		return false
+	}
+	b.open, b.round, b.age = true, b.Probe, 0
+	b.untried, b.retry, b.quiet = b.Width-1, false, 0 // this message was the round's first
+	return true
 }
 
-// Stale reports whether no new message has failed since the last was given up on.
-func (b *Breaker) Stale() bool { return b.stale }
+// Spent records that a message has used up its retries.
+func (b *Breaker) Spent() { b.spent++ }
 
-// Inconclusive records that a probe said nothing about the outage, as when its
-// body did not decode, so that another may start at once.
-func (b *Breaker) Inconclusive() { b.permit = true }
-
-// Tick allows the next probe, or closes the breaker if the last one allowed
-// found no message. Busy says whether a handler is running.
-func (b *Breaker) Tick(busy bool) time.Duration {
-	if !b.open {
-		return 0
+// Tick starts the next round. Busy says whether there is a message to try, or being tried.
+func (b *Breaker) Tick(busy bool) {
+	b.age += b.round
+	b.round = min(2*b.round, b.MaxProbe)
+	b.untried, b.retry = b.Width, true
+	b.quiet++
+	if b.quiet > quietRounds && !busy {
+		b.close()
 	}
-	if b.permit && !busy {
-		b.open = false
-		return 0
-	}
-	b.permit = true
-	return quietProbes * b.MaxProbe
 }
+
+// Postponement is how long a retry that there is no room to hold should wait at
+// the broker. It grows with the outage, as the number of such retries does.
+func (b *Breaker) Postponement() time.Duration { return max(b.MaxProbe, b.age/10) }

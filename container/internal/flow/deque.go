@@ -39,3 +39,11 @@ func (q *deque[T]) grow() {
 	copy(ring[n:], q.ring[:q.head])
 	q.ring, q.head = ring, 0
 }
+
+// drain moves everything to the end of out.
+func (q *deque[T]) drain(out []T) []T {
+	for q.len > 0 {
+		out = append(out, q.popFront())
+	}
+	return out
+}

@@ -17,6 +17,7 @@ func TestBacklogRunsEachKeyInOrderWhateverFails(t *testing.T) {
 			added    = map[string][]int{}
 			finished = map[string][]int{}
 			next     int
+			now      = time.Unix(0, 0)
 		)
 		finish := func(jobs []Job[int]) {
 			for _, job := range jobs {
@@ -29,17 +30,14 @@ func TestBacklogRunsEachKeyInOrderWhateverFails(t *testing.T) {
 				key := rapid.SampledFrom([]string{"", "a", "b", "c"}).Draw(t, "key")
 				next++
 				added[key] = append(added[key], next)
-				b.Add(Job[int]{Message: next, Key: key})
+				b.Add(Job[int]{Message: next, Key: key, Failures: max(0, rapid.IntRange(-4, 1).Draw(t, "failures"))})
 			},
 			"take": func(t *rapid.T) {
 				limit := rapid.IntRange(0, 4).Draw(t, "limit")
-				fresh := b.Fresh()
-				jobs := b.Take(nil, limit)
-				if len(jobs) == 0 || !jobs[0].Tried {
-					require.Len(t, jobs, min(limit, fresh))
-				}
+				jobs := b.Take(nil, limit, true)
+				require.LessOrEqual(t, len(jobs), max(1, limit))
 				for _, job := range jobs {
-					require.False(t, job.Tried && len(jobs) > 1, "a tried job joined a batch")
+					require.False(t, !job.joinsBatch() && len(jobs) > 1, "a tried job joined a batch")
 					for _, others := range running {
 						for _, other := range others {
 							require.False(t, job.Key != "" && job.Key == other.Key, "a key ran twice at once")
@@ -50,6 +48,12 @@ func TestBacklogRunsEachKeyInOrderWhateverFails(t *testing.T) {
 					running = append(running, jobs)
 				}
 			},
+			"wake": func(*rapid.T) {
+				now = now.Add(time.Second)
+				b.Wake(now)
+				require.True(t, b.Waiting() == 0 || b.NextDue().After(now))
+			},
+			"abandon": func(*rapid.T) { b.Abandon(func(n int) bool { return n%2 == 0 }) },
 			"end": func(t *rapid.T) {
 				if len(running) == 0 {
 					t.Skip()
@@ -61,9 +65,11 @@ func TestBacklogRunsEachKeyInOrderWhateverFails(t *testing.T) {
 				case rapid.Bool().Draw(t, "succeeds"):
 					finish(jobs)
 				case len(jobs) > 1:
-					b.Split(jobs)
+					b.PutBack(jobs)
 				default:
-					b.Retry(jobs[0], rapid.Bool().Draw(t, "first"))
+					jobs[0].Failures++
+					jobs[0].Due = now.Add(time.Duration(rapid.IntRange(1, 3).Draw(t, "delay")) * time.Second)
+					b.PutBack(jobs)
 				}
 			},
 		})
@@ -71,7 +77,8 @@ func TestBacklogRunsEachKeyInOrderWhateverFails(t *testing.T) {
 			finish(jobs)
 		}
 		for b.Len() > 0 {
-			finish(b.Take(nil, 3))
+			b.Wake(now.Add(time.Hour))
+			finish(b.Take(nil, 3, true))
 		}
 		require.ElementsMatch(t, added[""], finished[""])
 		delete(added, "")
@@ -79,47 +86,66 @@ func TestBacklogRunsEachKeyInOrderWhateverFails(t *testing.T) {
 		require.Equal(t, added, finished)
 		require.Empty(t, b.lanes)
 		require.Zero(t, b.Fresh())
+		require.Zero(t, b.Stalled())
 	})
 }
 
 func TestFreshJobsAndRetriesTakeTurns(t *testing.T) {
 	var b Backlog[string]
-	b.Retry(Job[string]{Message: "bad"}, false)
+	b.Add(Job[string]{Message: "bad", Failures: 1})
 	b.Add(Job[string]{Message: "one"})
 	b.Add(Job[string]{Message: "two"})
 	var order []string
 	for range 4 {
-		job := b.Take(nil, 1)[0]
+		job := b.Take(nil, 1, true)[0]
 		order = append(order, job.Message)
-		if job.Tried {
-			b.Retry(job, false)
+		if job.Failures > 0 {
+			b.PutBack([]Job[string]{job})
 		}
 	}
 	assert.Equal(t, []string{"one", "bad", "two", "bad"}, order)
 }
 
-func TestBreakerProbesAtAGrowingInterval(t *testing.T) {
-	b := Breaker{Threshold: 2, Probe: time.Second, MaxProbe: 5 * time.Second}
-	assert.Zero(t, b.Failed())
+func TestBreakerProbesInGrowingRounds(t *testing.T) {
+	b := Breaker{Threshold: 2, Probe: time.Second, MaxProbe: 5 * time.Second, Width: 2}
+	assert.False(t, b.Failed("a", 1))
 	b.Succeeded()
-	assert.Zero(t, b.Failed(), "a success ends the streak")
-	assert.Equal(t, time.Second, b.Failed())
+	assert.False(t, b.Failed("b", 1), "a success ends the streak")
+	assert.False(t, b.Failed("a", 2), "a retry is no news")
+	assert.True(t, b.Failed("c", 1))
+
+	assert.Equal(t, time.Second, b.Round())
+	assert.True(t, b.AllowsUntried())
+	assert.False(t, b.AllowsRetry())
 
 	for _, want := range []time.Duration{2 * time.Second, 4 * time.Second, 5 * time.Second} {
-		assert.False(t, b.Allows())
-		b.Tick(false)
-		assert.True(t, b.Allows())
-		assert.Equal(t, want, b.Started())
+		b.Tick(true)
+		assert.Equal(t, want, b.Round())
+		assert.True(t, b.AllowsRetry())
+		for range 2 {
+			assert.True(t, b.AllowsUntried())
+			b.Started(true)
+			assert.False(t, b.AllowsRetry(), "the round has found an untried message")
+		}
+		assert.False(t, b.AllowsUntried())
 	}
 	b.Succeeded()
 	assert.False(t, b.Open())
 }
 
+func TestBreakerCountsRetriesUntilSomethingHasSucceeded(t *testing.T) {
+	b := Breaker{Threshold: 2}
+	assert.False(t, b.Failed("a", 3))
+	assert.False(t, b.Failed("a", 4))
+	assert.True(t, b.Failed("b", 3))
+}
+
 func TestBreakerClosesWhenNothingIsLeftToProbeWith(t *testing.T) {
 	b := Breaker{Threshold: 1, Probe: time.Second, MaxProbe: time.Second}
-	b.Failed()
-	b.Tick(false)
-	b.Tick(true)
+	b.Failed("a", 1)
+	for range 2 * quietRounds {
+		b.Tick(true)
+	}
 	assert.True(t, b.Open(), "a running handler may still fail")
 	b.Tick(false)
 	assert.False(t, b.Open())

@@ -1,0 +1,96 @@
+package container
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/petrel/petrel/jms"
+	"github.com/petrel/petrel/template"
+)
+
+const (
+	// causeProperty is where ActiveMQ puts a dead letter's cause.
+	causeProperty = "dlqDeliveryFailureCause"
+	// originProperty is what jms reads a dead letter's OriginalDestination from, if the broker did not set it.
+	originProperty = "dlqOriginalDestination"
+	// These two let a replay reach only the durable subscription that failed.
+	clientIDProperty     = "originalClientId"
+	subscriptionProperty = "originalSubscriptionName"
+	// maxCause is how much of an error's text, in bytes, travels with a dead letter.
+	maxCause = 4096
+	// deadLetterRetry is the wait after a dead letter could not be sent.
+	deadLetterRetry = 5 * time.Second
+)
+
+// giveUp dead-letters a job. If that fails the job is kept, to try only that again.
+func (r *runner) giveUp(j *job, o *outcome) {
+	h := &j.Message
+	m := h.message
+	if !h.reported {
+		h.reported = true
+		what := "giving up on a message"
+		if !m.Persistent && r.c.deadLetterTo.IsZero() {
+			what += " that is not persistent, which brokers drop by default; DeadLetterTo would keep it"
+		}
+		r.c.report(what, Failure{Err: h.cause, Message: m, Attempt: max(1, j.Failures), Final: true})
+	}
+	kept, err := r.deadLetter(m, h.cause)
+	switch {
+	case err == nil:
+		o.gaveUp, o.dropped = true, !kept
+	case !m.Stale():
+		r.c.report("cannot dead-letter a message", Failure{Err: fmt.Errorf("dead-letter: %w", err), Message: m, Attempt: j.Failures, RetryIn: deadLetterRetry})
+		j.Due, o.kept = r.c.clock.Now().Add(deadLetterRetry), true
+	}
+}
+
+// deadLetter settles a message that has had its last try, and reports whether a
+// broker with default settings keeps it.
+func (r *runner) deadLetter(m *jms.Message, cause error) (kept bool, err error) {
+	c, owner := r.c, r.feed.owner
+	hasDeadLetters := c.factory.Capabilities().Has(jms.DeadLetters)
+	to := c.deadLetterTo
+	if to.IsZero() && c.volatile() && m.Persistent && hasDeadLetters {
+		to = jms.DeadLetterQueue // left to itself, a broker keeps nothing for such a subscriber
+	}
+	if !to.IsZero() {
+		if err := owner.DeadLetter(m, cause, to); !errors.Is(err, jms.ErrUnsupported) {
+			return true, err
+		}
+		err := r.sendDeadLetter(m, cause, to)
+		if err == nil {
+			return true, owner.Acknowledge(m)
+		}
+		if jms.Retryable(err) || !hasDeadLetters {
+			return false, err
+		}
+		c.logger.Error("cannot send a dead letter, so the broker will take it", "id", m.ID, "to", to, "error", err)
+	}
+	if hasDeadLetters {
+		return m.Persistent && !c.volatile(), owner.DeadLetter(m, cause, jms.Destination{})
+	}
+	return false, owner.Acknowledge(m) // New made sure of an error handler, which has had it
+}
+
+// sendDeadLetter sends a lasting copy, for a broker that cannot move the message itself.
+func (r *runner) sendDeadLetter(m *jms.Message, cause error, to jms.Destination) error {
+	c, can := r.c, r.c.factory.Capabilities()
+	opts := []template.SendOption{template.Persistent(true), template.TimeToLive(0), confirmed}
+	if can.Has(jms.Priorities) {
+		opts = append(opts, template.Priority(m.Priority))
+	}
+	if can.Has(jms.MessageProperties) {
+		text := cause.Error()
+		m = m.CloneWithID()
+		m.SetProperty(causeProperty, strings.ToValidUTF8(text[:min(len(text), maxCause)], ""))
+		m.SetProperty(originProperty, m.Destination.String())
+		if c.consumer.Durable != "" {
+			m.SetProperty(clientIDProperty, c.clientID)
+			m.SetProperty(subscriptionProperty, c.consumer.Durable)
+		}
+	}
+	_, err := r.feed.sender.Send(r.handlers, to, m, opts...)
+	return err
+}

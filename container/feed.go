@@ -1,0 +1,59 @@
+package container
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+
+	"github.com/petrel/petrel/jms"
+	"github.com/petrel/petrel/template"
+)
+
+// feed is what a subscription holds at the broker. It does not change once open.
+type feed struct {
+	conn       *jms.Connection
+	disconnect func(context.Context) error
+	session    *jms.Session
+	source     *jms.Consumer
+	owner      *jms.Owner
+	sender     *template.Template // for dead letters, and for replies unless there is a ReplyTemplate
+}
+
+// openFeed subscribes. Lost is called when a failover takes back the messages in hand.
+func (c *Container) openFeed(ctx context.Context, prefetch int, lost func()) (f *feed, err error) {
+	f = new(feed)
+	if f.sender, err = template.New(c.factory); err != nil {
+		return nil, err
+	}
+	if f.conn, f.disconnect, err = connect(ctx, c.factory, c.clientID); err != nil {
+		return nil, err
+	}
+	if f.session, err = f.conn.NewSession(jms.IndividualAcknowledge); err == nil {
+		opts := append(slices.Clone(c.consumerOpts), jms.Prefetch(prefetch), jms.StrictPrefetch(true))
+		if f.source, err = f.session.NewConsumer(ctx, c.from, opts...); err == nil {
+			f.owner, err = f.source.Own(lost)
+		}
+		if err == nil {
+			return f, nil
+		}
+		_ = f.session.Close() // the refusal is the error to report
+	}
+	_ = f.disconnect(ctx)
+	return nil, err
+}
+
+// close sends the last replies and acknowledgements, and gives back the rest.
+func (f *feed) close(logger *slog.Logger) error {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	wasUp := f.conn.State() == jms.Connected
+	if err := f.sender.Flush(ctx); err != nil {
+		logger.Warn("replies that were sent without waiting may not have arrived", "error", err)
+	}
+	err := errors.Join(f.sender.Close(), f.source.Close(), f.session.Close(), f.disconnect(ctx))
+	if !wasUp {
+		return nil // the loss has been reported, and these are its echoes
+	}
+	return err
+}

@@ -1,0 +1,87 @@
+package container
+
+import (
+	"github.com/petrel/petrel/container/internal/flow"
+	"github.com/petrel/petrel/jms"
+)
+
+const (
+	// maxPrefetch is the largest window that ActiveMQ accepts.
+	maxPrefetch = 32767
+	// fixedHeadroom is added to a default prefetch that the protocol cannot
+	// change later, as room for messages that wait for a retry.
+	fixedHeadroom = 16
+	// maxPrefetchBytes bounds what is held beyond the starting prefetch.
+	maxPrefetchBytes = 64 << 20
+)
+
+// volatile reports whether the subscription, and all that it holds, ends with its consumer.
+func (c *Container) volatile() bool { return c.from.IsTopic() && c.consumer.Durable == "" }
+
+// sizesPrefetch reports whether the container chooses the prefetch. A volatile
+// subscription keeps the client's: no other process could take its backlog, and
+// a broker may trim what waits beyond the prefetch, as ActiveMQ does as shipped.
+func (c *Container) sizesPrefetch() bool { return !c.consumer.PrefetchSet && !c.volatile() }
+
+// startingPrefetch is just enough to keep every worker busy, if the container chooses it.
+func (c *Container) startingPrefetch() int {
+	if !c.sizesPrefetch() {
+		return c.consumer.Prefetch
+	}
+	n := 2 * min(c.most, maxPrefetch) * min(c.batchSize, maxPrefetch)
+	if c.consumer.OptimizeAcknowledge && !c.transacted {
+		n *= 2 // up to two thirds of the window are finished but not yet acknowledged
+	}
+	if !c.factory.Capabilities().Has(jms.PrefetchChanges) {
+		n += fixedHeadroom
+	}
+	return min(n, maxPrefetch)
+}
+
+// prefetcher keeps the broker's window in step with the workers and the
+// backlog. The container's lock guards it.
+type prefetcher struct {
+	feed    *feed
+	size    int  // what the broker was last given
+	changes bool // whether it can be given another
+	adapts  bool // whether the size follows the handlers' speed
+	window  flow.Window
+}
+
+// reset starts again from floor, which is let in whatever the messages' size.
+func (p *prefetcher) reset(workers, floor int) {
+	p.window.Reset(workers, floor)
+	if p.changes {
+		p.feed.owner.LimitBytes(maxPrefetchBytes, floor)
+	}
+}
+
+// follow makes room for what cannot run yet, so that it holds up nothing else.
+// A prefetch that the user chose gives way only to failures.
+func (p *prefetcher) follow(b *flow.Backlog[held], inOrder bool) {
+	if !p.changes {
+		return
+	}
+	retries, size := b.Waiting()+b.Retries(), p.window.Size()
+	switch {
+	case inOrder:
+	case p.adapts:
+		p.window.Hold(retries + b.Followers())
+		size = p.window.Size()
+	default:
+		size += min(retries+b.Stalled(), flow.MaxWindow)
+	}
+	size = min(size, maxPrefetch)
+	if size != p.size && p.feed.source.SetPrefetch(size) == nil {
+		p.size = size
+	}
+}
+
+// retryRoom is how many retries may be held and still leave room for untried messages.
+func (p *prefetcher) retryRoom() int {
+	window := flow.MaxWindow
+	if !p.changes && p.size > 0 {
+		window = min(window, p.size)
+	}
+	return max(1, min(window, p.feed.owner.Fits())/2)
+}

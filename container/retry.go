@@ -1,0 +1,98 @@
+package container
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/petrel/petrel/jms"
+)
+
+// decide says how long a message waits after its nth failure, or that it has
+// had its last try. Nothing else does: the breaker can only make the wait longer.
+func decide(policy jms.RedeliveryPolicy, n int, err error, expiration, now time.Time) (delay time.Duration, retry bool) {
+	if IsPermanent(err) || policy.Exhausted(n) {
+		return 0, false
+	}
+	delay = policy.DelayAfter(n)
+	if delayed, ok := errors.AsType[delayedError](err); ok {
+		delay = delayed.delay
+	}
+	if expiration.After(now) && !expiration.After(now.Add(delay)) {
+		return 0, false // as a dead letter it has its cause, which an expired message lacks
+	}
+	return delay, true
+}
+
+// recall gives a job the failures that it does not know of, and reports whether there were any.
+func (r *runner) recall(j *job) bool {
+	history := r.feed.owner.History(j.Message.message)
+	if history.Failures <= j.Failures {
+		return false
+	}
+	j.Failures = history.Failures
+	if r.c.redelivery.Exhausted(j.Failures) {
+		condemn(j, fmt.Errorf("it arrived with %d failures, and no redelivery is left", j.Failures))
+	} else if history.Due.After(r.c.clock.Now()) {
+		j.Due = history.Due
+	}
+	return true
+}
+
+// condemn makes a job the chore of dead-lettering its message.
+func condemn(j *job, cause error) { j.Chore, j.Due, j.Message.cause = true, time.Time{}, cause }
+
+// failed settles or keeps jobs whose attempt ended in err.
+func (r *runner) failed(jobs []job, err error, mode jms.RetryMode, o *outcome) {
+	for i := range jobs {
+		// What the handler changed must not reach the next attempt or the dead letter.
+		h := &jobs[i].Message
+		h.message = h.message.Original()
+		r.feed.owner.TakeRequest(h.message) // one made before a panic
+	}
+	j := &jobs[0]
+	m := j.Message.message
+	switch {
+	case r.handlers.Err() != nil:
+		return // cancelled at shutdown, through no fault of the message
+	case m.Stale() && (jms.Retryable(err) || errors.Is(err, jms.ErrClosed)) && len(jobs) == 1:
+		r.c.report("a handler failed because its connection did", Failure{Err: err, Message: m, Attempt: j.Failures + 1})
+		return
+	case len(jobs) > 1:
+		r.c.report("a batch failed, so its messages will be tried one by one", Failure{Err: err, Attempt: 1})
+		o.err, o.kept = err, true
+		return
+	}
+	o.err, o.blamed = err, true
+	j.Failures = r.feed.owner.History(m).Failures + 1
+	delay, retry := decide(r.c.redelivery, j.Failures, err, m.Expiration, r.c.clock.Now())
+	if retry {
+		r.wait(j, delay, mode, o)
+		r.c.report("a handler failed", Failure{Err: err, Message: m, Attempt: j.Failures, RetryIn: delay})
+		return
+	}
+	// With the count stored, a connection that is lost now buys no further try.
+	r.feed.owner.Retry(r.handlers, m, j.Failures, 0, jms.RetryKeep)
+	condemn(j, err)
+	r.doChore(j, mode, o)
+}
+
+// wait puts off a job's next try, at the broker if it can.
+func (r *runner) wait(j *job, delay time.Duration, mode jms.RetryMode, o *outcome) {
+	if delay > 0 {
+		j.Due = r.c.clock.Now().Add(delay)
+	}
+	o.kept = r.feed.owner.Retry(r.handlers, j.Message.message, j.Failures, delay, mode)
+}
+
+// doChore dead-letters or postpones a job, unless the broker has it back.
+func (r *runner) doChore(j *job, mode jms.RetryMode, o *outcome) {
+	switch h := &j.Message; {
+	case h.message.Stale():
+	case h.cause != nil:
+		r.giveUp(j, o)
+	default:
+		j.Chore = false
+		r.wait(j, h.postponement, mode, o)
+	}
+}

@@ -1,0 +1,68 @@
+package jms
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/petrel/petrel/jms/driver"
+)
+
+// maxCauseLength keeps a dead-letter cause within what every protocol can carry.
+const maxCauseLength = 4096
+
+func (c *Consumer) deadLetterLocked(d *delivery, cause error, to Destination) error {
+	if err := c.conn.factory.Require(DeadLetters); err != nil {
+		return err
+	}
+	c.giveUpLocked(d, cause, to)
+	return nil
+}
+
+// giveUpLocked dead-letters a delivery, or reports it where that cannot be done.
+// Only an extended subscription may name the queue.
+func (c *Consumer) giveUpLocked(d *delivery, cause error, to Destination) {
+	s := d.sub
+	if !c.conn.factory.capabilities.Has(DeadLetters) || !s.usable() {
+		c.conn.discarded.Add(1)
+		c.conn.report(&DiscardError{Message: d.message(false), Err: cause})
+		s.settle(driver.Ack{Kind: driver.Consumed}, d)
+		return
+	}
+	if to.IsZero() && d.isDeadLetter() {
+		if d.history != nil {
+			c.recordLocked(d, driver.Retry{}) // it stays, and whoever gets it next starts afresh
+		}
+		if !s.extended {
+			// ActiveMQ deletes a dead letter that is poisoned. Left unsettled, it
+			// goes back to its queue when the consumer ends.
+			d.state, d.body, d.properties = rejected, Body{}, nil
+			s.park(d)
+			return
+		}
+	}
+	if to.IsZero() && s.extended && c.volatile && d.persistent {
+		to = DeadLetterQueue // unless it is named, a broker keeps nothing for such a subscriber
+	}
+	text := cause.Error()
+	text = strings.ToValidUTF8(text[:min(len(text), maxCauseLength)], "")
+	s.settle(driver.Ack{Kind: driver.Poison, Cause: text, DeadLetterQueue: to.Name()}, d)
+}
+
+// isDeadLetter leaves out a dead letter that a program has sent back to its origin.
+func (d *delivery) isDeadLetter() bool {
+	m := d.message(true)
+	return m.IsDeadLetter() && m.OriginalDestination != m.Destination
+}
+
+// DiscardError is how [OnError] gets a message that was given up on where there
+// is no dead-letter queue to put it in.
+type DiscardError struct {
+	Message *Message
+	Err     error
+}
+
+func (e *DiscardError) Error() string {
+	return fmt.Sprintf("discarded a message from %s: %v", e.Message.Destination, e.Err)
+}
+
+func (e *DiscardError) Unwrap() error { return e.Err }
