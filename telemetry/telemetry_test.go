@@ -85,6 +85,20 @@ func (f fixture) totals() map[string]int64 {
 	return totals
 }
 
+func TestProbingShowsInTheMetrics(t *testing.T) {
+	f := setUp(t)
+	listener := f.broker.Listen(orders, container.Handle(func(context.Context, string) error {
+		return container.RetryAfter(time.Hour, errors.New("down"))
+	}), container.Concurrency("2"))
+	_, err := f.otel.Observe(listener)
+	require.NoError(t, err)
+	for _, want := range []int64{0, 0, 0, 0, 1} {
+		f.send(t.Context(), "x")
+		f.broker.Settle()
+		assert.Equal(t, want, f.totals()["petrel.listener.probing"])
+	}
+}
+
 func TestTraceFollowsAMessageAndItsReply(t *testing.T) {
 	f := setUp(t)
 	listener := f.broker.Listen(orders, container.Reply(func(ctx context.Context, _ string) (string, error) {

@@ -37,9 +37,10 @@ var acknowledgementCases = []testCase{
 		f.send(f.queue(), "a", "b", "c", "d")
 		consumer := f.consumer(jms.IndividualAcknowledge, f.queue())
 		got := f.expect(consumer, "a", "b", "c", "d")
-		for _, i := range []int{3, 1, 1} {
+		for _, i := range []int{3, 1} {
 			f.NoError(got[i].Acknowledge())
 		}
+		f.ErrorIs(got[1].Acknowledge(), jms.ErrSettled)
 		f.NoError(consumer.Close())
 		f.ErrorIs(got[0].Acknowledge(), jms.ErrClosed)
 		f.expectLeft(f.queue(), "a", "c")

@@ -82,15 +82,14 @@ var transactionCases = []testCase{
 		}
 		f.expectOnly(consumer, f.queue())
 	}},
-	{"AMessageThatKeepsEndingItsConsumerIsDeadLettered", transacting | deadLettering | jms.DeliveryCounts, func(f *fixture) {
+	{"AClosedConsumerUsesUpNoRetry", transacting | deadLettering | jms.DeliveryCounts, func(f *fixture) {
 		f.sendMessage(f.queue(), f.marked("fatal"))
 		for range 2 {
 			conn := f.connect()
 			f.expect(f.consumerIn(f.session(conn, jms.Transacted), f.queue(), promptly(1)), "fatal")
 			f.NoError(conn.Close())
 		}
-		f.expectOnly(f.consumer(jms.Transacted, f.queue(), promptly(1)), f.queue())
-		f.expect(f.deadLetters(), "fatal")
+		f.expect(f.consumer(jms.Transacted, f.queue(), promptly(1)), "fatal")
 	}},
 	{"TransactionsShareAnIndividualConsumer", transacting, func(f *fixture) {
 		f.send(f.queue(), "a", "b", "c")
