@@ -3,6 +3,8 @@ package container
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -33,4 +35,43 @@ func (d *declaration) during(ctx context.Context, subscribe func() error) error 
 		d.exists.Store(true)
 	}
 	return err
+}
+
+// Declare creates the container's queue or durable subscription at the broker,
+// and takes no message. From then on what is published for it is kept, even
+// before Run. It does nothing once the container has subscribed, or for a topic
+// subscription that is not durable.
+func (c *Container) Declare(ctx context.Context) error {
+	if c.volatile() || c.from.IsTemporary() || c.declared.exists.Load() {
+		return nil
+	}
+	err := c.declared.during(ctx, func() error {
+		if c.declared.exists.Load() {
+			return nil
+		}
+		return c.subscribeBriefly(ctx)
+	})
+	if err == nil || errors.Is(err, jms.ErrClientIDInUse) {
+		return nil
+	}
+	return fmt.Errorf("declare listener %s: %w", c.name, err)
+}
+
+// subscribeBriefly uses the container's own options, since a durable
+// subscription with another selector would be a new one.
+func (c *Container) subscribeBriefly(ctx context.Context) error {
+	conn, disconnect, err := connect(ctx, c.factory, c.clientID)
+	if err != nil {
+		return err
+	}
+	session, err := conn.NewSession(jms.IndividualAcknowledge)
+	if err == nil {
+		prefetch := 1
+		if c.factory.Capabilities().Has(jms.Pulling) {
+			prefetch = 0
+		}
+		_, err = session.NewConsumer(ctx, c.from, append(slices.Clone(c.consumerOpts), jms.Prefetch(prefetch))...)
+		err = errors.Join(err, session.Close())
+	}
+	return errors.Join(err, disconnect(ctx))
 }

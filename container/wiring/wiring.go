@@ -90,6 +90,17 @@ func (p *plan) build() *App {
 		return nil
 	}
 
+	// A provider may send already, so the stand-ins declare until the listeners exist.
+	var standIns []*container.Container
+	for _, d := range drafts {
+		standIns = append(standIns, d.standIn)
+	}
+	var subscriptions declarer
+	subscriptions.use(drafts, standIns)
+	for _, c := range p.built {
+		subscriptions.guard(c.factory)
+	}
+
 	// do shuts down in reverse order of first use, so the order here is
 	// connections, then the handlers' services, then the listeners.
 	app := newApp(p.injector, p.provideConnections())
@@ -100,10 +111,13 @@ func (p *plan) build() *App {
 			app.listeners = append(app.listeners, p.newListener(d, handler))
 		}
 	}
-	if len(p.mistakes) == 0 {
-		do.ProvideValue(p.injector, app)
-		do.MustInvoke[*App](p.injector)
+	if len(p.mistakes) > 0 {
+		subscriptions.use(nil, nil)
+		return nil
 	}
+	subscriptions.use(drafts, app.listeners)
+	do.ProvideValue(p.injector, app)
+	do.MustInvoke[*App](p.injector)
 	return app
 }
 
@@ -196,6 +210,7 @@ type draft struct {
 	destination jms.Destination
 	handler     handlerService
 	options     []container.Option
+	standIn     *container.Container // has the listener's settings, and is never run
 }
 
 // provideHandler turns a failed do.MustInvoke into an error, as do does in its own providers.
@@ -251,8 +266,8 @@ func (p *plan) draft(l *listenerSpec) (draft, bool) {
 		edited(consumer.Redelivery, l.redelivery, container.Redelivery),
 		edited(container.DefaultRecoveryPolicy(), l.recovery, container.Recovery),
 		edited(container.DefaultBreakerPolicy(), l.breaker, container.Breaker),
-	)}
-	p.newListener(d, handler.standIn)
+	), nil}
+	d.standIn = p.newListener(d, handler.standIn)
 	return d, true
 }
 

@@ -80,6 +80,14 @@ func TestActiveMQ(t *testing.T) {
 		assert.Empty(t, b.Peek(requests))
 	})
 
+	for name, test := range map[string]func(*testing.T, *testbroker.Broker){
+		"listeners get what was sent before Run":             listenersGetWhatWasSentBeforeRun,
+		"a dead letter that does not decode stays":           aDeadLetterThatDoesNotDecodeStays,
+		"a replay keeps the id and spares other subscribers": aReplayKeepsTheIDAndSparesOtherSubscribers,
+	} {
+		t.Run(name, func(t *testing.T) { test(t, testbroker.Start(t, testbroker.External(activeMQ.URL("tcp")))) })
+	}
+
 	t.Run("a wrong password ends Run", func(t *testing.T) {
 		err := wire(t, "hunter2", jms.Queue("unused"), jms.Topic("unused")).Run(t.Context())
 		require.ErrorIs(t, err, jms.ErrLoginRefused)
