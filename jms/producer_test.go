@@ -233,3 +233,11 @@ func TestSharedConnections(t *testing.T) {
 		assert.ErrorIs(t, err, jms.ErrClosed)
 	})
 }
+
+func TestACompressedBodyThatNoReaderWouldInflateIsRefused(t *testing.T) {
+	b := testbroker.Start(t)
+	producer := must(open(t, b.Factory(), jms.AutoAcknowledge).NewProducer(t.Context(), orders, jms.Compress(true)))
+	_, err := producer.Send(t.Context(), jms.NewBytesMessage(make([]byte, 100<<20+1)))
+	assert.ErrorIs(t, err, jms.ErrTooLarge)
+	assert.Empty(t, b.Peek(orders))
+}
