@@ -218,5 +218,10 @@ func (p *Pipeline[A, S]) Mark() Mark { return Mark{p.next.number, p.ops, p.write
 // ChangedSince reports whether any operation has been staged since a mark.
 func (p *Pipeline[A, S]) ChangedSince(mark Mark) bool { return p.ops != mark.ops }
 
+// IsWithin reports whether the batch of a mark is still being gathered, and has grown by less than a cost.
+func (p *Pipeline[A, S]) IsWithin(mark Mark, cost int64) bool {
+	return mark.batch == p.next.number && p.cost-mark.cost < cost
+}
+
 // Memory is what the Pipeline has charged for the batches that are not done.
 func (p *Pipeline[A, S]) Memory() int64 { return p.next.memory + p.underWayMemory }

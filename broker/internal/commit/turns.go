@@ -12,8 +12,10 @@ type Client struct {
 	// used is the cost that it has staged in the batch with this number.
 	batch uint64
 	used  int64
-	// admitted says that it has waited in line, so its next request goes ahead.
-	admitted bool
+	// admitted says that it has waited in line, so its next request goes ahead. That
+	// lapses a batch after admittedTo, so that clients cannot save up turns.
+	admitted   bool
+	admittedTo uint64
 }
 
 func (c *Client) usedIn(batch uint64) int64 {
@@ -86,7 +88,7 @@ func (t *turns) startBatch(room int64) {
 func (p *Pipeline[A, S]) HasTurn(c *Client, cost int64) bool {
 	share := c.usedIn(p.next.number) + cost
 	switch small := &p.turns.small; {
-	case share == 0 || c.admitted:
+	case share == 0 || c.admitted && c.admittedTo+1 >= p.next.number:
 		return true
 	case share <= smallShare:
 		return len(small.tickets) == 0 && p.turns.smallCost+small.reserved < p.pace.limit
@@ -113,28 +115,27 @@ func (p *Pipeline[A, S]) Join(c *Client, cost int64) *Ticket {
 	return t
 }
 
-// Leave gives up a ticket. If it was called, the client has a turn until Charge.
+// Leave gives up a ticket. If it was called, the client has a turn until it stages something.
 func (p *Pipeline[A, S]) Leave(c *Client, t *Ticket) {
 	t.left = true
 	if t.called {
 		t.line.reserved -= t.cost
 	}
 	if c != nil {
-		c.admitted = t.called && !p.stalled
+		c.admitted, c.admittedTo = t.called && !p.stalled, p.next.number
 	}
 	if p.turns.anyoneWaits() {
 		p.signal() // its request may stage nothing, and then no batch would call the next
 	}
 }
 
-// Charge counts what has been staged since a mark against a client, and ends its turn.
+// Charge counts what has been staged since a mark against a client, which ends its turn.
 func (p *Pipeline[A, S]) Charge(c *Client, since Mark) {
-	c.admitted = false
 	cost := p.cost - since.cost
 	if cost == 0 || since.batch != p.next.number { // a request that released the lock did not stage all of that
 		return
 	}
-	c.batch, c.used = since.batch, c.usedIn(since.batch)+cost
+	c.batch, c.used, c.admitted = since.batch, c.usedIn(since.batch)+cost, false
 	if c.used <= smallShare {
 		p.turns.smallCost += cost
 	}

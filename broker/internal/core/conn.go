@@ -3,8 +3,6 @@ package core
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -12,12 +10,15 @@ import (
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/dedup"
+	"github.com/petrel/petrel/broker/internal/memory"
 	"github.com/petrel/petrel/broker/internal/message"
-	"github.com/petrel/petrel/broker/store"
 )
 
 // maxIdentifier bounds connection ids, client ids and subscription names, in bytes.
 const maxIdentifier = 1024
+
+// connMemory is what a connection takes, with its adapter, besides its names.
+const connMemory = 1024
 
 // Login is how a client introduces itself.
 type Login struct {
@@ -52,19 +53,20 @@ type Conn struct {
 	since time.Time
 
 	outbox
-	open bool
+	receipts
+	turns turns
+
+	open   bool
+	ending *ending
 	// evicted is why the Core ended the connection, if it did.
-	evicted     error
-	consumers   map[*Consumer]struct{}
-	producers   map[message.ProducerID]*producer
-	temporary   map[*destination]struct{}
-	txs         map[*Tx]struct{}
-	lines       map[address.Address]*line
-	parked      int
-	scope       dedup.Scope
-	receiptsDue int
-	// lastBatch holds the connection's latest change to the store.
-	lastBatch uint64
+	evicted   error
+	consumers map[*Consumer]struct{}
+	producers map[message.ProducerID]*producer
+	temporary map[*destination]struct{}
+	txs       map[*Tx]struct{}
+	lines     map[address.Address]*line
+	parked    int
+	scope     dedup.Scope
 }
 
 // Open starts a connection, which can only Post until it has logged in. The Core
@@ -88,26 +90,21 @@ func (conn *Conn) Login(login Login) error {
 
 	c.lock()
 	defer c.dispatchAndUnlock()
-	if err := cmp.Or(c.err, conn.evicted); err != nil {
-		return err
-	}
-	if conn.open || len(conn.lines) > 0 {
-		return fmt.Errorf("%w: this connection has logged in already, or still has parked sends", ErrInUse)
-	}
 	if login.ID == "" {
 		login.ID = c.id + "-" + strconv.FormatInt(c.newMessageID().Sequence, 10)
 	}
-	ghost, holder := c.conns[login.ID], c.clientIDs[login.ClientID]
-	if ghost != nil && nameOf(ghost.who) != nameOf(who) {
-		return fmt.Errorf("%w: connection id %q belongs to another user", ErrDenied, login.ID)
-	}
-	if holder != nil && holder != ghost && (!login.TakeOver || nameOf(holder.who) != nameOf(who)) {
-		return fmt.Errorf("%w: client %q is already connected from %s", ErrClientID, login.ClientID, holder.login.RemoteAddress)
-	}
-	for _, old := range []*Conn{ghost, holder} {
-		if old != nil {
+	for {
+		old, err := conn.predecessor(&login, who)
+		if err != nil {
+			return err
+		}
+		if old == nil {
+			break
+		}
+		if old.open {
 			old.evict(fmt.Errorf("%w: the same client has connected again from %s", ErrClosed, login.RemoteAddress))
 		}
+		old.unlockUntilEnded()
 	}
 	conn.login, conn.who, conn.since, conn.open = login, who, c.Now(), true
 	if who != nil {
@@ -117,10 +114,39 @@ func (conn *Conn) Login(login Login) error {
 	if login.ClientID != "" {
 		c.clientIDs[login.ClientID] = conn
 	}
+	c.ledger.Charge(memory.Clients, conn.memory())
 	c.totals.Connections++
 	c.changed = true
 	c.advise(conn.advisory(false))
 	return nil
+}
+
+// predecessor returns a connection that must end before this one may log in, if there is one.
+func (conn *Conn) predecessor(login *Login, who Identity) (*Conn, error) {
+	c := conn.core
+	if err := cmp.Or(c.err, conn.evicted); err != nil {
+		return nil, err
+	}
+	if conn.open || len(conn.lines) > 0 {
+		return nil, fmt.Errorf("%w: this connection has logged in already, or still has parked sends", ErrInUse)
+	}
+	sameID, sameClient := c.conns[login.ID], c.clientIDs[login.ClientID]
+	for _, old := range []*Conn{conn, sameID, sameClient} {
+		if old != nil && old.ending != nil {
+			return old, nil
+		}
+	}
+	if sameID != nil && nameOf(sameID.who) != nameOf(who) {
+		return nil, fmt.Errorf("%w: connection id %q belongs to another user", ErrDenied, login.ID)
+	}
+	if sameClient != nil && sameClient != sameID && (!login.TakeOver || nameOf(sameClient.who) != nameOf(who)) {
+		return nil, fmt.Errorf("%w: client %q is already connected from %s", ErrClientID, login.ClientID, sameClient.login.RemoteAddress)
+	}
+	return cmp.Or(sameID, sameClient), nil
+}
+
+func (conn *Conn) memory() int64 {
+	return int64(connMemory + len(conn.login.ID) + len(conn.login.ClientID) + len(conn.login.User))
 }
 
 // ID is the connection's id, once it has logged in.
@@ -146,115 +172,13 @@ func (conn *Conn) change(request func() error) error {
 	if !conn.open {
 		return cmp.Or(conn.evicted, ErrClosed)
 	}
-	before := c.disk.Mark()
+	disk, spill := c.disk.Mark(), c.spill.Mark()
 	err := request()
-	if c.disk.ChangedSince(before) {
-		conn.lastBatch = c.disk.Gathering()
+	conn.noteChange(disk)
+	if c.spill.ChangedSince(spill) {
+		c.spill.StandAlone(spill)
 	}
 	return err
-}
-
-// Close ends a connection whose client said goodbye. Open transactions roll
-// back, temporary destinations go, and each consumer closes with lastSeen.
-func (conn *Conn) Close(lastSeen uint64) {
-	_ = conn.change(func() error { // closing twice does nothing
-		if conn.login.MayResend && len(conn.lines) == 0 {
-			conn.core.producers.Forget(&conn.scope, conn.login.ID)
-		}
-		conn.end(lastSeen, false)
-		return nil
-	})
-}
-
-// Lost ends a connection whose socket broke. It does nothing after Close.
-func (conn *Conn) Lost() {
-	_ = conn.change(func() error {
-		conn.end(SeenAll, !conn.login.Blameless)
-		return nil
-	})
-}
-
-// Abort ends the connection from the broker's side with a Closed event, and
-// releases a reader that the Core is holding back.
-func (conn *Conn) Abort(cause error) {
-	conn.core.lock()
-	defer conn.core.dispatchAndUnlock()
-	conn.evict(cause)
-}
-
-func (conn *Conn) evict(cause error) {
-	if conn.evicted != nil {
-		return
-	}
-	conn.evicted = cause
-	if conn.open {
-		conn.end(SeenAll, false)
-	}
-	conn.emit(Event{Kind: Closed, Err: cause})
-	conn.core.progress.Broadcast()
-}
-
-func (conn *Conn) end(lastSeen uint64, crashed bool) {
-	c := conn.core
-	conn.open = false
-	delete(c.conns, conn.login.ID)
-	delete(c.clientIDs, conn.login.ClientID)
-	for tx := range conn.txs {
-		tx.abandon()
-	}
-	for _, consumer := range conn.sortedConsumers() {
-		consumer.close(lastSeen, crashed)
-	}
-	for id := range conn.producers {
-		conn.removeProducer(id)
-	}
-	for d := range conn.temporary {
-		c.removeDestination(d)
-	}
-	c.changed = true
-	c.progress.Broadcast()
-	c.advise(conn.advisory(true))
-}
-
-func (conn *Conn) sortedConsumers() []*Consumer {
-	return slices.SortedFunc(maps.Keys(conn.consumers), func(a, b *Consumer) int { return cmp.Compare(a.number, b.number) })
-}
-
-// SetValues stores an adapter's own state; nil Data deletes. Confirm says when it is durable.
-// It also works once the connection has ended. The writer must not call it.
-func (conn *Conn) SetValues(values ...store.Value) error {
-	c := conn.core
-	c.lock()
-	defer c.dispatchAndUnlock()
-	if err := cmp.Or(checkValues(values), conn.waitForRoom()); err != nil {
-		return err
-	}
-	for _, v := range values {
-		c.disk.StageValue(v)
-		conn.lastBatch = c.disk.Gathering()
-	}
-	return nil
-}
-
-func checkValues(values []store.Value) error {
-	for _, v := range values {
-		if len(v.Name) > store.MaxValueName {
-			return fmt.Errorf("%w: a stored name is longer than %d bytes", ErrLimit, store.MaxValueName)
-		}
-	}
-	return nil
-}
-
-// Values reads one space of adapters' state, with all that was set before the
-// call. The spaces that start with "core" are the Core's own.
-func (c *Core) Values(space string, visit func(name string, value []byte) error) error {
-	c.lock()
-	err := c.disk.unlockUntilApplied()
-	c.dispatchAndUnlock()
-	if err != nil {
-		return err
-	}
-	return c.cfg.Store.Values(space, visit)
 }
 
 // addTo adds a key to a set that is made at first need, to keep idle connections small.

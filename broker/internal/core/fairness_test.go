@@ -125,7 +125,7 @@ func TestTimedWorkDoesNotPileUpBehindASlowStore(t *testing.T) {
 
 				r.advance(time.Hour)
 				require.Len(t, append(r.contents(orders), r.contents(dlq)...), 5)
-				require.Empty(t, r.scheduler.due)
+				require.Zero(t, r.Stats().Scheduled)
 				require.Equal(t, name == "expiry", len(r.contents(orders)) == 0)
 			})
 		})

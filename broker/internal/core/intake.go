@@ -1,8 +1,6 @@
 package core
 
 import (
-	"cmp"
-
 	"github.com/petrel/petrel/broker/internal/dedup"
 	"github.com/petrel/petrel/broker/store"
 )
@@ -18,16 +16,19 @@ type intake struct {
 	scheduler   scheduler
 	parked      parking
 	faults      Faults
+	// sliceCopies counts towards copiesPerLock.
+	sliceCopies int
+	reached     []*backlog // for reach
 	// fewCopies spares prepare an allocation for each send.
 	fewCopies [4]outgoing
 }
 
 func (c *Core) startIntake() {
 	c.conns, c.clientIDs, c.branches = map[string]*Conn{}, map[string]*Conn{}, map[XID]*Tx{}
-	c.scheduler.core = c
 	c.disk = c.startPipeline(c.cfg.Store, nil)
 	c.spill = c.startPipeline(nil, c.cfg.Spill)
 	c.producers = dedup.NewWindows(c.ledger, c.disk.StageValue)
+	c.startScheduler()
 }
 
 func (c *Core) stopIntake(cause error) {
@@ -41,7 +42,7 @@ func (c *Core) stopIntake(cause error) {
 // catchUpIntake does what was put off until the next dispatch.
 func (c *Core) catchUpIntake() {
 	if c.parked.retry {
-		c.retryParked(map[need]bool{})
+		c.retryParked()
 	}
 }
 
@@ -72,9 +73,4 @@ func (c *Core) recoverIntake(lists map[store.ListID]*backlog) error {
 		}
 	}
 	return nil
-}
-
-// unlockWhileStoresAreBusy has background work, such as a sweep, wait for its turn at the stores.
-func (c *Core) unlockWhileStoresAreBusy() error {
-	return cmp.Or(c.disk.unlockWhileBusy(), c.spill.unlockWhileBusy())
 }

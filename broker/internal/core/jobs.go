@@ -6,16 +6,14 @@ import (
 	"iter"
 	"math"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/message"
-	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/broker/internal/schedule"
 )
 
-var schedulerManagement = address.Topic("ActiveMQ.Scheduler.Management")
+var schedulerManagement = address.Topic(schedule.Management)
 
 // Job is a scheduled message.
 type Job struct {
@@ -32,51 +30,60 @@ func (c *Core) isSchedulerManagement(a address.Address) bool {
 	return a.Name == schedulerManagement.Name && !c.cfg.NoScheduler
 }
 
-// walk visits the jobs above a seq in the order in which they were added, until
-// visit returns false. It releases the lock to read.
-func (s *scheduler) walk(after, upTo uint64, visit func(seq uint64, j Job) bool) error {
+func describeJob(stored schedule.Stored) Job {
+	j := stored.Message.Job
+	return Job{j.ID, time.UnixMilli(stored.At), j.Repeat, time.Duration(j.Period) * time.Millisecond, j.Cron, stored.Message}
+}
+
+// unlockToRead returns the first jobs with after < seq <= upTo, as of all that has been staged.
+func (s *scheduler) unlockToRead(after, upTo uint64) (page []schedule.Stored, err error) {
 	c := s.core
-	for s.list != 0 && after < upTo {
-		if err := c.disk.unlockUntilApplied(); err != nil {
+	if err := c.disk.unlockUntilApplied(); err != nil {
+		return nil, err
+	}
+	reader := s.Reader(c.disk.Store())
+	c.unlocked(func() { page, err = reader.Page(after, upTo) })
+	return page, cmp.Or(c.err, err)
+}
+
+// unlockToVisit visits the readable jobs with after < seq <= upTo, in the order in which they were added.
+func (s *scheduler) unlockToVisit(after, upTo uint64, visit func(schedule.Stored)) error {
+	for after < upTo {
+		page, err := s.unlockToRead(after, upTo)
+		if err != nil || len(page) == 0 {
 			return err
 		}
-		var p page
-		var err error
-		query := store.Query{List: s.list, After: after, UpTo: upTo, MaxCount: pageCount, MaxBytes: pageBytes, PastDamage: true}
-		c.unlocked(func() { p, err = scanMerged([...]store.Store{stored: c.disk.Store(), spilled: nil}, query, nil) })
-		if err = cmp.Or(c.err, err); err != nil {
-			return err
-		}
-		for _, item := range p.items {
-			j := item.msg.Job
-			if !visit(item.Seq, Job{j.ID, time.UnixMilli(item.Deadline), j.Repeat, time.Duration(j.Period) * time.Millisecond, j.Cron, item.msg}) {
-				return nil
+		for _, job := range page {
+			if err := s.core.unlockWhileStoresAreBusy(); err != nil {
+				return err
 			}
+			if job.Err == nil {
+				visit(job)
+			}
+			after = job.Seq
 		}
-		after = p.through
 	}
 	return nil
 }
 
-// removeJobs cancels the jobs that match. With an id, it needs no search in the usual case.
-func (s *scheduler) removeJobs(id string, match func(Job) bool) (removed int, err error) {
-	done := false
-	cancel := func(seq uint64, j Job) bool {
-		if (id == "" || j.ID == id) && match(j) {
-			s.cancel(seq, j.Message)
+// unlockToRemove cancels the jobs that match. With an id, it reads no others.
+func (s *scheduler) unlockToRemove(id string, match func(Job) bool) (removed int, err error) {
+	cancel := func(job schedule.Stored) {
+		if (id == "" || job.Message.Job.ID == id) && match(describeJob(job)) {
+			s.Cancel(job)
 			removed++
-			done = id != "" && j.Cron == ""
 		}
-		return true
 	}
-	err = s.exclusively(func() error {
-		// An id ends with the seq that the job has until it first fires.
-		if seq, err := strconv.ParseUint(id[strings.LastIndexByte(id, ':')+1:], 10, 63); err == nil && seq > 0 {
-			if err := s.walk(seq-1, seq, cancel); err != nil || done {
+	err = s.unlockToRunAlone(func() error {
+		if id == "" {
+			return s.unlockToVisit(0, s.core.lastSeq, cancel)
+		}
+		for _, seq := range s.SeqsOf(id) {
+			if err := s.unlockToVisit(seq-1, seq, cancel); err != nil {
 				return err
 			}
 		}
-		return s.walk(0, s.core.lastSeq, cancel)
+		return nil
 	})
 	if err != nil {
 		return removed, err
@@ -84,14 +91,14 @@ func (s *scheduler) removeJobs(id string, match func(Job) bool) (removed int, er
 	return removed, s.core.disk.unlockUntilSynced()
 }
 
-// manage carries out a message to ActiveMQ.Scheduler.Management, on the jobs
+// unlockToManage carries out a message to ActiveMQ.Scheduler.Management, on the jobs
 // whose destinations who may read, to browse them, or write, to remove them.
-func (s *scheduler) manage(who Identity, m *message.Message) error {
+func (s *scheduler) unlockToManage(who Identity, m *message.Message) error {
 	c := s.core
-	from, errFrom := wholeNumber(m, "ACTION_START_TIME")
-	to, errTo := wholeNumber(m, "ACTION_END_TIME")
+	from, errFrom := schedule.WholeNumber(m, "ACTION_START_TIME")
+	to, errTo := schedule.WholeNumber(m, "ACTION_END_TIME")
 	if err := cmp.Or(errFrom, errTo); err != nil {
-		return err
+		return fmt.Errorf("%w: %w", ErrMessage, err)
 	}
 	if m.Property("ACTION_END_TIME") == nil {
 		to = math.MaxInt64
@@ -102,40 +109,50 @@ func (s *scheduler) manage(who Identity, m *message.Message) error {
 			return from <= j.Next.UnixMilli() && j.Next.UnixMilli() <= to && !slices.ContainsFunc(j.Message.Destination.Parts(), forbidden)
 		}
 	}
-	id, _ := m.Property(jobIDProperty).(string)
+	id, _ := m.Property(schedule.IDProperty).(string)
 	switch action := m.Property("AMQ_SCHEDULER_ACTION"); {
 	case action == "BROWSE" && !m.ReplyTo.IsZero():
-		return s.walk(0, c.lastSeq, func(_ uint64, j Job) bool {
-			if chosen(Read)(j) {
+		return s.unlockToVisit(0, c.lastSeq, func(job schedule.Stored) {
+			if j := describeJob(job); chosen(Read)(j) {
 				shown := j.Message.Redirected(m.ReplyTo)
 				shown.ID, shown.Job, shown.Persistent, shown.Expiration, shown.Type = c.newMessageID(), nil, false, 0, advisoryType
-				shown.EditProperties(map[string]any{jobIDProperty: j.ID})
+				shown.EditProperties(map[string]any{schedule.IDProperty: j.ID})
 				c.forward(shown)
 			}
-			return true
 		})
 	case action == "REMOVE" && id != "":
-		_, err := s.removeJobs(id, chosen(Write))
+		_, err := s.unlockToRemove(id, chosen(Write))
 		return err
 	case action == "REMOVEALL":
-		_, err := s.removeJobs("", chosen(Write))
+		_, err := s.unlockToRemove("", chosen(Write))
 		return err
 	}
-	return fmt.Errorf("%w: AMQ_SCHEDULER_ACTION must be BROWSE with a reply-to, REMOVE with a %s, or REMOVEALL", ErrMessage, jobIDProperty)
+	return fmt.Errorf("%w: AMQ_SCHEDULER_ACTION must be BROWSE with a reply-to, REMOVE with a %s, or REMOVEALL", ErrMessage, schedule.IDProperty)
 }
 
 // Jobs lists the scheduled messages, in the order in which they were added.
 func (c *Core) Jobs() iter.Seq2[Job, error] {
 	return func(yield func(Job, error) bool) {
-		c.lock()
-		defer c.dispatchAndUnlock()
-		more := true
-		err := c.scheduler.walk(0, c.lastSeq, func(_ uint64, j Job) bool {
-			c.unlocked(func() { more = yield(j, nil) })
-			return more
-		})
-		if err != nil && more {
-			c.unlocked(func() { yield(Job{}, err) })
+		var after, upTo uint64
+		for {
+			var page []schedule.Stored
+			var err error
+			c.disk.Locked(func() {
+				upTo = cmp.Or(upTo, c.lastSeq)
+				page, err = c.scheduler.unlockToRead(after, upTo)
+			})
+			if err != nil {
+				yield(Job{}, err)
+			}
+			if err != nil || len(page) == 0 {
+				return
+			}
+			for _, job := range page {
+				if job.Err == nil && !yield(describeJob(job), nil) {
+					return
+				}
+				after = job.Seq
+			}
 		}
 	}
 }
@@ -148,5 +165,5 @@ func (c *Core) RemoveJobs(id string, match func(Job) bool) (removed int, err err
 	}
 	c.lock()
 	defer c.dispatchAndUnlock()
-	return c.scheduler.removeJobs(id, match)
+	return c.scheduler.unlockToRemove(id, match)
 }

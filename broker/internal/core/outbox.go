@@ -1,72 +1,45 @@
 package core
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
+	"github.com/petrel/petrel/broker/internal/memory"
 	"github.com/petrel/petrel/broker/internal/message"
 )
 
 const (
 	// outboxBytes is how much may wait for a writer before its consumers get no more.
 	outboxBytes = 1 << 20
+	// Once all outboxes take an eighth of the memory limit, each may have an equal
+	// share of another eighth, and at least leastShare.
+	leastShare = 16 << 10
+	// A writer that takes under trackedBytes is trusted to be rid of them at once, unless memory is short.
+	trackedBytes = 64 << 10
+	eventMemory  = 96
 	// A client that asks without reading is made to wait at outboxPause events,
 	// and is disconnected at outboxLimit.
 	outboxPause = 1 << 15
 	outboxLimit = 1 << 17
 )
 
-// Token is an adapter's own mark on a request, which comes back in its Receipt.
-// The zero Token asks for no receipt unless the request fails.
-type Token struct {
-	N   uint64
-	Ref any
+// outboxLoad is the memory that some events keep.
+type outboxLoad struct {
+	messages []*message.Message
+	// bytes is the weight of the messages, and events how many events are charged.
+	bytes, events int64
 }
 
-func (t Token) isZero() bool { return t.N == 0 && t.Ref == nil }
-
-// EventKind says what an Event is, and so which of its fields count.
-type EventKind uint8
-
-// The kinds of event.
-const (
-	// Delivery gives Consumer the Message, which Seq identifies.
-	Delivery EventKind = iota + 1
-	// Receipt answers the request with Token; Err is nil if it succeeded.
-	// Receipts come in the order of their requests, but for parked sends.
-	Receipt
-	// Drained says that Consumer's Pull or Drain found no more. Seq is the limit
-	// given to Allow, all of which now counts as used.
-	Drained
-	// BrowseEnd follows a browser's last message.
-	BrowseEnd
-	// ConsumerClosed says that the Core has closed Consumer, because of Err.
-	ConsumerClosed
-	// Posted returns a Token given to Post.
-	Posted
-	// Closed says that the Core has ended the connection, because of Err. The
-	// adapter may tell the client, and then closes the socket.
-	Closed
-)
-
-// Event is something for a connection's writer to send.
-type Event struct {
-	Consumer *Consumer
-	Message  *message.Message
-	// Seq is unique among a consumer's deliveries and, for a stored message,
-	// the same after a restart.
-	Seq          uint64
-	Token        Token
-	Err          error
-	Redeliveries int32
-	// Failures is the count that the last Retry stored, and Wait what is left of its delay.
-	Failures int32
-	Wait     time.Duration
-	Kind     EventKind
-	// FirstInGroup marks the message that gives its group to this consumer.
-	FirstInGroup bool
+func (l *outboxLoad) release(ledger *memory.Ledger) {
+	freed := l.events * eventMemory
+	for _, m := range l.messages {
+		m.Outboxes--
+		if m.Outboxes == 0 {
+			freed += m.Weight()
+		}
+	}
+	ledger.Release(memory.Outboxes, freed)
+	*l = outboxLoad{messages: emptied(l.messages)}
 }
 
 // outbox is the part of a Conn that its writer drains.
@@ -75,7 +48,8 @@ type outbox struct {
 	// write, if set, stands in for wake when few connections have news.
 	write  func()
 	events []Event
-	bytes  int64
+	// waiting is what the events keep in memory, and writing what the writer took last.
+	waiting, writing outboxLoad
 	// starved is the consumers that were passed over because the outbox was full.
 	starved []*Consumer
 	// stale says that some events are for consumers that have closed since.
@@ -87,26 +61,61 @@ func (conn *Conn) emit(e Event) {
 		conn.core.toWake = append(conn.core.toWake, conn)
 	}
 	conn.events = append(conn.events, e)
+	if conn.open && !conn.since.IsZero() { // only a connection that has logged in is sure to release them
+		conn.waiting.events++
+		conn.core.ledger.Charge(memory.Outboxes, eventMemory)
+	}
 }
 
 func (conn *Conn) emitDelivery(e Event) {
-	conn.bytes += e.Message.Weight()
+	m, weight := e.Message, e.Message.Weight()
+	conn.waiting.messages = append(conn.waiting.messages, m)
+	conn.waiting.bytes += weight
+	m.Outboxes++
+	if m.Outboxes == 1 {
+		conn.core.ledger.Charge(memory.Outboxes, weight)
+	}
 	conn.emit(e)
 }
 
+// dropDeliveries empties the outbox of messages, and of its charge, when the connection ends.
+func (conn *Conn) dropDeliveries() {
+	conn.events = slices.DeleteFunc(conn.events, func(e Event) bool { return e.Kind == Delivery })
+	conn.waiting.release(conn.core.ledger)
+	conn.writing.release(conn.core.ledger)
+}
+
+func (c *Core) outboxBudget() int64 { return max(c.limits.Memory/8, 2*outboxBytes) }
+
+func (c *Core) outboxesAreFull() bool { return c.ledger.Of(memory.Outboxes) >= c.outboxBudget() }
+
 // outboxHasRoom reports whether the connection's consumers may be given more.
-func (conn *Conn) outboxHasRoom() bool { return conn.bytes < outboxBytes }
+// An empty outbox always has room for one message, so stalled clients stop nobody else.
+func (conn *Conn) outboxHasRoom() bool {
+	c := conn.core
+	if !conn.open || conn.waiting.bytes >= outboxBytes {
+		return false
+	}
+	return !c.outboxesAreFull() || conn.waiting.bytes+conn.writing.bytes < max(c.outboxBudget()/int64(len(c.conns)), leastShare)
+}
 
 // Take returns all the events that wait, in order. It keeps used, the slice of
 // the call before or nil, to gather the next in. Wake is called again when there
-// is a new event.
+// is a new event, and after a large take, since the next call tells that it has been written.
 func (conn *Conn) Take(used []Event) []Event {
 	used = emptied(used)
 	c := conn.core
 	c.lock()
 	defer c.dispatchAndUnlock()
 	events := conn.events
-	conn.events, conn.bytes = used, 0
+	conn.events = used
+	conn.writing.release(c.ledger)
+	conn.waiting, conn.writing = conn.writing, conn.waiting
+	if taken := conn.writing.bytes; taken >= trackedBytes || taken > 0 && c.outboxesAreFull() {
+		c.toWake = append(c.toWake, conn)
+	} else {
+		conn.writing.release(c.ledger)
+	}
 	if len(events) >= outboxPause {
 		c.progress.Broadcast()
 	}
@@ -144,10 +153,13 @@ func (conn *Conn) WriteWith(write func()) { conn.write = write }
 
 // Trim lets go of the outbox's spare memory, for a connection that has gone quiet.
 func (conn *Conn) Trim() {
-	conn.core.mu.Lock()
-	defer conn.core.mu.Unlock()
+	conn.core.lock()
+	defer conn.core.dispatchAndUnlock()
 	if len(conn.events) == 0 {
-		conn.events = nil
+		conn.events, conn.waiting.messages = nil, nil
+	}
+	if len(conn.writing.messages) == 0 {
+		conn.writing.messages = nil
 	}
 }
 
@@ -161,40 +173,4 @@ func (conn *Conn) Post(token Token) {
 		return
 	}
 	conn.emit(Event{Kind: Posted, Token: token})
-}
-
-// Confirm queues a Receipt for when all that the connection has done so far is
-// durable, parked sends aside. It also works after Close. It may wait for the
-// writer, so the writer must not call it.
-func (conn *Conn) Confirm(token Token) {
-	c := conn.core
-	c.lock()
-	defer c.dispatchAndUnlock()
-	if conn.waitForRoom() == nil && conn.evicted == nil {
-		conn.receipt(token, nil, conn.lastBatch > c.disk.Synced())
-	}
-}
-
-// receipt answers a request, after a sync if it asks for one, and in any case
-// after the receipts before it.
-func (conn *Conn) receipt(token Token, err error, sync bool) {
-	disk := conn.core.disk
-	if sync {
-		disk.NeedSync()
-	}
-	switch {
-	case err == nil && token.isZero():
-	case sync || conn.receiptsDue > 0:
-		conn.receiptsDue++
-		disk.StageStep(step{conn: conn, token: token, err: err}, false)
-	default:
-		conn.core.dispatch()
-		conn.emit(Event{Kind: Receipt, Token: token, Err: err})
-	}
-}
-
-// waitForRoom holds a reader back while the stores or its own writer are behind.
-func (conn *Conn) waitForRoom() error {
-	c := conn.core
-	return cmp.Or(c.unlockUntil(func() bool { return conn.evicted != nil || len(conn.events) < outboxPause }), c.unlockWhileStoresAreBusy())
 }

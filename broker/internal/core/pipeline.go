@@ -14,6 +14,8 @@ type pipeline struct {
 	core      *Core
 	temporary bool
 	store     store.Store
+	// backgroundTurn is where background work last got its turn.
+	backgroundTurn commit.Mark
 }
 
 // arrival puts a message in a backlog once its batch is done.
@@ -89,6 +91,9 @@ func (p *pipeline) Fail(err error) {
 	p.core.stop(fmt.Errorf("%w: the store failed: %w", ErrClosed, err))
 }
 
+// afterBatch calls f, with the lock, once the gathered batch is done and the receipts staged so far are given.
+func (p *pipeline) afterBatch(f func()) { p.StageStep(step{call: f}, false) }
+
 // unlockUntilApplied releases the lock until the store shows all that has been staged.
 func (p *pipeline) unlockUntilApplied() error {
 	last := p.Latest()
@@ -118,16 +123,18 @@ func (p *pipeline) unlockUntilCalled(client *commit.Client, ticket *commit.Ticke
 
 // unlockWhileBusy holds background work back until a batch has room for more of it.
 func (p *pipeline) unlockWhileBusy() error {
-	if p.HasRoom(0) || p.core.err != nil {
+	if p.HasRoom(0) || p.IsWithin(p.backgroundTurn, backgroundShare) || p.core.err != nil {
 		return p.core.err
 	}
 	if p.IsStalled() {
 		return p.unlockUntilApplied()
 	}
-	return p.unlockUntilCalled(nil, p.Join(nil, backgroundShare))
+	err := p.unlockUntilCalled(nil, p.Join(nil, backgroundShare))
+	p.backgroundTurn = p.Mark()
+	return err
 }
 
-// backgroundShare is the cost that a turn of background work is expected to stage.
+// backgroundShare is the cost that a turn of background work may stage.
 const backgroundShare = 256 << 10
 
 // emptied returns s for reuse, without its references, unless it has grown large.

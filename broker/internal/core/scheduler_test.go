@@ -8,7 +8,16 @@ import (
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/message"
+	"github.com/petrel/petrel/broker/internal/schedule"
 	"github.com/petrel/petrel/broker/policy"
+)
+
+const (
+	delayProperty  = schedule.DelayProperty
+	periodProperty = schedule.PeriodProperty
+	repeatProperty = schedule.RepeatProperty
+	cronProperty   = schedule.CronProperty
+	jobIDProperty  = schedule.IDProperty
 )
 
 func TestEachFiringHappensOnceAcrossRestarts(t *testing.T) {

@@ -2,20 +2,13 @@ package core
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"slices"
-	"time"
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/message"
-	"github.com/petrel/petrel/broker/policy"
+	"github.com/petrel/petrel/broker/internal/schedule"
 	"github.com/petrel/petrel/broker/store"
-	"github.com/petrel/petrel/internal/wire/primitive"
 )
-
-// maxHeaderBytes bounds each text header, so that every protocol can pass it on.
-const maxHeaderBytes = 32767
 
 // Send is a request to accept a message.
 type Send struct {
@@ -35,143 +28,119 @@ const SendsPerLock = 64
 
 // Send accepts each message in turn and answers with a Receipt, which for a stored
 // message follows its sync. A send that has no room is parked, and the call goes on. It
-// blocks only while the store catches up, or when parked sends fill the memory.
+// blocks only to wait for its turn at a store, or when parked sends fill the memory.
 // A send without a Token that fails dooms its transaction.
 func (conn *Conn) Send(sends ...Send) {
-	c := conn.core
 	var refusals [SendsPerLock]error
 	for len(sends) > 0 {
 		now := sends[:min(len(sends), SendsPerLock)]
 		sends = sends[len(now):]
 		for i := range now {
-			if refusals[i] = c.admit(now[i].Message, conn.who); refusals[i] == nil {
-				refusals[i] = checkValues(now[i].Values)
-			}
+			refusals[i] = cmp.Or(conn.admit(now[i].Message), checkValues(now[i].Values))
 		}
 		conn.sendAdmitted(now, refusals[:])
 	}
 }
 
-// sendAdmitted takes the lock.
+// pendingSend is a Send that may take several tries.
+type pendingSend struct {
+	Send
+	// copies is how many backlogs its last try looked at.
+	copies int
+	// screened says that Faults.BeforeSend has passed it, and it has only waited for its turn since.
+	screened, loseConfirmation bool
+}
+
+// sendAdmitted takes the lock. It answers a send with its refusal, if it has one.
 func (conn *Conn) sendAdmitted(sends []Send, refusals []error) {
-	conn.core.lock()
-	defer conn.core.dispatchAndUnlock()
-	for i := range sends {
-		conn.send(&sends[i], refusals[i])
-	}
-}
-
-// send answers with err instead, if admit has given one.
-func (conn *Conn) send(s *Send, err error) {
 	c := conn.core
-	if conn.waitForRoom() != nil || !conn.open && (!s.Will || conn.login.ID == "") {
-		return
-	}
-	s.Message.Arrival = c.now()
-	switch {
-	case err != nil:
-	case s.Tx != nil:
-		if err = s.Tx.send(conn, s.Message); err == nil {
-			conn.receipt(s.Token, nil, false)
+	c.lock()
+	defer c.dispatchAndUnlock()
+	for i := range sends {
+		s := pendingSend{Send: sends[i]}
+		err := conn.unlockUntilServed(func() error { return conn.unlockToRoute(&s, refusals[i]) })
+		switch {
+		case err == nil || c.err != nil || conn.hasLeft(&s):
+		case s.Tx == nil && mustPark(err):
+			conn.parkAndUnlockIfAhead(conn.lineKey(s.Message), s)
+		default:
+			if s.Tx != nil && s.Token.isZero() {
+				s.Tx.doom(err)
+			}
+			conn.receipt(s.Token, err, false)
 		}
-	case len(conn.lines) > 0 && conn.lines[conn.lineKey(s.Message)] != nil && !c.isService(s.Message.Destination):
-		err = errHeld
-	default:
-		err = conn.trySend(s)
-	}
-	if s.Tx == nil && mustPark(err) {
-		conn.park(conn.lineKey(s.Message), parkedRequest{send: *s, weight: s.Message.Weight()})
-	} else if err != nil {
-		if s.Tx != nil && s.Token.isZero() {
-			s.Tx.doom(err)
-		}
-		conn.receipt(s.Token, err, false)
+		c.unlockAfterSlice(s.copies)
 	}
 }
 
-// admit checks a message and applies the broker-wide changes, without the lock.
-func (c *Core) admit(m *message.Message, who Identity) error {
-	if len(m.Properties) > c.limits.PropertyBytes {
-		return fmt.Errorf("%w: the properties take %d bytes, and may take %d", ErrLimit, len(m.Properties), c.limits.PropertyBytes)
-	}
-	if len(m.Properties) > 0 {
-		if err := primitive.CheckMap(m.Properties); err != nil {
-			return fmt.Errorf("%w: its properties do not decode: %w", ErrMessage, err)
-		}
-	}
-	if len(m.ID.Producer.Connection) > maxIdentifier {
-		return fmt.Errorf("%w: its producer id is longer than %d bytes", ErrLimit, maxIdentifier)
-	}
-	longest := max(len(m.CorrelationID), len(m.Type), len(m.GroupID), len(m.UserID), len(m.ID.Text), len(m.ReplyTo.Name), len(m.OriginalDestination.Name), len(m.Destination.Name))
-	if longest > maxHeaderBytes {
-		return fmt.Errorf("%w: a header has %d bytes, and may have %d", ErrLimit, longest, maxHeaderBytes)
-	}
-	// An operator's retry sends a dead letter to its origin, so a sender may claim only one that it could write to.
-	if origin := m.OriginalDestination; !origin.IsZero() && slices.ContainsFunc(origin.Parts(), func(a address.Address) bool { return !may(who, Write, a) }) {
-		m.OriginalDestination = address.Address{}
-	}
-	m.Priority = min(m.Priority, store.Bands-1)
-	if m.NativeFormat == message.FormatAdvisory {
-		m.NativeFormat, m.Native = message.FormatNone, nil
-	}
-	if c.cfg.StampUser {
-		m.UserID = nameOf(who)
-	}
-	if c.cfg.ForcePersistent != nil {
-		m.Persistent = *c.cfg.ForcePersistent
-	}
-	if c.cfg.Restamp != nil {
-		restamp(m, c.cfg.Restamp, c.Now())
-	}
-	if c.cfg.NoScheduler || !m.Mentions(scheduledPrefix) {
+// hasLeft reports whether the connection has ended, and so may not make a send.
+func (conn *Conn) hasLeft(s *pendingSend) bool { return !conn.open && (!s.Will || conn.login.ID == "") }
+
+// unlockToRoute gives a send to a service, its transaction or its destination. Only a service releases the lock.
+func (conn *Conn) unlockToRoute(s *pendingSend, refusal error) error {
+	c, m := conn.core, s.Message
+	if conn.hasLeft(s) {
 		return nil
 	}
-	var err error
-	m.Job, err = parseJob(m, c.limits.ScheduleRepeats)
+	m.Arrival = c.now()
+	if refusal == nil && s.Tx != nil {
+		refusal = s.Tx.checkOpen()
+	}
+	if refusal != nil {
+		return refusal
+	}
+	served, err := c.unlockToServe(conn, m)
+	switch {
+	case served:
+	case s.Tx != nil:
+		err = s.Tx.send(conn, s)
+	case len(conn.lines) > 0 && conn.lines[conn.lineKey(m)] != nil:
+		return errHeld
+	default:
+		return conn.trySend(s, &conn.turns)
+	}
+	if err == nil {
+		conn.receipt(s.Token, nil, false)
+	}
 	return err
-}
-
-func restamp(m *message.Message, rule *policy.Restamp, now time.Time) {
-	life := rule.DefaultTimeToLive.Milliseconds()
-	if m.Expiration > 0 {
-		life = max(m.Expiration-cmp.Or(m.Timestamp, now.UnixMilli()), 1)
-	}
-	if ceiling := rule.MaxTimeToLive.Milliseconds(); ceiling > 0 {
-		life = min(life, ceiling)
-	}
-	if rule.FutureOnly && now.UnixMilli()+life <= m.Expiration {
-		return
-	}
-	if m.Timestamp = now.UnixMilli(); life > 0 {
-		m.Expiration = m.Timestamp + life
-	}
 }
 
 // trySend accepts a message outside a transaction and gives its receipt, or
 // changes nothing and says why not.
-func (conn *Conn) trySend(s *Send) error {
+func (conn *Conn) trySend(s *pendingSend, turns *turns) (err error) {
 	c, m := conn.core, s.Message
 	if conn.login.MayResend && c.producers.Has(conn.scope.Of(m.ID)) {
 		c.totals.Duplicates++
-		conn.receipt(s.Token, nil, m.Persistent) // the original may still be on its way to disk
+		if m.Persistent { // the original may still be on its way to disk
+			conn.dependOnGatheredBatch()
+		}
+		conn.receipt(s.Token, nil, m.Persistent)
 		return nil
 	}
-	if served, err := c.serve(conn, m); served {
-		if err == nil {
-			conn.receipt(s.Token, nil, false)
+	if !s.screened {
+		if s.loseConfirmation, err = c.faults.before(m); err != nil {
+			return err
 		}
-		return err
 	}
-	loseConfirmation, err := c.faults.before(m)
-	if err != nil {
-		return err
-	}
+	s.screened = false
 	defer clear(c.fewCopies[:])
 	copies, err := c.prepare(conn.who, m)
 	if err != nil {
 		return err
 	}
-	if err := c.checkRoom(copies, false); err != nil {
+	wanted := c.measure(copies)
+	if len(s.Values) > 0 {
+		wanted = wanted.plus(loadOfValues(s.Values))
+	}
+	s.copies = wanted.copies
+	if err := c.checkStep(wanted); err != nil {
+		return err
+	}
+	if err := c.checkRoom(copies, wanted, false); err != nil {
+		return err
+	}
+	if err := c.checkTurnToSend(turns, wanted.cost()); err != nil {
+		s.screened = asNotYet(err) != nil
 		return err
 	}
 
@@ -182,27 +151,12 @@ func (conn *Conn) trySend(s *Send) error {
 	for _, v := range s.Values {
 		c.disk.StageValue(v)
 	}
-	changedStore := c.disk.ChangedSince(before)
+	changedStore := conn.noteChange(before)
 	if conn.login.MayResend {
 		c.producers.Add(conn.scope.Of(m.ID), changedStore)
 	}
-	conn.answer(s.Token, changedStore, loseConfirmation)
+	conn.answer(s.Token, changedStore, s.loseConfirmation)
 	return nil
-}
-
-// answer confirms a send or a commit that has just been staged.
-func (conn *Conn) answer(token Token, changedStore, loseConfirmation bool) {
-	disk := conn.core.disk
-	if changedStore {
-		conn.lastBatch = disk.Gathering()
-	}
-	if !loseConfirmation {
-		conn.receipt(token, nil, changedStore)
-		return
-	}
-	disk.NeedSync()
-	disk.StageStep(step{call: func() { conn.evict(fmt.Errorf("%w: %w", ErrClosed, ErrLoseConfirmation)) }}, false)
-	conn.receiptsDue++ // so that no later receipt gets out first
 }
 
 // prepare works out what a client's message becomes: a job for the schedule, or
@@ -218,18 +172,37 @@ func (c *Core) prepare(who Identity, m *message.Message) ([]outgoing, error) {
 // place hands one result of prepare to its destination or to the schedule.
 func (c *Core) place(out outgoing, clientID string) {
 	if out.msg.Job != nil {
-		c.scheduler.add(out.msg, firstDue(out.msg.Job, c.now()))
+		c.scheduler.add(out.msg, schedule.FirstDue(out.msg.Job, c.now()))
 		return
 	}
-	d := out.destination
+	c.publish(out, clientID)
+}
+
+func (c *Core) publish(out outgoing, clientID string) {
+	d, to := out.destination, out.msg.Destination
 	if d == nil || d.removed {
-		var err error
-		if d, err = c.ensure(nil, out.msg.Destination); err != nil {
-			c.drop(out.msg, err.Error())
+		if to.IsTemporary() && c.destinations[to] == nil {
+			c.undeliverable(out.msg, fmt.Errorf("%w: %s", ErrNoDestination, to))
 			return
 		}
+		d = c.restoreDestination(to)
 	}
 	d.publish(out.msg, clientID)
+}
+
+// undeliverable makes a dead letter of a message that was accepted, and now has no way to its destination.
+func (c *Core) undeliverable(m *message.Message, why error) {
+	rules := c.policyFor(m.Destination).DeadLetter
+	if rules.Discard || !m.Persistent && !rules.KeepNonPersistent {
+		c.drop(m, why.Error())
+		return
+	}
+	origin := m.Destination.Parts()[0] // a composite's name cannot be part of a queue's
+	dead := m.Redirected(deadLetterAddress(origin, rules, "", ""))
+	dead.Persistent, dead.Expiration = true, 0
+	dead.EditProperties(map[string]any{CauseProperty: why.Error()})
+	c.totals.DeadLettered++
+	c.publish(outgoing{msg: dead, destination: c.restoreDestination(dead.Destination)}, "")
 }
 
 // forward routes a message that the broker made or kept.
@@ -256,8 +229,9 @@ func (c *Core) isService(a address.Address) bool {
 	return c.isStatistics(a) || c.isSchedulerManagement(a)
 }
 
-// serve answers a request to the statistics or the scheduler, and says whether m was one.
-func (c *Core) serve(conn *Conn, m *message.Message) (bool, error) {
+// unlockToServe answers a request to the statistics or the scheduler, and says whether m was one.
+// It keeps the lock for any other message.
+func (c *Core) unlockToServe(conn *Conn, m *message.Message) (bool, error) {
 	statistics := c.isStatistics(m.Destination) && !m.ReplyTo.IsZero()
 	if !statistics && !c.isSchedulerManagement(m.Destination) {
 		return false, nil
@@ -274,43 +248,5 @@ func (c *Core) serve(conn *Conn, m *message.Message) (bool, error) {
 		c.answerStatistics(conn.who, m)
 		return true, nil
 	}
-	return true, c.scheduler.manage(conn.who, m)
-}
-
-// Faults lets a test disturb sends. Its functions run under the Core's lock, and
-// must neither block nor call the Core.
-type Faults struct {
-	// BeforeSend sees each message from a client, again at each retry if it is
-	// parked. An error refuses the message, but for ErrHold and ErrLoseConfirmation.
-	BeforeSend func(*message.Message) error
-	// Published sees each message as it reaches a queue or a topic.
-	Published func(*message.Message)
-	// StoreFull makes the store look full.
-	StoreFull bool
-}
-
-var (
-	// ErrHold parks a send, or the commit of its transaction, until SetFaults is called again.
-	ErrHold = errors.New("the send is held")
-	// ErrLoseConfirmation accepts a send, or commits its transaction, and drops
-	// the connection in place of the receipt.
-	ErrLoseConfirmation = errors.New("a test lost the confirmation")
-)
-
-// SetFaults replaces the faults, and retries parked sends.
-func (c *Core) SetFaults(f Faults) {
-	c.lock()
-	defer c.dispatchAndUnlock()
-	c.faults = f
-	c.spaceFreed()
-}
-
-func (f *Faults) before(m *message.Message) (loseConfirmation bool, err error) {
-	if f.BeforeSend == nil {
-		return false, nil
-	}
-	if err = f.BeforeSend(m); errors.Is(err, ErrLoseConfirmation) {
-		return true, nil
-	}
-	return false, err
+	return true, c.scheduler.unlockToManage(conn.who, m)
 }

@@ -10,6 +10,9 @@ import (
 	"github.com/petrel/petrel/broker/store"
 )
 
+// What a transaction, each of its sends and each id that it keeps take in memory, besides messages.
+const txMemory, sendMemory, idMemory = 320, 80, 64
+
 // commitLine is the line in which a connection's commits are parked.
 var commitLine = address.Address{Name: "commit"}
 
@@ -23,8 +26,10 @@ type Tx struct {
 	// resendable is the ids to remember against duplicates.
 	resendable []message.ID
 	acks       []txAck
-	weight     int64
-	doomed     error
+	// load is that of the sends when they were made, and weight what the transaction has charged.
+	load   load
+	weight int64
+	doomed error
 	// onHold is the sends that a fault answered with ErrHold.
 	onHold []*message.Message
 
@@ -52,6 +57,7 @@ func (tx *Tx) join(conn *Conn) error {
 		return fmt.Errorf("%w: a connection may have %d open transactions", ErrLimit, limit)
 	}
 	addTo(&conn.txs, tx)
+	tx.charge(txMemory)
 	tx.conns, tx.clientID = append(tx.conns, conn), conn.login.ClientID
 	return nil
 }
@@ -72,11 +78,8 @@ func (tx *Tx) doom(cause error) {
 	}
 }
 
-func (tx *Tx) send(conn *Conn, m *message.Message) error {
-	c := tx.core
-	if err := tx.checkOpen(); err != nil {
-		return err
-	}
+func (tx *Tx) send(conn *Conn, s *pendingSend) error {
+	c, m := tx.core, s.Message
 	if conn.login.MayResend && c.producers.Has(conn.scope.Of(m.ID)) {
 		c.totals.Duplicates++
 		tx.hadDuplicate = true
@@ -88,21 +91,27 @@ func (tx *Tx) send(conn *Conn, m *message.Message) error {
 	} else if err != nil {
 		return err
 	}
-	if served, err := c.serve(conn, m); served {
-		return err
-	}
 	defer clear(c.fewCopies[:])
 	copies, err := c.prepare(conn.who, m)
 	if err != nil {
 		return err
 	}
-	if err := tx.checkRoom(copies); err != nil && !mustPark(err) {
-		return err // otherwise it is the commit that waits
-	}
-	if err := tx.hold(m.Weight() + int64(len(copies))*message.Overhead); err != nil {
+	wanted := c.measure(copies)
+	s.copies = wanted.copies
+	if err := c.checkStep(tx.load.plus(wanted)); err != nil {
 		return err
 	}
-	tx.sends = append(tx.sends, copies...)
+	if err := tx.checkRoom(copies, wanted); err != nil && !mustPark(err) {
+		return err // otherwise it is the commit that waits
+	}
+	weight := m.Size() + int64(len(copies))*(message.Overhead+sendMemory)
+	if conn.login.MayResend {
+		weight += idMemory
+	}
+	if err := tx.hold(weight); err != nil {
+		return err
+	}
+	tx.sends, tx.load = append(tx.sends, copies...), tx.load.plus(wanted)
 	tx.loseConfirmation = tx.loseConfirmation || lose
 	if conn.login.MayResend {
 		tx.resendable = append(tx.resendable, conn.scope.Of(m.ID))
@@ -110,15 +119,20 @@ func (tx *Tx) send(conn *Conn, m *message.Message) error {
 	return nil
 }
 
-// hold counts memory that the transaction keeps until it ends.
+// hold is charge, unless that would pass the memory limit.
 func (tx *Tx) hold(weight int64) error {
 	c := tx.core
 	if c.ledger.Pinned()+weight > c.limits.Memory {
 		return fmt.Errorf("%w: open transactions fill the memory limit of %d bytes", ErrNoSpace, c.limits.Memory)
 	}
-	tx.weight += weight
-	c.ledger.Charge(memory.Transactions, weight)
+	tx.charge(weight)
 	return nil
+}
+
+// charge counts memory that the transaction keeps until it ends.
+func (tx *Tx) charge(weight int64) {
+	tx.weight += weight
+	tx.core.ledger.Charge(memory.Transactions, weight)
 }
 
 // Commit commits a transaction in one phase, and answers with a Receipt after
@@ -127,62 +141,84 @@ func (conn *Conn) Commit(tx *Tx, token Token) {
 	c := conn.core
 	c.lock()
 	defer c.dispatchAndUnlock()
-	if conn.waitForRoom() == nil && conn.open {
-		conn.commit(tx, token)
-	}
+	conn.unlockToCommit(token, func() (*Tx, error) { return tx, tx.checkOpen() })
 }
 
-func (conn *Conn) commit(tx *Tx, token Token) {
-	if err := tx.checkOpen(); err != nil {
-		conn.receipt(token, err, false)
-		return
-	}
-	err := tx.tryCommit(conn, token)
-	if mustPark(err) {
+// unlockToCommit commits or parks the transaction that find returns, once it is the connection's turn.
+func (conn *Conn) unlockToCommit(token Token, find func() (*Tx, error)) {
+	var tx *Tx
+	err := conn.unlockUntilServed(func() (err error) {
+		if !conn.open {
+			return nil
+		}
+		tx, err = find()
+		if err != nil {
+			conn.receipt(token, err, errors.Is(err, ErrNoTransaction) && conn.lastBatch > conn.core.disk.Synced())
+			return nil
+		}
+		return tx.tryCommit(conn, token, &conn.turns)
+	})
+	switch {
+	case err == nil || conn.core.err != nil || !conn.open:
+	case mustPark(err):
 		tx.parked = true
-		conn.park(commitLine, parkedRequest{send: Send{Tx: tx, Token: token}})
-	} else if err != nil {
+		conn.parkAndUnlockIfAhead(commitLine, pendingSend{Send: Send{Tx: tx, Token: token}})
+	default:
 		tx.rollback()
 		conn.receipt(token, err, false)
 	}
 }
 
 // tryCommit commits and gives the receipt, or changes nothing and says why not.
-func (tx *Tx) tryCommit(conn *Conn, token Token) error {
-	if err := tx.checkCommittable(); err != nil {
+func (tx *Tx) tryCommit(conn *Conn, token Token, turns *turns) error {
+	if tx.isPrepared() {
+		return tx.tryCommitPrepared(conn, token, turns)
+	}
+	wanted, err := tx.checkCommittable()
+	if err != nil {
 		return err
+	}
+	if len(tx.sends) > 0 { // acks wait for no turn
+		if err := tx.core.checkTurnToSend(turns, wanted.cost()); err != nil {
+			return err
+		}
 	}
 	for _, m := range tx.onHold {
 		if _, err := tx.core.faults.before(m); err != nil {
 			return err
 		}
 	}
-	conn.answer(token, tx.apply() || tx.hadDuplicate, tx.loseConfirmation)
+	tx.apply(conn, token)
 	return nil
 }
 
-func (tx *Tx) checkCommittable() error {
+// checkCommittable returns the transaction's load as it is now: subscribers may have come since its sends.
+func (tx *Tx) checkCommittable() (load, error) {
 	if tx.closed {
-		return ErrRolledBack
+		return load{}, ErrRolledBack
 	}
 	if tx.doomed != nil {
 		// The cause is only quoted: this is no longer a lack of space to wait out.
-		return fmt.Errorf("%w, because part of it failed: %s", ErrRolledBack, tx.doomed.Error())
+		return load{}, fmt.Errorf("%w, because part of it failed: %s", ErrRolledBack, tx.doomed.Error())
 	}
-	return tx.checkRoom(tx.sends)
+	wanted := tx.core.measure(tx.sends)
+	if err := tx.core.checkStep(wanted.plus(load{stored: int64(len(tx.acks)) * store.EntrySize})); err != nil {
+		return wanted, err
+	}
+	return wanted, tx.checkRoom(tx.sends, wanted)
 }
 
 // checkRoom may evict a stalled subscriber, and with it this very transaction.
-func (tx *Tx) checkRoom(copies []outgoing) error {
-	err := tx.core.checkRoom(copies, len(tx.acks) > 0)
+func (tx *Tx) checkRoom(copies []outgoing, wanted load) error {
+	err := tx.core.checkRoom(copies, wanted, len(tx.acks) > 0)
 	if tx.closed {
 		return ErrRolledBack
 	}
 	return err
 }
 
-// apply stages all of the transaction in the batch that is being gathered.
-func (tx *Tx) apply() (changedStore bool) {
+// apply stages all of the transaction in the batch that is being gathered, and answers the commit.
+func (tx *Tx) apply(conn *Conn, token Token) {
 	c := tx.core
 	before := c.disk.Mark()
 	commitAcks(tx.acks)
@@ -190,11 +226,14 @@ func (tx *Tx) apply() (changedStore bool) {
 		c.place(out, tx.clientID)
 	}
 	tx.close()
-	changedStore = c.disk.ChangedSince(before)
+	changedStore := conn.noteChange(before)
 	for _, id := range tx.resendable {
 		c.producers.Add(id, changedStore)
 	}
-	return changedStore
+	if tx.hadDuplicate {
+		conn.dependOnGatheredBatch()
+	}
+	conn.answer(token, changedStore || tx.hadDuplicate, tx.loseConfirmation)
 }
 
 // Rollback undoes a local transaction.
@@ -214,13 +253,6 @@ func (tx *Tx) rollback() {
 	}
 	rollBackAcks(tx.acks)
 	tx.close()
-}
-
-// abandon deals with the loss of a connection that works in the transaction.
-func (tx *Tx) abandon() {
-	if !tx.isPrepared() {
-		tx.rollback()
-	}
 }
 
 func (tx *Tx) leaveConnections() {

@@ -91,6 +91,8 @@ type Message struct {
 
 	// Cached is the ledger's count of the backlogs that have the message in memory.
 	Cached memory.Shared
+	// Outboxes is how many deliveries of it wait to be written, so that it is charged once for them all.
+	Outboxes int32
 	// Job is set while the message waits in the schedule.
 	Job *Job
 }
@@ -111,7 +113,7 @@ func (m *Message) Weight() int64 { return m.Size() + Overhead }
 // Clone returns a copy to change, which shares the slices.
 func (m *Message) Clone() *Message {
 	copied := *m
-	copied.Cached = memory.Shared{}
+	copied.Cached, copied.Outboxes = memory.Shared{}, 0
 	return &copied
 }
 

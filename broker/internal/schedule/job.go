@@ -1,4 +1,7 @@
-package core
+// Package schedule keeps scheduled messages: it reads a job from a message's
+// properties, stores it, knows which is due next and says what a firing does.
+// Times are Unix ms. Its caller does the locking, and has the clock.
+package schedule
 
 import (
 	"fmt"
@@ -14,12 +17,12 @@ import (
 
 // The properties that schedule a message.
 const (
-	scheduledPrefix = "AMQ_SCHEDULED_"
-	delayProperty   = scheduledPrefix + "DELAY"
-	periodProperty  = scheduledPrefix + "PERIOD"
-	repeatProperty  = scheduledPrefix + "REPEAT"
-	cronProperty    = scheduledPrefix + "CRON"
-	jobIDProperty   = "scheduledJobId"
+	prefix         = "AMQ_SCHEDULED_"
+	DelayProperty  = prefix + "DELAY"
+	PeriodProperty = prefix + "PERIOD"
+	RepeatProperty = prefix + "REPEAT"
+	CronProperty   = prefix + "CRON"
+	IDProperty     = "scheduledJobId"
 )
 
 const (
@@ -28,10 +31,13 @@ const (
 	maxDelay = 1000 * 365 * 24 * 60 * 60 * 1000
 )
 
-// parseJob reads a message's schedule, which is nil if it is to go at once.
-func parseJob(m *message.Message, maxRepeats int) (*message.Job, error) {
-	cronText := m.Property(cronProperty)
-	if m.Property(jobIDProperty) != nil || cronText == nil && m.Property(delayProperty) == nil && m.Property(periodProperty) == nil {
+// Parse reads a message's schedule, which is nil if it is to go at once.
+func Parse(m *message.Message, maxRepeats int) (*message.Job, error) {
+	if !m.Mentions(prefix) {
+		return nil, nil
+	}
+	cronText := m.Property(CronProperty)
+	if cronText == nil && m.Property(DelayProperty) == nil && m.Property(PeriodProperty) == nil {
 		return nil, nil
 	}
 	j := new(message.Job)
@@ -40,41 +46,41 @@ func parseJob(m *message.Message, maxRepeats int) (*message.Job, error) {
 		into        *int64
 		least, most int64
 	}{
-		{delayProperty, &j.Delay, 0, maxDelay},
-		{periodProperty, &j.Period, 0, maxDelay},
-		{repeatProperty, &j.Repeat, math.MinInt64, int64(maxRepeats)},
+		{DelayProperty, &j.Delay, 0, maxDelay},
+		{PeriodProperty, &j.Period, 0, maxDelay},
+		{RepeatProperty, &j.Repeat, math.MinInt64, int64(maxRepeats)},
 	} {
-		n, err := wholeNumber(m, field.name)
+		n, err := WholeNumber(m, field.name)
 		switch {
 		case err != nil:
 			return nil, err
 		case n < field.least:
-			return nil, fmt.Errorf("%w: %s is %d, and must not be negative", ErrMessage, field.name, n)
+			return nil, fmt.Errorf("%s is %d, and must not be negative", field.name, n)
 		case n > field.most:
-			return nil, fmt.Errorf("%w: %s is %d, and may be %d at most", ErrMessage, field.name, n, field.most)
+			return nil, fmt.Errorf("%s is %d, and may be %d at most", field.name, n, field.most)
 		}
 		*field.into = n
 	}
 	if j.Repeat < 0 && j.Period == 0 {
-		return nil, fmt.Errorf("%w: repeating for ever needs an %s", ErrMessage, periodProperty)
+		return nil, fmt.Errorf("repeating for ever needs an %s", PeriodProperty)
 	}
 	if cronText != nil {
 		j.Cron = strings.TrimSpace(fmt.Sprint(cronText))
 	}
 	if j.Cron != "" {
 		if _, err := nextTick(j.Cron, time.Now().UnixMilli()); err != nil {
-			return nil, fmt.Errorf("%w: %s: %w", ErrMessage, cronProperty, err)
+			return nil, fmt.Errorf("%s: %w", CronProperty, err)
 		}
 		if j.Repeat < 0 {
-			return nil, fmt.Errorf("%w: each tick of %s would start a series that never ends", ErrMessage, cronProperty)
+			return nil, fmt.Errorf("each tick of %s would start a series that never ends", CronProperty)
 		}
 	}
 	j.Recurs = j.Repeat != 0 || j.Cron != ""
 	return j, nil
 }
 
-// wholeNumber reads a property that is given as an integer or as text. A missing one is 0.
-func wholeNumber(m *message.Message, name string) (int64, error) {
+// WholeNumber reads a property that is given as an integer or as text. A missing one is 0.
+func WholeNumber(m *message.Message, name string) (int64, error) {
 	switch value := m.Property(name).(type) {
 	case nil:
 		return 0, nil
@@ -83,7 +89,7 @@ func wholeNumber(m *message.Message, name string) (int64, error) {
 			return n, nil
 		}
 	}
-	return 0, fmt.Errorf("%w: %s must be a whole number, not %.40q", ErrMessage, name, fmt.Sprint(m.Property(name)))
+	return 0, fmt.Errorf("%s must be a whole number, not %.40q", name, fmt.Sprint(m.Property(name)))
 }
 
 // nextTick returns the first time after now that a cron entry names, in the broker's time zone.
@@ -91,19 +97,19 @@ func nextTick(entry string, now int64) (int64, error) {
 	if len(entry) > maxCronLength || len(strings.Fields(entry)) != 5 {
 		return 0, fmt.Errorf("%.40q must have five fields: minute, hour, day, month and weekday", entry)
 	}
-	schedule, err := cron.ParseStandard(entry)
+	ticks, err := cron.ParseStandard(entry)
 	if err != nil {
 		return 0, err
 	}
-	next := schedule.Next(time.UnixMilli(now))
+	next := ticks.Next(time.UnixMilli(now))
 	if next.IsZero() {
 		return 0, fmt.Errorf("%q never comes", entry)
 	}
 	return next.UnixMilli(), nil
 }
 
-// firstDue returns when a job that starts now fires first.
-func firstDue(j *message.Job, now int64) int64 {
+// FirstDue returns when a job that starts now fires first.
+func FirstDue(j *message.Job, now int64) int64 {
 	wait := j.Delay
 	if wait == 0 && j.Cron == "" {
 		wait = j.Period

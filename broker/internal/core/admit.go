@@ -1,0 +1,88 @@
+package core
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/message"
+	"github.com/petrel/petrel/broker/internal/schedule"
+	"github.com/petrel/petrel/broker/policy"
+	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/internal/wire/primitive"
+)
+
+// maxHeaderBytes bounds each text header, so that every protocol can pass it on.
+const maxHeaderBytes = 32767
+
+// originProperty is where a client's own dead letter names the destination that it failed in.
+const originProperty = "dlqOriginalDestination"
+
+// admit checks a message and applies the broker-wide changes, without the lock.
+func (conn *Conn) admit(m *message.Message) error {
+	c, who := conn.core, conn.who
+	if len(m.Properties) > c.limits.PropertyBytes {
+		return fmt.Errorf("%w: the properties take %d bytes, and may take %d", ErrLimit, len(m.Properties), c.limits.PropertyBytes)
+	}
+	if len(m.Properties) > 0 {
+		if err := primitive.CheckMap(m.Properties); err != nil {
+			return fmt.Errorf("%w: its properties do not decode: %w", ErrMessage, err)
+		}
+	}
+	if len(m.ID.Producer.Connection) > maxIdentifier {
+		return fmt.Errorf("%w: its producer id is longer than %d bytes", ErrLimit, maxIdentifier)
+	}
+	if m.OriginalDestination.IsZero() && m.Mentions(originProperty) {
+		if origin, _ := m.Property(originProperty).(string); origin != "" {
+			m.OriginalDestination = address.Parse(origin, address.KindQueue)
+		}
+	}
+	longest := max(len(m.CorrelationID), len(m.Type), len(m.GroupID), len(m.UserID), len(m.ID.Text), len(m.ReplyTo.Name), len(m.OriginalDestination.Name), len(m.Destination.Name))
+	if longest > maxHeaderBytes {
+		return fmt.Errorf("%w: a header has %d bytes, and may have %d", ErrLimit, longest, maxHeaderBytes)
+	}
+	// An operator's retry sends a dead letter to its origin, so a sender may claim only one that it could write to.
+	if origin := m.OriginalDestination; !origin.IsZero() && slices.ContainsFunc(origin.Parts(), func(a address.Address) bool { return !may(who, Write, a) }) {
+		m.OriginalDestination = address.Address{}
+	}
+	m.Priority = min(m.Priority, store.Bands-1)
+	if m.NativeFormat == message.FormatAdvisory {
+		m.NativeFormat, m.Native = message.FormatNone, nil
+	}
+	if c.cfg.StampUser {
+		m.UserID = nameOf(who)
+	}
+	if c.cfg.ForcePersistent != nil {
+		m.Persistent = *c.cfg.ForcePersistent
+	}
+	if c.cfg.Restamp != nil {
+		restamp(m, c.cfg.Restamp, c.Now())
+	}
+	// ActiveMQ does not schedule a message that has a job's id, and its own clients may count on that.
+	if c.cfg.NoScheduler || conn.login.Protocol == "openwire" && m.Mentions(schedule.IDProperty) && m.Property(schedule.IDProperty) != nil {
+		return nil
+	}
+	var err error
+	if m.Job, err = schedule.Parse(m, c.limits.ScheduleRepeats); err != nil {
+		return fmt.Errorf("%w: %w", ErrMessage, err)
+	}
+	return nil
+}
+
+func restamp(m *message.Message, rule *policy.Restamp, now time.Time) {
+	life := rule.DefaultTimeToLive.Milliseconds()
+	if m.Expiration > 0 {
+		life = max(m.Expiration-cmp.Or(m.Timestamp, now.UnixMilli()), 1)
+	}
+	if ceiling := rule.MaxTimeToLive.Milliseconds(); ceiling > 0 {
+		life = min(life, ceiling)
+	}
+	if rule.FutureOnly && now.UnixMilli()+life <= m.Expiration {
+		return
+	}
+	if m.Timestamp = now.UnixMilli(); life > 0 {
+		m.Expiration = m.Timestamp + life
+	}
+}
