@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/memory"
 	"github.com/petrel/petrel/broker/policy"
 )
 
@@ -413,7 +414,7 @@ func (m *model) finish() {
 	}
 	m.settle()
 	stats := m.Stats()
-	require.Zero(m.t, stats.Memory.Used)
+	require.Equal(m.t, m.ledger.Of(memory.Clients), stats.Memory.Used, "only connections are left")
 	require.Zero(m.t, stats.Temp.Used)
 	require.LessOrEqual(m.t, stats.Store.Used, int64(len(formatVersion)))
 }
