@@ -59,6 +59,9 @@ func (r *runner) deadLetter(m *jms.Message, cause error) (kept bool, err error) 
 		if err := owner.DeadLetter(m, cause, to); !errors.Is(err, jms.ErrUnsupported) {
 			return true, err
 		}
+	}
+	// Only the broker has the whole of an unreadable message, so no copy would do.
+	if !to.IsZero() && owner.Unreadable(m) == nil {
 		err := r.sendDeadLetter(m, cause, to)
 		if err == nil {
 			return true, owner.Acknowledge(m)
@@ -71,7 +74,7 @@ func (r *runner) deadLetter(m *jms.Message, cause error) (kept bool, err error) 
 	if hasDeadLetters {
 		return m.Persistent && !c.volatile(), owner.DeadLetter(m, cause, jms.Destination{})
 	}
-	return false, owner.Acknowledge(m) // New made sure of an error handler, which has had it
+	return false, owner.Acknowledge(m) // it has been reported, and there is nowhere to keep it
 }
 
 // sendDeadLetter sends a lasting copy, for a broker that cannot move the message itself.

@@ -2,6 +2,7 @@ package container_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
@@ -177,4 +178,23 @@ func TestThePrefetchIsBoundedInBytesButStarvesNoWorker(t *testing.T) {
 			assert.LessOrEqual(f, l.Stats().Active+l.Stats().Waiting, mostHeld)
 		})
 	}
+}
+
+func TestAMessageOverTheFrameLimitIsDeadLetteredWhole(t *testing.T) {
+	f := newFixture(t)
+	large := strings.Repeat("x", 200_000)
+	f.send(orders, large)
+	f.send(orders, "small")
+	var err error
+	f.factory, err = jms.NewConnectionFactory(f.broker.URL()+"?wireFormat.maxFrameSize=100000", jms.Logger(quiet))
+	require.NoError(t, err)
+	defer f.factory.Close()
+	l := f.run(orders, new(recorder[*jms.Message]).after(0))
+	f.broker.WaitFor("the small one", func() bool { return l.Stats().Handled == 1 })
+	require.NoError(t, l.end())
+	dead := f.broker.Receive(jms.DeadLetterQueue)
+	text, _ := dead.Body.Text()
+	assert.Equal(t, large, text)
+	assert.Contains(t, dead.DeadLetterCause(), "too large")
+	assert.Zero(t, l.Stats().Recoveries)
 }

@@ -1,6 +1,7 @@
 package container
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -55,7 +56,7 @@ func (r *runner) failed(jobs []job, err error, mode jms.RetryMode, o *outcome) {
 	switch {
 	case r.handlers.Err() != nil:
 		return // cancelled at shutdown, through no fault of the message
-	case m.Stale() && (jms.Retryable(err) || errors.Is(err, jms.ErrClosed)) && len(jobs) == 1:
+	case len(jobs) == 1 && r.lostWith(m, err):
 		r.c.report("a handler failed because its connection did", Failure{Err: err, Message: m, Attempt: j.Failures + 1})
 		return
 	case len(jobs) > 1:
@@ -75,6 +76,17 @@ func (r *runner) failed(jobs []job, err error, mode jms.RetryMode, o *outcome) {
 	r.feed.owner.Retry(r.handlers, m, j.Failures, 0, jms.RetryKeep)
 	condemn(j, err)
 	r.doChore(j, mode, o)
+}
+
+// lostWith reports whether err is only the loss of the connection that brought m.
+func (r *runner) lostWith(m *jms.Message, err error) bool {
+	if errors.Is(err, jms.ErrConnectionLost) && !m.Stale() {
+		// Sends have a connection of their own, which may be the first to notice.
+		ctx, cancel := context.WithTimeout(r.intake, closeTimeout)
+		defer cancel()
+		_ = r.feed.conn.Ping(ctx) // its effect on m is the answer
+	}
+	return m.Stale() && (jms.Retryable(err) || errors.Is(err, jms.ErrClosed))
 }
 
 // wait puts off a job's next try, at the broker if it can.

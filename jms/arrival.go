@@ -1,6 +1,7 @@
 package jms
 
 import (
+	"errors"
 	"maps"
 	"time"
 
@@ -72,6 +73,12 @@ func (a *arrival) expand() {
 		a.body = bodyFrom(new(x.expand()))
 		x.expand = nil
 	}
+}
+
+// tooLarge reports whether the body was left behind because it is over the connection's limit.
+func (a *arrival) tooLarge() bool {
+	a.expand()
+	return a.body.rest != nil && errors.Is(a.body.rest.err, ErrTooLarge)
 }
 
 // expiration is zero for a message that never expires.

@@ -246,6 +246,11 @@ func (c *Consumer) skipLocked(d *delivery) bool {
 	case c.audit.isRepeat(d):
 		c.conn.duplicates.Add(1)
 		c.consumeLocked(d)
+	case c.session.mode != IndividualAcknowledge && !c.settings.browser && d.tooLarge():
+		// These modes would acknowledge it along with the rest, and its content would be lost.
+		cause := d.body.others().err
+		c.conn.log.Warn("giving up on a message", "destination", c.from, "message", d.id, "error", cause)
+		c.giveUpLocked(d, cause, Destination{})
 	default:
 		return false
 	}

@@ -74,3 +74,14 @@ func TestAMessageIsSettledOnce(t *testing.T) {
 		assert.ErrorIs(t, err, jms.ErrSettled)
 	}
 }
+
+func TestAnAutomaticAcknowledgementLosesNoMessageOverTheFrameLimit(t *testing.T) {
+	b := testbroker.Start(t)
+	b.Send(orders, make([]byte, 200_000))
+	b.Send(orders, "small")
+	factory := must(jms.NewConnectionFactory(b.URL() + "?wireFormat.maxFrameSize=100000"))
+	defer factory.Close()
+	consumer := must(open(t, factory, jms.AutoAcknowledge).NewConsumer(t.Context(), orders))
+	assert.Equal(t, "small", must(consumer.Receive(t.Context())).Body.String())
+	assert.Len(t, must(b.Receive(jms.DeadLetterQueue).Body.Bytes()), 200_000)
+}

@@ -91,7 +91,7 @@ func (s *subscription) Deliver(from *driver.Delivery) error {
 	s.unsettled++
 	s.pulling = false
 	c.buffer.push(d)
-	if c.bytes.observe(d.size()) {
+	if c.bytes.observe(max(from.Size, d.size())) {
 		s.resize()
 	}
 	c.conn.received.Add(1)
