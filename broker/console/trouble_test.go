@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
@@ -83,4 +84,33 @@ func TestManyDestinationsCostTheConsoleLittle(t *testing.T) {
 		return after.Mallocs - before.Mallocs
 	}
 	require.Less(t, allocations("GET /metrics"), uint64(10*queues), "fewer than one for each series")
+}
+
+// BenchmarkManyDestinations times the console's requests at 100,000 destinations,
+// and reports the longest that another call waited for the broker meanwhile.
+func BenchmarkManyDestinations(b *testing.B) {
+	s := open(b)
+	for n := range 99_000 {
+		require.NoError(b, s.admin.CreateDestination(address.Queue("q"+strconv.Itoa(n))))
+	}
+	for _, path := range []string{"broker", "destinations?sort=messages", "dead-letters", "/metrics"} {
+		b.Run(path, func(b *testing.B) {
+			ctx, stop := context.WithCancel(b.Context())
+			longest := make(chan time.Duration)
+			go func() {
+				var waited time.Duration
+				for pace := time.Tick(time.Millisecond); ctx.Err() == nil; <-pace {
+					began := time.Now()
+					s.admin.Stats()
+					waited = max(waited, time.Since(began))
+				}
+				longest <- waited
+			}()
+			for b.Loop() {
+				s.ok("GET " + path)
+			}
+			stop()
+			b.ReportMetric((<-longest).Seconds()*1000, "ms-stalled")
+		})
+	}
 }

@@ -95,7 +95,7 @@ func (f *brokerFlags) describe(log *slog.Logger, web consoleFlags) (*config.File
 	}
 	hasTLS := strings.HasPrefix(web.Console, "https://") || slices.ContainsFunc(file.Broker.Connectors, isTLS)
 	if f.TLSCert+f.TLSKey != "" && !hasTLS {
-		return file, errors.New("--tls-cert and --tls-key are for TLS ports, and every port is plain; add one, such as --listen ssl://127.0.0.1:61617")
+		log.Warn("--tls-cert and --tls-key are for TLS ports, and every port is plain; add one, such as --listen ssl://127.0.0.1:61617")
 	}
 	return file, nil
 }

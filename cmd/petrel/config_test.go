@@ -97,3 +97,11 @@ func TestAnEmptyVariableDoesNotOpenTheBroker(t *testing.T) {
 	_, errOut := expect(t, exitUsage, "", "serve", "--data", t.TempDir(), "--listen", "tcp://127.0.0.1:0")
 	assert.Contains(t, errOut, "PETREL_USERS is empty")
 }
+
+func TestACertificateThatNoPortUsesIsReported(t *testing.T) {
+	var log strings.Builder
+	flags := brokerFlags{TLSCert: "cert.pem", Listen: []string{"tcp://127.0.0.1:0"}}
+	_, err := flags.describe(warnings(streams{err: &log}), consoleFlags{})
+	require.NoError(t, err)
+	assert.Contains(t, log.String(), "every port is plain")
+}

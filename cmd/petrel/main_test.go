@@ -148,7 +148,6 @@ func TestMistakesAreNamed(t *testing.T) {
 		"--url is empty":         {"purge", "orders", "--yes", "--url", ""},
 		"--queue is empty":       {"migrate", "--from", "tcp://127.0.0.1:1", "--to", "tcp://127.0.0.1:2", "--queue", ""},
 		"--selector is empty":    {"receive", "orders", "--selector", ""},
-		"every port is plain":    {"serve", "--tls-cert", "cert.pem", "--listen", "tcp://127.0.0.1:0"},
 		"leave it out":           {"purge", "orders", "--yes", "--selector", " "},
 		"jms.useAsyncSnd":        {"send", "-u", "tcp://ann:secret@127.0.0.1:1?jms.useAsyncSnd=true", "q", "x"},
 		"queue:// or topic://":   {"send", "tropic://x", "x"},

@@ -129,9 +129,9 @@ func refuseBeside(ctx context.Context, others []localStore) error {
 			holds = fmt.Sprintf("may hold messages (%v)", err)
 		}
 		return usageError{fmt.Errorf(`this broker's store is new, but the one in %s %s, which would not be served.
-To serve them:      petrel serve --store %[3]s ...
+To serve them:      add --store %[3]s
 To move them:       petrel export --store %[3]s | petrel import, with this broker's --config, --data and --store
-To leave them here: petrel serve --new-store ...`, other.dir, holds, other)}
+To leave them here: add --new-store`, other.dir, holds, other)}
 	}
 	return nil
 }
