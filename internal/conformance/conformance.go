@@ -23,6 +23,8 @@ type Target struct {
 	// Configured says that the broker answers for statistics, and has the
 	// policies that [PriorityQueues], [RetainingTopics] and [SmallQueues] describe.
 	Configured bool
+	// Extended says that the broker has the extensions of package driver, and needs no login.
+	Extended bool
 	// Skip gives, by a case's name, the reason why this broker is excused from it.
 	Skip map[string]string
 }
@@ -58,7 +60,7 @@ func Run(t *testing.T, target Target) (shown jms.Capabilities) {
 	able := factory.Capabilities() &^ target.Lacks
 
 	cases := slices.Concat(schedulingCases, connectionCases, failoverCases, messageCases, sendingCases,
-		acknowledgementCases, transactionCases, queueCases, topicCases, brokerCases, limitCases)
+		acknowledgementCases, transactionCases, queueCases, topicCases, brokerCases, limitCases, extensionCases)
 	for name := range target.Skip {
 		require.True(t, slices.ContainsFunc(cases, func(c testCase) bool { return c.name == name }), "no case is named %s", name)
 	}

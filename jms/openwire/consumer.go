@@ -29,13 +29,18 @@ func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink dri
 	c.consumers[id.Value] = consumer
 	c.mu.Unlock()
 
-	err := c.create(ctx, &wire.ConsumerInfo{
+	info := &wire.ConsumerInfo{
 		ConsumerID: id, Destination: consumer.from, Browser: spec.Browser,
 		PrefetchSize: int32(spec.Prefetch), MaximumPendingMessageLimit: int32(spec.PendingLimit),
 		Selector: spec.Selector, SubscriptionName: spec.Durable,
 		NoLocal: spec.NoLocal, Exclusive: spec.Exclusive, Retroactive: spec.Retroactive, Priority: spec.Priority,
 		DispatchAsync: spec.DispatchAsync, OptimizedAcknowledge: spec.OptimizeAcknowledge, WindowBytes: spec.WindowBytes,
-	}, &wire.RemoveInfo{ObjectID: id, LastDeliveredSequenceID: wire.NothingDelivered})
+	}
+	if spec.Durable != "" {
+		// Artemis tells clients' subscriptions apart by this field, not by the connection's client id.
+		info.ClientID = c.clientID
+	}
+	err := c.create(ctx, info, &wire.RemoveInfo{ObjectID: id, LastDeliveredSequenceID: wire.NothingDelivered})
 	if err != nil {
 		consumer.forget()
 		return nil, err

@@ -66,6 +66,8 @@ func (c *conn) subscriptionHeaders(spec driver.ConsumerSpec) ([]wire.Header, err
 	switch c.dialect {
 	case activeMQ:
 		headers = append(headers, header(wire.HeaderPrefetch, prefetch))
+	case artemis:
+		headers = append(headers, header("subscription-type", routingType(spec.Destination)))
 	case rabbitMQ:
 		headers = append(headers, header("prefetch-count", prefetch))
 		if from, err = rabbitPattern(from, spec.Destination.Kind); err != nil {

@@ -22,6 +22,9 @@ var (
 	// and are not atomic.
 	rabbitMQ = &dialect{"rabbitmq", plain.capabilities&^driver.Transactions | driver.Expiry | driver.TemporaryDestinations}
 
+	// Artemis acts on an ACK at once, even in a transaction.
+	artemis = &dialect{"artemis", plain.capabilities &^ driver.Transactions}
+
 	activeMQ = &dialect{"activemq", plain.capabilities | driver.TemporaryDestinations | driver.CompositeDestinations |
 		driver.Priorities | driver.Expiry | driver.Groups | driver.Delays | driver.Schedules |
 		driver.Selectors | driver.DurableSubscriptions | driver.NoLocalConsumers | driver.ExclusiveConsumers |
@@ -33,11 +36,22 @@ func dialectOf(server string) *dialect {
 	switch server {
 	case "ActiveMQ", "Petrel":
 		return activeMQ
+	case "ActiveMQ-Artemis":
+		return artemis
 	case "RabbitMQ":
 		return rabbitMQ
 	default:
 		return plain
 	}
+}
+
+// routingType tells Artemis what a destination is. Left alone it makes a topic of
+// each, and drops what is sent to a queue with no consumer.
+func routingType(d driver.Destination) string {
+	if d.Kind == driver.Queue {
+		return "ANYCAST"
+	}
+	return "MULTICAST"
 }
 
 func (d *dialect) require(needs driver.Capabilities) error {

@@ -116,6 +116,9 @@ func (p producer) encodeHeaders(e *wire.Encoder, s *driver.Send) {
 	if p.dialect == activeMQ {
 		e.Optional(wire.HeaderMediaType, s.ContentType)
 	}
+	if p.dialect == artemis {
+		e.Header("destination-type", routingType(s.Destination))
+	}
 	if p.petrel { // It keeps the id, and adds content-type itself.
 		e.Header(wire.HeaderMessageID, s.ID)
 	} else {

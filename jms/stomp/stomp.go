@@ -4,7 +4,7 @@
 //
 // It serves stomp://, stomp+ssl://, ws:// and wss:// URLs, with these options:
 //
-//	stomp.dialect            activemq (also Petrel), rabbitmq or plain; by default the broker's name decides
+//	stomp.dialect            activemq (also Petrel), artemis, rabbitmq or plain; by default the broker's name decides
 //	stomp.host               the virtual host; by default the URL's host, or "/" for RabbitMQ
 //	stomp.heartBeat          the interval in both directions; 10s by default, 0 for none
 //	wireFormat.maxFrameSize  the longest frame, in bytes; 100 MiB by default
@@ -41,8 +41,8 @@ type endpoint struct {
 func newEndpoint(target driver.Target) (driver.Endpoint, error) {
 	e := &endpoint{dial: target.Dial, host: target.Host, heartBeat: 10 * time.Second, maxFrameSize: 100 << 20}
 	var name string
-	if target.Options.OneOf("stomp.dialect", &name, activeMQ.name, rabbitMQ.name, plain.name) {
-		e.dialect = map[string]*dialect{activeMQ.name: activeMQ, rabbitMQ.name: rabbitMQ, plain.name: plain}[name]
+	if target.Options.OneOf("stomp.dialect", &name, activeMQ.name, artemis.name, rabbitMQ.name, plain.name) {
+		e.dialect = map[string]*dialect{activeMQ.name: activeMQ, artemis.name: artemis, rabbitMQ.name: rabbitMQ, plain.name: plain}[name]
 	}
 	if e.dialect == rabbitMQ {
 		e.host = "/"

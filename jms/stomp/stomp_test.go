@@ -157,3 +157,25 @@ func TestASilentBrokerIsGivenUpAndCallsObeyTheirContext(t *testing.T) {
 		require.Equal(t, 5*time.Second, <-beats)
 	})
 }
+
+func TestArtemisIsToldThatAQueueIsOneAndGetsNoTransaction(t *testing.T) {
+	routing := make(chan string, 2)
+	session := newSession(t, script(t, "CONNECTED\nversion:1.2\nserver:ActiveMQ-Artemis/2.56.0\n\n\x00", func(socket net.Conn) {
+		reader := wire.NewReader(socket, 4096)
+		for frame, err := reader.Read(); err == nil; frame, err = reader.Read() {
+			if frame.Command == wire.Send || frame.Command == wire.Subscribe {
+				routing <- frame.Get("destination-type") + "," + frame.Get("subscription-type")
+			}
+			_, _ = io.WriteString(socket, "RECEIPT\nreceipt-id:"+frame.Get(wire.HeaderReceipt)+"\n\n\x00")
+		}
+	}))
+	require.NoError(t, send(t.Context(), session, jms.NewTextMessage("x")))
+	require.Equal(t, "ANYCAST,", <-routing)
+	_, err := session.NewConsumer(t.Context(), jms.Topic("prices"))
+	require.NoError(t, err)
+	require.Equal(t, ",MULTICAST", <-routing)
+
+	transacted, err := session.Connection().NewSession(jms.Transacted)
+	require.NoError(t, err)
+	require.ErrorIs(t, send(t.Context(), transacted, jms.NewTextMessage("x")), jms.ErrUnsupported)
+}

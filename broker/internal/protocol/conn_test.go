@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"net"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -224,5 +226,53 @@ func TestAQuietConnectionGivesUpALargeBuffer(t *testing.T) {
 		s.client.Close()
 		<-s.done
 		assert.Equal(t, [2]error{readbuf.ErrIdle, io.EOF}, errs)
+	})
+}
+
+func TestFewClientsThatStopReadingKeepALargeBuffer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const clients = 100
+		held, err := memory.New().Acquire(t.Context())
+		require.NoError(t, err)
+		messaging, err := core.New(core.Config{Store: held, Spill: memory.New()})
+		require.NoError(t, err)
+		defer messaging.Close()
+		buffers, frame := make(chan *atomic.Int64, clients), strings.Repeat("x", 1000)
+		flood := adapterFunc(func(conn *protocol.Conn) error {
+			buffered, posted := new(atomic.Int64), make(chan struct{})
+			buffers <- buffered
+			session := conn.Open(protocol.Encoder{Event: func(out *protocol.Output, event *core.Event) error {
+				<-posted
+				defer func() { buffered.Store(int64(len(out.Buf))) }()
+				return encode(out, event)
+			}})
+			for range 2000 {
+				post(session, frame)
+			}
+			close(posted)
+			return readForEver(conn)
+		})
+		port := &protocol.Port{
+			Carrier: transport.VM, Term: &protocol.Term{Core: messaging}, Log: slog.New(slog.DiscardHandler),
+			Adapters: map[transport.Protocol]protocol.Adapter{transport.STOMP: flood},
+		}
+		var serving sync.WaitGroup
+		defer serving.Wait()
+		for range clients {
+			client, socket := transport.Pipe(&net.TCPAddr{}, &net.TCPAddr{})
+			defer client.Close()
+			_, err = io.WriteString(client, "CONNECT")
+			require.NoError(t, err)
+			serving.Go(protocol.NewConn(port, socket).Serve)
+			synctest.Wait()
+		}
+		large := 0
+		for range clients {
+			if (<-buffers).Load() > 32<<10 {
+				large++
+			}
+		}
+		require.Positive(t, large)
+		require.LessOrEqual(t, large, 32)
 	})
 }

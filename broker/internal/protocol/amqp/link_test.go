@@ -173,6 +173,23 @@ func TestDetachCountsNoAttempt(t *testing.T) {
 	}
 }
 
+func TestADispositionPassesOverTheDeliveriesOfADetachedLink(t *testing.T) {
+	s := start(t)
+	s.publish("a", text("1"))
+	s.publish("b", text("2"), text("3"))
+	c := s.connect()
+	leaving := c.consumer(source("a"), 1)
+	c.receive()
+	c.consumer(source("b"), 2)
+	c.receive()
+	c.receive()
+	require.Nil(t, c.detach(leaving, true))
+	c.send(wire.Disposition{Role: wire.Receiver, First: 0, Last: 2, State: accepted})
+	expect[wire.Disposition](c, wire.KindDisposition)
+	require.Len(t, s.stored("a"), 1)
+	require.Empty(t, s.stored("b"))
+}
+
 func TestPresettledInBothDirections(t *testing.T) {
 	s := start(t)
 	c := s.connect()

@@ -1,6 +1,7 @@
 package amqp_test
 
 import (
+	"maps"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -151,6 +152,28 @@ func TestDelayedDelivery(t *testing.T) {
 
 		link := c.producer(target("q"))
 		require.ErrorContains(t, c.request(wire.Transfer{Handle: link}, delayed(wire.AnnotationDeliveryTime, "noon")).Error, "not a time")
+	})
+}
+
+func TestADelayedMessageCanBeDelayedAgainOrSentOnAsItIs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := start(t, options("transport.idleTimeout=0"))
+		c := s.connect()
+		c.consumer(source("q"), 10)
+		m := &goamqp.Message{Annotations: goamqp.Annotations{}, Value: "m"}
+		for _, delay := range []time.Duration{5 * time.Second, 10 * time.Second, 0} {
+			if delay > 0 {
+				m.Annotations[wire.AnnotationDeliveryDelay] = delay.Milliseconds()
+			}
+			began := time.Now()
+			s.publish("q", encode(t, m))
+			got := c.receive()
+			require.Equal(t, delay, time.Since(began))
+			require.Contains(t, got.ApplicationProperties, "scheduledJobId")
+			m.ApplicationProperties = got.ApplicationProperties
+			m.Annotations = goamqp.Annotations{}
+			maps.Copy(m.Annotations, got.Annotations)
+		}
 	})
 }
 

@@ -71,6 +71,8 @@ func (c *client) deliver(out *protocol.Output, event *core.Event) {
 	}
 	d := delivery{sub: sub, key: deliveryKey{sub.filter, event.Seq, m.Arrival}}
 	d.packet = wire.Message{Topic: c.nameTopic, QoS: min(qosOf(m), sub.qos), Retain: m.Property(core.RetainedProperty) == true}
+	// After a restart the session has no flights of QoS 1, and only the core knows what may have been sent.
+	d.packet.Dup = d.packet.QoS > wire.AtMostOnce && event.Redeliveries > m.Redeliveries
 	var err error
 	if d.packet.Payload, _, err = payload.Of(m); err == nil && !d.packet.Fits() {
 		err = wire.ErrTooLarge

@@ -2,7 +2,6 @@ package openwire
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/petrel/petrel/broker/internal/core"
 	"github.com/petrel/petrel/broker/internal/message"
@@ -33,9 +32,9 @@ func (w *writer) encode(out *protocol.Output, event *core.Event) error {
 	switch event.Kind {
 	case core.Delivery:
 		if err := w.deliver(out, event); err != nil {
-			// The message goes back to its queue when the connection closes.
-			err = fmt.Errorf("cannot deliver message %s of %q: %w", event.Message.ID, event.Message.Destination, err)
-			return errors.Join(err, w.append(out, request(0).failure(err)))
+			// If this fails the consumer has closed, and the next one finds the same fault.
+			cause := "the message cannot be sent over OpenWire: " + err.Error()
+			_ = event.Consumer.Settle(core.Settlement{Last: core.Ref{Seq: event.Seq}, Single: true, Outcome: core.Poisoned, Cause: cause})
 		}
 	case core.Receipt, core.Posted:
 		return w.answer(out, event)

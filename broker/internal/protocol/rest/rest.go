@@ -30,13 +30,15 @@ type Handler struct {
 
 	mu            sync.Mutex
 	subscriptions map[subscriptionKey]*receiver
+	// byOwner finds the subscriptions of one client.
+	byOwner map[owner]map[subscriptionKey]struct{}
 }
 
 // New returns a handler for Path and all below it, which accepts bodies of up to
 // maxBody bytes.
 func New(messaging *core.Core, origins web.Origins, maxBody int) *Handler {
 	return &Handler{
-		core: messaging, origins: origins, subscriptions: map[subscriptionKey]*receiver{},
+		core: messaging, origins: origins, subscriptions: map[subscriptionKey]*receiver{}, byOwner: map[owner]map[subscriptionKey]struct{}{},
 		maxBody: int64(maxBody), room: semaphore.NewWeighted(max(messaging.MemoryLimit()/4, int64(maxBody))),
 	}
 }

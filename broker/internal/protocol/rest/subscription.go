@@ -20,10 +20,12 @@ const (
 	unclaimedTime = 30 * time.Second
 )
 
+type owner struct{ user, client string }
+
 type subscriptionKey struct {
-	user, client string
-	topic        address.Address
-	selector     string
+	owner
+	topic    address.Address
+	selector string
 }
 
 // client is the name that ties a client's requests together, or "".
@@ -54,7 +56,7 @@ func (r *request) user() string {
 // One for a topic is kept, or the messages between two requests would be missed.
 // One for a queue is not, and so holds nothing back from other consumers.
 func (h *Handler) receiverFor(w http.ResponseWriter, r *request, options core.ConsumerOptions) (*receiver, func(), error) {
-	key := subscriptionKey{r.user(), r.client(), options.Destination, options.Selector}
+	key := subscriptionKey{owner{r.user(), r.client()}, options.Destination, options.Selector}
 	rc, err := h.claim(key)
 	if rc == nil && err == nil {
 		rc, err = h.newReceiver(r, options)
@@ -90,7 +92,7 @@ func (h *Handler) claim(key subscriptionKey) (*receiver, error) {
 	case rc.busy:
 		return nil, errConcurrent
 	case !rc.expiry.Stop(): // it is being dropped
-		delete(h.subscriptions, key)
+		h.removeLocked(key)
 		return nil, nil
 	}
 	rc.busy = true
@@ -109,7 +111,19 @@ func (h *Handler) register(key subscriptionKey, rc *receiver) error {
 		return refuse(http.StatusServiceUnavailable, "there are %d REST subscriptions already; use oneShot=true", maxSubscriptions)
 	}
 	rc.busy, h.subscriptions[key] = true, rc
+	if h.byOwner[key.owner] == nil {
+		h.byOwner[key.owner] = map[subscriptionKey]struct{}{}
+	}
+	h.byOwner[key.owner][key] = struct{}{}
 	return nil
+}
+
+func (h *Handler) removeLocked(key subscriptionKey) {
+	delete(h.subscriptions, key)
+	delete(h.byOwner[key.owner], key)
+	if len(h.byOwner[key.owner]) == 0 {
+		delete(h.byOwner, key.owner)
+	}
 }
 
 func (h *Handler) release(key subscriptionKey, rc *receiver, keep time.Duration) {
@@ -124,23 +138,22 @@ func (h *Handler) release(key subscriptionKey, rc *receiver, keep time.Duration)
 func (h *Handler) drop(key subscriptionKey, rc *receiver) {
 	h.mu.Lock()
 	if h.subscriptions[key] == rc {
-		delete(h.subscriptions, key)
+		h.removeLocked(key)
 	}
 	h.mu.Unlock()
 	rc.close()
 }
 
 func (h *Handler) unsubscribe(r *request) {
-	user, client := r.user(), r.client()
+	leaving := owner{r.user(), r.client()}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for key, rc := range h.subscriptions {
-		if key.user == user && key.client == client {
-			delete(h.subscriptions, key)
-			rc.conn.Abort(refuse(http.StatusGone, "the client has unsubscribed"))
-			if !rc.busy {
-				rc.expiry.Stop()
-			}
+	for key := range h.byOwner[leaving] {
+		rc := h.subscriptions[key]
+		h.removeLocked(key)
+		rc.conn.Abort(refuse(http.StatusGone, "the client has unsubscribed"))
+		if !rc.busy {
+			rc.expiry.Stop()
 		}
 	}
 }

@@ -265,3 +265,13 @@ func TestScheduledDelay(t *testing.T) {
 	b.Advance(time.Hour + time.Second)
 	c.receive("later")
 }
+
+func TestJMSDeliveryModeMakesAMessagePersistent(t *testing.T) {
+	b := start(t)
+	c := connect(t, b)
+	for _, mode := range []string{"PERSISTENT", "NON_PERSISTENT", "2"} {
+		c.do("SEND", mode, "destination:/queue/q", "JMSDeliveryMode:"+mode)
+	}
+	b.Restart()
+	require.Equal(t, []string{"PERSISTENT", "2"}, testbroker.Peek[string](b, jms.Queue("q")))
+}

@@ -19,6 +19,9 @@ import (
 
 const defaultPriority = 4
 
+// headerDeliveryMode is JMS's name for persistence, which ActiveMQ takes from a SEND too.
+const headerDeliveryMode = "JMSDeliveryMode"
+
 // derivedMediaType is the Native of a message whose contentType property the
 // broker copied from content-type, and that STOMP consumers should not see.
 var derivedMediaType = []byte{1}
@@ -52,7 +55,7 @@ func (c *client) decodeMessage(frame *wire.Frame) (*message.Message, error) {
 	properties := make([]wire.Header, 0, 8)
 	for _, header := range frame.Headers {
 		// ActiveMQ passes on a reply-to that it cannot read as a destination.
-		if !wire.IsReserved(header.Name) || header.Name == wire.HeaderReplyTo && !isPath(header.Value) {
+		if !wire.IsReserved(header.Name) && header.Name != headerDeliveryMode || header.Name == wire.HeaderReplyTo && !isPath(header.Value) {
 			properties = append(properties, header)
 		} else if err := c.decodeHeader(m, header); err != nil {
 			return nil, err
@@ -122,8 +125,10 @@ func (c *client) decodeHeader(m *message.Message, header wire.Header) (err error
 		m.Type = strings.Clone(header.Value)
 	case wire.HeaderGroupID:
 		m.GroupID = strings.Clone(header.Value)
-	case wire.HeaderPersistent:
-		m.Persistent, err = parseBool(header)
+	case wire.HeaderPersistent, headerDeliveryMode:
+		var persistent bool
+		persistent, err = parsePersistence(header)
+		m.Persistent = m.Persistent || persistent
 	case wire.HeaderExpires:
 		m.Expiration, err = parseInt(header, 0, math.MaxInt64)
 	case wire.HeaderTimestamp:
@@ -144,6 +149,19 @@ func (c *client) decodeHeader(m *message.Message, header wire.Header) (err error
 		}
 	}
 	return err
+}
+
+func parsePersistence(header wire.Header) (bool, error) {
+	if header.Name == wire.HeaderPersistent {
+		return parseBool(header)
+	}
+	switch strings.ToUpper(strings.TrimSpace(header.Value)) {
+	case "PERSISTENT", "2", "TRUE":
+		return true, nil
+	case "NON_PERSISTENT", "1", "FALSE":
+		return false, nil
+	}
+	return false, fmt.Errorf("the header %s must be PERSISTENT or NON_PERSISTENT, not %.40q", header.Name, header.Value)
 }
 
 func parseBool(header wire.Header) (bool, error) {
