@@ -260,14 +260,7 @@ func (c *Core) CreateDestination(a address.Address) error {
 
 // RemoveDestination deletes a destination with its messages, and closes its consumers.
 func (c *Core) RemoveDestination(a address.Address) error {
-	return c.administer(func() error {
-		d := c.destinations[a]
-		if d == nil {
-			return fmt.Errorf("%w: %s", ErrNoDestination, a)
-		}
-		c.removeDestination(d)
-		return nil
-	})
+	return c.administer(func() error { return c.removeByName(a) })
 }
 
 // Unsubscribe deletes a durable subscription that has no consumer.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/petrel/petrel/broker/address"
@@ -105,37 +104,34 @@ func (a *advice) address() address.Address {
 
 func (c *Core) advise(a advice) {
 	topic := a.address()
-	if c.err != nil || isAdvisory(a.subject) || isAdvisory(a.report.Destination) || c.cfg.NoAdvisories && !isTempAdvisory(topic) {
+	if c.err != nil || a.isAboutAdvisories() || c.cfg.NoAdvisories && !isTempAdvisory(topic) {
 		return
 	}
-	// An advisory topic that nobody has named is not worth keeping.
-	if d := c.destinations[topic]; d != nil {
-		c.tell(d.subs, a)
-		return
-	}
-	var subs []*subscription
-	for _, s := range c.wildcardSubs {
-		if s.matches(topic) {
-			subs = append(subs, s)
+	// An advisory topic that nobody has named does not exist, and the message is made only if somebody listens.
+	var m *message.Message
+	var seq uint64
+	for listeners := range c.audiences(topic, c.destinations[topic]) {
+		if m == nil {
+			m, seq = c.advisoryMessage(a), c.nextSeq()
+		}
+		for s := range listeners.index.Candidates(m) {
+			if s.mayHear(&a) {
+				s.offer(m, seq, defaultBand, "")
+			}
 		}
 	}
-	c.tell(subs, a)
 }
 
-func (c *Core) tell(subs []*subscription, a advice) {
-	if len(subs) == 0 {
-		return
+func (a *advice) isAboutAdvisories() bool {
+	return isAdvisory(a.subject) || isAdvisory(a.report.Destination)
+}
+
+// mayHear keeps an advisory that shows a message for those who could have read that message.
+func (s *subscription) mayHear(a *advice) bool {
+	if a.about == nil && a.whole == nil || s.backlog.core.cfg.Authenticate == nil {
+		return true
 	}
-	m, seq := c.advisoryMessage(a), c.nextSeq()
-	for _, s := range subs {
-		// An advisory that shows a message is for those who could have read it.
-		if (a.about != nil || a.whole != nil) && c.cfg.Authenticate != nil && (s.consumer == nil || !may(s.consumer.conn.who, Read, a.subject)) {
-			continue
-		}
-		if s.admits(m, "") {
-			s.backlog.accept(m, seq, defaultBand)
-		}
-	}
+	return s.consumer != nil && may(s.consumer.conn.who, Read, a.subject)
 }
 
 func (c *Core) advisoryMessage(a advice) *message.Message {
@@ -175,9 +171,11 @@ func (conn *Conn) advisory(removed bool) advice {
 	return advice{topic: "Connection", report: Advisory{Connection: &facts, Removed: removed}}
 }
 
+// destinationAdvisories names the topic that reports each kind of destination.
+var destinationAdvisories = [...]string{address.KindQueue: "Queue", address.KindTopic: "Topic", address.KindTempQueue: "TempQueue", address.KindTempTopic: "TempTopic"}
+
 func (d *destination) advisory(removed bool) advice {
-	topics := [...]string{address.KindQueue: "Queue", address.KindTopic: "Topic", address.KindTempQueue: "TempQueue", address.KindTempTopic: "TempTopic"}
-	a := advice{topic: topics[d.address.Kind], report: Advisory{Destination: d.address, Removed: removed}}
+	a := advice{topic: destinationAdvisories[d.address.Kind], report: Advisory{Destination: d.address, Removed: removed}}
 	if d.owner != nil {
 		a.report.Owner = d.owner.login.ID
 	}
@@ -186,7 +184,7 @@ func (d *destination) advisory(removed bool) advice {
 
 func (p *producer) advisory(d *destination, removed bool) advice {
 	return advice{
-		topic: "Producer", subject: d.address, properties: map[string]any{"producerCount": int32(d.producers)},
+		topic: "Producer", subject: d.address, properties: map[string]any{"producerCount": int32(d.producers.Len())},
 		report: Advisory{Producer: &ProducerFacts{p.id, p.target}, Removed: removed},
 	}
 }
@@ -223,53 +221,4 @@ func (consumer *Consumer) slowAdvisory() advice {
 		topic: "SlowConsumer", subject: consumer.parts[0], report: Advisory{Consumer: consumer.facts()},
 		properties: map[string]any{"consumerId": consumer.options.ID.String()},
 	}
-}
-
-// replayAdvisories tells a new subscriber of the connections, destinations,
-// consumers and producers that exist.
-func (s *subscription) replayAdvisories() {
-	c := s.backlog.core
-	wants := func(topic string) bool {
-		return slices.ContainsFunc(s.patterns, func(p address.Address) bool { return isAdvisory(p) && p.Overlaps(address.Topic(advisoryPrefix+topic)) })
-	}
-	replay := func(a advice) {
-		if s.matches(a.address()) && !isAdvisory(a.subject) && !isAdvisory(a.report.Destination) {
-			c.tell([]*subscription{s}, a)
-		}
-	}
-	if wants("TempQueue") || wants("TempTopic") {
-		for _, d := range c.temporary {
-			replay(d.advisory(false))
-		}
-	}
-	if c.cfg.NoAdvisories {
-		return
-	}
-	if wants("Queue") || wants("Topic") {
-		for _, d := range slices.Concat(c.matching(address.Queue(">")), c.matching(address.Topic(">"))) {
-			replay(d.advisory(false))
-		}
-	}
-	if !wants("Connection") && !wants("Consumer.>") && !wants("Producer.>") {
-		return
-	}
-	for _, conn := range c.sortedConns() {
-		replay(conn.advisory(false))
-		for _, consumer := range conn.sortedConsumers() {
-			for _, part := range consumer.parts {
-				replay(consumer.advisory(part, false))
-			}
-		}
-		for _, p := range conn.producers {
-			for _, d := range p.destinations {
-				replay(p.advisory(d, false))
-			}
-		}
-	}
-}
-
-func (c *Core) sortedConns() []*Conn {
-	return slices.SortedFunc(maps.Values(c.conns), func(a, b *Conn) int {
-		return cmp.Or(a.since.Compare(b.since), cmp.Compare(a.login.ID, b.login.ID))
-	})
 }

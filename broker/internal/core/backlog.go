@@ -63,11 +63,13 @@ type backlog struct {
 // listExtra is the Core's own part of a stored list.
 type listExtra struct {
 	// Expires says that it has held messages that expire, so a restart must look for them.
-	Expires               bool   `json:"expires,omitempty"`
-	Paused                bool   `json:"paused,omitempty"`
-	NoLocal               bool   `json:"noLocal,omitempty"`
-	PersistentOnlyOffline bool   `json:"persistentOnlyOffline,omitempty"`
-	Owner                 string `json:"owner,omitempty"`
+	Expires               bool `json:"expires,omitempty"`
+	Paused                bool `json:"paused,omitempty"`
+	NoLocal               bool `json:"noLocal,omitempty"`
+	PersistentOnlyOffline bool `json:"persistentOnlyOffline,omitempty"`
+	// Unchecked says that the queue was made for an absent user, whose permission on its virtual topic is not known.
+	Unchecked bool   `json:"unchecked,omitempty"`
+	Owner     string `json:"owner,omitempty"`
 	// DeadLetters says that the queue has been given dead letters.
 	DeadLetters bool `json:"deadLetters,omitempty"`
 }

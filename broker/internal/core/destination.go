@@ -1,24 +1,17 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
+	"iter"
 	"slices"
-	"strings"
-	"unicode/utf8"
+	"unsafe"
 
 	"github.com/petrel/petrel/broker/address"
-	"github.com/petrel/petrel/broker/internal/message"
+	"github.com/petrel/petrel/broker/internal/memory"
+	"github.com/petrel/petrel/broker/internal/route"
 	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/broker/store"
-)
-
-const (
-	// maxNameLength bounds one destination's name, in bytes.
-	maxNameLength = 2048
-	// maxParts bounds the members of a composite.
-	maxParts = 1024
-	// defaultBand holds the messages of a destination that ignores priority.
-	defaultBand = 4
 )
 
 // destination is a queue or a topic.
@@ -26,54 +19,51 @@ type destination struct {
 	core    *Core
 	address address.Address
 	policy  *policy.Destination
+	// number is from the same count as a consumer's, so it tells which came first.
+	number int64
 	// owner is the connection that a temporary destination ends with.
 	owner *Conn
-	// queue is nil for a topic.
+	// One of queue and topic is set.
 	queue *backlog
-	// plain says that a send here needs no further routing.
-	plain bool
+	topic *topic
+	// sources is a queue's places among the queues of the virtual topics that feed it.
+	sources   []filed[virtualQueue]
+	producers route.List[*producer]
 
-	subs     []*subscription
-	retained *message.Message
-	history  history
-	// generation is routing's, as of when the topic last made the queues that wildcard consumers ask for.
-	generation uint64
-	// counts is a topic's own, and those of the subscriptions that it has had.
-	counts Counts
-
-	producers int
+	lastUse int64
+	idle    alarm
+	// nextFullWarning keeps a destination that hovers at its limit from flooding the log.
+	nextFullWarning int64
+	// forwards says that a forward starts here.
+	forwards bool
 	// declared keeps it from being removed for lack of use.
 	declared      bool
 	full, removed bool
-	lastUse       int64
-	idle          alarm
-	// nextFullWarning keeps a destination that hovers at its limit from flooding the log.
-	nextFullWarning int64
 }
 
-func checkedParts(a address.Address) ([]address.Address, error) {
-	if strings.Count(a.Name, ",") >= maxParts {
-		return nil, fmt.Errorf("%w: a composite may have %d members", ErrDestination, maxParts)
-	}
-	parts := a.Parts()
-	if len(parts) == 0 {
-		return nil, fmt.Errorf("%w: %q names nothing", ErrDestination, a)
-	}
-	for _, part := range parts {
-		switch {
-		case part.Name == "" || part.Kind.String() == "":
-			return nil, fmt.Errorf("%w: it has no name", ErrDestination)
-		case len(part.Name) > maxNameLength:
-			return nil, fmt.Errorf("%w: a name may have %d bytes, and this has %d", ErrDestination, maxNameLength, len(part.Name))
-		case !isStorable(part.Name):
-			return nil, fmt.Errorf("%w: %q is not UTF-8 text without NUL", ErrDestination, part.Name)
-		}
-	}
-	return parts, nil
+// topic is what only a topic has.
+type topic struct {
+	// audience is the subscriptions that name it, or nil.
+	audience *audience
+	// past is what it keeps for later subscribers, or nil.
+	past *past
+	// unused is its place among the unused topics, or nil.
+	unused *route.Link[*destination]
+	// counts is its own, and those of the subscriptions that it has had.
+	counts  Counts
+	virtual bool
+	// generation is that of virtualTopics, as of when it last made the queues that wildcards ask for.
+	generation uint64
 }
 
-// isStorable reports whether every store can keep s in a text column.
-func isStorable(s string) bool { return utf8.ValidString(s) && !strings.Contains(s, "\x00") }
+// weight is about the memory of the destination, without its backlog and its place in trees.
+func (d *destination) weight() int64 {
+	weight := int64(unsafe.Sizeof(*d)) + nameSlotBytes + int64(len(d.address.Name))
+	if d.topic != nil {
+		return weight + int64(unsafe.Sizeof(*d.topic)) + nameLinkBytes
+	}
+	return weight + int64(len(d.address.Name)) // its stored description has the name again
+}
 
 // ensure returns a destination, and creates it if who may.
 func (c *Core) ensure(who Identity, a address.Address) (*destination, error) {
@@ -86,7 +76,7 @@ func (c *Core) ensure(who Identity, a address.Address) (*destination, error) {
 	if a.IsWildcard() {
 		return nil, fmt.Errorf("%w: %q is a wildcard, which only a consumer may use", ErrDestination, a)
 	}
-	if err := c.permitCreate(who, a); err != nil {
+	if err := c.admitNew(who, a); err != nil {
 		return nil, err
 	}
 	return c.create(a, nil, nil), nil
@@ -99,64 +89,39 @@ func (c *Core) permitCreate(who Identity, a address.Address) error {
 		}
 	}
 	// Making a virtual topic's queue is subscribing to the topic.
-	for _, topic := range c.routing.sourcesOf(a) {
-		if err := permit(who, Read, topic); err != nil {
-			return err
-		}
-	}
-	// Closing consumers keeps wildcards at their limit, so only durable subscriptions or one huge composite get this far.
-	crowded := func() bool { return c.matched > c.matchLimit()+c.matchLimit()/4 && c.matchesWildcard(a) }
-	if len(c.destinations) >= c.limits.Destinations || crowded() {
-		c.removeUnusedTopics()
-	}
-	if crowded() {
-		return c.errTooManyMatches()
-	}
-	if len(c.destinations) >= c.limits.Destinations {
-		return fmt.Errorf("%w: a broker may have %d destinations", ErrLimit, c.limits.Destinations)
-	}
-	return nil
+	return c.permitSources(who, a)
 }
 
-// removeUnusedTopics makes room: a topic that nobody uses holds nothing.
-func (c *Core) removeUnusedTopics() {
-	if c.now() < c.routing.nextTopicSweep {
-		return
+// admitNew says why who may not create a destination, or why there is no room for it.
+func (c *Core) admitNew(who Identity, a address.Address) error {
+	if err := c.permitCreate(who, a); err != nil {
+		return err
 	}
-	before := len(c.destinations)
-	for _, d := range c.destinations {
-		named := slices.ContainsFunc(d.subs, func(s *subscription) bool { return slices.Contains(s.patterns, d.address) })
-		if d.address.Kind == address.KindTopic && !named && d.holdsNothing() {
-			c.removeDestination(d)
-		}
-	}
-	if before-len(c.destinations) <= before/100 { // or each refusal would cost a full pass
-		c.routing.nextTopicSweep = c.now() + 1000
-	}
+	return c.makeRoomFor(a)
 }
 
-// newDestination makes a destination that is not registered yet.
-func (c *Core) newDestination(a address.Address) *destination {
-	rules := policy.For(c.cfg.Policies, a)
-	d := &destination{core: c, address: a, policy: &rules, plain: c.routing.isPlain(a), lastUse: c.now()}
-	if !a.IsQueue() {
-		for _, sub := range c.wildcardSubs {
-			if sub.matches(a) {
-				d.subs = append(d.subs, sub)
-				sub.countTopics(1)
-			}
-		}
+func (c *Core) makeRoomFor(a address.Address) error {
+	if err := c.checkMatchesOfNew(a); err != nil {
+		return err
 	}
+	return c.makeRoomInRegistry(true)
+}
+
+// create registers and announces a destination. A queue that the store already has comes with its list.
+func (c *Core) create(a address.Address, owner *Conn, list *store.ListSummary) *destination {
+	d := c.register(a, owner, list)
+	d.announce()
 	return d
 }
 
-// create registers a destination. A queue that the store already has comes with its list.
-func (c *Core) create(a address.Address, owner *Conn, list *store.ListSummary) *destination {
-	d := c.newDestination(a)
-	d.owner = owner
+func (c *Core) register(a address.Address, owner *Conn, list *store.ListSummary) *destination {
+	d := &destination{
+		core: c, address: a, policy: c.rules.Policy(a), number: c.newMessageID().Sequence,
+		owner: owner, forwards: c.rules.Forward(a) != nil, lastUse: c.now(),
+	}
 	c.destinations[a] = d
+	c.names.put(c.ledger, a, d)
 	if owner != nil {
-		c.temporary[a] = d
 		addTo(&owner.temporary, d)
 	}
 	if a.IsQueue() {
@@ -167,17 +132,23 @@ func (c *Core) create(a address.Address, owner *Conn, list *store.ListSummary) *
 		} else if owner == nil {
 			d.queue.makeDurable(store.List{Kind: store.Queue, Destination: a.String()})
 		}
-		c.routing.noteQueue(d)
-		for _, consumer := range c.wildcardConsumers {
-			if consumer.wants(a) {
-				consumer.attach(d.queue)
-			}
-		}
+		d.joinVirtualTopics()
+	} else {
+		d.topic = &topic{virtual: !isAdvisory(a) && c.rules.IsVirtual(a)}
+		d.reviewUse()
 	}
+	c.ledger.Charge(memory.Names, d.weight())
 	d.watchIdle()
-	c.changed, c.outgrown = true, c.matched > c.matchLimit()
-	c.advise(d.advisory(false))
 	return d
+}
+
+// announce tells wildcard consumers and advisory subscribers of a new destination.
+func (d *destination) announce() {
+	if d.queue != nil {
+		d.attachWildcards()
+	}
+	d.core.changed = true
+	d.core.advise(d.advisory(false))
 }
 
 // CreateDestination makes a destination if it is missing. A temporary one
@@ -194,7 +165,7 @@ func (conn *Conn) CreateDestination(a address.Address) error {
 			case !part.IsTemporary():
 				_, err = c.ensure(conn.who, part)
 			case d == nil:
-				if err = c.permitCreate(conn.who, part); err == nil {
+				if err = c.admitNew(conn.who, part); err == nil {
 					c.create(part, conn, nil)
 				}
 			default:
@@ -209,33 +180,55 @@ func (conn *Conn) CreateDestination(a address.Address) error {
 }
 
 // RemoveDestination deletes a destination, or all that a wildcard matches, with
-// their messages. It is refused while one has consumers.
+// their messages. It is refused while one has consumers. A wildcard also ends
+// the virtual-topic subscriptions that it covers, unless they have consumers.
 func (conn *Conn) RemoveDestination(a address.Address) error {
 	return conn.change(func() error {
-		c := conn.core
+		c, who, work := conn.core, conn.who, slicedWork{core: conn.core}
+		parts := a.Parts()
 		var doomed []*destination
-		for _, part := range a.Parts() {
-			if err := permit(conn.who, Admin, part); err != nil {
+		for _, part := range parts {
+			if err := permit(who, Admin, part); err != nil {
 				return err
 			}
-			for _, d := range c.matching(part) {
-				if err := permit(conn.who, Admin, d.address); err != nil {
+			for _, d := range c.matchingUnlocked(&work, part) {
+				if err := cmp.Or(permit(who, Admin, d.address), d.checkOwner(conn), d.checkUnused()); err != nil {
 					return err
-				}
-				if err := d.checkOwner(conn); err != nil {
-					return err
-				}
-				if d.namedConsumers() != nil {
-					return fmt.Errorf("%w: %q still has consumers", ErrInUse, d.address)
 				}
 				doomed = append(doomed, d)
+				work.unlockIfDue(1)
 			}
 		}
+		// The subscriptions go first, or a send between two slices would bring a queue back.
+		for _, part := range parts {
+			c.removeVirtualSubscriptionsUnlocked(&work, who, part)
+		}
 		for _, d := range doomed {
+			if err := cmp.Or(c.err, d.checkUnused()); err != nil { // a consumer may have come between two slices
+				return err
+			}
 			c.removeDestination(d)
+			work.unlockIfDue(1)
 		}
 		return nil
 	})
+}
+
+// removeByName deletes a destination, or the virtual-topic subscription that is
+// listed under a wildcard, and closes its consumers.
+func (c *Core) removeByName(a address.Address) error {
+	if d := c.destinations[a]; d != nil {
+		c.removeDestination(d)
+		return nil
+	}
+	if c.virtualTopics.subscriptions.Get(a) == nil {
+		return fmt.Errorf("%w: %s", ErrNoDestination, a)
+	}
+	for consumer := range c.wildcardQueues.consumers.Get(a).All() {
+		consumer.dismiss(fmt.Errorf("%w: %s was deleted", ErrNoDestination, a))
+	}
+	c.removeVirtualSubscriptions(a)
+	return nil
 }
 
 func (d *destination) checkOwner(conn *Conn) error {
@@ -245,80 +238,97 @@ func (d *destination) checkOwner(conn *Conn) error {
 	return nil
 }
 
-// matching returns the destinations that a name or a wildcard stands for, by name.
-func (c *Core) matching(pattern address.Address) []*destination {
-	var found []*destination
-	if !pattern.IsWildcard() {
-		if d := c.destinations[pattern]; d != nil {
-			found = append(found, d)
-		}
-		return found
+func (d *destination) checkUnused() error {
+	for range d.namedConsumers() {
+		return fmt.Errorf("%w: %q still has consumers", ErrInUse, d.address)
 	}
-	for a, d := range c.destinations {
-		if pattern.Matches(a) {
-			found = append(found, d)
-		}
-	}
-	slices.SortFunc(found, func(a, b *destination) int { return strings.Compare(a.address.Name, b.address.Name) })
-	return found
+	return nil
 }
 
 func (c *Core) removeDestination(d *destination) {
 	if d.removed {
 		return
 	}
-	for _, consumer := range d.namedConsumers() {
+	for _, consumer := range slices.Collect(d.namedConsumers()) {
 		consumer.dismiss(fmt.Errorf("%w: %s was deleted", ErrNoDestination, d.address))
 	}
 	d.removed = true
-	delete(c.destinations, d.address)
-	if d.owner != nil {
-		delete(c.temporary, d.address)
-		delete(d.owner.temporary, d)
-	}
 	d.stopTimers()
 	if d.queue != nil {
 		d.queue.destroy()
-		c.routing.noteQueue(d)
-	}
-	for _, sub := range slices.Clone(d.subs) {
-		sub.countTopics(-1)
-		if slices.Contains(sub.patterns, d.address) {
+		d.leaveVirtualTopics()
+	} else {
+		for sub := range d.topic.audience.subscriptions() {
 			sub.remove()
 		}
+		d.forget()
+		d.reviewUse()
 	}
-	d.setRetained(nil)
-	d.history.trim(c, policy.History{})
+	delete(c.destinations, d.address)
+	c.names.delete(c.ledger, d.address)
+	c.ledger.Release(memory.Names, d.weight())
+	if d.owner != nil {
+		delete(d.owner.temporary, d)
+	}
 	c.changed = true
 	c.advise(d.advisory(true))
 }
 
-// consumers returns those that get the destination's messages, wildcards included.
-func (d *destination) consumers() []*Consumer {
-	var all []*Consumer
-	if d.queue != nil {
-		all = slices.AppendSeq(all, d.queue.consumers())
-	}
-	for _, sub := range d.subs {
-		if sub.consumer != nil {
-			all = append(all, sub.consumer)
+// namedConsumers yields those that asked for the destination by its name.
+func (d *destination) namedConsumers() iter.Seq[*Consumer] {
+	return func(yield func(*Consumer) bool) {
+		if d.queue != nil {
+			for consumer := range d.queue.consumers() {
+				if (!consumer.wildcard || slices.Contains(consumer.parts, d.address)) && !yield(consumer) {
+					return
+				}
+			}
+			return
+		}
+		for sub := range d.topic.audience.subscriptions() {
+			if sub.consumer != nil && !yield(sub.consumer) {
+				return
+			}
 		}
 	}
-	return all
 }
 
-// namedConsumers returns those that asked for the destination by its name, or nil.
-func (d *destination) namedConsumers() []*Consumer {
-	named := slices.DeleteFunc(d.consumers(), func(c *Consumer) bool { return !slices.Contains(c.parts, d.address) })
-	if len(named) == 0 {
-		return nil
+// consumerCount counts those that get the destination's messages, wildcards included.
+func (d *destination) consumerCount() int {
+	if d.queue != nil {
+		return len(d.queue.readers)
 	}
-	return named
+	count := 0
+	for a := range d.core.audiences(d.address, d) {
+		count += a.online
+	}
+	return count
 }
 
+// holdsNothing reports whether removing the destination would lose nothing.
 func (d *destination) holdsNothing() bool {
-	return !d.declared && d.producers == 0 && d.retained == nil && len(d.history.messages) == 0 &&
-		(d.queue == nil || d.queue.count == 0 && d.queue.expected == 0)
+	if d.declared || d.producers.Len() > 0 {
+		return false
+	}
+	if d.queue != nil {
+		return d.queue.count == 0 && d.queue.expected == 0
+	}
+	return d.topic.past == nil && d.topic.audience == nil
+}
+
+// reviewUse keeps unusedTopics true after a change to what holdsNothing reads.
+func (d *destination) reviewUse() {
+	if d.address.Kind != address.KindTopic {
+		return
+	}
+	t, unused := d.topic, !d.removed && d.holdsNothing()
+	switch {
+	case unused && t.unused == nil:
+		t.unused = d.core.unusedTopics.Add(d)
+	case !unused && t.unused != nil:
+		t.unused.Remove()
+		t.unused = nil
+	}
 }
 
 func (d *destination) noteUse() {
@@ -334,7 +344,7 @@ func (d *destination) watchIdle() {
 	}
 	c := d.core
 	c.setAlarm(&d.idle, d.lastUse+patience, func() {
-		if !d.holdsNothing() || len(d.subs) > 0 || d.queue != nil && len(d.queue.readers) > 0 {
+		if !d.holdsNothing() || d.consumerCount() > 0 {
 			d.noteUse()
 		}
 		if c.now() >= d.lastUse+patience {
@@ -350,39 +360,4 @@ func (d *destination) stopTimers() {
 	if d.queue != nil {
 		d.queue.stopTimers()
 	}
-}
-
-// publish gives a message to the queue, or to each subscription that wants it.
-func (d *destination) publish(m *message.Message, clientID string) {
-	c := d.core
-	d.noteUse()
-	c.totals.Enqueued++
-	if c.faults.Published != nil {
-		c.faults.Published(m)
-	}
-	seq, band := c.nextSeq(), bandOf(d.policy, m)
-	heard := false
-	if d.queue != nil {
-		d.queue.accept(m, seq, band)
-		heard = len(d.queue.readers) > 0
-	} else {
-		d.counts.Enqueued++
-		d.remember(m)
-		for _, sub := range d.subs {
-			if sub.admits(m, clientID) {
-				sub.backlog.accept(m, seq, band)
-				heard = true
-			}
-		}
-	}
-	if !heard && !m.Persistent && d.policy.Advise.NoConsumers {
-		c.advise(advice{topic: "NoConsumer", subject: d.address, whole: m})
-	}
-}
-
-func bandOf(rules *policy.Destination, m *message.Message) uint8 {
-	if rules.Prioritized {
-		return m.Priority
-	}
-	return defaultBand
 }

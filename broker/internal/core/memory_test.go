@@ -76,13 +76,13 @@ func TestRetainedMessagesLeaveMemoryForTransactions(t *testing.T) {
 			c.put(retained(topic+2, 45_000, "AMQ_SCHEDULED_DELAY", int64(1000)))
 		}
 		r.advance(2 * time.Second)
-		require.LessOrEqual(t, r.retained, smallMemory.Limits.Memory, "by way of the schedule")
+		require.LessOrEqual(t, r.retention.bytes, smallMemory.Limits.Memory, "by way of the schedule")
 	})
 }
 
 func TestSelectorsCountAgainstTheMemoryLimit(t *testing.T) {
 	withRig(t, smallMemory, func(t *testing.T, r *rig) {
-		long := strings.Repeat("a = 1 OR ", 200) + "b"
+		long := strings.Repeat("a = 1 OR ", 500) + "b"
 		durable := ConsumerOptions{Destination: prices, Subscription: "s", Selector: long}
 		c := r.connect(Login{ClientID: "c"})
 		c.subscribe(durable).Close(SeenNone)

@@ -23,6 +23,7 @@ type preparedRecord struct {
 	User       string       `json:"user"`
 	ClientID   string       `json:"clientId"`
 	Sends      [][]byte     `json:"sends"`
+	Fanouts    []fanout     `json:"fanouts,omitempty"` // one for each send, unless an earlier release stored the record
 	Acks       []store.Key  `json:"acks"`
 	Resendable []message.ID `json:"resendable"`
 }
@@ -99,6 +100,7 @@ func (tx *Tx) unlockToEncode() (data []byte) {
 	encode := func() {
 		for _, out := range sends {
 			record.Sends = append(record.Sends, out.msg.Record())
+			record.Fanouts = append(record.Fanouts, out.fanout)
 		}
 		data = toJSON(&record)
 	}
@@ -143,12 +145,16 @@ func (c *Core) restorePrepared(data []byte, lists map[store.ListID]*backlog) err
 	}
 	xid := XID{record.Format, string(record.Global), string(record.Branch)}
 	tx := &Tx{core: c, clientID: record.ClientID, resendable: record.Resendable, branch: &branch{xid: xid, user: record.User, prepared: true}}
-	for _, payload := range record.Sends {
+	for i, payload := range record.Sends {
 		m, err := message.Decode(payload, nil)
 		if err != nil {
 			return err
 		}
-		tx.sends = append(tx.sends, outgoing{msg: m})
+		out := outgoing{msg: m}
+		if i < len(record.Fanouts) {
+			out.fanout = record.Fanouts[i]
+		}
+		tx.sends = append(tx.sends, out)
 		tx.charge(m.Weight() + sendMemory)
 	}
 	for _, key := range record.Acks {

@@ -2,16 +2,33 @@ package core
 
 import (
 	"fmt"
+	"unsafe"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/memory"
 	"github.com/petrel/petrel/broker/internal/message"
+	"github.com/petrel/petrel/broker/internal/route"
 )
 
 // producer is a client's announcement that it will send to some destinations.
 type producer struct {
-	id           message.ProducerID
-	target       address.Address
-	destinations []*destination
+	id     message.ProducerID
+	target address.Address
+	// number is from the same count as a consumer's.
+	number  int64
+	places  []producerPlace
+	removed bool
+}
+
+// producerPlace is a producer's among those of one destination.
+type producerPlace struct {
+	destination *destination
+	link        *route.Link[*producer]
+}
+
+func (p *producer) weight() int64 {
+	const slotBytes, perPlace = 72, int64(unsafe.Sizeof(producerPlace{})) + nameLinkBytes
+	return int64(unsafe.Sizeof(*p)) + slotBytes + int64(len(p.target.Name)) + perPlace*int64(len(p.places))
 }
 
 // AddProducer announces a producer, which checks its permission, creates its
@@ -26,36 +43,50 @@ func (conn *Conn) AddProducer(id message.ProducerID, target address.Address) err
 		if len(conn.producers) >= c.limits.Producers {
 			return fmt.Errorf("%w: a connection may have %d producers", ErrLimit, c.limits.Producers)
 		}
-		p := &producer{id: id, target: target}
-		if !target.IsZero() {
-			parts, err := checkedParts(target)
-			if err != nil {
-				return err
-			}
-			for _, part := range parts {
-				if err := permit(conn.who, Write, part); err != nil {
-					return err
-				}
-				if c.isService(part) || c.routing.onlyForwards(part) {
-					continue
-				}
-				d, err := c.ensure(conn.who, part)
-				if err != nil {
-					return err
-				}
-				p.destinations = append(p.destinations, d)
-			}
+		names, err := conn.ensureTargets(target)
+		if err != nil {
+			return err
 		}
+		p := &producer{id: id, target: target, number: c.newMessageID().Sequence}
 		if conn.producers == nil {
 			conn.producers = map[message.ProducerID]*producer{}
 		}
 		conn.producers[id] = p
-		for _, d := range p.destinations {
-			d.producers++
+		for _, name := range names {
+			d := c.restoreDestination(name) // a topic may have made room for a later member
+			p.places = append(p.places, producerPlace{d, d.producers.Add(p)})
+			d.reviewUse()
 			c.advise(p.advisory(d, false))
 		}
+		c.ledger.Charge(memory.Clients, p.weight())
 		return nil
 	})
+}
+
+// ensureTargets checks a producer's permission, creates the destinations that keep its messages, and names them.
+func (conn *Conn) ensureTargets(target address.Address) ([]address.Address, error) {
+	if target.IsZero() {
+		return nil, nil
+	}
+	c := conn.core
+	parts, err := checkedParts(target)
+	if err != nil {
+		return nil, err
+	}
+	var names []address.Address
+	for _, part := range parts {
+		if err := permit(conn.who, Write, part); err != nil {
+			return nil, err
+		}
+		if c.isService(part) || c.onlyForwards(part) {
+			continue
+		}
+		if _, err := c.ensure(conn.who, part); err != nil {
+			return nil, err
+		}
+		names = append(names, part)
+	}
+	return names, nil
 }
 
 // RemoveProducer takes back AddProducer.
@@ -71,9 +102,13 @@ func (conn *Conn) removeProducer(id message.ProducerID) {
 		return
 	}
 	delete(conn.producers, id)
-	for _, d := range p.destinations {
-		d.producers--
+	p.removed = true
+	conn.core.ledger.Release(memory.Clients, p.weight())
+	for _, place := range p.places {
+		d := place.destination
+		place.link.Remove()
 		d.noteUse()
+		d.reviewUse()
 		conn.core.advise(p.advisory(d, true))
 	}
 }

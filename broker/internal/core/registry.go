@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/memory"
+	"github.com/petrel/petrel/broker/internal/route"
 	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/internal/selector"
@@ -12,26 +14,66 @@ import (
 
 // registry is the part of a Core that knows what exists, by name.
 type registry struct {
-	routing      routing
+	rules *route.Rules
+	// destinations finds one by its name, and names finds them by a wildcard.
 	destinations map[address.Address]*destination
-	temporary    map[address.Address]*destination
-	// The subscriptions and queue consumers that future destinations may match.
-	wildcardSubs      []*subscription
-	wildcardConsumers []*Consumer
-	durables          map[durableKey]*subscription
-	// retained is the memory of retained messages, without topics' history.
-	retained int64
-	// matched is the memory that joins wildcards to the destinations they match.
-	matched int64
-	// outgrown says that a new destination has taken matched past its limit.
-	outgrown bool
+	names        nameTree[destination]
+	// unusedTopics is those that may be removed to make room, the longest unused first.
+	unusedTopics route.List[*destination]
+	durables     map[durableKey]*subscription
+	// wildcardTopics is the subscribers of each wildcard. They are found at each publish.
+	wildcardTopics nameTree[audience]
+
+	wildcardQueues wildcardQueues
+	virtualTopics  virtualTopics
+	retention      retention
+	statistics     statisticsRequests
 }
 
+// minRegistryLimit lets a broker with a very small memory limit still have destinations.
+const minRegistryLimit = 16 << 20
+
 func (c *Core) startRegistry() (err error) {
-	c.destinations, c.temporary = map[address.Address]*destination{}, map[address.Address]*destination{}
-	c.durables = map[durableKey]*subscription{}
-	c.routing, err = compileRouting(c.cfg.Messaging)
+	c.destinations, c.durables = map[address.Address]*destination{}, map[durableKey]*subscription{}
+	c.rules, err = compileRules(c.cfg.Messaging)
 	return err
+}
+
+func compileRules(settings policy.Messaging) (*route.Rules, error) {
+	for _, a := range settings.Destinations {
+		if _, err := concreteParts(a); err != nil {
+			return nil, fmt.Errorf("start-up destination: %w", err)
+		}
+	}
+	for _, p := range settings.Policies {
+		if shared := p.DeadLetter.Shared; !shared.IsZero() {
+			if parts, err := concreteParts(shared); err != nil || len(parts) > 1 {
+				return nil, fmt.Errorf("policy for %q: dead letters need one queue or topic, not %q", p.Match, shared)
+			}
+		}
+	}
+	return route.Compile(settings, concreteParts)
+}
+
+// makeRoomInRegistry removes unused topics until the registry has room for one more
+// subscription, or with forDestination one more destination, or says why it has none.
+func (c *Core) makeRoomInRegistry(forDestination bool) error {
+	limit := max(c.limits.Memory, minRegistryLimit)
+	tooMany := func() bool { return forDestination && len(c.destinations) >= c.limits.Destinations }
+	tooLarge := func() bool { return c.ledger.Of(memory.Names)+c.ledger.Of(memory.Filters) >= limit }
+	for d := range c.unusedTopics.All() {
+		if !tooMany() && !tooLarge() {
+			break
+		}
+		c.removeDestination(d)
+	}
+	switch {
+	case tooMany():
+		return fmt.Errorf("%w: a broker may have %d destinations", ErrLimit, c.limits.Destinations)
+	case tooLarge():
+		return fmt.Errorf("%w: destinations and subscriptions fill the memory limit of %d bytes", ErrLimit, limit)
+	}
+	return nil
 }
 
 func (c *Core) stopRegistry() {
@@ -46,7 +88,7 @@ func (c *Core) stopRegistry() {
 
 // catchUpRegistry does what was put off until the next dispatch.
 func (c *Core) catchUpRegistry() {
-	if c.outgrown {
+	if c.wildcardQueues.outgrown {
 		c.shedWildcards()
 	}
 }
@@ -65,9 +107,14 @@ func (c *Core) recoverRegistry(catalog store.Catalog) (map[store.ListID]*backlog
 	if err := c.cfg.Store.Values(retainedSpace, c.restoreRetained); err != nil {
 		return nil, err
 	}
+	if err := c.cfg.Store.Values(virtualSubscriptionSpace, c.restoreVirtualSubscription); err != nil {
+		return nil, err
+	}
 	for _, declared := range c.cfg.Destinations {
 		for _, a := range declared.Parts() {
-			c.restoreDestination(a).declared = true
+			d := c.restoreDestination(a)
+			d.declared = true
+			d.reviewUse()
 		}
 	}
 	return lists, nil
@@ -92,15 +139,10 @@ func (c *Core) restoreList(list *store.ListSummary) (*backlog, error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, topic := range patterns {
-			if !topic.IsWildcard() {
-				c.restoreDestination(topic)
-			}
-		}
 		sub := c.newSubscription(patterns, filter)
 		sub.backlog.restore(list)
-		sub.deactivate()
-		c.durables[durableKey{list.ClientID, list.Name}] = sub
+		sub.registerDurable()
+		sub.watchOffline()
 		return sub.backlog, nil
 	case store.Schedule:
 		return nil, c.scheduler.restore(list)
@@ -118,6 +160,6 @@ func (c *Core) restoreDestination(a address.Address) *destination {
 
 // Check reports what New would refuse in the settings.
 func Check(settings policy.Messaging) error {
-	_, err := compileRouting(settings)
+	_, err := compileRules(settings)
 	return err
 }

@@ -2,11 +2,12 @@ package core
 
 import (
 	"cmp"
-	"slices"
+	"unsafe"
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/memory"
 	"github.com/petrel/petrel/broker/internal/message"
+	"github.com/petrel/petrel/broker/internal/route"
 	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/broker/store"
 )
@@ -19,37 +20,81 @@ const (
 	retainedSpace    = "core-retained"
 )
 
-// history is a topic's recent messages, oldest first.
-type history struct {
-	messages []*message.Message
-	weight   int64
+// maxHistoryBytes bounds one topic's history.
+const maxHistoryBytes = 16 << 20
+
+// retention is what topics keep for later subscribers.
+type retention struct {
+	// topics is those with a past.
+	topics nameTree[destination]
+	// bytes is the memory of retained messages, without history.
+	bytes int64
+	// replays is those that are under way.
+	replays route.List[*replay]
 }
 
-func (h *history) trim(c *Core, bounds policy.History) {
-	maxWeight := min(cmp.Or(bounds.Bytes, busyWindow), busyWindow)
-	for len(h.messages) > 0 {
-		oldest := h.messages[0]
-		fits := bounds != policy.History{} && h.weight <= maxWeight && c.ledger.Pinned() <= c.limits.Memory/2 &&
-			(bounds.Count == 0 || len(h.messages) <= bounds.Count) &&
+// past is what one topic keeps. It exists while that is anything.
+type past struct {
+	retained *message.Message
+	// history is the recent messages, oldest first.
+	history       []*message.Message
+	historyWeight int64
+}
+
+const pastBytes = int64(unsafe.Sizeof(past{}))
+
+func (d *destination) retainedMessage() *message.Message {
+	if d.topic.past == nil {
+		return nil
+	}
+	return d.topic.past.retained
+}
+
+// changePast makes the topic's past for the change if it has none, and drops it if it is then empty.
+func (d *destination) changePast(change func(*past)) {
+	c, t := d.core, d.topic
+	if t.past == nil {
+		t.past = new(past)
+		c.retention.topics.put(c.ledger, d.address, d)
+		c.ledger.Charge(memory.Names, pastBytes)
+	}
+	change(t.past)
+	if t.past.retained == nil && len(t.past.history) == 0 {
+		t.past = nil
+		c.retention.topics.delete(c.ledger, d.address)
+		c.ledger.Release(memory.Names, pastBytes)
+	}
+	d.reviewUse()
+}
+
+func (p *past) trimHistory(c *Core, bounds policy.History) {
+	maxWeight := min(cmp.Or(bounds.Bytes, maxHistoryBytes), maxHistoryBytes)
+	for len(p.history) > 0 {
+		oldest := p.history[0]
+		fits := bounds != policy.History{} && p.historyWeight <= maxWeight && c.ledger.Pinned() <= c.limits.Memory/2 &&
+			(bounds.Count == 0 || len(p.history) <= bounds.Count) &&
 			(bounds.Age == 0 || c.now()-oldest.Arrival <= bounds.Age.Milliseconds())
 		if fits {
 			return
 		}
-		h.messages[0] = nil
-		h.messages = h.messages[1:]
-		h.weight -= oldest.Weight()
+		p.history[0] = nil
+		p.history = p.history[1:]
+		p.historyWeight -= oldest.Weight()
 		c.ledger.Release(memory.Retained, oldest.Weight())
 	}
+	p.history = nil
 }
 
 // remember keeps what a topic's later subscribers may ask for.
 func (d *destination) remember(m *message.Message) {
 	c := d.core
 	if d.policy.History != (policy.History{}) {
-		d.history.messages = append(d.history.messages, m)
-		d.history.weight += m.Weight()
-		c.ledger.Charge(memory.Retained, m.Weight())
-		d.history.trim(c, d.policy.History)
+		d.changePast(func(p *past) {
+			p.history = append(p.history, m)
+			p.historyWeight += m.Weight()
+			c.ledger.Charge(memory.Retained, m.Weight())
+			p.trimHistory(c, d.policy.History)
+		})
 	}
 	switch {
 	case !asksToBeRetained(m):
@@ -62,6 +107,14 @@ func (d *destination) remember(m *message.Message) {
 		kept := m.Clone()
 		kept.EditProperties(map[string]any{RetainedProperty: true}, retainProperty)
 		d.setRetained(kept)
+	}
+}
+
+// forget drops all that a topic keeps.
+func (d *destination) forget() {
+	d.setRetained(nil)
+	if d.topic.past != nil {
+		d.changePast(func(p *past) { p.trimHistory(d.core, policy.History{}) })
 	}
 }
 
@@ -79,29 +132,42 @@ func isBlank(m *message.Message) bool {
 
 // canRetain reports whether m would keep retained messages within limit, or at least not add to them.
 func (d *destination) canRetain(m *message.Message, limit int64) bool {
-	growth := m.Weight()
-	if d.retained != nil {
-		growth -= d.retained.Weight()
+	if d.topic == nil {
+		return true
 	}
-	return isBlank(m) || growth <= 0 || d.core.retained+growth <= limit
+	growth := m.Weight() - weightOrZero(d.retainedMessage())
+	return isBlank(m) || growth <= 0 || d.core.retention.bytes+growth <= limit
 }
 
+func weightOrZero(m *message.Message) int64 {
+	if m == nil {
+		return 0
+	}
+	return m.Weight()
+}
+
+// setRetained replaces the retained message, in the store too. Nil clears it.
 func (d *destination) setRetained(m *message.Message) {
-	c := d.core
-	if d.retained == nil && m == nil {
+	if m == nil && d.retainedMessage() == nil {
 		return
 	}
-	if d.retained != nil {
-		c.countRetained(-d.retained.Weight())
+	d.holdRetained(m)
+	if d.owner != nil {
+		return
 	}
 	value := store.Value{Space: retainedSpace, Name: d.address.Name}
-	if d.retained = m; m != nil {
-		c.countRetained(m.Weight())
+	if m != nil {
 		value.Data = m.Record()
 	}
-	if d.owner == nil {
-		c.disk.stageValue(value)
-	}
+	d.core.disk.stageValue(value)
+}
+
+func (d *destination) holdRetained(m *message.Message) {
+	c := d.core
+	growth := weightOrZero(m) - weightOrZero(d.retainedMessage())
+	c.retention.bytes += growth
+	c.ledger.Charge(memory.Retained, growth)
+	d.changePast(func(p *past) { p.retained = m })
 }
 
 func (c *Core) restoreRetained(name string, data []byte) error {
@@ -109,53 +175,6 @@ func (c *Core) restoreRetained(name string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	c.restoreDestination(address.Topic(name)).retained = m
-	c.countRetained(m.Weight())
+	c.restoreDestination(address.Topic(name)).holdRetained(m)
 	return nil
-}
-
-func (c *Core) countRetained(weight int64) {
-	c.retained += weight
-	c.ledger.Charge(memory.Retained, weight)
-}
-
-func (s *subscription) replayHistory() {
-	c := s.backlog.core
-	var past []*message.Message
-	for _, d := range s.topics() {
-		d.history.trim(c, d.policy.History)
-		if m := d.retained; m != nil && !slices.ContainsFunc(d.history.messages, func(kept *message.Message) bool { return kept.ID == m.ID }) {
-			past = append(past, m)
-		}
-		past = append(past, d.history.messages...)
-	}
-	slices.SortStableFunc(past, func(a, b *message.Message) int { return cmp.Compare(a.Arrival, b.Arrival) })
-	for _, m := range past {
-		if !m.ExpiredAt(c.now()) && s.admits(m, "") {
-			s.backlog.accept(m, c.nextSeq(), bandOf(s.backlog.policy, m))
-		}
-	}
-}
-
-// ReplayRetained delivers the retained messages of a topic consumer's topics,
-// as Retroactive does for a new subscription. It stops, with a warning, at a full store.
-func (consumer *Consumer) ReplayRetained() {
-	_ = consumer.conn.change(func() error { // a closed connection has no use for them
-		s, c := consumer.subscription, consumer.conn.core
-		if s == nil || consumer.closed {
-			return nil
-		}
-		for _, d := range s.topics() {
-			m := d.retained
-			if m == nil || m.ExpiredAt(c.now()) || !s.admits(m, "") {
-				continue
-			}
-			if err := s.backlog.roomFor(m, demand{bytes: m.Size()}); err != nil {
-				c.log.Warn("retained messages are not replayed", "client", consumer.conn.login.ClientID, "why", err)
-				break
-			}
-			s.backlog.accept(m, c.nextSeq(), bandOf(s.backlog.policy, m))
-		}
-		return nil
-	})
 }

@@ -239,17 +239,3 @@ func (p *pipeline) errFull() error {
 	}
 	return p.noSpace("store", p.core.limits.Store)
 }
-
-// reach returns every backlog that a message may enter.
-func (c *Core) reach(out outgoing) []*backlog {
-	reached := c.reached[:0]
-	if d := out.destination; d != nil && d.queue != nil {
-		reached = append(reached, d.queue)
-	} else if d != nil {
-		for _, sub := range d.subs {
-			reached = append(reached, sub.backlog)
-		}
-	}
-	c.reached = reached
-	return reached
-}

@@ -2,7 +2,6 @@ package core
 
 import (
 	"cmp"
-	"fmt"
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/message"
@@ -178,18 +177,6 @@ func (c *Core) place(out outgoing, clientID string) {
 	c.publish(out, clientID)
 }
 
-func (c *Core) publish(out outgoing, clientID string) {
-	d, to := out.destination, out.msg.Destination
-	if d == nil || d.removed {
-		if to.IsTemporary() && c.destinations[to] == nil {
-			c.undeliverable(out.msg, fmt.Errorf("%w: %s", ErrNoDestination, to))
-			return
-		}
-		d = c.restoreDestination(to)
-	}
-	d.publish(out.msg, clientID)
-}
-
 // undeliverable makes a dead letter of a message that was accepted, and now has no way to its destination.
 func (c *Core) undeliverable(m *message.Message, why error) {
 	rules := c.policyFor(m.Destination).DeadLetter
@@ -245,8 +232,7 @@ func (c *Core) unlockToServe(conn *Conn, m *message.Message) (bool, error) {
 		}
 	}
 	if statistics {
-		c.answerStatistics(conn.who, m)
-		return true, nil
+		return true, c.answerStatistics(conn.who, m)
 	}
 	return true, c.scheduler.unlockToManage(conn.who, m)
 }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"fmt"
 	"maps"
 	"strings"
 
@@ -23,58 +24,123 @@ func (c *Core) isStatistics(a address.Address) bool {
 		(strings.HasPrefix(a.Name, destinationStatistics) || strings.HasPrefix(a.Name, brokerStatistics) || strings.HasPrefix(a.Name, subscriptionsStatistics))
 }
 
-// answerStatistics replies to a request, about the destinations that who may use.
-func (c *Core) answerStatistics(who Identity, request *message.Message) {
+// maxStatisticsBytes bounds the requests that wait for an answer.
+const maxStatisticsBytes = 1 << 20
+
+// statisticsRequests is those that wait, oldest first. While there are any, one goroutine answers them.
+type statisticsRequests struct {
+	waiting []statisticsRequest
+	bytes   int64
+}
+
+type statisticsRequest struct {
+	who Identity
+	// asked has only the headers that the answer needs.
+	asked              *message.Message
+	reset, endWithNull bool
+}
+
+// answerStatistics has a request answered soon, about the destinations that who may use.
+// An answer may cover the whole broker, so it is made in slices and not by the sender.
+func (c *Core) answerStatistics(who Identity, m *message.Message) error {
+	requests := &c.statistics
+	if requests.bytes >= maxStatisticsBytes {
+		return fmt.Errorf("%w: %d requests for statistics wait for their answers already", ErrLimit, len(requests.waiting))
+	}
+	request := statisticsRequest{
+		who: who, asked: &message.Message{Destination: m.Destination, ReplyTo: m.ReplyTo, CorrelationID: m.CorrelationID},
+		reset: m.Property(brokerStatistics+".Reset") != nil, endWithNull: m.Property(destinationStatistics+".List.End.With.Null") != nil,
+	}
+	requests.waiting = append(requests.waiting, request)
+	requests.bytes += request.asked.Weight()
+	c.ledger.Charge(memory.Clients, request.asked.Weight())
+	if len(requests.waiting) == 1 {
+		c.spawn(c.answerWaitingUnlocked)
+	}
+	return nil
+}
+
+func (c *Core) answerWaitingUnlocked() {
+	requests, work := &c.statistics, slicedWork{core: c}
+	for len(requests.waiting) > 0 && c.err == nil {
+		request := requests.waiting[0]
+		c.answerUnlocked(&work, request)
+		work.unlockIfDue(1)
+		requests.waiting[0] = statisticsRequest{}
+		requests.waiting = requests.waiting[1:]
+		requests.bytes -= request.asked.Weight()
+		c.ledger.Release(memory.Clients, request.asked.Weight())
+	}
+}
+
+func (c *Core) answerUnlocked(work *slicedWork, request statisticsRequest) {
+	who, asked := request.who, request.asked
 	reply := func(values map[string]any) {
-		m := c.ownMessage(request.ReplyTo, nil)
-		m.Kind, m.CorrelationID, m.Priority = message.BodyMap, request.CorrelationID, defaultBand
+		if c.err != nil {
+			return
+		}
+		m := c.ownMessage(asked.ReplyTo, nil)
+		m.Kind, m.CorrelationID, m.Priority = message.BodyMap, asked.CorrelationID, defaultBand
 		m.Body, _ = primitive.EncodeMap(values) // only the broker's own strings and numbers
 		c.forward(m)
 	}
 	visible := func(a address.Address) bool { return may(who, Read, a) || may(who, Admin, a) }
-	name := request.Destination.Name
+	name := asked.Destination.Name
 	switch {
 	case strings.HasPrefix(name, destinationStatistics):
-		pattern := address.Address{Kind: request.Destination.Kind, Name: strings.TrimPrefix(name[len(destinationStatistics):], ".")}
+		pattern := address.Address{Kind: asked.Destination.Kind, Name: strings.TrimPrefix(name[len(destinationStatistics):], ".")}
 		for _, part := range pattern.Parts() {
-			for _, d := range c.matching(part) {
-				if visible(d.address) {
-					values := c.statisticsOf(d.stats())
+			for _, d := range c.matchingUnlocked(work, part) {
+				if !d.removed && visible(d.address) {
+					values := c.statisticsOf(d.statsUnlocked(work))
 					values["destinationName"] = d.address.String()
 					reply(values)
 				}
+				work.unlockIfDue(1)
 			}
 		}
-		if request.Property(destinationStatistics+".List.End.With.Null") != nil {
+		if request.endWithNull {
 			reply(nil)
 		}
 	case strings.HasPrefix(name, brokerStatistics):
-		if request.Property(brokerStatistics+".Reset") != nil {
-			c.resetCounts(who)
+		if request.reset {
+			c.resetCountsUnlocked(work, who)
 		}
-		reply(c.brokerStatistics())
+		reply(c.brokerStatisticsUnlocked(work))
 	default:
-		for _, conn := range c.sortedConns() {
+		for _, conn := range c.connsUnlocked(work) {
 			for _, consumer := range conn.sortedConsumers() {
-				if !isAdvisory(consumer.parts[0]) && visible(consumer.parts[0]) {
+				if !consumer.closed && !isAdvisory(consumer.parts[0]) && visible(consumer.parts[0]) {
 					reply(subscriptionStatistics(consumer))
 				}
+				work.unlockIfDue(1 + len(consumer.readers))
 			}
 		}
 	}
 }
 
-func (c *Core) resetCounts(who Identity) {
+func (c *Core) resetCountsUnlocked(work *slicedWork, who Identity) {
+	resetAll := func(a *audience) {
+		for sub := range a.subscriptions() {
+			if may(who, Admin, sub.patterns[0]) {
+				sub.backlog.counts = Counts{}
+			}
+			work.unlockIfDue(1)
+		}
+	}
 	for a, d := range c.destinations {
-		if !may(who, Admin, a) {
-			continue
-		}
-		if d.counts = (Counts{}); d.queue != nil {
+		switch {
+		case !may(who, Admin, a):
+		case d.queue != nil:
 			d.queue.counts = Counts{}
+		default:
+			d.topic.counts = Counts{}
+			resetAll(d.topic.audience)
 		}
-		for _, sub := range d.subs {
-			sub.backlog.counts = Counts{}
-		}
+		work.unlockIfDue(1)
+	}
+	for a := range c.wildcardTopics.Under(address.Topic(">")) {
+		resetAll(a)
 	}
 }
 
@@ -95,14 +161,15 @@ func (c *Core) statisticsOf(s DestinationStats) map[string]any {
 
 func (u Usage) percent() int32 { return int32(100 * float64(u.Used) / float64(u.Limit)) }
 
-func (c *Core) brokerStatistics() map[string]any {
+func (c *Core) brokerStatisticsUnlocked(work *slicedWork) map[string]any {
 	var sum DestinationStats
 	for a, d := range c.destinations {
-		if s := d.stats(); !isAdvisory(a) {
+		if s := d.statsUnlocked(work); !isAdvisory(a) {
 			sum.Messages, sum.InFlight, sum.Bytes = sum.Messages+s.Messages, sum.InFlight+s.InFlight, sum.Bytes+s.Bytes
 			sum.Consumers, sum.Producers, sum.Enqueued = sum.Consumers+s.Consumers, sum.Producers+s.Producers, sum.Enqueued+s.Enqueued
 			sum.addDelivery(s.Counts)
 		}
+		work.unlockIfDue(1)
 	}
 	values, s, facts := c.statisticsOf(sum), c.stats(), c.describe()
 	maps.Copy(values, map[string]any{

@@ -1,8 +1,6 @@
 package core
 
 import (
-	"cmp"
-	"slices"
 	"time"
 
 	"github.com/petrel/petrel/broker/address"
@@ -151,99 +149,4 @@ func (c *Core) stats() Stats {
 		Temp: Usage{c.spill.used(), c.limits.Temp}, Schedule: Usage{c.scheduler.Bytes(), c.limits.Schedule},
 		Disk: usage.Disk, DiskFull: usage.Full,
 	}
-}
-
-// Destinations returns every destination but the advisory topics, by kind and name.
-func (c *Core) Destinations() []DestinationStats {
-	c.mu.Lock()
-	all := make([]DestinationStats, 0, len(c.destinations))
-	for a, d := range c.destinations {
-		if !isAdvisory(a) {
-			all = append(all, d.stats())
-		}
-	}
-	c.mu.Unlock()
-	slices.SortFunc(all, func(a, b DestinationStats) int {
-		return cmp.Or(cmp.Compare(a.Address.Kind, b.Address.Kind), cmp.Compare(a.Address.Name, b.Address.Name))
-	})
-	return all
-}
-
-// Destination returns one destination's state, if it exists.
-func (c *Core) Destination(a address.Address) (DestinationStats, bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if d := c.destinations[a]; d != nil {
-		return d.stats(), true
-	}
-	return DestinationStats{Address: a}, false
-}
-
-func (d *destination) stats() DestinationStats {
-	s := DestinationStats{Address: d.address, Consumers: d.consumerCount(), Producers: d.producers, Counts: d.counts}
-	if b := d.queue; b != nil {
-		s.Messages, s.InFlight, s.Bytes, s.Paused, s.Counts = b.count, b.inFlight, b.bytes, b.paused, b.counts
-		s.Retrying, s.DeadLetters = b.retrying(), b.extra.DeadLetters
-	}
-	for _, sub := range d.subs {
-		if b := sub.backlog; sub.isOnly(d) {
-			s.Messages, s.InFlight, s.Bytes = s.Messages+b.count, s.InFlight+b.inFlight, s.Bytes+b.bytes
-			s.addDelivery(b.counts)
-		}
-	}
-	return s
-}
-
-func (d *destination) consumerCount() int {
-	if d.queue != nil {
-		return len(d.queue.readers)
-	}
-	n := 0
-	for _, sub := range d.subs {
-		if sub.consumer != nil {
-			n++
-		}
-	}
-	return n
-}
-
-// Subscriptions returns the durable subscriptions, by client id and name.
-func (c *Core) Subscriptions() []SubscriptionStats {
-	c.mu.Lock()
-	all := make([]SubscriptionStats, 0, len(c.durables))
-	for _, s := range c.durables {
-		all = append(all, s.stats())
-	}
-	c.mu.Unlock()
-	slices.SortFunc(all, func(a, b SubscriptionStats) int {
-		return cmp.Or(cmp.Compare(a.ClientID, b.ClientID), cmp.Compare(a.Name, b.Name))
-	})
-	return all
-}
-
-func (s *subscription) stats() SubscriptionStats {
-	b := s.backlog
-	list := &b.description
-	return SubscriptionStats{
-		list.ClientID, list.Name, address.Parse(list.Destination, address.KindTopic), list.Selector,
-		b.extra.NoLocal, s.consumer != nil, b.count, b.inFlight, b.bytes, b.counts,
-	}
-}
-
-// Connections returns the connections with their consumers, oldest first.
-func (c *Core) Connections() []ConnectionStats {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	all := make([]ConnectionStats, 0, len(c.conns))
-	for _, conn := range c.sortedConns() {
-		s := ConnectionStats{ConnectionFacts: conn.facts(), Since: conn.since, Producers: len(conn.producers), Transactions: len(conn.txs)}
-		for _, l := range conn.lines {
-			s.Parked += len(l.requests)
-		}
-		for _, consumer := range conn.sortedConsumers() {
-			s.Consumers = append(s.Consumers, consumer.stats())
-		}
-		all = append(all, s)
-	}
-	return all
 }

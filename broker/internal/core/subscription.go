@@ -1,75 +1,68 @@
 package core
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
+	"unsafe"
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/memory"
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/policy"
-	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/internal/selector"
 )
 
 // subscription collects what is published to some topics in a backlog of its own.
 type subscription struct {
 	backlog  *backlog
-	patterns []address.Address
 	selector *selector.Selector
-	// wildcard says that a pattern is one, and matchWeight is then its share of the Core's matched.
-	wildcard    bool
-	matchWeight int64
+	// memberships has one place for each of patterns.
+	patterns    []address.Address
+	memberships []membership
 	// consumer is nil while a durable subscription is offline.
 	consumer *Consumer
+	// offered is the sequence number of the last message that it was offered.
+	offered uint64
 	// When it began to hold publishers back, and how many it had consumed then.
 	stalledSince int64
 	stalledAt    uint64
 	offline      alarm
 }
 
-type durableKey struct{ clientID, name string }
-
 func (c *Core) policyFor(a address.Address) *policy.Destination {
 	if d := c.destinations[a]; d != nil {
 		return d.policy
 	}
-	rules := policy.For(c.cfg.Policies, a)
-	return &rules
+	return c.rules.Policy(a)
 }
 
-// filterWeight is about the memory that a consumer or a subscription takes beyond a plain one's.
+// filterWeight is about the memory of a selector, and of the members of a composite after the first.
 func filterWeight(parts []address.Address, filter *selector.Selector) int64 {
-	const perPart = 256
-	return int64(filter.Weight() + perPart*(len(parts)-1))
+	weight := filter.Weight()
+	for _, part := range parts[1:] {
+		weight += int(unsafe.Sizeof(part)) + len(part.Name)
+	}
+	return int64(weight)
 }
 
-// newSubscription joins the topics. Those that it names exist.
+// weight is about the memory of the subscription, without its backlog, its filter and its index entries.
+func (s *subscription) weight() int64 {
+	const perPattern = int64(unsafe.Sizeof(membership{})) + nameLinkBytes
+	return int64(unsafe.Sizeof(*s)+unsafe.Sizeof(s.patterns[0])) + int64(len(s.patterns[0].Name)) + perPattern*int64(len(s.patterns))
+}
+
+// newSubscription joins the topics, and creates those that it names if they are missing.
 func (c *Core) newSubscription(patterns []address.Address, filter *selector.Selector) *subscription {
-	s := &subscription{backlog: c.newBacklog(c.policyFor(patterns[0])), patterns: patterns, selector: filter}
-	s.backlog.subscription = s
-	c.ledger.Charge(memory.Filters, filterWeight(patterns, filter))
-	if s.wildcard = slices.ContainsFunc(patterns, address.Address.IsWildcard); s.wildcard {
-		c.wildcardSubs = append(c.wildcardSubs, s)
+	s := &subscription{
+		backlog: c.newBacklog(c.policyFor(patterns[0])), selector: filter,
+		patterns: patterns, memberships: make([]membership, len(patterns)),
 	}
-	for _, d := range s.topics() {
-		d.subs = append(d.subs, s)
-		s.countTopics(1)
+	s.backlog.subscription = s
+	c.ledger.Charge(memory.Names, s.weight())
+	c.ledger.Charge(memory.Filters, filterWeight(patterns, filter))
+	for i, pattern := range patterns {
+		s.memberships[i] = s.join(pattern)
 	}
 	return s
-}
-
-func (s *subscription) topics() []*destination {
-	var topics []*destination
-	for i, pattern := range s.patterns {
-		for _, d := range s.backlog.core.matching(pattern) {
-			if !slices.ContainsFunc(s.patterns[:i], func(earlier address.Address) bool { return earlier.Matches(d.address) }) {
-				topics = append(topics, d)
-			}
-		}
-	}
-	return topics
 }
 
 func (s *subscription) matches(topic address.Address) bool {
@@ -85,150 +78,73 @@ func (s *subscription) admits(m *message.Message, clientID string) bool {
 	return (m.Persistent || s.consumer != nil || !b.extra.PersistentOnlyOffline) && s.selector.Matches(m)
 }
 
-func (consumer *Consumer) subscribe(topics []address.Address) error {
+// offer takes the message if the subscription admits it, and only once however many of its patterns match.
+func (s *subscription) offer(m *message.Message, seq uint64, band uint8, clientID string) bool {
+	again := s.offered == seq
+	s.offered = seq
+	if again || !s.admits(m, clientID) {
+		return false
+	}
+	s.backlog.accept(m, seq, band)
+	return true
+}
+
+// subscribe gives the consumer its subscription, and reports whether that is new.
+func (consumer *Consumer) subscribe(topics []address.Address) (fresh bool, err error) {
 	c := consumer.conn.core
 	s, err := consumer.resume()
 	if err != nil {
-		return err
+		return false, err
 	}
-	fresh := s == nil
+	fresh = s == nil
 	if fresh {
 		s = c.newSubscription(topics, consumer.selector)
 	}
-	if options := &consumer.options; fresh && options.Subscription != "" {
-		key := durableKey{consumer.conn.login.ClientID, options.Subscription}
-		s.backlog.extra = listExtra{NoLocal: options.NoLocal, PersistentOnlyOffline: options.PersistentOnlyOffline, Owner: consumer.conn.User()}
-		s.backlog.makeDurable(store.List{
-			Kind: store.Subscription, Destination: options.Destination.String(),
-			ClientID: key.clientID, Name: key.name, Selector: options.Selector,
-		})
-		c.durables[key] = s
+	if fresh && consumer.options.Subscription != "" {
+		s.makeDurable(consumer)
 	}
-	s.consumer, consumer.subscription = consumer, s
+	s.consumer, consumer.subscription, consumer.selector = consumer, s, s.selector
+	s.countOnline(1)
 	s.offline.cancel()
 	consumer.attach(s.backlog)
-	if fresh && (consumer.options.Retroactive || s.backlog.policy.AlwaysRetroactive) {
-		s.replayHistory()
-	}
-	s.replayAdvisories()
-	return nil
+	return fresh, nil
 }
 
-// resume returns the durable subscription that the consumer goes on with, if
-// there is one. One with another topic or selector is deleted.
-func (consumer *Consumer) resume() (*subscription, error) {
-	conn, options := consumer.conn, &consumer.options
-	c := conn.core
-	switch {
-	case options.Subscription == "":
-		return nil, nil
-	case c.cfg.NoDurableSubscriptions:
-		return nil, fmt.Errorf("%w: this broker allows no durable subscriptions", ErrDenied)
-	case conn.login.ClientID == "":
-		return nil, fmt.Errorf("%w: a durable subscription needs a client id", ErrClientID)
-	case len(options.Subscription) > maxIdentifier || !isStorable(options.Subscription+conn.login.ClientID+options.Selector):
-		return nil, fmt.Errorf("%w: a subscription's name, client id and selector must be UTF-8 without NUL, and its name at most %d bytes", ErrLimit, maxIdentifier)
+func (s *subscription) countOnline(n int) {
+	for _, m := range s.memberships {
+		m.audience.online += n
 	}
-	s := c.durables[durableKey{conn.login.ClientID, options.Subscription}]
-	if s == nil {
-		if len(c.durables) >= c.limits.DurableSubscriptions {
-			return nil, fmt.Errorf("%w: a broker may have %d durable subscriptions", ErrLimit, c.limits.DurableSubscriptions)
-		}
-		return nil, nil
-	}
-	if err := s.checkAvailable(conn.who); err != nil {
-		return nil, err
-	}
-	b := s.backlog
-	if slices.Equal(s.patterns, consumer.parts) && b.description.Selector == options.Selector && b.extra.NoLocal == options.NoLocal {
-		return s, nil
-	}
-	s.remove()
-	return nil, nil
 }
 
-// checkAvailable says why who cannot take or delete a durable subscription.
-// Any user can claim any client id, so another user's takes admin permission.
-func (s *subscription) checkAvailable(who Identity) error {
-	b := s.backlog
-	op := Read
-	if owner := b.extra.Owner; owner != "" && owner != nameOf(who) {
-		op = Admin
-	}
-	for _, pattern := range s.patterns {
-		if err := cmp.Or(permit(who, Read, pattern), permit(who, op, pattern)); err != nil {
-			return err
-		}
-	}
-	if s.consumer != nil {
-		return fmt.Errorf("%w: durable subscription %q of client %q has a consumer", ErrInUse, b.description.Name, b.description.ClientID)
-	}
-	return nil
-}
-
-// Unsubscribe deletes a durable subscription of the connection's client id, with its messages.
-func (conn *Conn) Unsubscribe(name string) error {
-	return conn.change(func() error { return conn.core.unsubscribe(conn.who, durableKey{conn.login.ClientID, name}) })
-}
-
-func (c *Core) unsubscribe(who Identity, key durableKey) error {
-	s := c.durables[key]
-	if s == nil {
-		return fmt.Errorf("%w: %q of client %q", ErrNoSubscription, key.name, key.clientID)
-	}
-	if err := s.checkAvailable(who); err != nil {
-		return err
-	}
-	s.remove()
-	return nil
-}
-
-// DurableSubscription describes one of the connection's client id, if it exists.
-func (conn *Conn) DurableSubscription(name string) (SubscriptionStats, bool) {
-	c := conn.core
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if s := c.durables[durableKey{conn.login.ClientID, name}]; s != nil {
-		return s.stats(), true
-	}
-	return SubscriptionStats{}, false
-}
-
+// deactivate parts the subscription from its consumer.
 func (s *subscription) deactivate() {
 	s.consumer = nil
-	c := s.backlog.core
-	if !s.backlog.durable {
+	s.countOnline(-1)
+	if s.backlog.durable {
+		s.watchOffline()
+	} else {
 		s.remove()
-	} else if timeout := c.cfg.OfflineSubscriptionTimeout; timeout > 0 {
-		c.setAlarm(&s.offline, c.now()+timeout.Milliseconds(), func() {
-			list := &s.backlog.description
-			c.log.Warn("deleting a durable subscription that has been offline too long", "client", list.ClientID, "name", list.Name, "messages", s.backlog.count)
-			s.remove()
-		})
 	}
 }
 
+// remove deletes a subscription that has no consumer, with its messages.
 func (s *subscription) remove() {
 	b := s.backlog
-	if b.destroyed {
-		return
-	}
 	c := b.core
+	if s.consumer != nil || b.destroyed {
+		panic("core: a subscription was removed twice, or while it had a consumer")
+	}
+	if d := c.destinations[s.patterns[0]]; d != nil && s.isOnly(d) {
+		d.topic.counts.addDelivery(b.counts)
+	}
+	for i, pattern := range s.patterns {
+		s.leave(pattern, s.memberships[i])
+	}
+	c.ledger.Release(memory.Names, s.weight())
 	c.ledger.Release(memory.Filters, filterWeight(s.patterns, s.selector))
-	c.matched -= s.matchWeight
-	isThis := func(other *subscription) bool { return other == s }
-	for _, d := range s.topics() {
-		d.subs = slices.DeleteFunc(d.subs, isThis)
-		d.noteUse()
-		if s.isOnly(d) {
-			d.counts.addDelivery(b.counts)
-		}
-	}
-	c.wildcardSubs = slices.DeleteFunc(c.wildcardSubs, isThis)
 	if b.durable {
-		delete(c.durables, durableKey{b.description.ClientID, b.description.Name})
+		s.unregisterDurable()
 	}
-	s.offline.cancel()
 	b.destroy()
 	c.changed = true
 }

@@ -1,6 +1,8 @@
 package core
 
 import (
+	"bytes"
+	"log/slog"
 	"strconv"
 	"testing"
 	"time"
@@ -182,4 +184,26 @@ func TestOfflineSubscriptionMayDeclineNonPersistentMessages(t *testing.T) {
 		c.put(c.bulky(prices, "live", false))
 		require.Equal(t, words("kept live"), c.received())
 	})
+}
+
+func TestOnlyARealChangeResetsADurableSubscription(t *testing.T) {
+	var log bytes.Buffer
+	withConfig(t, Config{Log: slog.New(slog.NewTextHandler(&log, nil))}, func(t *testing.T, r *rig) {
+		backlog := func(topics, filter string) []string {
+			c := r.connect(Login{ClientID: "c"})
+			defer c.Close(SeenNone)
+			c.subscribe(ConsumerOptions{Destination: address.Topic(topics), Subscription: "s", Selector: filter, Prefetch: 9})
+			return c.received()
+		}
+		backlog("a,b.>", "region = 'EU' AND n > 1")
+		c := r.client()
+		c.put(c.message(address.Topic("a"), "kept", "region", "EU", "n", int32(2)))
+		r.restart()
+		require.Equal(t, words("kept"), backlog("b.>, topic://a", "(region='EU') and n>1"))
+		require.Zero(t, r.Stats().Totals.SubscriptionResets)
+
+		require.Empty(t, backlog("a,b.>", "region = 'EU' AND n > 0"))
+		require.Equal(t, Totals{Dropped: 1, SubscriptionResets: 1, Connections: 2}, r.Stats().Totals)
+	})
+	require.Regexp(t, `starts afresh.* client=c name=s .*n > 0.* messages=1`, log.String())
 }

@@ -105,6 +105,9 @@ func (tx *Tx) send(conn *Conn, s *pendingSend) error {
 		return err // otherwise it is the commit that waits
 	}
 	weight := m.Size() + int64(len(copies))*(message.Overhead+sendMemory)
+	for _, out := range copies {
+		weight += int64(cap(out.Queues)) * addressBytes
+	}
 	if conn.login.MayResend {
 		weight += idMemory
 	}

@@ -1,91 +1,136 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/petrel/petrel/broker/address"
 )
 
-// The memory that joins a wildcard to one queue, and to one topic.
-const (
-	queueMatchWeight = 256
-	topicMatchWeight = 16
-)
+// queueMatchWeight is about the memory that joins a consumer to one queue.
+const queueMatchWeight = 256
+
+// wildcardQueues is the consumers that name queues by a wildcard. Each has a place
+// in every queue that it matches, so those pairs have a limit.
+type wildcardQueues struct {
+	consumers listTree[*Consumer]
+	// matched is the weight of the pairs. The backlogs charge the ledger for them.
+	matched int64
+	// outgrown says that a new queue has taken matched past its limit.
+	outgrown bool
+}
 
 func (c *Core) matchLimit() int64 { return c.limits.Memory / 4 }
 
 func (c *Core) errTooManyMatches() error {
-	return fmt.Errorf("%w: wildcards and the destinations that they match may take a quarter of the memory limit of %d bytes", ErrLimit, c.limits.Memory)
+	return fmt.Errorf("%w: wildcards and the queues that they match may take a quarter of the memory limit of %d bytes", ErrLimit, c.limits.Memory)
 }
 
-// checkMatches refuses a consumer whose wildcards match more than there is room for.
-func (consumer *Consumer) checkMatches(queues []*destination, topics []address.Address) error {
-	c := consumer.conn.core
-	var weight int64
+// countQueues notes that the consumer has joined or left some backlogs.
+func (consumer *Consumer) countQueues(n int64) {
 	if consumer.wildcard {
-		weight = int64(len(queues)) * queueMatchWeight
+		consumer.conn.core.wildcardQueues.matched += n * queueMatchWeight
 	}
-	if slices.ContainsFunc(topics, address.Address.IsWildcard) {
-		for a := range c.destinations {
-			if slices.ContainsFunc(topics, func(pattern address.Address) bool { return pattern.Matches(a) }) {
-				weight += topicMatchWeight
-			}
+}
+
+// registerWildcards has the consumer offered every new queue that it matches.
+func (consumer *Consumer) registerWildcards() {
+	c := consumer.conn.core
+	for _, part := range consumer.parts {
+		if isQueueWildcard(part) {
+			consumer.patterns = append(consumer.patterns, c.wildcardQueues.consumers.add(c.ledger, part, consumer))
+			c.subscribeVirtual(consumer.who, part)
 		}
 	}
-	if weight > 0 && c.matched+weight > c.matchLimit() {
-		return c.errTooManyMatches()
+}
+
+// queuesUnlocked returns the queues that the consumer's wildcards match and that it may read, once each.
+func (consumer *Consumer) queuesUnlocked(work *slicedWork) []*destination {
+	var queues []*destination
+	seen := map[*destination]bool{}
+	for _, part := range consumer.parts {
+		if !isQueueWildcard(part) {
+			continue
+		}
+		for _, d := range consumer.conn.core.underUnlocked(work, part) {
+			if !seen[d] && !d.removed && d.admitReader(consumer.who) == nil {
+				queues = append(queues, d)
+			}
+			seen[d] = true
+			work.unlockIfDue(1)
+		}
+	}
+	return queues
+}
+
+// attachMatchesUnlocked joins a registered consumer to the queues that are older
+// than it is, but for those that it names. Newer ones find it themselves.
+func (consumer *Consumer) attachMatchesUnlocked(work *slicedWork, named []*destination) {
+	c := consumer.conn.core
+	for _, d := range consumer.queuesUnlocked(work) {
+		if consumer.closed {
+			return
+		}
+		if !d.removed && d.number < consumer.number && !slices.Contains(named, d) {
+			consumer.attach(d.queue)
+			c.wildcardQueues.outgrown = c.wildcardQueues.matched > c.matchLimit()
+		}
+		work.unlockIfDue(1)
+	}
+}
+
+// attachWildcards joins a new queue to the consumers whose wildcards match it.
+func (d *destination) attachWildcards() {
+	c := d.core
+	for consumer := range c.wildcardQueues.consumers.matching(d.address) {
+		if consumer.lastOffered != d.number && d.admitReader(consumer.who) == nil {
+			consumer.attach(d.queue)
+		}
+		consumer.lastOffered = d.number
+	}
+	c.wildcardQueues.outgrown = c.wildcardQueues.matched > c.matchLimit()
+}
+
+// checkMatchesOfNew refuses a queue that would add to far too many pairs. Closing
+// consumers keeps the pairs at their limit, so only one huge request gets this far.
+func (c *Core) checkMatchesOfNew(a address.Address) error {
+	if c.wildcardQueues.matched > c.matchLimit()+c.matchLimit()/4 {
+		for range c.wildcardQueues.consumers.Matching(a) {
+			return c.errTooManyMatches()
+		}
 	}
 	return nil
 }
 
-// countTopics notes that a subscription has joined or left some topics.
-func (s *subscription) countTopics(n int) {
-	if s.wildcard {
-		s.matchWeight += int64(n) * topicMatchWeight
-		s.backlog.core.matched += int64(n) * topicMatchWeight
-	}
-}
-
-// shedWildcards makes room for new destinations at the cost of the connection
-// whose wildcards take the most. It closes none while durable subscriptions take more.
+// shedWildcards makes room for new queues by closing wildcard consumers, first those
+// of the connection with the most pairs. It frees an eighth of the limit, so that
+// the cost of ranking the connections is spread over many new pairs.
 func (c *Core) shedWildcards() {
-	c.outgrown = false
-	for c.matched > c.matchLimit() {
-		var (
-			weights   = map[*Conn]int64{}
-			consumers = map[*Conn][]*Consumer{}
-			heaviest  *Conn // nil stands for the durable subscriptions
-		)
-		count := func(conn *Conn, consumer *Consumer, weight int64) {
-			consumers[conn] = append(consumers[conn], consumer)
-			if weights[conn] += weight; weights[conn] > weights[heaviest] {
-				heaviest = conn
+	w := &c.wildcardQueues
+	w.outgrown = false
+	if w.matched <= c.matchLimit() {
+		return
+	}
+	pairs, all := map[*Conn]int{}, map[*Consumer]struct{}{}
+	for list := range w.consumers.Under(address.Queue(">")) {
+		for consumer := range list.All() {
+			if _, counted := all[consumer]; !counted && len(consumer.readers) > 0 {
+				all[consumer] = struct{}{}
+				pairs[consumer.conn] += len(consumer.readers)
 			}
 		}
-		for _, consumer := range c.wildcardConsumers {
-			count(consumer.conn, consumer, int64(len(consumer.readers))*queueMatchWeight)
-		}
-		for _, s := range c.wildcardSubs {
-			if s.backlog.durable {
-				count(nil, nil, s.matchWeight)
-			} else {
-				count(s.consumer.conn, s.consumer, s.matchWeight)
-			}
-		}
-		if heaviest == nil {
+	}
+	heaviestFirst := func(a, b *Consumer) int {
+		return cmp.Or(cmp.Compare(pairs[b.conn], pairs[a.conn]), cmp.Compare(b.number, a.number))
+	}
+	for _, consumer := range slices.SortedFunc(maps.Keys(all), heaviestFirst) {
+		if w.matched <= c.matchLimit()-c.matchLimit()/8 {
 			return
 		}
-		c.log.Warn("closing wildcard consumers", "client", heaviest.login.ClientID, "from", heaviest.login.RemoteAddress, "why", c.errTooManyMatches())
-		for _, consumer := range slices.Backward(consumers[heaviest]) {
-			if c.matched > c.matchLimit() && !consumer.closed {
-				consumer.dismiss(c.errTooManyMatches())
-			}
-		}
+		login := &consumer.conn.login
+		c.log.Warn("closing a wildcard consumer", "client", login.ClientID, "from", login.RemoteAddress, "why", c.errTooManyMatches())
+		consumer.dismiss(c.errTooManyMatches())
 	}
-}
-
-func (c *Core) matchesWildcard(a address.Address) bool {
-	return slices.ContainsFunc(c.wildcardSubs, func(s *subscription) bool { return s.matches(a) }) ||
-		slices.ContainsFunc(c.wildcardConsumers, func(consumer *Consumer) bool { return consumer.wants(a) })
 }

@@ -142,15 +142,6 @@ func (x *Index[T]) Candidates(message selector.Fields) iter.Seq[T] {
 	}
 }
 
-// Count is how many subscribers Candidates would yield. It visits none of them.
-func (x *Index[T]) Count(message selector.Fields) int {
-	count := x.unkeyed.Len()
-	for f := range x.fields.All() {
-		count += f.bucketOf(message).Len()
-	}
-	return count
-}
-
 func (f *field[T]) bucketOf(message selector.Fields) *List[T] {
 	if key, ok := selector.KeyOf(message.Field(f.name)); ok {
 		return f.buckets[key]

@@ -129,7 +129,6 @@ func TestIndexYieldsOnlyTheSubscribersOfAValue(t *testing.T) {
 	entries = append(entries, index.Add(-1, nil), index.Add(-2, compile(t, "tenant > 5")), index.Add(-3, compile(t, "tenant = 7 OR tenant = 8")))
 	require.ElementsMatch(t, []int{-1, -2, -3, 0, 7}, slices.Collect(index.Candidates(fields{"type": "order", "tenant": 7.0})))
 	require.ElementsMatch(t, []int{-1, -2}, slices.Collect(index.Candidates(fields{})))
-	require.Equal(t, 5, index.Count(fields{"type": "order", "tenant": 7.0}))
 	for _, e := range entries {
 		index.Remove(e)
 	}

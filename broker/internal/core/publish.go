@@ -1,0 +1,143 @@
+package core
+
+import (
+	"fmt"
+
+	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/message"
+	"github.com/petrel/petrel/broker/policy"
+)
+
+// defaultBand holds the messages of a destination that ignores priority.
+const defaultBand = 4
+
+func bandOf(rules *policy.Destination, m *message.Message) uint8 {
+	if rules.Prioritized {
+		return m.Priority
+	}
+	return defaultBand
+}
+
+// publish gives a message from the client with that id to all that should have it.
+func (c *Core) publish(out outgoing, clientID string) {
+	m, d := out.msg, out.destination
+	switch {
+	case out.Nowhere:
+		c.totals.Dropped++
+		return
+	case out.Queues != nil:
+		c.publishToQueues(m, out.Queues)
+		return
+	case d == nil || d.removed:
+		d = c.remake(m, m.Destination)
+	}
+	switch {
+	case d == nil:
+	case out.Virtual:
+		d.publishVirtual(m, clientID)
+	default:
+		d.publish(m, clientID)
+	}
+}
+
+// remake returns a destination that may have been removed while m waited. The send has been
+// accepted, so no limit applies. A temporary destination cannot be made again, and gives nil.
+func (c *Core) remake(m *message.Message, a address.Address) *destination {
+	if a.IsTemporary() && c.destinations[a] == nil {
+		lost := m
+		if a != m.Destination {
+			lost = m.Redirected(a)
+		}
+		c.undeliverable(lost, fmt.Errorf("%w: %s", ErrNoDestination, a))
+		return nil
+	}
+	return c.restoreDestination(a)
+}
+
+func (c *Core) publishToQueues(m *message.Message, names []address.Address) {
+	var queues []*destination
+	for _, a := range names {
+		if d := c.remake(m, a); d != nil {
+			queues = append(queues, d)
+		}
+	}
+	for _, d := range queues {
+		d.enqueue(d.addressed(m), c.nextSeq())
+	}
+}
+
+func (d *destination) publishVirtual(m *message.Message, clientID string) {
+	c := d.core
+	_ = d.createWantedQueues(false) // only a refusal is an error
+	_, taken := d.broadcast(m, clientID)
+	queues := c.virtualTopics.queues.Get(d.address)
+	for q := range queues.All() {
+		if q.takes(m) {
+			q.enqueue(q.addressed(m), c.nextSeq())
+			taken = true
+		}
+	}
+	if !taken && queues.Len() > 0 {
+		c.totals.Dropped++
+		d.topic.counts.Dropped++
+	}
+}
+
+// publish gives a message to the queue, or to each subscription that wants it, and to nothing else.
+func (d *destination) publish(m *message.Message, clientID string) {
+	if d.queue != nil {
+		d.enqueue(m, d.core.nextSeq())
+	} else {
+		d.broadcast(m, clientID)
+	}
+}
+
+// enqueue gives a queue a message, which may bear the name of a topic or a composite.
+func (d *destination) enqueue(m *message.Message, seq uint64) {
+	d.notePublished(m)
+	d.queue.accept(m, seq, bandOf(d.policy, m))
+	if len(d.queue.readers) == 0 {
+		d.adviseUnheard(m)
+	}
+}
+
+// broadcast gives a message to a topic's subscriptions, and reports whether any took it.
+func (d *destination) broadcast(m *message.Message, clientID string) (seq uint64, taken bool) {
+	c := d.core
+	d.notePublished(m)
+	d.topic.counts.Enqueued++
+	d.replayFirst()
+	d.remember(m)
+	seq, band := c.nextSeq(), bandOf(d.policy, m)
+	for sub := range c.candidates(d, m) {
+		if sub.offer(m, seq, band, clientID) {
+			taken = true
+		}
+	}
+	if !taken {
+		d.adviseUnheard(m)
+	}
+	return seq, taken
+}
+
+func (d *destination) notePublished(m *message.Message) {
+	c := d.core
+	d.noteUse()
+	c.totals.Enqueued++
+	if c.faults.Published != nil {
+		c.faults.Published(d.addressed(m))
+	}
+}
+
+func (d *destination) adviseUnheard(m *message.Message) {
+	if !m.Persistent && d.policy.Advise.NoConsumers {
+		d.core.advise(advice{topic: "NoConsumer", subject: d.address, whole: d.addressed(m)})
+	}
+}
+
+func (d *destination) addressed(m *message.Message) *message.Message {
+	if d.queue != nil {
+		return d.queue.addressed(m)
+	}
+	return m
+}
