@@ -21,6 +21,8 @@ type crowded struct {
 	*memstore.Engine
 	onlyAcks, nothing atomic.Bool
 	room              atomic.Int64
+	// capacity, if set, refuses the messages that would pass it, and Usage gives no warning of that.
+	capacity atomic.Int64
 }
 
 type crowdedTerm struct {
@@ -42,7 +44,13 @@ func (s crowdedTerm) Usage() store.Usage {
 }
 
 func (s crowdedTerm) Submit(batch *store.Batch, done func(error)) {
-	if s.disk.nothing.Load() {
+	var adds int64
+	for _, op := range batch.Ops {
+		if op.Kind == store.AddMessage {
+			adds += op.Size()
+		}
+	}
+	if capacity := s.disk.capacity.Load(); s.disk.nothing.Load() || capacity > 0 && adds > 0 && s.Usage().Live+adds > capacity {
 		done(store.ErrFull)
 	} else {
 		s.Store.Submit(batch, done)
@@ -203,4 +211,50 @@ func TestAnyNumberOfExpiredMessagesIsPassedOnAFullDisk(t *testing.T) {
 		require.EqualValues(t, expired, dead.Messages)
 		require.Equal(t, words("live"), r.contents(orders))
 	})
+}
+
+func TestADiskThatFillsBetweenPrepareAndCommitCanBeDrained(t *testing.T) {
+	for _, warned := range []bool{false, true} {
+		withCrowdedDisk(t, func(t *testing.T, r *rig, disk *crowded) {
+			xa, c, xid, out := r.client(), r.client(), XID{Global: "g"}, address.Queue("out")
+			for _, label := range words("a b c") {
+				c.put(c.bulky(orders, label, true))
+			}
+			tx, err := xa.BeginXA(xid)
+			require.NoError(t, err)
+			for _, label := range words("x y") {
+				xa.Send(Send{Message: xa.bulky(out, label, true), Tx: tx})
+			}
+			_, err = xa.Prepare(xid)
+			require.NoError(t, err)
+			consumer := c.consume(orders)
+			got := c.pick(Delivery)
+
+			disk.capacity.Store(r.Stats().Store.Used - 5000)
+			disk.onlyAcks.Store(warned)
+			xa.CommitXA(xid, false, xa.token())
+			for i, e := range got {
+				<-time.After(time.Second)
+				require.Empty(t, xa.takeNow(Receipt))
+				if i == 0 {
+					c.settle(e, Consumed)
+					c.Confirm(c.token())
+				} else {
+					tx, err := c.Begin()
+					require.NoError(t, err)
+					require.NoError(t, consumer.Settle(Settlement{Last: Ref{Seq: e.Seq}, Tx: tx}))
+					c.Commit(tx, c.token())
+				}
+				<-time.After(parkedPoll / 2)
+				require.Len(t, c.takeNow(Receipt), 1, "the ack is stored and confirmed")
+			}
+			disk.onlyAcks.Store(false)
+			r.advance(time.Second)
+			require.NoError(t, xa.answer())
+			r.requireIntakeAddsUp()
+			r.restart()
+			require.Equal(t, words("x y"), r.contents(out))
+			require.Empty(t, r.contents(orders))
+		})
+	}
 }

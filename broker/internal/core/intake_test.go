@@ -9,7 +9,7 @@ import (
 
 // checkIntake recomputes what connections, outboxes, batches, parked sends, transactions,
 // jobs and producers' windows should have charged, and checks their invariants. It
-// expects the lock. The consumers' share of memory.Clients is for its caller to give.
+// expects the lock. Its caller gives the share of memory.Clients that is not for connections.
 func checkIntake(t require.TestingT, c *Core, consumersAndProducers int64) {
 	clients, outboxes := consumersAndProducers, int64(0)
 	deliveries := map[*message.Message]int32{}
@@ -77,4 +77,21 @@ func checkIntake(t require.TestingT, c *Core, consumersAndProducers int64) {
 	if c.disk.IsIdle() && c.spill.IsIdle() {
 		require.Zero(t, c.ledger.Of(memory.Batches))
 	}
+}
+
+// requireIntakeAddsUp is checkIntake for a test that does not count consumers.
+func (r *rig) requireIntakeAddsUp() {
+	r.lock()
+	defer r.unlockAndWake()
+	others := r.ledger.Of(memory.Clients)
+	for _, conn := range r.conns {
+		others -= conn.memory()
+	}
+	require.GreaterOrEqual(r.t, others, int64(0))
+	checkIntake(r.t, r.Core, others)
+}
+
+func (r *rig) outboxMemory() (bytes int64) {
+	r.disk.Locked(func() { bytes = r.ledger.Of(memory.Outboxes) })
+	return bytes
 }

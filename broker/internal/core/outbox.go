@@ -11,9 +11,8 @@ import (
 const (
 	// outboxBytes is how much may wait for a writer before its consumers get no more.
 	outboxBytes = 1 << 20
-	// Once all outboxes take an eighth of the memory limit, each may have an equal
-	// share of another eighth, and at least leastShare.
-	leastShare = 16 << 10
+	// Once all outboxes take an eighth of the memory limit, each gets more only while it has under tightOutboxBytes.
+	tightOutboxBytes = 16 << 10
 	// A writer that takes under trackedBytes is trusted to be rid of them at once, unless memory is short.
 	trackedBytes = 64 << 10
 	eventMemory  = 96
@@ -85,9 +84,9 @@ func (conn *Conn) dropDeliveries() {
 	conn.writing.release(conn.core.ledger)
 }
 
-func (c *Core) outboxBudget() int64 { return max(c.limits.Memory/8, 2*outboxBytes) }
-
-func (c *Core) outboxesAreFull() bool { return c.ledger.Of(memory.Outboxes) >= c.outboxBudget() }
+func (c *Core) outboxesAreFull() bool {
+	return c.ledger.Of(memory.Outboxes) >= max(c.limits.Memory/8, 3*outboxBytes)
+}
 
 // outboxHasRoom reports whether the connection's consumers may be given more.
 // An empty outbox always has room for one message, so stalled clients stop nobody else.
@@ -96,7 +95,7 @@ func (conn *Conn) outboxHasRoom() bool {
 	if !conn.open || conn.waiting.bytes >= outboxBytes {
 		return false
 	}
-	return !c.outboxesAreFull() || conn.waiting.bytes+conn.writing.bytes < max(c.outboxBudget()/int64(len(c.conns)), leastShare)
+	return !c.outboxesAreFull() || conn.waiting.bytes+conn.writing.bytes < tightOutboxBytes
 }
 
 // Take returns all the events that wait, in order. It keeps used, the slice of

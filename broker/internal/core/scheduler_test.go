@@ -108,3 +108,85 @@ func TestBadSchedulesAreRefusedByName(t *testing.T) {
 		}
 	})
 }
+
+func TestCancellingAJobReadsNoOtherWhetherOrNotItHasFired(t *testing.T) {
+	withWatchedStore(t, 0, func(t *testing.T, r *rig, engine *watchedEngine) {
+		c := r.client()
+		for range 100 {
+			c.Send(Send{Message: c.message(dlq, "other", delayProperty, int64(1e9))})
+		}
+		c.put(c.message(orders, "once", delayProperty, int64(1000)))
+		c.put(c.message(orders, "again", periodProperty, int64(1000), repeatProperty, int64(-1)))
+		r.advance(time.Second)
+		fired := r.messages(orders)
+		require.Len(t, fired, 2)
+		r.restart()
+		for want, m := range fired {
+			engine.recordsRead.Store(0)
+			removed, err := r.RemoveJobs(m.Property(jobIDProperty).(string), nil)
+			require.NoError(t, err)
+			require.Equal(t, want, removed)
+			require.EqualValues(t, want, engine.recordsRead.Load())
+		}
+		r.requireIntakeAddsUp()
+	})
+}
+
+func TestAJobThatCannotBeReadHoldsUpNoOtherAndFiresOnceItCan(t *testing.T) {
+	withWatchedStore(t, 0, func(t *testing.T, r *rig, engine *watchedEngine) {
+		c := r.client()
+		for _, label := range words("a b c") {
+			c.put(c.message(orders, label, delayProperty, int64(1000)))
+		}
+		engine.unreadable.Store(r.lastSeq - 1)
+		r.advance(time.Second)
+		engine.unreadable.Store(0)
+		require.Equal(t, words("a c"), r.contents(orders))
+		r.advance(unreadableDelay * time.Millisecond)
+		require.Equal(t, words("a c b"), r.contents(orders))
+	})
+}
+
+func TestAJobWaitsWhileItsDestinationCannotBeMade(t *testing.T) {
+	withRig(t, policy.Messaging{Limits: policy.Limits{Destinations: 1}}, func(t *testing.T, r *rig) {
+		c, other := r.client(), address.Queue("other")
+		c.put(c.message(orders, "a", delayProperty, int64(1000)))
+		require.NoError(t, r.RemoveDestination(orders))
+		require.NoError(t, r.CreateDestination(other))
+		r.advance(time.Minute)
+		require.Equal(t, 1, r.Stats().Scheduled)
+		require.NoError(t, r.RemoveDestination(other))
+		r.advance(time.Second)
+		require.Equal(t, words("a"), r.contents(orders))
+	})
+}
+
+func TestAJobOrACommittedSendForATemporaryQueueThatIsGoneIsADeadLetter(t *testing.T) {
+	withRig(t, policy.Messaging{}, func(t *testing.T, r *rig) {
+		owner, c, replies := r.client(), r.client(), address.Address{Kind: address.KindTempQueue, Name: "replies"}
+		require.NoError(t, owner.CreateDestination(replies))
+		c.put(c.message(replies, "job", delayProperty, int64(1000)))
+		tx, err := c.Begin()
+		require.NoError(t, err)
+		c.Send(Send{Message: c.message(replies, "committed"), Tx: tx})
+		owner.Close(SeenNone)
+		c.Commit(tx, c.token())
+		require.NoError(t, c.answer())
+		r.advance(time.Second)
+		r.restart()
+		require.Equal(t, words("committed job"), r.contents(dlq))
+		require.Contains(t, r.messages(dlq)[0].Property(CauseProperty), "does not exist")
+	})
+}
+
+func TestAnOldJobIDCancelsANewDelayOnlyOnOpenWire(t *testing.T) {
+	withRig(t, policy.Messaging{}, func(t *testing.T, r *rig) {
+		for _, protocol := range words("stomp openwire") {
+			c := r.connect(Login{Protocol: protocol})
+			c.put(c.message(orders, protocol, delayProperty, int64(1000), jobIDProperty, "old"))
+		}
+		require.Equal(t, words("openwire"), r.contents(orders))
+		r.advance(time.Second)
+		require.NotEqual(t, "old", r.messages(orders)[1].Property(jobIDProperty))
+	})
+}

@@ -77,3 +77,17 @@ func TestResentDeadLetterCanBeOneAgain(t *testing.T) {
 		require.Equal(t, words("a"), r.contents(address.Queue("ActiveMQ.DLQ.Queue.orders")))
 	})
 }
+
+func TestACommittedSendRemakesItsQueueWhateverTheLimit(t *testing.T) {
+	withRig(t, policy.Messaging{Limits: policy.Limits{Destinations: 1}}, func(t *testing.T, r *rig) {
+		c := r.client()
+		tx, err := c.Begin()
+		require.NoError(t, err)
+		c.Send(Send{Message: c.message(orders, "a"), Tx: tx})
+		require.NoError(t, r.RemoveDestination(orders))
+		require.NoError(t, r.CreateDestination(address.Queue("other")))
+		c.Commit(tx, c.token())
+		require.NoError(t, c.answer())
+		require.Equal(t, words("a"), r.contents(orders))
+	})
+}
