@@ -124,6 +124,7 @@ func (h *Handler) receive(w http.ResponseWriter, r *request) error {
 		settlement.Outcome = core.Failed
 	}
 	_ = rc.consumer.Settle(settlement) // if it fails, the message comes again
+	rc.take()                          // which tells the core that the last events are written
 	return err
 }
 
