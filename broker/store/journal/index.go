@@ -71,8 +71,7 @@ func (k valueKey) cost(r record) int64 {
 
 func newIndex(files segments, t tree, cachePages int) *index {
 	return &index{
-		// A cached block takes about a page.
-		layers: layers{recent: newLayer(), tree: t, blocks: map[lane]*cachedBlock{}, maxBlocks: max(2, cachePages/3)},
+		layers: layers{recent: newLayer(), tree: t, cache: newBlockCache(cachePages / 3)},
 		files:  files, lists: map[store.ListID]*list{}, values: map[valueKey]record{}, dropping: map[store.ListID]*list{},
 		changedLists: map[store.ListID]bool{}, changedValues: map[valueKey]bool{},
 	}

@@ -5,8 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	bolt "go.etcd.io/bbolt"
-
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/internal/seqmap"
 )
@@ -83,20 +81,9 @@ type layers struct {
 	// tree can hold, which spares new messages a look into it.
 	inTree  uint64
 	treeEnd int64
-	// blocks has the block of each lane that was last read.
-	blocks    map[lane]*cachedBlock
-	maxBlocks int
-	// blocksRead counts the reads of the tree.
-	blocksRead int
+	cache   blockCache
 	// err is the first failure to read the tree. Nothing found after it counts.
 	err error
-}
-
-// cachedBlock is all that the tree has of a lane from a sequence number up to
-// the last item. Without items, it has nothing from there on.
-type cachedBlock struct {
-	from  uint64
-	items []item
 }
 
 // pages returns the memory that the changes take, in index pages.
@@ -113,32 +100,11 @@ func (x *layers) fromTree(l lane, seq uint64) []item {
 	if x.treeEnd == 0 || x.err != nil || l == refsLane && seq > uint64(x.treeEnd) || l != refsLane && seq > x.inTree {
 		return nil
 	}
-	block := x.blocks[l]
-	if block == nil {
-		if len(x.blocks) >= x.maxBlocks {
-			for other := range x.blocks {
-				delete(x.blocks, other)
-				break
-			}
-		}
-		block = &cachedBlock{from: store.MaxSeq + 1}
-		x.blocks[l] = block
+	items, found := x.cache.get(l, seq)
+	if !found {
+		items, x.err = x.cache.load(x.tree, l, seq)
 	}
-	if seq < block.from || len(block.items) > 0 && seq > block.items[len(block.items)-1].seq {
-		x.err = x.tree.view(func(tx *bolt.Tx) (err error) {
-			x.blocksRead++
-			if x.blocksRead%evictEvery == 0 {
-				evict(tx)
-			}
-			block.items, err = seekBlock(tx, l, seq, block.items[:0])
-			return err
-		})
-		if block.from = seq; len(block.items) > 0 {
-			block.from = min(seq, block.items[0].seq)
-		}
-	}
-	i, _ := slices.BinarySearchFunc(block.items, seq, func(it item, seq uint64) int { return cmp.Compare(it.seq, seq) })
-	return block.items[i:]
+	return items
 }
 
 // below finds an entry under the recent layer.
@@ -248,6 +214,6 @@ func (x *layers) each(l lane, from, upTo uint64, visit func(item) bool) {
 // thaw forgets the frozen layer, once the tree has it.
 func (x *layers) thaw() {
 	x.inTree, x.treeEnd = x.frozen.state.lastSeq, x.frozen.state.position
+	x.cache.forget(x.frozen)
 	x.frozen = nil
-	clear(x.blocks)
 }

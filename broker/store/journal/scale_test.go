@@ -150,5 +150,5 @@ func TestFanOutTakesFewBytesOfLogAndBoundedMemory(t *testing.T) {
 		_, err := j.Scan(store.Query{List: id, UpTo: store.MaxSeq, MaxCount: 1, IndexOnly: true})
 		require.NoError(t, err)
 	}
-	require.LessOrEqual(t, len(j.index.blocks), cachePages/3)
+	require.LessOrEqual(t, j.index.cache.held*itemSize, cachePages/3*pageSize)
 }

@@ -91,8 +91,8 @@ func (t tree) view(read func(*bolt.Tx) error) error {
 	return guard(func() error { return t.db.View(read) })
 }
 
-// evictEvery is how many blocks are read or rewritten between evictions.
-const evictEvery = 256
+// evictEvery is how many lanes a checkpoint rewrites between evictions.
+const evictEvery = 64
 
 // evict takes the tree's pages out of the process's resident memory, which would
 // otherwise grow with the tree. They stay in the system's cache.
@@ -236,11 +236,13 @@ func (t tree) write(changes *layer) (size int64, err error) {
 					return err
 				}
 			}
+			defer evict(tx)
+			old, merged := make([]item, 0, blockSize), make([]item, 0, blockSize)
 			for i, l := range changes.sortedLanes() {
 				if i%evictEvery == evictEvery-1 {
 					evict(tx)
 				}
-				if err := mergeLane(tx, l, changes.lanes[l]); err != nil {
+				if err := mergeLane(tx, l, changes.lanes[l], old, merged); err != nil {
 					return err
 				}
 			}
@@ -284,11 +286,10 @@ func deletePrefix(bucket *bolt.Bucket, prefix []byte) error {
 	return putAll(bucket, doomed)
 }
 
-// mergeLane rewrites the blocks that the changes fall into.
-func mergeLane(tx *bolt.Tx, l lane, changes *entries) (err error) {
+// mergeLane rewrites the blocks that the changes fall into. Old and merged are empty buffers.
+func mergeLane(tx *bolt.Tx, l lane, changes *entries, old, merged []item) (err error) {
 	bucket := tx.Bucket(blocksBucket)
 	bucket.FillPercent = 0.9
-	var old, merged []item
 	flush := func() error {
 		block := merged
 		if merged = merged[:0]; len(block) == 0 {
