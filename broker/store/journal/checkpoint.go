@@ -128,6 +128,19 @@ func (j *journal) checkpoint() error {
 	return j.checkpointLocked()
 }
 
+// makeRoomInIndex waits for any checkpoint under way, and makes one only if that was not enough.
+func (j *journal) makeRoomInIndex() error {
+	j.checkpointMu.Lock()
+	defer j.checkpointMu.Unlock()
+	j.mu.Lock()
+	pages := j.index.pages()
+	j.mu.Unlock()
+	if pages < j.config.IndexCacheSize {
+		return nil
+	}
+	return j.checkpointLocked()
+}
+
 func (j *journal) checkpointLocked() error {
 	// Only holders of checkpointMu change frozen. One is left if the disk was full.
 	if left := j.index.frozen; left != nil {

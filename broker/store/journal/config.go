@@ -27,7 +27,7 @@ type Config struct {
 	// changes start a checkpoint in the background: 1000.
 	IndexWriteBatchSize int
 	// IndexCacheSize [indexCacheSize] bounds the index changes held in memory, in
-	// 4 KiB pages: 3000. Past it, writes wait for a checkpoint.
+	// 4 KiB pages: 2000. Past it, writes wait for a checkpoint.
 	IndexCacheSize int
 	// CheckpointInterval [checkpointInterval] is the longest time between a
 	// change and its checkpoint: 5 s.
@@ -57,7 +57,7 @@ type Config struct {
 func (c Config) withDefaults() Config {
 	c.MaxFileLength = cmp.Or(c.MaxFileLength, 32<<20)
 	c.IndexWriteBatchSize = cmp.Or(c.IndexWriteBatchSize, 1000)
-	c.IndexCacheSize = cmp.Or(c.IndexCacheSize, 3000)
+	c.IndexCacheSize = cmp.Or(c.IndexCacheSize, 2000)
 	c.CheckpointInterval = cmp.Or(c.CheckpointInterval, 5*time.Second)
 	c.CleanupInterval = cmp.Or(c.CleanupInterval, 30*time.Second)
 	c.ArchiveDir = cmp.Or(c.ArchiveDir, filepath.Join(c.Dir, "data-archive"))

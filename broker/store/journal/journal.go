@@ -94,7 +94,7 @@ func (j *journal) submit(batch *store.Batch) error {
 	}
 	if err == nil && overCache && !j.spares.starved.Load() {
 		// The batch is safe whatever becomes of the checkpoint.
-		j.tolerate(j.checkpoint())
+		j.tolerate(j.makeRoomInIndex())
 	}
 	return err
 }

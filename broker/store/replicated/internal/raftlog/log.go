@@ -16,7 +16,7 @@ import (
 var ErrDamaged = errors.New("damaged")
 
 const (
-	// cacheSize is how many bytes of the newest entries stay in memory.
+	// cacheSize is how many bytes of the newest committed entries stay in memory.
 	cacheSize = 4 << 20
 	// maxSpares is how many files wait to be reused, which spares filling new ones.
 	maxSpares = 2
@@ -79,6 +79,7 @@ func (l *Log) HardState() *pb.HardState {
 // SetHardState notes a state for the next Append or Reset to store.
 func (l *Log) SetHardState(state *pb.HardState) {
 	l.hard = hardState{state.GetTerm(), state.GetVote(), state.GetCommit()}
+	l.trimCache()
 }
 
 // FirstIndex is raft.Storage's.
@@ -210,7 +211,12 @@ func (l *Log) remember(entries []*pb.Entry) {
 	for _, e := range entries {
 		l.cached += cacheCost(e)
 	}
-	for l.cached > cacheSize {
+	l.trimCache()
+}
+
+// trimCache spares entries that are not yet committed, since they are about to be read to be applied.
+func (l *Log) trimCache() {
+	for l.cached > cacheSize && l.cache[0].GetIndex() <= l.hard.Commit {
 		l.cached -= cacheCost(l.cache[0])
 		l.cache[0], l.cache = nil, l.cache[1:]
 	}

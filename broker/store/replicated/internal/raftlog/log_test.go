@@ -242,6 +242,8 @@ func TestEntriesComeFromDiskAndMemoryWithinTheLimit(t *testing.T) {
 	for index := range uint64(5) {
 		require.NoError(t, l.Append([]*pb.Entry{{Index: new(index + 1), Data: bytes.Repeat([]byte{byte(index)}, cacheSize/3)}}))
 	}
+	require.Greater(t, len(l.cache), 2, "what is yet to be applied need not be read back")
+	l.SetHardState(&pb.HardState{Commit: new(l.Last())})
 	require.Len(t, l.cache, 2)
 	entries, err := l.Entries(2, 6, cacheSize+1000)
 	require.NoError(t, err)
