@@ -19,18 +19,20 @@ import (
 
 const smallFile = 8 << 10
 
-// withBadFirstFile starts a journal whose first file holds the only message of
-// list 2, and fails to be read while the flag is set.
-func withBadFirstFile(t *testing.T) (store.Store, *atomic.Bool) {
-	dir, failing := disktest.New(), new(atomic.Bool)
+// withBadFile starts a journal in which an old file holds the first message
+// of list 2, and fails to be read while the flag is set.
+func withBadFile(t *testing.T) (store.Store, *atomic.Bool) {
+	dir, failing, bad := disktest.New(), new(atomic.Bool), ""
 	dir.Before = func(op disktest.Op, name string) error {
-		if op == disktest.Read && name == "db-1.log" && failing.Load() {
+		if op == disktest.Read && failing.Load() && name == bad {
 			return syscall.EIO
 		}
 		return nil
 	}
 	s := storetest.Acquire(t, simulated(Config{Dir: t.TempDir(), MaxFileLength: smallFile}, dir))
 	storetest.Apply(t, s, storetest.PutQueue(1), storetest.PutQueue(2), storetest.Add(1, []byte("old"), 2))
+	synctest.Wait()
+	bad = s.(*journal).head.name()
 	failing.Store(true)
 	send(t, s, 1, 2, 500, 500)
 	storetest.Apply(t, s, storetest.Add(501, []byte("new"), 2))
@@ -42,7 +44,7 @@ func withBadFirstFile(t *testing.T) (store.Store, *atomic.Bool) {
 
 func TestReadErrorHidesOneMessageUntilItPasses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, failing := withBadFirstFile(t)
+		s, failing := withBadFile(t)
 		query := store.Query{List: 2, UpTo: store.MaxSeq, MaxCount: 9, MaxBytes: 99}
 		_, err := s.Scan(query)
 		require.ErrorIs(t, err, syscall.EIO)
@@ -62,7 +64,7 @@ func TestReadErrorHidesOneMessageUntilItPasses(t *testing.T) {
 
 func TestPurgingAnUnreadableMessageFreesItsFile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, _ := withBadFirstFile(t)
+		s, _ := withBadFile(t)
 		require.Greater(t, s.Usage().Disk, int64(250_000))
 		entries, err := s.Scan(store.Query{List: 2, UpTo: store.MaxSeq, MaxCount: 9, IndexOnly: true})
 		require.NoError(t, err)
