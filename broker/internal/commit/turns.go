@@ -70,6 +70,8 @@ type turns struct {
 	small, large line
 	// smallCost is what small clients have staged in the gathered batch.
 	smallCost int64
+	// ackCost is what CountAcks has seen of the gathered batch.
+	ackCost int64
 }
 
 func (t *turns) anyoneWaits() bool { return len(t.small.tickets)+len(t.large.tickets) > 0 }
@@ -78,7 +80,7 @@ func (t *turns) isEmpty() bool { return !t.anyoneWaits() && t.small.reserved+t.l
 
 // startBatch gives the room of an empty batch to those who have waited longest.
 func (t *turns) startBatch(room int64) {
-	t.smallCost = 0
+	t.smallCost, t.ackCost = 0, 0
 	t.small.call(room)
 	t.large.call(room)
 }
@@ -139,4 +141,14 @@ func (p *Pipeline[A, S]) Charge(c *Client, since Mark) {
 	if c.used <= smallShare {
 		p.turns.smallCost += cost
 	}
+}
+
+// CountAcks counts the removals since a mark, which never wait for a turn, against a Client
+// that is kept for them. It reports whether acks alone fill the batch and this client has had
+// its share. The client should then be given nothing more to acknowledge until a ticket is called.
+func (p *Pipeline[A, S]) CountAcks(c *Client, since Mark) (enough bool) {
+	cost := p.cost - since.cost
+	c.batch, c.used = since.batch, c.usedIn(since.batch)+cost
+	p.turns.ackCost += cost
+	return c.used > smallShare && p.turns.ackCost > p.pace.limit && !p.stalled
 }

@@ -53,17 +53,16 @@ func (s *scheduler) unlockToVisit(after, upTo uint64, visit func(schedule.Stored
 		if err != nil || len(page) == 0 {
 			return err
 		}
+		release := s.chargePage(page)
 		for _, job := range page {
-			if err := s.core.unlockWhileStoresAreBusy(); err != nil {
-				return err
-			}
-			if job.Err == nil {
+			if s.core.unlockWhileStoresAreBusy() == nil && job.Err == nil {
 				visit(job)
 			}
 			after = job.Seq
 		}
+		release()
 	}
-	return nil
+	return s.core.err
 }
 
 // unlockToRemove cancels the jobs that match. With an id, it reads no others.

@@ -92,7 +92,7 @@ func (c *Core) outboxesAreFull() bool {
 // An empty outbox always has room for one message, so stalled clients stop nobody else.
 func (conn *Conn) outboxHasRoom() bool {
 	c := conn.core
-	if !conn.open || conn.waiting.bytes >= outboxBytes {
+	if !conn.open || conn.turns.paused || conn.waiting.bytes >= outboxBytes {
 		return false
 	}
 	return !c.outboxesAreFull() || conn.waiting.bytes+conn.writing.bytes < tightOutboxBytes

@@ -24,6 +24,8 @@ func (conn *Conn) noteChange(since commit.Mark) bool {
 	conn.lastBatch = disk.Gathering()
 	if !disk.StandAlone(since) {
 		conn.lastWrite = conn.lastBatch
+	} else if disk.CountAcks(&conn.turns.acks, since) {
+		conn.pauseDeliveries()
 	}
 	return true
 }

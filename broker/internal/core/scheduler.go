@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 
+	"github.com/petrel/petrel/broker/internal/memory"
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/schedule"
 	"github.com/petrel/petrel/broker/store"
@@ -109,28 +110,50 @@ func (s *scheduler) unlockToFireRound() error {
 		var jobs []schedule.Stored
 		c.unlocked(func() { jobs = reader.Read(left) })
 		left = left[len(jobs):]
-		for _, job := range jobs {
-			if err := c.unlockWhileStoresAreBusy(); err != nil {
-				return err
-			}
-			switch {
-			case errors.Is(job.Err, store.ErrUnreadable):
-				s.putOff(job, unreadableDelay, job.Err)
-			case job.Err != nil:
-				c.log.Error("a scheduled message cannot be read, so it is not delivered", "message", job.Seq, "error", job.Err)
-				s.SetAside(job)
-			case !c.disk.Fits(job.Size):
-				s.PutBack(schedule.Due{At: c.now() + noRoomDelay, Seq: job.Seq})
-				roomless++
-			default:
-				c.unlockAfterSlice(s.fire(job))
-			}
+		n, err := s.unlockToFirePage(jobs)
+		if err != nil {
+			return err
 		}
+		roomless += n
 	}
 	if roomless > 0 && roomless == len(round) {
 		return ErrNoSpace
 	}
 	return c.err
+}
+
+// unlockToFirePage returns how many of the jobs it put off because the disk had no room.
+func (s *scheduler) unlockToFirePage(jobs []schedule.Stored) (roomless int, err error) {
+	c := s.core
+	defer s.chargePage(jobs)()
+	for _, job := range jobs {
+		if err := c.unlockWhileStoresAreBusy(); err != nil {
+			return roomless, err
+		}
+		switch {
+		case errors.Is(job.Err, store.ErrUnreadable):
+			s.putOff(job, unreadableDelay, job.Err)
+		case job.Err != nil:
+			c.log.Error("a scheduled message cannot be read, so it is not delivered", "message", job.Seq, "error", job.Err)
+			s.SetAside(job)
+		case !c.disk.Fits(job.Size):
+			s.PutBack(schedule.Due{At: c.now() + noRoomDelay, Seq: job.Seq})
+			roomless++
+		default:
+			c.unlockAfterSlice(s.fire(job))
+		}
+	}
+	return roomless, nil
+}
+
+// chargePage charges for jobs that have been read, until release is called.
+func (s *scheduler) chargePage(jobs []schedule.Stored) (release func()) {
+	var bytes int64
+	for _, job := range jobs {
+		bytes += job.Size + message.Overhead
+	}
+	s.core.ledger.Charge(memory.Pages, bytes)
+	return func() { s.core.ledger.Release(memory.Pages, bytes) }
 }
 
 // fire returns how many backlogs the job's message reached.

@@ -15,7 +15,9 @@ const copiesPerLock = 4096
 
 // turns is a connection's standing with the stores.
 type turns struct {
-	disk, spill commit.Client
+	disk, spill, acks commit.Client
+	// paused says that its consumers get nothing until the batch that their acks have filled is on its way.
+	paused bool
 	// tickets is the places that its requests have in line.
 	tickets []*commit.Ticket
 }
@@ -102,6 +104,21 @@ func (conn *Conn) unlockUntilTurn(wait *notYet) error {
 	err := p.unlockUntilCalled(wait.client, ticket)
 	t.tickets = slices.DeleteFunc(t.tickets, func(other *commit.Ticket) bool { return other == ticket })
 	return err
+}
+
+// pauseDeliveries keeps a consumer that is faster than the store from making ever larger batches of acks.
+func (conn *Conn) pauseDeliveries() {
+	c, t := conn.core, &conn.turns
+	if t.paused {
+		return
+	}
+	t.paused = true
+	ticket := c.disk.Join(nil, 0)
+	c.spawn(func() {
+		_ = c.disk.unlockUntilCalled(nil, ticket) // after a stop nothing is delivered
+		t.paused = false
+		conn.feedStarved()
+	})
 }
 
 // unlockAfterSlice notes that a request went to so many backlogs, and lets others have the lock if that ends a slice.

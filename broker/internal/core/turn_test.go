@@ -23,8 +23,8 @@ type watchedEngine struct {
 	*memory.Engine
 	maxBatch int64
 	// gate, if set, holds each batch until it is closed.
-	gate                     atomic.Pointer[chan struct{}]
-	mostEntries, recordsRead atomic.Int64
+	gate                              atomic.Pointer[chan struct{}]
+	mostEntries, mostOps, recordsRead atomic.Int64
 	// unreadable is a seq that fails every scan for its payload.
 	unreadable atomic.Uint64
 }
@@ -59,6 +59,7 @@ func (s watchedTerm) Submit(batch *store.Batch, done func(error)) {
 		}
 	}
 	s.mostEntries.Store(max(s.mostEntries.Load(), entries))
+	s.mostOps.Store(max(s.mostOps.Load(), int64(len(batch.Ops))))
 	if s.maxBatch > 0 && size > s.maxBatch {
 		done(fmt.Errorf("a batch of %d bytes is too large", size))
 		return
@@ -153,6 +154,33 @@ func TestABlockedStoreHoldsUpOnlyThoseWhoWriteToIt(t *testing.T) {
 		require.EqualValues(t, sends, sent.Load())
 		require.LessOrEqual(t, engine.mostEntries.Load(), int64(22_000), "of 60,000")
 		r.requireIntakeAddsUp()
+	})
+}
+
+func TestAConsumerThatIsFasterThanTheStoreGetsNoMoreUntilItsAcksLeave(t *testing.T) {
+	withWatchedStore(t, 16<<20, func(t *testing.T, r *rig, engine *watchedEngine) {
+		const messages, perBatch, prefetch = 15_000, 4096, 1000
+		c := r.client()
+		for range messages {
+			c.Send(Send{Message: &message.Message{ID: c.NewMessageID(), Destination: orders, Persistent: true}})
+		}
+		consumer, consumed := c.subscribe(ConsumerOptions{Destination: orders, Prefetch: prefetch}), 0
+		r.settle()
+		consumeAll := func() {
+			for got := c.takeNow(Delivery); len(got) > 0; got = c.takeNow(Delivery) {
+				consumed += len(got)
+				require.NoError(t, consumer.Settle(Settlement{Last: Ref{Seq: got[len(got)-1].Seq}}))
+			}
+		}
+		unblock := engine.block()
+		defer unblock()
+		consumeAll()
+		require.Less(t, consumed, messages)
+		unblock()
+		consumeAll()
+		require.Equal(t, messages, consumed)
+		r.settle()
+		require.LessOrEqual(t, engine.mostOps.Load(), int64(perBatch+2*prefetch))
 	})
 }
 

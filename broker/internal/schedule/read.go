@@ -66,6 +66,7 @@ func decode(record []byte) (*message.Message, error) {
 
 // Read returns the first of some jobs, in order: at least one, and about a page.
 func (r Reader) Read(wanted []Due) (jobs []Stored) {
+	jobs = make([]Stored, 0, len(wanted))
 	// Jobs that were added together mostly fire together, and are then read in one scan.
 	longestRun := len(wanted)
 	for bytes := int64(0); len(jobs) < len(wanted) && bytes < pageBytes; {

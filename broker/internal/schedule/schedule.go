@@ -1,7 +1,6 @@
 package schedule
 
 import (
-	"container/heap"
 	"fmt"
 	"maps"
 	"slices"
@@ -37,6 +36,11 @@ type Schedule struct {
 	count    int
 	bytes    int64
 	charged  int64
+
+	// Records share these, to spare allocations.
+	lists        []store.ListID
+	producer     message.ProducerID
+	producerText string
 }
 
 // New returns an empty Schedule.
@@ -71,14 +75,26 @@ func (s *Schedule) Add(m *message.Message, at int64) {
 	} else {
 		s.indexLaterTurn(m.Job.ID, seq)
 	}
-	record := &store.Message{
-		Lists: []store.ListID{s.list}, Head: m.AppendHead(make([]byte, 0, 128+m.Size()-int64(len(m.Body)))), Body: m.Body,
-		Deadline: max(at, 1), Producer: m.ID.Producer.String(), ProducerSeq: m.ID.Sequence,
-	}
+	record := s.record(m, max(at, 1))
 	s.config.Stage(store.Op{Kind: store.AddMessage, Key: store.Key{Seq: seq}, Message: record})
 	s.count++
 	s.bytes += int64(len(record.Head) + len(record.Body))
 	s.PutBack(Due{record.Deadline, seq})
+}
+
+// record encodes a job at once, since the Schedule must know its length to the byte.
+func (s *Schedule) record(m *message.Message, at int64) *store.Message {
+	const usualJob = 96 // the length of a job's own state
+	if s.lists == nil {
+		s.lists = []store.ListID{s.list}
+	}
+	if s.producer != m.ID.Producer {
+		s.producer, s.producerText = m.ID.Producer, m.ID.Producer.String()
+	}
+	return &store.Message{
+		Lists: s.lists, Head: m.AppendHead(make([]byte, 0, usualJob+m.Size()-int64(len(m.Body)))), Body: m.Body,
+		Deadline: at, Producer: s.producerText, ProducerSeq: m.ID.Sequence,
+	}
 }
 
 func (s *Schedule) describeList() {
@@ -113,7 +129,7 @@ func (s *Schedule) TakeDue(now int64, most int) (taken []Due) {
 
 // PutBack has a job that was taken come up again at d.At.
 func (s *Schedule) PutBack(d Due) {
-	heap.Push(&s.times.due, d)
+	s.times.push(d)
 	s.recharge()
 }
 

@@ -42,15 +42,25 @@ type times struct {
 
 func (t *times) memory() int64 { return int64(dueMemory*cap(t.due) + cancelledMemory*len(t.cancelled)) }
 
+// push and removeAt use heap.Fix, since heap.Push and heap.Remove would allocate for each job.
+func (t *times) push(d Due) {
+	t.due = append(t.due, d)
+	heap.Fix(&t.due, len(t.due)-1)
+}
+
 // removeAt takes one place out of the heap, and reports whether its job still counts.
 func (t *times) removeAt(i int) (Due, bool) {
-	d := heap.Remove(&t.due, i).(Due)
+	d, last := t.due[i], len(t.due)-1
+	t.due[i], t.due = t.due[last], t.due[:last]
+	if i < last {
+		heap.Fix(&t.due, i)
+	}
 	_, cancelled := t.cancelled[d.Seq]
 	delete(t.cancelled, d.Seq)
 	switch {
 	case len(t.due) == len(t.cancelled):
 		*t = times{}
-	case len(t.due) < cap(t.due)/4:
+	case len(t.due) < cap(t.due)/4 && cap(t.due) > PageCount:
 		t.due = slices.Clone(t.due)
 	}
 	return d, !cancelled
