@@ -114,7 +114,7 @@ func (c *Core) advise(a advice) {
 		if m == nil {
 			m, seq = c.advisoryMessage(a), c.nextSeq()
 		}
-		for s := range listeners.index.Candidates(m) {
+		for s := range listeners.index.Candidates(routed{m}) {
 			if s.mayHear(&a) {
 				s.offer(m, seq, defaultBand, "")
 			}

@@ -53,7 +53,7 @@ func (c *Core) audiences(topic address.Address, d *destination) iter.Seq[*audien
 func (c *Core) candidates(d *destination, m *message.Message) iter.Seq[*subscription] {
 	return func(yield func(*subscription) bool) {
 		for a := range c.audiences(m.Destination, d) {
-			for sub := range a.index.Candidates(m) {
+			for sub := range a.index.Candidates(routed{m}) {
 				if !yield(sub) {
 					return
 				}

@@ -59,6 +59,7 @@ func (d *destination) statsUnlocked(work *slicedWork) DestinationStats {
 	if b := d.queue; b != nil {
 		s.Messages, s.InFlight, s.Bytes, s.Paused, s.Counts = b.count, b.inFlight, b.bytes, b.paused, b.counts
 		s.Retrying, s.DeadLetters = b.retrying(), b.extra.DeadLetters
+		s.AlsoRead = d.uncheckedSources()
 		return s
 	}
 	s.Counts = d.topic.counts

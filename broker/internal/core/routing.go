@@ -2,10 +2,12 @@ package core
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/message"
+	"github.com/petrel/petrel/internal/wire/primitive"
 )
 
 // outgoing is one message to store and where it goes. If the message has a job, it goes to the schedule.
@@ -24,6 +26,14 @@ type fanout struct {
 	Virtual bool `json:"virtual,omitempty"`
 	// Nowhere says that no target of its forward selects it.
 	Nowhere bool `json:"nowhere,omitempty"`
+}
+
+// routed is a message as package route sees it.
+type routed struct{ *message.Message }
+
+func (m routed) PropertyNames() []string {
+	properties, _ := primitive.DecodeMap(m.Properties) // Send has checked that they decode
+	return slices.Sorted(maps.Keys(properties))
 }
 
 func (d *destination) outgoing(m *message.Message) outgoing {
@@ -91,7 +101,7 @@ func (c *Core) follow(who Identity, m *message.Message, copies []outgoing, path 
 	if f := c.rules.Forward(m.Destination); f != nil && !slices.Contains(path, m.Destination) {
 		before := len(copies)
 		var err error
-		copies, err = c.split(nil, m, f.Targets(m), copies, append(path, m.Destination))
+		copies, err = c.split(nil, m, f.Targets(routed{m}), copies, append(path, m.Destination))
 		if err != nil {
 			return nil, err
 		}

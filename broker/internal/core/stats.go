@@ -93,6 +93,9 @@ type DestinationStats struct {
 	Retrying int64 `json:"retrying"`
 	// DeadLetters says that it is a queue that has been given dead letters.
 	DeadLetters bool `json:"deadLetters"`
+	// AlsoRead, if set, is what a user must be allowed to read as well as the queue, to see its messages.
+	// It is the virtual topics of a queue that was made for an absent consumer.
+	AlsoRead address.Address `json:"-"`
 	Counts
 }
 

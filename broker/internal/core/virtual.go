@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
+	"strings"
 	"unsafe"
 
 	"github.com/petrel/petrel/broker/address"
@@ -115,6 +116,18 @@ func (d *destination) admitReader(who Identity) error {
 	d.queue.extra.Unchecked = false
 	d.queue.saveDescription()
 	return nil
+}
+
+// uncheckedSources returns, as a composite, the topics that admitReader would ask about.
+func (d *destination) uncheckedSources() address.Address {
+	if !d.queue.extra.Unchecked || d.sources == nil {
+		return address.Address{}
+	}
+	var names []string
+	for _, source := range d.sources {
+		names = append(names, source.key.Name)
+	}
+	return address.Topic(strings.Join(names, ","))
 }
 
 // createWantedQueues gives each subscription that matches a virtual topic its queue.

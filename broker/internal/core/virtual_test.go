@@ -114,6 +114,8 @@ func TestAnAbsentWildcardConsumerGainsNoForbiddenTopic(t *testing.T) {
 		require.ElementsMatch(t, words("before after"), c.received())
 		_, err := c.Subscribe(ConsumerOptions{Destination: address.Queue("Consumer.billing.VirtualTopic.orders.after.secret"), Browse: true})
 		require.ErrorIs(t, err, ErrDenied)
+		stats, _ := r.Destination(address.Queue("Consumer.billing.VirtualTopic.orders.after.secret"))
+		require.Equal(t, address.Topic("VirtualTopic.orders.after.secret"), stats.AlsoRead)
 	})
 }
 

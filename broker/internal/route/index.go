@@ -11,17 +11,61 @@ import (
 const (
 	linkBytes   = 32
 	bucketBytes = 24 + 30
-	fieldBytes  = 48 + linkBytes + 192 + smallMapBytes
+	fieldBytes  = 32 + linkBytes + childBytes + 192
+	keyedBytes  = 64 + smallMapBytes
 )
 
 // Index holds subscribers, so that a message finds those whose selectors compare
 // a field with literals by its value of that field. The zero Index is empty.
 type Index[T any] struct {
 	unkeyed List[T]
-	// fields has those of byName in a steady order.
-	fields List[*field[T]]
+	keyed   *keyed[T] // nil while no subscriber is
+	bytes   int64
+}
+
+type keyed[T any] struct {
 	byName map[string]*field[T]
-	bytes  int64
+	// headers has the fields whose names start with "JMS", and properties the others, in a steady order.
+	headers, properties List[*field[T]]
+}
+
+// Message is a message as an Index sees it.
+type Message interface {
+	selector.Fields
+	// PropertyNames returns each name once, in a steady order.
+	PropertyNames() []string
+}
+
+// fewProperties is how many properties it is quicker to ask a message for than to list those that it has.
+const fewProperties = 16
+
+func isHeader(name string) bool { return strings.HasPrefix(name, "JMS") }
+
+func (k *keyed[T]) field(name string) *field[T] {
+	if k == nil {
+		return nil
+	}
+	return k.byName[name]
+}
+
+// fieldsOf yields at least the fields that a message has.
+func (k *keyed[T]) fieldsOf(m Message) iter.Seq[*field[T]] {
+	return func(yield func(*field[T]) bool) {
+		for f := range k.headers.All() {
+			if !yield(f) {
+				return
+			}
+		}
+		if k.properties.Len() <= fewProperties {
+			k.properties.All()(yield)
+			return
+		}
+		for _, name := range m.PropertyNames() {
+			if f := k.byName[name]; f != nil && !isHeader(name) && !yield(f) {
+				return
+			}
+		}
+	}
 }
 
 type field[T any] struct {
@@ -74,7 +118,7 @@ func (x *Index[T]) leastCrowded(filter *selector.Selector) (name string, keys []
 	least := 0
 	for candidate, candidateKeys := range filter.Lookups() {
 		crowd := 0
-		if f := x.byName[candidate]; f != nil {
+		if f := x.keyed.field(candidate); f != nil {
 			for _, key := range candidateKeys {
 				crowd += f.buckets[key].Len()
 			}
@@ -87,15 +131,19 @@ func (x *Index[T]) leastCrowded(filter *selector.Selector) (name string, keys []
 }
 
 func (x *Index[T]) field(name string) *field[T] {
-	f := x.byName[name]
+	f := x.keyed.field(name)
 	if f == nil {
 		// The name is copied because it is part of one selector's text.
 		f = &field[T]{name: strings.Clone(name), buckets: map[uint64]*List[T]{}}
-		f.link = x.fields.Add(f)
-		if x.byName == nil {
-			x.byName = map[string]*field[T]{}
+		if x.keyed == nil {
+			x.keyed = &keyed[T]{byName: map[string]*field[T]{}}
+			x.bytes += keyedBytes
 		}
-		x.byName[f.name] = f
+		list := &x.keyed.properties
+		if isHeader(name) {
+			list = &x.keyed.headers
+		}
+		f.link, x.keyed.byName[f.name] = list.Add(f), f
 		x.bytes += fieldBytes + int64(len(name))
 	}
 	return f
@@ -116,23 +164,27 @@ func (x *Index[T]) Remove(e Entry[T]) {
 		return
 	}
 	f.link.Remove()
-	delete(x.byName, f.name)
+	delete(x.keyed.byName, f.name)
 	x.bytes -= fieldBytes + int64(len(f.name))
-	if len(x.byName) == 0 {
-		x.byName = nil
+	if len(x.keyed.byName) == 0 {
+		x.keyed = nil
+		x.bytes -= keyedBytes
 	}
 }
 
 // Candidates yields, once each, every subscriber whose selector may match a
 // message. The caller still tries the selector.
-func (x *Index[T]) Candidates(message selector.Fields) iter.Seq[T] {
+func (x *Index[T]) Candidates(message Message) iter.Seq[T] {
 	return func(yield func(T) bool) {
 		for subscriber := range x.unkeyed.All() {
 			if !yield(subscriber) {
 				return
 			}
 		}
-		for f := range x.fields.All() {
+		if x.keyed == nil {
+			return
+		}
+		for f := range x.keyed.fieldsOf(message) {
 			for subscriber := range f.bucketOf(message).All() {
 				if !yield(subscriber) {
 					return

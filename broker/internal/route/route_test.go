@@ -2,6 +2,7 @@ package route
 
 import (
 	"fmt"
+	"maps"
 	"runtime"
 	"slices"
 	"strings"
@@ -113,6 +114,30 @@ func TestPausedIteratorsSurviveRemovals(t *testing.T) {
 type fields map[string]any
 
 func (f fields) Field(name string) any { return f[name] }
+
+func (f fields) PropertyNames() []string { return slices.Sorted(maps.Keys(f)) }
+
+// countedFields counts how often it is asked for a field.
+type countedFields struct {
+	fields
+	asked *int
+}
+
+func (f countedFields) Field(name string) any {
+	*f.asked++
+	return f.fields[name]
+}
+
+func TestIndexAsksOnlyForTheFieldsThatAMessageHas(t *testing.T) {
+	var index Index[int]
+	for i := range 1000 {
+		index.Add(i, compile(t, "user%d = TRUE", i))
+	}
+	index.Add(-1, compile(t, "JMSType = 'a'"))
+	m := countedFields{fields{"user7": true, "user8": false, "other": true, "JMSType": "a"}, new(int)}
+	require.Equal(t, []int{-1, 7}, slices.Collect(index.Candidates(m)))
+	require.Equal(t, 3, *m.asked)
+}
 
 func compile(t require.TestingT, format string, args ...any) *selector.Selector {
 	s, err := selector.Compile(fmt.Sprintf(format, args...))

@@ -145,7 +145,7 @@ func (r *Rules) Forward(a address.Address) *Forward {
 }
 
 // Targets returns the destinations that select a message, once each, in the order of the settings.
-func (f *Forward) Targets(message selector.Fields) []address.Address {
+func (f *Forward) Targets(message Message) []address.Address {
 	var selecting []*target
 	for t := range f.targets.Candidates(message) {
 		if t.filter.Matches(message) {
