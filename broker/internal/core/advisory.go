@@ -108,18 +108,19 @@ func (c *Core) advise(a advice) {
 		return
 	}
 	// An advisory topic that nobody has named does not exist, and the message is made only if somebody listens.
-	var m *message.Message
-	var seq uint64
-	for listeners := range c.audiences(topic, c.destinations[topic]) {
-		if m == nil {
-			m, seq = c.advisoryMessage(a), c.nextSeq()
-		}
-		for s := range listeners.index.Candidates(routed{m}) {
-			if s.mayHear(&a) {
-				s.offer(m, seq, defaultBand, "")
-			}
-		}
+	d := c.destinations[topic]
+	if len(c.audiences(topic, d)) > 0 {
+		c.tell(d, a)
 	}
+}
+
+func (c *Core) tell(topic *destination, a advice) {
+	m, seq := c.advisoryMessage(a), c.nextSeq()
+	c.eachCandidate(topic, m, func(s *subscription) {
+		if s.mayHear(&a) {
+			s.offer(m, seq, defaultBand, "")
+		}
+	})
 }
 
 func (a *advice) isAboutAdvisories() bool {

@@ -35,31 +35,36 @@ func (a *audience) subscriptions() iter.Seq[*subscription] {
 	return a.all.All()
 }
 
-// audiences yields those that listen to a topic. d is that topic, or nil if it does not exist.
-func (c *Core) audiences(topic address.Address, d *destination) iter.Seq[*audience] {
-	return func(yield func(*audience) bool) {
-		if d != nil && d.topic.audience != nil && !yield(d.topic.audience) {
-			return
-		}
-		for a := range c.wildcardTopics.Matching(topic) {
-			if !yield(a) {
-				return
-			}
-		}
-	}
+// search is the lists that finding a message's subscribers fills. They are kept so that a publish allocates nothing.
+type search struct {
+	audiences  []*audience
+	candidates []*subscription
 }
 
-// candidates yields the subscriptions that may want a message, once for each of their patterns that matches.
-func (c *Core) candidates(d *destination, m *message.Message) iter.Seq[*subscription] {
-	return func(yield func(*subscription) bool) {
-		for a := range c.audiences(m.Destination, d) {
-			for sub := range a.index.Candidates(routed{m}) {
-				if !yield(sub) {
-					return
-				}
-			}
-		}
+// audiences returns those that listen to a topic. d is that topic, or nil if it
+// does not exist. The result is good until the next call.
+func (c *Core) audiences(topic address.Address, d *destination) []*audience {
+	clear(c.search.audiences)
+	found := c.search.audiences[:0]
+	if d != nil && d.topic.audience != nil {
+		found = append(found, d.topic.audience)
 	}
+	c.search.audiences = c.wildcardTopics.AppendMatching(found, topic)
+	return c.search.audiences
+}
+
+// eachCandidate visits the subscriptions that may want a message, once for each of their patterns that matches.
+func (c *Core) eachCandidate(d *destination, m *message.Message, visit func(*subscription)) {
+	found := c.search.candidates
+	c.search.candidates = nil // visit may publish too
+	for _, a := range c.audiences(m.Destination, d) {
+		found = a.index.AppendCandidates(found, routed{m})
+	}
+	for _, sub := range found {
+		visit(sub)
+	}
+	clear(found)
+	c.search.candidates = found[:0]
 }
 
 func (s *subscription) join(pattern address.Address) membership {

@@ -299,7 +299,7 @@ func (d *destination) consumerCount() int {
 		return len(d.queue.readers)
 	}
 	count := 0
-	for a := range d.core.audiences(d.address, d) {
+	for _, a := range d.core.audiences(d.address, d) {
 		count += a.online
 	}
 	return count

@@ -109,11 +109,7 @@ func (d *destination) broadcast(m *message.Message, clientID string) (seq uint64
 	d.replayFirst()
 	d.remember(m)
 	seq, band := c.nextSeq(), bandOf(d.policy, m)
-	for sub := range c.candidates(d, m) {
-		if sub.offer(m, seq, band, clientID) {
-			taken = true
-		}
-	}
+	c.eachCandidate(d, m, func(sub *subscription) { taken = sub.offer(m, seq, band, clientID) || taken })
 	if !taken {
 		d.adviseUnheard(m)
 	}

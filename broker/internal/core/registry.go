@@ -23,6 +23,7 @@ type registry struct {
 	durables     map[durableKey]*subscription
 	// wildcardTopics is the subscribers of each wildcard. They are found at each publish.
 	wildcardTopics nameTree[audience]
+	search         search
 
 	wildcardQueues wildcardQueues
 	virtualTopics  virtualTopics

@@ -140,9 +140,7 @@ func (c *Core) reach(out outgoing) []*backlog {
 	case d != nil && d.queue != nil:
 		reached = append(reached, d.queue)
 	default:
-		for sub := range c.candidates(d, out.msg) {
-			reached = append(reached, sub.backlog)
-		}
+		c.eachCandidate(d, out.msg, func(sub *subscription) { reached = append(reached, sub.backlog) })
 	}
 	if out.Virtual {
 		for q := range c.virtualTopics.queues.Get(out.msg.Destination).All() {

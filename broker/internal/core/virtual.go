@@ -137,6 +137,12 @@ func (d *destination) createWantedQueues(refusable bool) error {
 	if d.topic == nil || !d.topic.virtual || d.topic.generation == c.virtualTopics.generation {
 		return nil
 	}
+	return d.createMissingQueues(refusable)
+}
+
+// createMissingQueues is apart because its loops allocate, which every send would pay for.
+func (d *destination) createMissingQueues(refusable bool) error {
+	c := d.core
 	for s := range c.virtualTopics.wanted.matching(d.address) {
 		for source := range c.rules.Sources(s.record.Queues) {
 			queue, ok := source.QueueFor(d.address)

@@ -109,3 +109,23 @@ func TestTheLongestUnusedTopicMakesRoom(t *testing.T) {
 		checkRegistry(t, r.Core)
 	})
 }
+
+func TestRoutingASendAllocatesNothing(t *testing.T) {
+	withRig(t, policy.Messaging{}, func(t *testing.T, r *rig) {
+		c := r.client()
+		for _, from := range []address.Address{orders, prices, address.Topic(">")} {
+			c.subscribe(ConsumerOptions{Destination: from, Selector: "FALSE"})
+		}
+		toQueue, toTopic := c.message(orders, "x"), c.message(prices, "x")
+		r.lock()
+		defer r.dispatchAndUnlock()
+		var few [2]outgoing
+		require.Zero(t, testing.AllocsPerRun(100, func() {
+			copies, _ := r.resolve(nil, toQueue, few[:0])
+			copies, _ = r.resolve(nil, toTopic, copies)
+			r.reach(copies[0])
+			r.reach(copies[1])
+			r.publish(copies[1], "")
+		}))
+	})
+}

@@ -1,7 +1,6 @@
 package route
 
 import (
-	"iter"
 	"strings"
 
 	"github.com/petrel/petrel/internal/selector"
@@ -46,26 +45,6 @@ func (k *keyed[T]) field(name string) *field[T] {
 		return nil
 	}
 	return k.byName[name]
-}
-
-// fieldsOf yields at least the fields that a message has.
-func (k *keyed[T]) fieldsOf(m Message) iter.Seq[*field[T]] {
-	return func(yield func(*field[T]) bool) {
-		for f := range k.headers.All() {
-			if !yield(f) {
-				return
-			}
-		}
-		if k.properties.Len() <= fewProperties {
-			k.properties.All()(yield)
-			return
-		}
-		for _, name := range m.PropertyNames() {
-			if f := k.byName[name]; f != nil && !isHeader(name) && !yield(f) {
-				return
-			}
-		}
-	}
 }
 
 type field[T any] struct {
@@ -172,26 +151,29 @@ func (x *Index[T]) Remove(e Entry[T]) {
 	}
 }
 
-// Candidates yields, once each, every subscriber whose selector may match a
-// message. The caller still tries the selector.
-func (x *Index[T]) Candidates(message Message) iter.Seq[T] {
-	return func(yield func(T) bool) {
-		for subscriber := range x.unkeyed.All() {
-			if !yield(subscriber) {
-				return
-			}
+// AppendCandidates appends, once each, every subscriber whose selector may match
+// a message. The caller still tries the selector.
+func (x *Index[T]) AppendCandidates(found []T, m Message) []T {
+	found = x.unkeyed.appendTo(found)
+	k := x.keyed
+	if k == nil {
+		return found
+	}
+	for f := range k.headers.All() {
+		found = f.bucketOf(m).appendTo(found)
+	}
+	if k.properties.Len() <= fewProperties {
+		for f := range k.properties.All() {
+			found = f.bucketOf(m).appendTo(found)
 		}
-		if x.keyed == nil {
-			return
-		}
-		for f := range x.keyed.fieldsOf(message) {
-			for subscriber := range f.bucketOf(message).All() {
-				if !yield(subscriber) {
-					return
-				}
-			}
+		return found
+	}
+	for _, name := range m.PropertyNames() {
+		if f := k.byName[name]; f != nil && !isHeader(name) {
+			found = f.bucketOf(m).appendTo(found)
 		}
 	}
+	return found
 }
 
 func (f *field[T]) bucketOf(message selector.Fields) *List[T] {

@@ -68,3 +68,10 @@ func (l *List[T]) All() iter.Seq[T] {
 		}
 	}
 }
+
+func (l *List[T]) appendTo(values []T) []T {
+	for value := range l.All() {
+		values = append(values, value)
+	}
+	return values
+}

@@ -135,7 +135,7 @@ func TestIndexAsksOnlyForTheFieldsThatAMessageHas(t *testing.T) {
 	}
 	index.Add(-1, compile(t, "JMSType = 'a'"))
 	m := countedFields{fields{"user7": true, "user8": false, "other": true, "JMSType": "a"}, new(int)}
-	require.Equal(t, []int{-1, 7}, slices.Collect(index.Candidates(m)))
+	require.Equal(t, []int{-1, 7}, index.AppendCandidates(nil, m))
 	require.Equal(t, 3, *m.asked)
 }
 
@@ -152,8 +152,8 @@ func TestIndexYieldsOnlyTheSubscribersOfAValue(t *testing.T) {
 		entries = append(entries, index.Add(i, compile(t, "type = 'order' AND tenant = %d", i)))
 	}
 	entries = append(entries, index.Add(-1, nil), index.Add(-2, compile(t, "tenant > 5")), index.Add(-3, compile(t, "tenant = 7 OR tenant = 8")))
-	require.ElementsMatch(t, []int{-1, -2, -3, 0, 7}, slices.Collect(index.Candidates(fields{"type": "order", "tenant": 7.0})))
-	require.ElementsMatch(t, []int{-1, -2}, slices.Collect(index.Candidates(fields{})))
+	require.ElementsMatch(t, []int{-1, -2, -3, 0, 7}, index.AppendCandidates(nil, fields{"type": "order", "tenant": 7.0}))
+	require.ElementsMatch(t, []int{-1, -2}, index.AppendCandidates(nil, fields{}))
 	for _, e := range entries {
 		index.Remove(e)
 	}

@@ -146,12 +146,7 @@ func (r *Rules) Forward(a address.Address) *Forward {
 
 // Targets returns the destinations that select a message, once each, in the order of the settings.
 func (f *Forward) Targets(message Message) []address.Address {
-	var selecting []*target
-	for t := range f.targets.Candidates(message) {
-		if t.filter.Matches(message) {
-			selecting = append(selecting, t)
-		}
-	}
+	selecting := slices.DeleteFunc(f.targets.AppendCandidates(nil, message), func(t *target) bool { return !t.filter.Matches(message) })
 	slices.SortFunc(selecting, func(a, b *target) int { return cmp.Compare(a.order, b.order) })
 	addresses, seen := make([]address.Address, 0, len(selecting)), map[address.Address]bool{}
 	for _, t := range selecting {

@@ -2,13 +2,14 @@
 // or patterns, an [Index] holds the subscribers of one of them by their selectors,
 // and [Rules] holds the operator's policies, forwards and virtual topics.
 //
-// Nothing here takes a lock. A Tree, an Index or a [List] may be changed while an
-// iterator over it is paused. As with a map, the iterator then yields once each
+// Nothing here takes a lock. A Tree or a [List] may be changed while Under or All
+// is paused. As with a map, the iterator then yields once each
 // value that stays, no value that has gone, and perhaps those that were added.
 package route
 
 import (
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/petrel/petrel/broker/address"
@@ -175,7 +176,7 @@ func (n *node[V]) under(pattern string, more bool, yield func(*V) bool) bool {
 }
 
 func (n *node[V]) visit(yield func(*V) bool) bool {
-	return n == nil || n.value == nil || yield(n.value)
+	return n.value == nil || yield(n.value)
 }
 
 func (n *node[V]) visitAll(yield func(*V) bool) bool {
@@ -197,26 +198,36 @@ func (n *node[V]) eachChild(visit func(*node[V]) bool) bool {
 // Matching yields the values whose keys, as patterns, match a name. The narrowest
 // comes first, in the order of [address.Address.Narrower].
 func (t *Tree[V]) Matching(name address.Address) iter.Seq[*V] {
-	return func(yield func(*V) bool) {
-		if n := t.root(name.Kind); n != nil && !n.isLeaf() {
-			n.matching(name.Name, true, yield)
-		}
-	}
+	return slices.Values(t.AppendMatching(nil, name))
 }
 
-func (n *node[V]) matching(name string, more bool, yield func(*V) bool) bool {
+// AppendMatching appends what Matching would yield. It allocates only if found has no room.
+func (t *Tree[V]) AppendMatching(found []*V, name address.Address) []*V {
+	return t.root(name.Kind).appendMatching(found, name.Name, true)
+}
+
+func (n *node[V]) appendMatching(found []*V, name string, more bool) []*V {
 	if n == nil {
-		return true
+		return found
 	}
 	if !more {
-		return n.visit(yield) && n.child(anyRest).visit(yield)
+		found = n.appendValue(found)
 	}
-	segment, rest, more := strings.Cut(name, ".")
-	if segment != anySegment && segment != anyRest && !n.child(segment).matching(rest, more, yield) {
-		return false
+	if n.isLeaf() {
+		return found
 	}
-	if segment != anyRest && !n.child(anySegment).matching(rest, more, yield) {
-		return false
+	if segment, rest, deeper := strings.Cut(name, "."); more && segment != anyRest {
+		if segment != anySegment {
+			found = n.child(segment).appendMatching(found, rest, deeper)
+		}
+		found = n.child(anySegment).appendMatching(found, rest, deeper)
 	}
-	return n.child(anyRest).visit(yield)
+	return n.child(anyRest).appendValue(found)
+}
+
+func (n *node[V]) appendValue(found []*V) []*V {
+	if n == nil || n.value == nil {
+		return found
+	}
+	return append(found, n.value)
 }
