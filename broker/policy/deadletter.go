@@ -24,7 +24,8 @@ type DeadLetter struct {
 	// Expiration is how long a dead letter lives. Zero is for ever.
 	Expiration time.Duration
 	// MaxCrashes is how many consumers may lose their connection while they hold
-	// a message before it is a dead letter. Default 7; negative is no limit.
+	// a message before it is a dead letter. By default there is no limit, since
+	// a lost connection is rarely the message's fault.
 	MaxCrashes int
 }
 

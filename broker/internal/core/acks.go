@@ -2,84 +2,72 @@ package core
 
 import (
 	"fmt"
-	"strings"
+	"iter"
 
 	"github.com/petrel/petrel/broker/store"
 )
 
+// txAck is an acknowledgement that waits for its transaction to commit.
 type txAck struct {
-	entry   *entry
-	outcome Outcome
-	cause   string
+	entry *entry
+	// fate is nil for Consumed.
+	fate *fate
 }
 
-func (tx *Tx) acknowledge(held []*entry, s *Settlement) error {
+const txAckWeight = 24
+
+func (tx *Tx) acknowledge(entries iter.Seq[*entry], f fate) error {
 	if err := tx.checkOpen(); err != nil {
 		return err
 	}
-	if tx.branch != nil && s.Outcome == Poisoned {
-		return fmt.Errorf("%w: an XA transaction cannot reject a message", ErrTransactionState)
-	}
-	cause := strings.Clone(s.Cause[:min(len(s.Cause), maxCauseLength)])
-	if cause != "" {
-		if err := tx.hold(int64(len(cause))); err != nil {
+	var rejection *fate
+	if f.outcome == Poisoned {
+		if tx.branch != nil {
+			return fmt.Errorf("%w: an XA transaction cannot reject a message", ErrTransactionState)
+		}
+		if err := tx.hold(int64(len(f.cause))); err != nil {
 			return err
 		}
+		rejection = new(f)
 	}
-	for _, e := range held {
+	for e := range entries {
 		if e.tx == nil {
 			e.tx = tx
 			e.consumer.report(e)
-			tx.acks = append(tx.acks, txAck{e, s.Outcome, cause})
+			e.lane.marks.seenTo = max(e.lane.marks.seenTo, e.seq)
+			tx.acks = append(tx.acks, txAck{e, rejection})
+			tx.charge(txAckWeight)
 		}
 	}
 	return nil
 }
 
 func commitAcks(acks []txAck) {
-	var consumers []*Consumer
 	for _, ack := range acks {
 		e := ack.entry
 		if consumer := e.consumer; consumer != nil {
-			if n := len(consumers); n == 0 || consumers[n-1] != consumer {
-				consumers = append(consumers, consumer)
-			}
 			consumer.release(e)
-			consumer.released++
+			consumer.touch()
 		}
-	}
-	for _, consumer := range consumers {
-		consumer.dropReleased()
-	}
-	for _, ack := range acks {
-		ack.entry.tx = nil
-		ack.entry.conclude(ack.outcome, ack.cause)
+		e.tx = nil
+		if ack.fate == nil {
+			e.conclude(fate{outcome: Consumed})
+		} else {
+			e.conclude(*ack.fate)
+		}
 	}
 }
 
+// rollBackAcks leaves each message with its consumer, or makes it ready if that has closed.
 func rollBackAcks(acks []txAck) {
-	var orphans []*entry
 	for _, ack := range acks {
-		if ack.entry.tx = nil; ack.entry.consumer == nil {
-			ack.entry.redeliveries = max(ack.entry.redeliveries, ack.entry.msg.Redeliveries+1)
-			orphans = append(orphans, ack.entry)
+		e := ack.entry
+		e.tx = nil
+		if e.consumer == nil {
+			e.setRedeliveries(max(e.redeliveries, 1))
+			e.makeReady()
 		}
 	}
-	giveBack(orphans)
-}
-
-// dropReleased takes the entries that a commit has released out of held.
-func (consumer *Consumer) dropReleased() {
-	left := consumer.released
-	end := 0
-	for all := consumer.held.all(); left > 0; end++ {
-		if all[end].consumer == nil {
-			left--
-		}
-	}
-	consumer.held.cutIf(0, end, func(e *entry) bool { return e.consumer == nil })
-	consumer.released, consumer.hint = 0, 0
-	consumer.touch()
 }
 
 func storedKeys(acks []txAck) (keys []store.Key) {
@@ -93,24 +81,25 @@ func storedKeys(acks []txAck) (keys []store.Key) {
 
 // withhold keeps back a message that a recovered transaction has acknowledged.
 func (b *backlog) withhold(key store.Key, tx *Tx) error {
-	c := b.core
 	l := b.lane(key.Band)
-	found, err := c.disk.store.Scan(store.Query{List: key.List, Band: key.Band, After: key.Seq - 1, UpTo: key.Seq, MaxCount: 1, MaxBytes: 1, PastDamage: true})
-	if err != nil {
-		return err
-	}
-	for _, item := range found {
-		m, err := decodeEntry(&item, nil)
-		if err != nil { // it needs no withholding
-			l.reportUnreadable(key.Seq, err)
-			continue
+	e := l.entries.find(key.Seq)
+	if e == nil {
+		found, err := b.core.cfg.Store.Scan(store.Query{List: key.List, Band: key.Band, After: key.Seq - 1, UpTo: key.Seq, MaxCount: 1, MaxBytes: 1, PastDamage: true})
+		if len(found) == 0 {
+			return err
 		}
-		e := l.adopt(key.Seq, stored, m)
-		e.tx = tx
-		e.hollowOut()
-		addTo(&l.ahead, key.Seq)
-		tx.acks = append(tx.acks, txAck{entry: e})
+		item := pageItem{seq: key.Seq, deadline: found[0].Deadline, place: stored}
+		item.decode(&found[0], nil, pageRequest{})
+		if item.damage != nil && l.giveUpIfDamaged(item) { // it needs no withholding
+			l.noteLoadedTo(0)
+			return nil
+		}
+		e = l.adopt(item)
+		l.noteLoadedTo(0)
 	}
-	l.noteAllLoaded()
+	e.withdraw()
+	e.tx = tx
+	e.unload()
+	tx.acks = append(tx.acks, txAck{entry: e})
 	return nil
 }

@@ -67,94 +67,123 @@ type Browsed struct {
 	Deliveries int32
 }
 
+// open returns a cursor over what a selection chooses now.
+func (c *Core) open(s *Selection) (*cursor, error) {
+	keep, err := s.compile()
+	if err != nil {
+		return nil, err
+	}
+	cur := &cursor{keep: keep}
+	return cur, c.locked(func() error {
+		b, err := c.backlogOf(s)
+		if err == nil {
+			cur.extent = b.extent()
+		}
+		return err
+	})
+}
+
 // Browse lists the selected messages in delivery order, those in flight included.
 func (c *Core) Browse(s Selection) iter.Seq2[Browsed, error] {
 	return func(yield func(Browsed, error) bool) {
-		want, err := s.compile()
-		shown, more := 0, true
-		if err == nil {
-			err = c.browse(&s, want, func(page []sighting) bool {
-				for _, seen := range page {
-					shown++
-					if more = yield(Browsed{seen.msg, seen.redeliveries}, nil) && shown != s.Limit; !more {
-						break
-					}
-				}
-				return more
+		cur, err := c.open(&s)
+		for count := 0; err == nil && !cur.isDone(); {
+			var shown []Browsed
+			err = c.locked(func() (err error) {
+				shown, err = cur.unlockAndBrowse()
+				return err
 			})
+			for _, seen := range shown {
+				count++
+				if !yield(seen, nil) || count == s.Limit {
+					return
+				}
+			}
 		}
-		if err != nil && more {
+		if err != nil {
 			yield(Browsed{}, err)
 		}
 	}
 }
 
-// browse takes the lock, and calls show without it.
-func (c *Core) browse(s *Selection, want func(*message.Message) bool, show func([]sighting) bool) error {
-	c.lock()
-	defer c.dispatchAndUnlock()
-	b, err := c.backlogOf(s)
-	if err != nil {
-		return err
-	}
-	return b.snapshot().walk(want, func(_ uint8, page []sighting) (more bool) {
-		c.unlocked(func() { more = show(page) })
-		return more
-	})
-}
+// errLeave has remove pass over a message.
+var errLeave = errors.New("it stays")
 
-// remove takes the selected messages that are not in flight and that wanted, if
-// set, agrees to. Each goes to then, if set, in the batch that removes it.
-func (c *Core) remove(s Selection, wanted func(*message.Message) bool, then func(*message.Message) error) (count int, err error) {
-	selected, err := s.compile()
+// remove takes the selected messages that are not in flight, a page at a time.
+// Each goes to move, if that is set, in the batch that removes it.
+func (c *Core) remove(s Selection, move func(*message.Message) error) (count int, err error) {
+	cur, err := c.open(&s)
 	if err != nil {
 		return 0, err
 	}
-	c.lock()
-	defer c.dispatchAndUnlock()
-	b, err := c.backlogOf(&s)
-	if err != nil {
-		return 0, err
-	}
-	var refused error
-	err = b.sift(sieve{
-		want:      func(m *message.Message) bool { return selected(m) && (wanted == nil || wanted(m)) },
-		needsBody: then != nil,
-		take: func(e *entry) bool {
-			if then == nil {
-				b.counts.Dropped++
-				c.totals.Dropped++
-			} else if refused = c.moveIfRoom(e, then); refused != nil {
-				giveBack([]*entry{e})
-				return false
+	// Only a purge can tell that it wants a message that cannot be read.
+	purge := move == nil && s.Selector == "" && len(s.IDs) == 0 && s.Match == nil
+	enough := func() bool { return count > 0 && (count == s.Limit || count == len(s.IDs)) }
+	visit := func(l *lane, p page) error {
+		for _, item := range p.items {
+			if !item.wanted || item.msg == nil && !purge || enough() {
+				continue
 			}
-			e.finish()
-			count++
-			return count != s.Limit && count != len(s.IDs)
-		},
-	})
-	b.unloadAhead()
-	return count, errors.Join(err, refused, c.disk.flush())
+			if err := c.unlockWhileStoresAreBusy(); err != nil {
+				return err
+			}
+			if err := l.take(item, move); err == nil {
+				count++
+			} else if !errors.Is(err, errLeave) {
+				return err
+			}
+		}
+		return nil
+	}
+	for err == nil && !cur.isDone() && !enough() {
+		err = c.locked(func() error { return cur.unlockAndVisit(visit) })
+	}
+	return count, errors.Join(err, c.locked(c.disk.unlockUntilSynced))
 }
 
-func (c *Core) moveIfRoom(e *entry, move func(*message.Message) error) error {
-	if c.disk.refreshUsage(); !c.disk.fits(e.size) {
-		return c.disk.noSpace("store", c.limits.Store)
+// take removes a page's message for an operator.
+func (l *lane) take(item pageItem, move func(*message.Message) error) error {
+	b, e := l.backlog, l.entries.find(item.seq)
+	switch {
+	case b.destroyed:
+		return ErrNoDestination
+	case !l.has(item.seq, false) || e != nil && !e.mayBeTaken():
+		return errLeave
+	case move == nil:
+		b.counts.Dropped++
+		b.core.totals.Dropped++
+	default:
+		b.core.disk.RefreshUsage()
+		if err := move(b.addressed(item.msg)); err != nil {
+			return err
+		}
 	}
-	return move(e.msg)
+	if e == nil {
+		e = l.adopt(item)
+	}
+	e.withdraw()
+	e.finish()
+	b.touch()
+	return nil
 }
 
 // Delete removes the selected messages that are not in flight. With nothing but a queue, it is a purge.
-func (c *Core) Delete(s Selection) (int, error) { return c.remove(s, nil, nil) }
+func (c *Core) Delete(s Selection) (int, error) { return c.remove(s, nil) }
 
 // Move sends the selected messages that are not in flight to another destination.
 func (c *Core) Move(s Selection, to address.Address) (int, error) {
 	if to == s.Queue {
 		return 0, fmt.Errorf("%w: the messages are in %q already", ErrDestination, to)
 	}
-	return c.remove(s, nil, func(m *message.Message) error {
+	return c.remove(s, func(m *message.Message) error {
+		if !c.disk.Fits(m.Size()) {
+			return c.disk.noSpace("store", c.limits.Store)
+		}
 		moved := m.Clone()
 		moved.Destination, moved.Redeliveries = to, 0
+		if d := c.destinations[to]; m.Mentions(originProperty) && (d == nil || d.queue == nil || !d.queue.extra.DeadLetters) {
+			moved.EditProperties(nil, originProperty) // or it would make a dead-letter queue of its new place
+		}
 		copies, err := c.resolve(nil, moved, nil)
 		for _, out := range copies {
 			c.place(out, "")
@@ -163,33 +192,13 @@ func (c *Core) Move(s Selection, to address.Address) (int, error) {
 	})
 }
 
-// Retry returns the selected dead letters to where they came from: their queue,
-// their durable subscription alone, or else their topic. Those from a temporary
-// destination, and messages with no origin, stay.
+// Retry returns the selected dead letters to where they failed: their queue, or
+// their durable subscription alone. Those that name neither, or a subscription that is gone, stay.
 func (c *Core) Retry(s Selection) (int, error) {
-	hasOrigin := func(m *message.Message) bool {
-		origin := m.OriginalDestination
-		return !origin.IsZero() && !origin.IsTemporary() && origin != m.Destination && len(origin.Parts()) == 1
-	}
-	return c.remove(s, hasOrigin, func(dead *message.Message) error {
-		m := dead.Clone()
-		m.Destination, m.OriginalDestination = dead.OriginalDestination, address.Address{}
-		m.Redeliveries, m.Expiration, m.Arrival = 0, 0, c.now()
-		m.EditProperties(nil, CauseProperty, originalExpiration, originalDeliveryMode, originalClientID, originalSubscription, redeliveryDelayProperty)
-		if name, ok := dead.Property(originalSubscription).(string); ok && !m.Destination.IsQueue() {
-			clientID, _ := dead.Property(originalClientID).(string)
-			b, err := c.backlogOf(&Selection{ClientID: clientID, Subscription: name})
-			if err == nil && !b.subscription.matches(m.Destination) {
-				err = fmt.Errorf("%w: %q of client %q does not listen to %q", ErrNoSubscription, name, clientID, m.Destination)
-			}
-			if err == nil {
-				b.accept(m, c.nextSeq(), bandOf(b.policy, m))
-			}
-			return err
-		}
-		d, err := c.ensure(nil, m.Destination)
-		if err == nil {
-			d.publish(m, "")
+	return c.remove(s, func(dead *message.Message) error {
+		err := c.replay(nil, dead)
+		if errors.Is(err, errNoOrigin) || errors.Is(err, ErrNoSubscription) {
+			return errLeave
 		}
 		return err
 	})
@@ -236,15 +245,15 @@ func (c *Core) Publish(ctx context.Context, who Identity, messages ...*message.M
 
 // administer makes a change under the lock, and waits for it to be durable.
 func (c *Core) administer(change func() error) error {
-	c.lock()
-	defer c.dispatchAndUnlock()
-	if c.err != nil {
-		return c.err
-	}
-	if err := change(); err != nil {
-		return err
-	}
-	return c.disk.flush()
+	return c.locked(func() error {
+		if c.err != nil {
+			return c.err
+		}
+		if err := change(); err != nil {
+			return err
+		}
+		return c.disk.unlockUntilSynced()
+	})
 }
 
 // CreateDestination makes a queue or a topic if it is missing.

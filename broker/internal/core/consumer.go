@@ -4,12 +4,9 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/message"
-	"github.com/petrel/petrel/broker/policy"
-	"github.com/petrel/petrel/clock"
 	"github.com/petrel/petrel/internal/selector"
 )
 
@@ -69,29 +66,17 @@ type Consumer struct {
 	// own is the backlog that a browser is fed through.
 	own *backlog
 
-	// held is the unacknowledged entries, in the order of delivery.
-	held       entries
-	heldWeight int64
-	reported   int
-	// released is how many entries in held a commit is just taking out.
-	released int
-	// hint is where in held the last search ended.
-	hint int
-	// lastSettled is the highest Seq that it has acknowledged.
-	lastSettled uint64
-
-	prefetch int
-	// Beyond its prefetch it gets messages until delivered reaches allowed.
-	delivered, allowed uint64
-	settled            uint64
-	draining           bool
-	pull               alarm
+	credit
+	unacked unacked
+	// settled counts the deliveries that have left unacked, of which lastSettled was made last.
+	settled     uint64
+	lastSettled slot
 
 	isolation, silence alarm
 	// batches says that it did not acknowledge a suspect by itself.
 	batches bool
 
-	starved, reportedSlow, closed bool
+	reportedSlow, closed bool
 	// dismissed is why the Core closed it, if it did.
 	dismissed error
 }
@@ -99,7 +84,7 @@ type Consumer struct {
 // Subscribe starts a consumer. Its first deliveries may be in the outbox on
 // return. For a durable subscription or a new queue, Confirm says when it is stored.
 func (conn *Conn) Subscribe(options ConsumerOptions) (*Consumer, error) {
-	consumer := &Consumer{conn: conn, options: options, prefetch: max(options.Prefetch, 0)}
+	consumer := &Consumer{conn: conn, options: options, credit: credit{prefetch: max(options.Prefetch, 0)}}
 	var err error
 	if consumer.parts, err = checkedParts(options.Destination); err != nil {
 		return nil, err
@@ -130,128 +115,11 @@ func (consumer *Consumer) mayHave(m *message.Message) bool {
 // Attachment returns what ConsumerOptions gave.
 func (consumer *Consumer) Attachment() any { return consumer.options.Attachment }
 
-// Prefetch returns the prefetch in force, which a policy may have chosen.
-func (consumer *Consumer) Prefetch() int {
-	consumer.conn.core.mu.Lock()
-	defer consumer.conn.core.mu.Unlock()
-	return consumer.prefetch
-}
-
-// adjust changes an open consumer's credit. It takes the lock.
-func (consumer *Consumer) adjust(change func()) {
-	c := consumer.conn.core
-	c.lock()
-	defer c.dispatchAndUnlock()
-	if !consumer.closed {
-		change()
-		consumer.touch()
-	}
-}
-
-// SetDefaultPrefetch is SetPrefetch for a figure that the client did not choose, so that a policy may.
-func (consumer *Consumer) SetDefaultPrefetch(n int) {
-	consumer.adjust(func() {
-		consumer.prefetch = max(n, 0)
-		consumer.applyPrefetchPolicy()
-	})
-}
-
-// SetPrefetch changes the prefetch.
-func (consumer *Consumer) SetPrefetch(n int) {
-	consumer.adjust(func() { consumer.prefetch = max(n, 0) })
-}
-
-// Allow lets a consumer without prefetch have messages until it has had total
-// since it began. With drain, it gets what there is now and then a Drained
-// event, unless it reaches the total first.
-func (consumer *Consumer) Allow(total uint64, drain bool) {
-	consumer.adjust(func() {
-		consumer.allowed = total
-		consumer.setDraining(drain)
-	})
-}
-
-// Pull asks for one message for a consumer without prefetch, and for a Drained
-// event if none comes in time. A timeout of 0 waits for ever, and a negative one
-// not at all. Pulls do not add up.
-func (consumer *Consumer) Pull(timeout time.Duration) {
-	consumer.adjust(func() {
-		if consumer.prefetch > 0 {
-			return
-		}
-		consumer.allowed = consumer.delivered + 1
-		consumer.pull.cancel()
-		consumer.setDraining(timeout < 0)
-		if timeout > 0 {
-			consumer.conn.core.setAlarmOn(clock.System{}, &consumer.pull, timeout, func() {
-				consumer.setDraining(true)
-				consumer.touch()
-			})
-		}
-	})
-}
-
-func (consumer *Consumer) setDraining(on bool) {
-	c := consumer.conn.core
-	if consumer.draining = on; on && !slices.Contains(c.draining, consumer) {
-		c.draining = append(c.draining, consumer)
-	}
-}
-
-// finishDrains tells each draining consumer that has had all there is.
-func (c *Core) finishDrains() {
-	c.draining = slices.DeleteFunc(c.draining, func(consumer *Consumer) bool {
-		if consumer.draining && !consumer.closed && consumer.delivered < consumer.allowed {
-			expectsPage := func(r *reader) bool { return r.backlog.paging && (r.waiting != nil || r.backlog.browsing) }
-			if consumer.starved || slices.ContainsFunc(consumer.readers, expectsPage) {
-				return false
-			}
-			consumer.delivered = consumer.allowed
-			consumer.conn.emit(Event{Kind: Drained, Consumer: consumer, Seq: consumer.allowed})
-		}
-		consumer.draining = false
-		return true
-	})
-}
-
-func (consumer *Consumer) touch() {
-	for _, r := range consumer.readers {
-		// A wildcard may read thousands of queues, most of them with nothing to give.
-		if b := r.backlog; len(consumer.readers) == 1 || b.count > b.inFlight || b.browsing {
-			b.touch()
-		}
-	}
-}
-
-func (consumer *Consumer) window() int {
-	return consumer.prefetch - (consumer.held.len() - consumer.reported)
-}
-
-func (consumer *Consumer) hasCredit() bool {
-	full := consumer.options.WindowBytes > 0 && consumer.heldWeight >= consumer.options.WindowBytes
-	if (full || consumer.window() <= 0) && consumer.delivered >= consumer.allowed {
-		return false
-	}
-	conn := consumer.conn
-	if conn.outboxHasRoom() {
-		return true
-	}
-	if !consumer.starved {
-		consumer.starved = true
-		conn.starved = append(conn.starved, consumer)
-	}
-	return false
-}
-
-// isSlow reports whether messages wait that the consumer has no room for.
-func (consumer *Consumer) isSlow() bool {
-	return consumer.prefetch > 0 && consumer.window() <= 0 &&
-		slices.ContainsFunc(consumer.readers, func(r *reader) bool { return r.backlog.count > r.backlog.inFlight })
-}
-
 // Close ends the consumer and gives back what it holds. The messages that the
-// application saw come back as redelivered: those up to the Seq lastSeen in the
-// order of delivery, or SeenNone, or SeenAll. Acknowledgements in an open
+// application saw, up to the Seq lastSeen in the order of delivery, have their
+// delivery count raised. SeenAll says that it is not known, so each is marked as
+// redelivered, but a count that is raised already stays.
+// Acknowledgements in an open
 // transaction stay with it.
 func (consumer *Consumer) Close(lastSeen uint64) {
 	_ = consumer.conn.change(func() error { // its connection has closed it otherwise
@@ -267,84 +135,68 @@ func (consumer *Consumer) dismiss(cause error) {
 	consumer.conn.emit(Event{Kind: ConsumerClosed, Consumer: consumer, Err: cause})
 }
 
+func (consumer *Consumer) stats() ConsumerStats {
+	s := ConsumerStats{ConsumerFacts: *consumer.facts(), InFlight: consumer.unacked.len, Settled: consumer.settled}
+	s.Delivered = s.Settled + uint64(s.InFlight)
+	for _, r := range consumer.readers {
+		s.Waiting += r.backlog.undelivered()
+	}
+	s.Slow = consumer.isSlow() || consumer.starved && s.Waiting > 0
+	return s
+}
+
 func (consumer *Consumer) close(lastSeen uint64, crashed bool) {
 	if consumer.closed {
 		return
 	}
 	conn := consumer.conn
-	c := conn.core
-	consumer.closed, conn.stale, c.changed = true, true, true
+	consumer.closed, conn.stale, conn.core.changed = true, true, true
 	delete(conn.consumers, consumer)
 	consumer.pull.cancel()
 	consumer.isolation.cancel()
 	consumer.silence.cancel()
 
 	readers := slices.Clone(consumer.readers)
-	consumer.readers = nil
-	for _, r := range readers {
+	for _, r := range slices.Backward(readers) {
 		r.detach()
 	}
+	consumer.atCredit = fifo[*reader]{}
 	if consumer.own != nil {
 		consumer.own.destroy()
 	}
 	consumer.unregister()
-	consumer.returnHeld(lastSeen, crashed)
+	consumer.returnUnacked(lastSeen, crashed)
 	for _, r := range readers {
-		if consumer.filters {
-			r.backlog.unloadAhead()
-		}
+		r.backlog.offerRejected()
+		r.backlog.emptyIfOffline()
 	}
 	consumer.advise(true)
 }
 
-func (consumer *Consumer) returnHeld(lastSeen uint64, crashed bool) {
-	held := consumer.held.all()
-	consumer.held = entries{}
-	last := slices.IndexFunc(held, func(e *entry) bool { return e.seq == lastSeen })
-	var returned []*entry
-	for i, e := range held {
+func (consumer *Consumer) returnUnacked(lastSeen uint64, crashed bool) {
+	// A session names one message for all its consumers, so it may not be this one's.
+	var seenTo uint64
+	last := consumer.unacked.withSeq(lastSeen)
+	if last != nil {
+		seenTo = last.slot
+	} else if lastSeen == consumer.lastSettled.seq {
+		seenTo = consumer.lastSettled.number
+	}
+	for e := range consumer.unacked.from(0) {
 		b := e.lane.backlog
-		// A session names one message for all its consumers, so it may not be this one's.
-		inferred := last < 0 && lastSeen != SeenNone &&
-			(e.reported || e.seq <= lastSeen && (b.subscription != nil || lastSeen == consumer.lastSettled))
-		if i <= last || inferred || lastSeen == SeenAll {
-			e.redeliveries = min(e.redeliveries, math.MaxInt32-2) + 1
-		}
-		e.consumer = nil
-		b.inFlight--
-		if crashed && !b.destroyed && e.blame(consumer.connection) {
-			continue
-		}
-		if e.tx == nil {
-			returned = append(returned, e)
-		}
-	}
-	giveBack(returned)
-}
-
-// watchSilence ends a consumer that goes a whole period holding messages and settling none.
-func (consumer *Consumer) watchSilence(rules *policy.Destination) {
-	c, settled := consumer.conn.core, consumer.settled
-	c.setAlarm(&consumer.silence, c.now()+rules.AbortSilentAfter.Milliseconds(), func() {
-		cause := fmt.Errorf("%w: a consumer of %q acknowledged nothing for %s", ErrLimit, consumer.options.Destination, rules.AbortSilentAfter)
+		inferred := last == nil && lastSeen != SeenNone
 		switch {
-		case consumer.held.len() == 0:
-		case consumer.settled != settled:
-			consumer.watchSilence(rules)
-		case rules.AbortConnection:
-			consumer.conn.evict(cause)
-		default:
-			consumer.dismiss(cause)
+		case e.slot <= seenTo || inferred && e.reported && lastSeen != SeenAll:
+			e.setRedeliveries(e.redeliveries + 1)
+		case lastSeen == SeenAll || inferred && b.subscription != nil && e.seq <= lastSeen:
+			e.setRedeliveries(max(e.redeliveries, 1))
 		}
-	})
-}
-
-func (consumer *Consumer) stats() ConsumerStats {
-	s := ConsumerStats{ConsumerFacts: *consumer.facts(), InFlight: consumer.held.len(), Settled: consumer.settled}
-	s.Delivered = s.Settled + uint64(s.InFlight)
-	for _, r := range consumer.readers {
-		s.Waiting += r.backlog.count - r.backlog.inFlight
+		consumer.release(e)
+		switch {
+		case crashed && !b.destroyed && e.countCrash(consumer.connection):
+			e.conclude(fate{outcome: Poisoned, cause: e.trouble.crashCause()})
+		case e.tx == nil:
+			e.makeReady()
+		}
 	}
-	s.Slow = consumer.isSlow() || consumer.starved && s.Waiting > 0
-	return s
 }

@@ -1,13 +1,3 @@
-// Package core is the broker's messaging logic: queues, topics, subscriptions,
-// dispatch, transactions, schedules and dead letters. It knows no protocol and
-// no store engine.
-//
-// A protocol adapter opens a Conn for each client. Its reader calls the Conn's
-// methods, and its writer drains the Conn's outbox with Take. All state is under
-// one lock, which is never held across I/O, encoding or a password check, so a
-// transaction, a fan-out or a move to the dead-letter queue is one step.
-// Every exported method may be called from any goroutine. Unexported methods
-// expect the lock to be held unless they say otherwise.
 package core
 
 import (
@@ -57,6 +47,8 @@ type Core struct {
 	guard
 	registry
 	intake
+	dispatcher
+	upkeep
 
 	ledger *memory.Ledger
 	totals Totals
@@ -64,8 +56,16 @@ type Core struct {
 	lastSeq   uint64
 	lastList  store.ListID
 	lastOwnID int64
-	// expired is the topic messages that have expired into a dead-letter queue.
-	expired recentSeqs
+}
+
+// upkeep is the part of a Core that serves all its backlogs in the background.
+type upkeep struct {
+	// paging reads for consumers, and housekeeping sweeps and moves dead letters.
+	paging, housekeeping pool
+	retries              retries
+	expired              expiredSet
+	// marked is the lanes that have a stored mark.
+	marked map[*lane]struct{}
 }
 
 // New recovers a Core from its store and starts it.
@@ -89,10 +89,7 @@ func New(cfg Config) (*Core, error) {
 	}
 	c.startIntake()
 
-	c.lock()
-	err = c.recover()
-	c.dispatchAndUnlock()
-	if err != nil {
+	if err := c.locked(c.recover); err != nil {
 		c.Close()
 		return nil, fmt.Errorf("recover from the store: %w", err)
 	}
@@ -141,6 +138,10 @@ func (c *Core) stop(cause error) {
 	close(c.stopped)
 	c.stopIntake(cause)
 	c.stopRegistry()
+	c.retries.alarm.cancel()
+	for l := range c.marked {
+		l.makeMarkExact()
+	}
 	c.changed = true
 	c.progress.Broadcast()
 }

@@ -87,8 +87,8 @@ func TestMessageDamagedWhileDeliveredHoldsUpNoOther(t *testing.T) {
 			consumer := c.consume(orders)
 			got := c.pick(Delivery)
 			r.lock()
-			for _, e := range consumer.held.all() {
-				e.hollowOut() // as when a consumer holds much
+			for e := range consumer.unacked.from(0) {
+				e.unload() // as when a consumer holds much
 			}
 			r.dispatchAndUnlock()
 			damage("spoiled")

@@ -3,9 +3,9 @@ package core
 import (
 	"cmp"
 	"fmt"
-	"hash/crc32"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,29 +26,77 @@ const (
 )
 
 const (
-	expiredCause      = "Message expired"
-	maxCauseLength    = 8000
-	defaultMaxCrashes = 7
-	// isolationLimit is how long a consumer may sit on a suspect before it is
-	// taken for one that acknowledges in batches.
-	isolationLimit = 10 * time.Second
+	expiredCause   = "Message expired"
+	maxCauseLength = 8000
+	// rejectionPause is how long a dead letter that is rejected waits, unless a consumer comes or goes.
+	rejectionPause = time.Minute
 )
 
-// poison disposes of an entry that its consumer gave up on.
-func (b *backlog) poison(e *entry, cause string) {
-	e.withBody(func() {
-		rule := b.redeliveryRule()
-		switch {
-		case rule == nil:
-			b.deadLetter(e, cause, false)
-		case rule.Max < 0 || int(e.msg.Redeliveries) < rule.Max:
-			b.redeliverLater(e, rule)
-		case rule.Discard:
-			b.discard(e, "its redeliveries are spent")
-		default:
-			b.deadLetter(e, cause, false)
-		}
-	})
+// reject disposes of a loaded entry that has expired, or that a consumer has given up on.
+func (b *backlog) reject(e *entry, f fate) {
+	c, m := b.core, b.addressed(e.msg)
+	rules := c.policyFor(m.Destination).DeadLetter
+	if f.outcome == Expired && (e.isExpired(c) || !c.isDeadLetter(m, rules)) {
+		b.expire(e, m, rules)
+		return
+	}
+	redelivery := b.redeliveryRule()
+	switch {
+	case !f.to.IsZero() && f.to != m.Destination:
+		b.deadLetter(e, m, rules, f)
+	case f.to == m.Destination || c.isDeadLetter(m, rules):
+		b.keepRejected(e)
+	case redelivery != nil && (redelivery.Max < 0 || int(m.Redeliveries) < redelivery.Max):
+		b.redeliverLater(e, m, redelivery, f)
+	case redelivery != nil && redelivery.Discard:
+		b.discard(e, "its redeliveries are spent")
+	case rules.Discard:
+		b.discard(e, "its policy discards dead letters")
+	case !m.Persistent && !rules.KeepNonPersistent:
+		b.discard(e, "it is not persistent")
+	default:
+		b.deadLetter(e, m, rules, f)
+	}
+}
+
+func (b *backlog) expire(e *entry, m *message.Message, rules policy.DeadLetter) {
+	c := b.core
+	// Subscriptions that share a dead-letter queue put one copy of an expired message there.
+	shared := b.subscription != nil && (rules.Individual == nil || !rules.Individual.PerSubscriber || !b.durable)
+	discarded := rules.Discard || rules.DiscardExpired || !m.Persistent && !rules.KeepNonPersistent ||
+		shared && c.expired.has(e.seq) || c.isDeadLetter(m, rules)
+	if !discarded && !e.moveFits() {
+		e.putOff(fate{outcome: Expired})
+		return
+	}
+	b.counts.Expired++
+	c.totals.Expired++
+	c.adviseOfMessage("Expired", m)
+	if discarded {
+		e.finish()
+		return
+	}
+	if shared {
+		c.noteExpired(e.seq)
+	}
+	b.deadLetter(e, m, rules, fate{outcome: Expired, cause: expiredCause})
+}
+
+// keepRejected leaves a dead letter in its queue, but out of the way of the consumer that has just rejected it.
+func (b *backlog) keepRejected(e *entry) {
+	c := b.core
+	e.setRedeliveries(max(e.redeliveries, 1))
+	e.lane.rejected.add(e)
+	if !b.rejectionPause.isSet() {
+		c.setAlarm(&b.rejectionPause, c.now()+rejectionPause.Milliseconds(), b.offerRejected)
+	}
+}
+
+func (b *backlog) offerRejected() {
+	b.rejectionPause.cancel()
+	for _, l := range b.lanes {
+		l.rejected.returnAll()
+	}
 }
 
 func (b *backlog) redeliveryRule() *policy.Redelivery {
@@ -68,12 +116,12 @@ func (b *backlog) redeliveryRule() *policy.Redelivery {
 	return chosen
 }
 
-func (b *backlog) redeliverLater(e *entry, rule *policy.Redelivery) {
-	if !b.core.disk.fits(e.size) {
-		b.postpone(e, func() { b.redeliverLater(e, rule) })
+func (b *backlog) redeliverLater(e *entry, m *message.Message, rule *policy.Redelivery, f fate) {
+	if !e.moveFits() {
+		e.putOff(f)
 		return
 	}
-	m := e.msg.Clone()
+	m = m.Clone()
 	delay := float64(rule.InitialDelay)
 	if rule.Multiplier > 1 {
 		delay = float64(cmp.Or(rule.InitialDelay, rule.Delay)) * math.Pow(rule.Multiplier, float64(m.Redeliveries))
@@ -90,56 +138,37 @@ func (b *backlog) redeliverLater(e *entry, rule *policy.Redelivery) {
 }
 
 func (b *backlog) discard(e *entry, why string) {
+	m := b.addressed(e.msg)
 	b.counts.Dropped++
-	b.core.drop(e.msg, why)
+	b.core.drop(m, why)
 	if b.policy.Advise.Discarded {
-		b.core.adviseOfMessage("MessageDiscarded", e.msg)
+		b.core.adviseOfMessage("MessageDiscarded", m)
 	}
 	e.finish()
 }
 
-// deadLetter moves a whole entry to its dead-letter queue, in one batch.
-func (b *backlog) deadLetter(e *entry, cause string, expired bool) {
-	c, m := b.core, e.msg
-	rules := b.policy.DeadLetter
-	if d := c.destinations[m.Destination]; d != nil {
-		rules = d.policy.DeadLetter
+// deadLetter moves a message to its dead-letter queue, in one batch.
+func (b *backlog) deadLetter(e *entry, m *message.Message, rules policy.DeadLetter, f fate) {
+	c := b.core
+	if !e.moveFits() {
+		e.putOff(f)
+		return
 	}
-	// Subscriptions that share a dead-letter queue put one copy of an expired message there.
-	shared := expired && b.subscription != nil && (rules.Individual == nil || !rules.Individual.PerSubscriber || !b.durable)
-	switch {
-	case expired && (rules.Discard || rules.DiscardExpired || shared && c.expired.has(e.seq) || c.isDeadLetter(m, rules) || !m.Persistent && !rules.KeepNonPersistent):
-		e.finish() // already counted as expired
-		return
-	case rules.Discard:
-		b.discard(e, "its policy discards dead letters")
-		return
-	case !m.Persistent && !rules.KeepNonPersistent:
-		b.discard(e, "it is not persistent")
-		return
-	case c.isDeadLetter(m, rules):
-		b.discard(e, "it was rejected in the dead-letter queue")
-		return
-	case !c.disk.fits(e.size) && expired && e.place == stored:
-		b.shelve(e)
-		return
-	case !c.disk.fits(e.size):
-		b.postpone(e, func() { b.deadLetter(e, cause, expired) })
-		return
-	case shared:
-		c.expired.add(e.seq)
+	dead := m.Redirected(cmp.Or(f.to, deadLetterAddress(m.Destination, rules, b.description.ClientID, b.description.Name)))
+	properties, stale := map[string]any{}, []string{originProperty, originalClientID, originalSubscription}
+	if c.isDeadLetter(m, rules) { // a consumer moves it on, and it still belongs where it first failed
+		dead.OriginalDestination, stale = cmp.Or(m.OriginalDestination, m.Destination), nil
+	} else if b.subscription != nil && b.durable {
+		properties[originalClientID], properties[originalSubscription] = b.description.ClientID, b.description.Name
 	}
-
-	dead := m.Redirected(deadLetterAddress(m.Destination, rules, b.description.ClientID, b.description.Name))
-	properties := map[string]any{}
-	if cause != "" {
-		properties[CauseProperty] = strings.ToValidUTF8(cause[:min(len(cause), maxCauseLength)], "")
+	if !f.to.IsZero() {
+		properties[originProperty] = dead.OriginalDestination.String()
+	}
+	if f.cause != "" {
+		properties[CauseProperty] = strings.ToValidUTF8(f.cause, "")
 	}
 	if !m.Persistent {
 		properties[originalDeliveryMode] = "NON_PERSISTENT"
-	}
-	if b.subscription != nil && b.durable {
-		properties[originalClientID], properties[originalSubscription] = b.description.ClientID, b.description.Name
 	}
 	dead.Persistent, dead.Redeliveries, dead.Expiration = true, 0, 0
 	if rules.Expiration > 0 {
@@ -147,7 +176,7 @@ func (b *backlog) deadLetter(e *entry, cause string, expired bool) {
 	} else {
 		properties[originalExpiration] = m.Expiration
 	}
-	dead.EditProperties(properties)
+	dead.EditProperties(properties, slices.DeleteFunc(stale, func(name string) bool { return properties[name] != nil })...)
 
 	b.counts.DeadLettered++
 	c.totals.DeadLettered++
@@ -157,18 +186,59 @@ func (b *backlog) deadLetter(e *entry, cause string, expired bool) {
 	if d == nil { // whatever the limit on destinations: the message has nowhere else to go
 		d = c.create(dead.Destination, nil, nil)
 	}
+	if d.queue != nil {
+		d.queue.markAsDeadLetterQueue()
+	}
 	d.publish(dead, "")
 }
 
-// isDeadLetter reports whether m is in a dead-letter queue, which never feeds itself.
+func (b *backlog) markAsDeadLetterQueue() {
+	if !b.extra.DeadLetters {
+		b.extra.DeadLetters = true
+		b.saveDescription()
+	}
+}
+
+// checkedDeadLetterQueue returns the queue that a consumer names, or the zero Address, for the policy's, if it cannot be used.
+func (conn *Conn) checkedDeadLetterQueue(to address.Address) address.Address {
+	if to.IsZero() {
+		return to
+	}
+	c := conn.core
+	parts, err := concreteParts(to)
+	switch {
+	case err != nil:
+	case len(parts) > 1 || !to.IsQueue():
+		err = fmt.Errorf("%w: dead letters need one queue", ErrDestination)
+	case to == address.Queue(policy.DefaultDeadLetterQueue): // any rejection may end there
+		return to
+	default:
+		if err = permit(conn.who, Write, to); err == nil {
+			_, err = c.ensure(conn.who, to)
+		}
+	}
+	if err != nil {
+		c.log.Warn("a consumer's dead letter goes to "+policy.DefaultDeadLetterQueue+" instead", "of", to.String(), "why", err)
+		return address.Queue(policy.DefaultDeadLetterQueue)
+	}
+	return to
+}
+
+// isAddressedDeadLetter reports whether a consumer has sent m to a dead-letter queue of its own choice.
+func isAddressedDeadLetter(m *message.Message) bool {
+	return !m.OriginalDestination.IsZero() && m.OriginalDestination != m.Destination && m.Mentions(originProperty) &&
+		m.Property(originProperty) == m.OriginalDestination.String()
+}
+
+// isDeadLetter reports whether m is in a dead-letter queue, which never feeds another.
 func (c *Core) isDeadLetter(m *message.Message, rules policy.DeadLetter) bool {
-	if m.Destination == sharedDeadLetters(rules) && rules.Individual == nil {
+	if m.Destination == address.Queue(policy.DefaultDeadLetterQueue) || m.Destination == sharedDeadLetters(rules) && rules.Individual == nil || isAddressedDeadLetter(m) {
 		return true
 	}
 	if m.OriginalDestination.IsZero() {
 		return false
 	}
-	origin := policy.For(c.cfg.Policies, m.OriginalDestination).DeadLetter
+	origin := c.policyFor(m.OriginalDestination).DeadLetter
 	clientID, _ := m.Property(originalClientID).(string)
 	name, _ := m.Property(originalSubscription).(string)
 	return m.Destination == deadLetterAddress(m.OriginalDestination, origin, "", "") ||
@@ -201,65 +271,4 @@ func deadLetterAddress(origin address.Address, rules policy.DeadLetter, clientID
 		return address.Topic(name)
 	}
 	return address.Queue(name)
-}
-
-// A crash takes all of a consumer's prefetch with it, and most of that is
-// innocent. So after a few crashes a message is a suspect and is delivered by
-// itself, and only the crashes that follow count against it.
-
-func (b *backlog) crashLimits() (suspectAfter, strikes int) {
-	limit := cmp.Or(b.policy.DeadLetter.MaxCrashes, defaultMaxCrashes)
-	if limit < 0 {
-		return math.MaxInt, math.MaxInt
-	}
-	suspectAfter = max(limit/2, 1)
-	return suspectAfter, max(limit-suspectAfter, 1)
-}
-
-func (b *backlog) isSuspect(e *entry) bool {
-	if e.crashes == 0 {
-		return false
-	}
-	after, _ := b.crashLimits()
-	return int(e.crashes) >= after
-}
-
-// mustWaitFor reports whether e must wait until the consumer holds nothing,
-// because it is a suspect or would follow one.
-func (consumer *Consumer) mustWaitFor(e *entry) bool {
-	held := consumer.held.all()
-	if len(held) == 0 || consumer.batches || !held[0].alone && !e.lane.backlog.isSuspect(e) {
-		return false
-	}
-	if c := consumer.conn.core; !consumer.isolation.isSet() {
-		c.setAlarm(&consumer.isolation, c.now()+isolationLimit.Milliseconds(), func() {
-			consumer.batches = true
-			consumer.touch()
-		})
-	}
-	return true
-}
-
-// blame counts a crash against an entry, and reports whether that made it a dead letter.
-func (e *entry) blame(connection string) bool {
-	b := e.lane.backlog
-	// A client that came back under the same id had not crashed: its network had.
-	lostBy := crc32.ChecksumIEEE([]byte(connection))
-	if e.crashes > 0 && e.lostBy == lostBy {
-		return false
-	}
-	e.lostBy = lostBy
-	if e.crashes < math.MaxUint16 {
-		e.crashes++
-	}
-	if !e.alone {
-		return false
-	}
-	e.strikes++
-	if _, limit := b.crashLimits(); int(e.strikes) < limit || e.tx != nil {
-		return false
-	}
-	cause := fmt.Sprintf("%d consumers lost their connection while they held this message", e.crashes)
-	e.withBody(func() { b.deadLetter(e, cause, false) })
-	return true
 }

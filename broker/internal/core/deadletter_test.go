@@ -117,8 +117,12 @@ func TestBrokerRedeliversWithBackOffBeforeTheDeadLetterQueue(t *testing.T) {
 	})
 }
 
+const maxCrashes = 7
+
+var countingCrashes = withPolicy(policy.Destination{DeadLetter: policy.DeadLetter{MaxCrashes: maxCrashes}})
+
 func TestMessageThatCrashesItsConsumerIsDeadLetteredWithoutItsNeighbours(t *testing.T) {
-	withRig(t, policy.Messaging{}, func(t *testing.T, r *rig) {
+	withRig(t, countingCrashes, func(t *testing.T, r *rig) {
 		r.client().send(orders, words("a b bomb c d")...)
 		crashes, handled := 0, []string{}
 		for len(r.contents(orders)) > 0 {
@@ -135,18 +139,19 @@ func TestMessageThatCrashesItsConsumerIsDeadLetteredWithoutItsNeighbours(t *test
 			}
 			c.Lost()
 		}
-		require.Equal(t, defaultMaxCrashes, crashes)
+		require.Equal(t, maxCrashes, crashes)
 		require.Equal(t, words("a b c d"), handled)
 		require.Equal(t, words("bomb"), r.contents(dlq))
 	})
 }
 
 func TestConsumerThatAcknowledgesInBatchesIsNotStarvedBySuspects(t *testing.T) {
-	withRig(t, policy.Messaging{}, func(t *testing.T, r *rig) {
+	withRig(t, countingCrashes, func(t *testing.T, r *rig) {
 		r.client().send(orders, "a", "b", "c")
 		for range 3 {
 			c := r.client()
 			c.consume(orders)
+			c.read()
 			c.Lost()
 		}
 		c := r.client()
@@ -158,9 +163,9 @@ func TestConsumerThatAcknowledgesInBatchesIsNotStarvedBySuspects(t *testing.T) {
 }
 
 func TestClientThatKeepsReconnectingHasNotCrashed(t *testing.T) {
-	withRig(t, policy.Messaging{}, func(t *testing.T, r *rig) {
+	withRig(t, countingCrashes, func(t *testing.T, r *rig) {
 		r.client().send(orders, "a", "b")
-		for range 3 * defaultMaxCrashes {
+		for range 3 * maxCrashes {
 			c := r.connect(Login{ID: "flaky"})
 			c.consume(orders)
 			require.Equal(t, words("a b"), c.received())

@@ -1,186 +1,263 @@
 package core
 
 import (
-	"hash/maphash"
-	"slices"
+	"time"
 
-	"github.com/petrel/petrel/broker/internal/memory"
-	"github.com/petrel/petrel/broker/internal/message"
-	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/broker/internal/groups"
 )
 
 const (
-	// A consumer keeps the bodies of its unacknowledged messages in memory up to
-	// heldWeight bytes, or tightHeldWeight when the cache is full.
-	heldWeight      = 16 << 20
-	tightHeldWeight = 256 << 10
-	// maxGroups is how many message groups a queue remembers. Past it, the
-	// groups with nothing in flight lose their owners.
-	maxGroups = 100_000
+	// sliceSteps is how many entries one hold of the lock may deal with, and
+	// turnSteps how many of those one backlog may, before the next has its turn.
+	sliceSteps = 8192
+	turnSteps  = 1024
+	// A consumer's unacknowledged messages stay loaded up to this many bytes.
+	loadedInFlight = 16 << 20
+	// A consumer of many queues waits for the disk in so many at once.
+	queuesAtDisk = 16
 )
 
-// reader is one consumer's place in one backlog.
-type reader struct {
-	consumer *Consumer
-	backlog  *backlog
-	// For each band: it has refused every ready entry up to skipped, and its
-	// selector has been tried on every message on disk up to scanned.
-	skipped, scanned [store.Bands]uint64
-	// waiting is the lane whose next page it needs.
-	waiting *lane
-	// passedGroups says that it has refused an entry only for its group.
-	passedGroups bool
+// dispatcher is the dispatching that is put off until the lock's holder is done, so that a run of changes costs one pass.
+type dispatcher struct {
+	dirty fifo[*backlog]
+	// credited is the consumers that may have room again.
+	credited fifo[*Consumer]
+	draining []*Consumer
+	// steps is what is left of this slice.
+	steps int
+	// continuing says that a goroutine is about to do the next slice.
+	continuing bool
 }
 
-func (b *backlog) priorityOf(r *reader) int {
-	if b.policy.IgnoreConsumerPriority {
-		return 0
-	}
-	return r.consumer.options.Priority
-}
-
-func (consumer *Consumer) attach(b *backlog) {
-	r := &reader{consumer: consumer, backlog: b}
-	consumer.readers = append(consumer.readers, r)
-	consumer.countQueues(1)
-	i := len(b.readers)
-	for i > 0 && b.priorityOf(b.readers[i-1]) < b.priorityOf(r) {
-		i--
-	}
-	b.readers = slices.Insert(b.readers, i, r)
-	b.offerExclusive(r)
-	b.touch()
-}
-
-// offerExclusive makes r the exclusive consumer if it outranks the present one.
-func (b *backlog) offerExclusive(r *reader) {
-	if !r.consumer.options.Exclusive && !b.policy.AllConsumersExclusive {
-		return
-	}
-	now := b.exclusive
-	if now == nil || b.priorityOf(r) > b.priorityOf(now) || b.priorityOf(r) == b.priorityOf(now) && r.consumer.number < now.consumer.number {
-		b.exclusive = r
+// touch has the backlog dispatched.
+func (b *backlog) touch() {
+	if !b.dirty {
+		b.dirty = true
+		b.core.dirty.push(b)
 	}
 }
 
-func (r *reader) detach() {
-	b := r.backlog
-	isThis := func(other *reader) bool { return other == r }
-	b.readers = slices.DeleteFunc(b.readers, isThis)
-	r.consumer.readers = slices.DeleteFunc(r.consumer.readers, isThis)
-	r.waiting = nil
-	r.consumer.countQueues(-1)
-	if b.exclusive == r {
-		b.exclusive = nil
-		for _, other := range b.readers {
-			b.offerExclusive(other)
+// touch has the consumer fed, since it may have credit again.
+func (consumer *Consumer) touch() {
+	if !consumer.credited && consumer.atCredit.len() > 0 {
+		consumer.credited = true
+		consumer.conn.core.credited.push(consumer)
+	}
+}
+
+// dispatch does one slice of delivering, and leaves the rest to another goroutine. It does no I/O.
+func (c *Core) dispatch() {
+	c.catchUpIntake()
+	c.catchUpRegistry()
+	c.steps = sliceSteps
+	for c.steps > 0 && c.credited.len()+c.dirty.len() > 0 {
+		if c.credited.len() > 0 {
+			c.credited.pop().feed()
+		}
+		if c.dirty.len() > 0 {
+			b := c.dirty.pop()
+			b.dirty = false
+			b.dispatch()
 		}
 	}
-	for group, owner := range b.groups {
-		if owner == r {
-			delete(b.groups, group)
-		}
+	if len(c.draining) > 0 {
+		c.finishDrains()
 	}
-	if b.destination != nil {
-		b.destination.noteUse()
+	c.steps = sliceSteps
+	more := c.reclaimCache() || c.credited.len()+c.dirty.len() > 0
+	if more && !c.continuing {
+		c.continuing = true
+		c.spawn(func() {
+			c.continuing = false
+			c.dispatch()
+		})
 	}
-	b.reconsiderGroups()
 }
 
-// reconsiderGroups has the readers that passed over other readers' groups look afresh.
-func (b *backlog) reconsiderGroups() {
-	for _, r := range b.readers {
-		if r.passedGroups {
-			r.skipped, r.passedGroups = [store.Bands]uint64{}, false
-		}
-	}
-	b.touch()
-}
-
-// rewind takes the reader back to the first of a lane's returned entries, which
-// are sorted, that it wants. What its selector refused before, it still would.
-func (r *reader) rewind(returned []*entry) {
-	for _, e := range returned {
-		skipped := &r.skipped[e.lane.band]
-		if e.seq > *skipped {
+// feed lets the consumer's queues take turns at its credit.
+func (consumer *Consumer) feed() {
+	c := consumer.conn.core
+	consumer.credited = false
+	end := c.steps - turnSteps
+	for untried := consumer.atCredit.len(); untried > 0 && consumer.atCredit.len() > 0; untried-- {
+		if consumer.closed || consumer.atDisk >= queuesAtDisk || !consumer.hasCredit() {
 			return
 		}
-		if e.lane.backlog.destination == nil || r.consumer.selectsEntry(e) {
-			*skipped = e.seq - 1
+		if c.steps <= end {
+			consumer.touch()
+			return
+		}
+		r, before := consumer.atCredit.pop(), consumer.delivered
+		if r.state == awaitsCredit {
+			r.takeTurns()
+			r.backlog.dispatch()
+		}
+		if consumer.delivered != before {
+			untried = consumer.atCredit.len() + 1
 		}
 	}
 }
 
-// dispatch hands ready messages to the consumers that have credit, and starts
-// paging if one needs more. It does no I/O.
+// dispatch hands ready messages to the consumers that have credit, and asks for a page if they need one.
 func (b *backlog) dispatch() {
-	if b.destroyed || b.core.err != nil {
+	c := b.core
+	c.steps--
+	if b.destroyed {
 		return
 	}
-	for i := 0; i < len(b.readers) && !b.paused && (b.readyWeight > 0 || b.onDisk > 0); {
-		r := b.readers[i]
-		r.waiting = nil
-		if b.exclusive != nil && b.exclusive != r || !r.consumer.hasCredit() {
-			i++
-			continue
-		}
-		e := r.next()
-		if e == nil {
-			i++
-			continue
-		}
-		r.deliver(e)
-		// It goes behind its equals. The readers before i found nothing, and still would.
-		for j := i; j+1 < len(b.readers) && b.priorityOf(b.readers[j+1]) == b.priorityOf(r); j++ {
-			b.readers[j], b.readers[j+1] = b.readers[j+1], r
+	if !b.paused {
+		b.filters.catchUp(b)
+		end := c.steps - turnSteps
+		b.serveReaders(end)
+		if c.steps <= end {
+			b.touch()
 		}
 	}
 	if b.subscription != nil {
-		b.subscription.shedExcess()
+		b.dropExcess()
 	}
 	if b.policy.Advise.SlowConsumers {
 		b.reportSlowConsumers()
 	}
-	if b.browsing && b.readyWeight == 0 {
-		b.wakeFeeder()
-	} else if b.onDisk > 0 || len(b.fills) > 0 {
-		b.startPaging()
+	if b.browsing {
+		b.pager.browser.wakeIfEmpty()
+	} else {
+		b.askForPage()
 	}
 }
 
-// next takes the reader's next entry out of the ready list, if there is one yet.
-func (r *reader) next() *entry {
-	b := r.backlog
-	for _, l := range b.lanes {
-		horizon := max(l.loadedTo, r.scanned[l.band])
-		for i := l.ready.after(r.skipped[l.band]); i < l.ready.len(); {
-			e := l.ready.all()[i]
-			switch {
-			case e.seq > horizon:
-				i = l.ready.len()
-			case e.msg.Expiration > 0 && e.msg.ExpiredAt(b.core.now()):
-				b.expire(l.takeReady(i))
-			case r.consumer.guarded && r.isForbidden(e):
-				b.discard(l.takeReady(i), "its subscriber may not read it")
-			case !r.accepts(e):
-				r.skipped[l.band] = e.seq
-				i++
-			case e.hollow:
-				b.fillFrom(l, i)
-				r.waiting = l
-				return nil
-			case r.consumer.mustWaitFor(e):
-				return nil
-			default:
-				return l.takeReady(i)
-			}
+// serveReaders delivers until nobody can take more, or the Core's steps are down to end.
+func (b *backlog) serveReaders(end int) {
+	c := b.core
+	if r := b.exclusive; r != nil {
+		for delivered := true; delivered && r.state == hasTurn; {
+			delivered = r.takeOne(end)
 		}
-		if l.onDisk > 0 && horizon < l.lastSeq {
-			r.waiting = l
+		return
+	}
+	for r := b.first; r != nil && b.undelivered() > 0 && c.steps > end; {
+		following := r.next
+		delivered := r.takeOne(end)
+		switch {
+		case delivered && r.state == hasTurn && following != nil && following.priority() == r.priority():
+			r.takeTurns()
+		case delivered && r.state == hasTurn:
+			following = r
+		case !delivered && r.state != awaitsCredit && !r.consumer.filters && r.reserved == 0:
+			following = nil // it would have taken anything, so there is nothing for the others
+		}
+		r = following
+	}
+	for b.owed.len() > 0 && c.steps > end {
+		r := b.owed.pop()
+		r.owed = false
+		for delivered := true; delivered && r.state == hasTurn && r.reserved > 0; {
+			delivered = r.takeOne(end)
+		}
+		if c.steps <= end {
+			r.owe()
+		}
+	}
+}
+
+// takeOne delivers the reader's next message. If there is none, the reader may be left waiting for something.
+func (r *reader) takeOne(end int) (delivered bool) {
+	consumer := r.consumer
+	if !consumer.hasCredit() {
+		r.awaitCredit()
+		return false
+	}
+	for _, l := range r.backlog.lanes {
+		e := r.nextIn(l, end)
+		if e != nil {
+			r.deliver(e)
+			if consumer.atCredit.len() > 0 { // its other queues go next
+				r.awaitCredit()
+				consumer.touch()
+			}
+			return true
+		}
+		if r.state != hasTurn || r.backlog.core.steps <= end {
+			return false
+		}
+	}
+	if r.keys != nil && !r.backlog.hasTooManyEntries() {
+		r.become(awaitsMatch)
+	}
+	return false
+}
+
+// nextIn returns the entry that the reader is to be given from a lane, and sets aside those before it that nobody can have now.
+func (r *reader) nextIn(l *lane, end int) *entry {
+	b, consumer := r.backlog, r.consumer
+	c := b.core
+	for c.steps > end {
+		c.steps--
+		e, onDisk := r.candidate(l, end)
+		switch {
+		case onDisk && b.hasTooManyEntries():
+			b.pausePaging(entriesPause)
 			return nil
+		case onDisk:
+			r.awaitDisk(l)
+			return nil
+		case e == nil:
+			return nil
+		case e.isExpired(c) && !b.browsing:
+			l.skipExpired(e)
+			r.pass(e)
+		case e.group != groups.None && r.leaveToGroup(e):
+		case e.msg == nil:
+			r.awaitDisk(l)
+			return nil
+		case consumer.guarded && r.isForbidden(e):
+			e.withdraw()
+			b.discard(e, "its subscriber may not read it")
+		case consumer.filters && !consumer.selectsEntry(e):
+			r.pass(e)
+		case consumer.mustWaitFor(e):
+			r.awaitCredit()
+			return nil
+		case e.place == stored && !l.markAheadOfDelivery(e, consumer):
+			r.awaitDisk(l)
+			return nil
+		default:
+			return e
 		}
 	}
 	return nil
+}
+
+// candidate returns the first entry that the reader has not refused, or says that the disk may have an earlier one.
+func (r *reader) candidate(l *lane, end int) (e *entry, onDisk bool) {
+	if !r.consumer.filters && r.reserved == 0 {
+		if e = l.ready.first(); e != nil && e.seq <= l.loadedTo {
+			return e, false
+		}
+		return nil, l.onDisk > 0
+	}
+	p := r.position(l)
+	if index := r.indexOf(l); index != nil {
+		return r.lookUp(index, l, end)
+	}
+	e = l.ready.after(p.passed)
+	if own := p.reserved.after(p.passed); own != nil && (e == nil || own.seq < e.seq) {
+		e = own
+	}
+	horizon := p.horizon(l)
+	if e != nil && e.seq <= horizon {
+		return e, false
+	}
+	if r.consumer.filters {
+		p.passed = horizon
+	}
+	return nil, horizon < l.lastSeq
+}
+
+func (r *reader) pass(e *entry) {
+	if r.consumer.filters {
+		r.position(e.lane).passed = e.seq
+	}
 }
 
 // isForbidden reports whether a durable subscription took, while offline, a message that its owner may not read.
@@ -189,122 +266,36 @@ func (r *reader) isForbidden(e *entry) bool {
 	return b.subscription != nil && b.extra.Owner == who.Name() && !may(who, Read, e.msg.Destination)
 }
 
-func (r *reader) accepts(e *entry) bool {
-	if r.consumer.filters && !r.consumer.selectsEntry(e) {
-		return false
-	}
-	if b := r.backlog; e.msg.GroupID != "" && b.exclusive == nil {
-		if owner := b.groups[groupOf(e.msg)]; owner != nil && owner != r {
-			r.passedGroups = true
-			return false
-		}
-	}
-	return true
-}
-
 func (r *reader) deliver(e *entry) {
-	b, consumer, m := r.backlog, r.consumer, e.msg
-	c := b.core
+	b, consumer := r.backlog, r.consumer
+	c, m := b.core, b.addressed(e.msg)
+	e.withdraw()
+	event := Event{Kind: Delivery, Consumer: consumer, Message: m, Seq: e.seq, Redeliveries: e.redeliveries}
+	if b.destination != nil && (len(consumer.parts) > 1 || consumer.parts[0] != b.destination.address) {
+		event.Seq = c.nextSeq() // two of its queues may share a message, and so a seq
+	}
+	if t := e.trouble; t != nil {
+		t.alone = b.isSuspect(e) && consumer.unacked.len == 0
+		event.Failures, event.Wait = t.failures, time.Duration(max(t.due-c.now(), 0))*time.Millisecond
+	}
 	e.consumer = consumer
-	e.alone = b.isSuspect(e) && consumer.held.len() == 0
-	consumer.held.push(e)
-	consumer.heldWeight += e.weight()
+	consumer.unacked.add(e, event.Seq)
 	consumer.delivered++
 	b.inFlight++
 	b.counts.Dispatched++
+	b.noteDelivered(e.weight())
 	c.changed = true
+	event.FirstInGroup = e.group != groups.None && b.destination != nil && r.takeGroup(e)
+	consumer.conn.emitDelivery(event)
 
-	conn := consumer.conn
-	conn.emitDelivery(Event{
-		Kind: Delivery, Consumer: consumer, Message: b.addressed(m), Seq: e.seq, Redeliveries: e.redeliveries,
-		FirstInGroup: m.GroupID != "" && b.destination != nil && r.assignGroup(m),
-	})
-	if consumer.pull.isSet() {
-		consumer.pull.cancel()
-	}
-	if consumer.heldWeight > heldWeight || consumer.heldWeight > tightHeldWeight && c.ledger.Of(memory.Cache) > c.ledger.CacheLimit() {
-		e.hollowOut()
+	consumer.pull.cancel()
+	if consumer.unacked.bytes > loadedInFlight || b.browsing {
+		e.unload()
 	}
 	if b.policy.AbortSilentAfter > 0 && !consumer.silence.isSet() && !isAdvisory(m.Destination) {
 		consumer.watchSilence(b.policy)
 	}
 	if b.policy.Advise.Delivered {
 		c.adviseOfMessage("MessageDelivered", m)
-	}
-}
-
-// groupKey stands for a group's id, which may be long. Two groups with one key would only share a consumer.
-type groupKey uint64
-
-var groupSeed = maphash.MakeSeed()
-
-func groupOf(m *message.Message) groupKey { return groupKey(maphash.String(groupSeed, m.GroupID)) }
-
-// assignGroup records that r has m's group, and reports whether m is its first there.
-func (r *reader) assignGroup(m *message.Message) bool {
-	b, group := r.backlog, groupOf(m)
-	owner := b.groups[group]
-	switch {
-	case m.GroupSequence < 0:
-		delete(b.groups, group)
-		b.reconsiderGroups()
-	case owner != r:
-		if b.groups == nil || len(b.groups) >= maxGroups+2*int(b.inFlight) {
-			b.keepBusyGroups()
-		}
-		b.groups[group] = r
-	}
-	return owner != r || m.GroupSequence == 1
-}
-
-func (b *backlog) keepBusyGroups() {
-	busy := map[groupKey]*reader{}
-	for _, r := range b.readers {
-		for _, e := range r.consumer.held.all() {
-			if group := groupOf(e.msg); b.groups[group] == r {
-				busy[group] = r
-			}
-		}
-	}
-	b.groups = busy
-	b.reconsiderGroups()
-}
-
-func (b *backlog) reportSlowConsumers() {
-	for _, r := range b.readers {
-		consumer := r.consumer
-		slow := consumer.isSlow()
-		if slow && !consumer.reportedSlow {
-			b.core.advise(consumer.slowAdvisory())
-		}
-		// It stays reported until it has caught up, or every ack would report it again.
-		consumer.reportedSlow = slow || consumer.reportedSlow && b.count > b.inFlight
-	}
-}
-
-// shedExcess drops the oldest messages of a non-durable subscriber that has a pending limit.
-func (s *subscription) shedExcess() {
-	b := s.backlog
-	if b.durable || s.consumer == nil {
-		return
-	}
-	limit := b.policy.PendingLimit
-	if own := s.consumer.options.PendingLimit; own > 0 && (limit <= 0 || own < limit) {
-		limit = own
-	}
-	if limit <= 0 {
-		return
-	}
-	excess := b.count - b.inFlight - int64(limit+max(s.consumer.window(), 0))
-	for _, l := range slices.Backward(b.lanes) {
-		for ; excess > 0 && l.ready.len() > 0; excess-- {
-			e := l.takeReady(0)
-			b.counts.Dropped++
-			b.core.totals.Dropped++
-			if b.policy.Advise.Discarded {
-				b.core.adviseOfMessage("MessageDiscarded", e.msg)
-			}
-			e.finish()
-		}
 	}
 }

@@ -2,15 +2,14 @@ package core
 
 import (
 	"bytes"
-	"cmp"
-	"slices"
-	"sort"
 
+	"github.com/petrel/petrel/broker/internal/groups"
+	"github.com/petrel/petrel/broker/internal/memory"
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/store"
 )
 
-// place is where an entry's message is kept besides memory.
+// place is where a message is kept besides memory.
 type place uint8
 
 const (
@@ -19,39 +18,102 @@ const (
 	spilled
 )
 
-// entry is one message in one backlog, while it is in memory: ready, with a
-// consumer, or acknowledged in a transaction.
+// entryWeight is the memory of an entry, with its slots in two lists.
+const entryWeight = 136
+
+// entry is one message's place in one backlog. It is in exactly one state: in a
+// line, waiting for a retry, or in flight, which is with a consumer, in a
+// transaction or both.
 type entry struct {
+	// msg is nil while the message is unloaded, and so on disk only.
 	msg      *message.Message
 	lane     *lane
+	line     *waitLine
 	consumer *Consumer
 	tx       *Tx
-	seq      uint64
-	// size is that of the whole message.
-	size         int64
+	// trouble is nil until something goes wrong.
+	trouble *trouble
+	seq     uint64
+	// size is the length of the message's record.
+	size int64
+
+	// These stand in for an unloaded message. The hash of its id is set when it is unloaded.
+	group               groups.Key
+	expiration, arrival int64
+	idHash              uint64
+
+	// slot is its number among its consumer's deliveries.
+	slot         uint64
 	redeliveries int32
-	// crashes counts the consumers lost while they held it, and strikes those
-	// that held nothing before it.
-	crashes, strikes uint16
-	// lostBy is a hash of the id of the last connection that was lost with it.
-	lostBy uint32
-	place  place
-	// hollow says that msg lacks its body, which is on disk.
-	hollow bool
-	// reported says that the client has it in hand, so it is not counted against the prefetch.
+	place        place
+	// reported says that the client has it in hand, so that it does not count against the prefetch.
 	reported bool
-	// alone says that it was delivered by itself, as a suspect.
-	alone bool
-	gone  bool
+	gone     bool
 }
 
-func (e *entry) weight() int64 { return e.size + message.Overhead }
+// trouble is what the few entries have that are not simply delivered and acknowledged.
+type trouble struct {
+	retryState
+	crashRecord
+	// fate is what will become of an entry in its lane's moving line.
+	fate *fate
+	// header is an unloaded message without its body, for the advisory that follows its acknowledgement.
+	header *message.Message
+	// unreadable says that the log has been told of a read error.
+	unreadable bool
+}
+
+func (t *trouble) weight() int64 {
+	const own = 96
+	if t.header == nil {
+		return own
+	}
+	return own + t.header.Weight()
+}
+
+// newEntry makes the entry of a message that the lane counts already. It is in no state yet.
+func (l *lane) newEntry(seq uint64, size int64, from place, m *message.Message) *entry {
+	e := &entry{lane: l, seq: seq, size: size, place: from}
+	if seq <= l.marks.markedTo {
+		e.redeliveries = 1
+	}
+	l.entries.insert(e)
+	e.ledger().Charge(memory.Entries, entryWeight)
+	if m != nil {
+		e.load(m)
+	}
+	return e
+}
+
+func (e *entry) ledger() *memory.Ledger { return e.lane.backlog.core.ledger }
+
+func (e *entry) troubled() *trouble {
+	if e.trouble == nil {
+		e.trouble = new(trouble)
+		e.ledger().Charge(memory.Entries, e.trouble.weight())
+	}
+	return e.trouble
+}
 
 func (e *entry) key() store.Key {
 	return store.Key{List: e.lane.backlog.list, Band: e.lane.band, Seq: e.seq}
 }
 
-// Field makes an entry what a selector sees: its message, with the current delivery count.
+func (e *entry) isInFlight() bool { return e.consumer != nil || e.tx != nil }
+
+func (e *entry) isExpired(c *Core) bool { return e.expiration > 0 && e.expiration <= c.now() }
+
+// weight is about the memory that the entry takes when it is loaded.
+func (e *entry) weight() int64 { return e.size + message.Overhead + entryWeight }
+
+func (e *entry) loadedWeight() int64 {
+	if e.msg == nil {
+		return 0
+	}
+	return e.weight()
+}
+
+// Field makes a loaded entry what a selector sees: its message, with the current delivery count.
 func (e *entry) Field(name string) any {
 	switch name {
 	case "JMSRedelivered":
@@ -62,127 +124,126 @@ func (e *entry) Field(name string) any {
 	return e.msg.Field(name)
 }
 
-// hold makes m the entry's message, and counts it in the cache once however many share it.
-func (e *entry) hold(m *message.Message) {
-	c := e.lane.backlog.core
-	e.letGo()
-	c.ledger.Share(&m.Cached, m.Weight())
-	e.msg = m
-}
-
-func (e *entry) letGo() {
-	if m := e.msg; m != nil {
-		e.lane.backlog.core.ledger.Unshare(&m.Cached, m.Weight())
-		e.msg = nil
+// load gives an unloaded entry its message. Both then count as cache.
+func (e *entry) load(m *message.Message) {
+	l, ledger := e.lane, e.ledger()
+	e.msg, e.expiration, e.arrival = m, m.Expiration, m.Arrival
+	e.group, e.redeliveries = groups.KeyOf(m.GroupID), max(e.redeliveries, m.Redeliveries)
+	if e.line != nil {
+		e.line.weight += e.weight()
 	}
+	ledger.Release(memory.Entries, entryWeight)
+	ledger.Charge(memory.Cache, entryWeight)
+	ledger.Share(&m.Cached, e.size+message.Overhead)
+	l.noteCached(e.seq)
 }
 
-// hollowOut frees the body of a delivered entry, which only a redelivery or a dead letter needs.
-func (e *entry) hollowOut() {
-	if e.place == nowhere && !e.lane.backlog.browsing {
+// unload frees an entry's message, which goes to the temporary store if no store has it.
+func (e *entry) unload() {
+	if e.msg == nil {
+		return
+	}
+	if e.place == nowhere && !e.lane.backlog.browsing && !e.lane.backlog.destroyed {
 		e.lane.spill(e.seq, e.msg)
 		e.place = spilled
 	}
-	shell := e.msg.Clone()
-	shell.Body, shell.Native, shell.Properties = nil, nil, bytes.Clone(shell.Properties)
-	e.hold(shell)
-	e.hollow = true
+	if e.lane.backlog.policy.Advise.Consumed && e.isInFlight() {
+		e.keepHeader()
+	}
+	e.idHash = hashOfID(e.msg.ID)
+	e.dropMessage()
 }
 
-// finish removes the entry for good. It is in neither a ready list nor a consumer's.
+func (e *entry) keepHeader() {
+	if t := e.troubled(); t.header == nil {
+		t.header = e.msg.Clone()
+		t.header.Body, t.header.Native, t.header.Properties = nil, nil, bytes.Clone(e.msg.Properties)
+		e.ledger().Charge(memory.Entries, t.header.Weight())
+	}
+}
+
+// header returns as much of the message as is in memory.
+func (e *entry) header() *message.Message {
+	switch {
+	case e.msg != nil:
+		return e.msg
+	case e.trouble != nil && e.trouble.header != nil:
+		return e.trouble.header
+	}
+	return &message.Message{Arrival: e.arrival, Expiration: e.expiration}
+}
+
+func (e *entry) dropMessage() {
+	ledger := e.ledger()
+	if e.line != nil {
+		e.line.weight -= e.weight()
+	}
+	ledger.Unshare(&e.msg.Cached, e.size+message.Overhead)
+	ledger.Release(memory.Cache, entryWeight)
+	ledger.Charge(memory.Entries, entryWeight)
+	e.msg = nil
+}
+
+// withdraw takes an entry that is not in flight out of whatever it waits for.
+func (e *entry) withdraw() {
+	b := e.lane.backlog
+	switch {
+	case e.line != nil:
+		b.groups.noteLeaving(e)
+		e.leaveLine()
+	case e.isWaitingForRetry():
+		b.core.retries.cancel(e)
+	}
+}
+
+// makeReady puts an entry that is in no state back in its old position.
+func (e *entry) makeReady() {
+	l := e.lane
+	b := l.backlog
+	if b.destroyed {
+		e.finish()
+		return
+	}
+	l.ready.add(e)
+	l.noteDeadline(e.seq, e.expiration)
+	b.filters.reconsider(e)
+	b.core.changed = true
+	b.touch()
+}
+
+// free ends an entry that is in no state, and leaves its message where it is.
+func (e *entry) free() {
+	if e.gone || e.line != nil || e.isInFlight() {
+		panic("core: an entry that is in use was freed")
+	}
+	if e.msg != nil {
+		e.dropMessage()
+	}
+	if e.trouble != nil {
+		e.forgetRetry()
+		e.ledger().Release(memory.Entries, e.trouble.weight())
+	}
+	e.ledger().Release(memory.Entries, entryWeight)
+	e.lane.entries.remove(e)
+	e.gone = true
+}
+
+// finish removes the message of an entry that is in no state, for good.
 func (e *entry) finish() {
 	l := e.lane
 	b := l.backlog
-	c := b.core
-	e.letGo()
-	e.gone = true
+	e.free()
 	if b.destroyed {
 		return
 	}
 	b.subtract(1, e.size)
 	switch e.place {
 	case stored:
-		c.disk.stage(store.Op{Kind: store.RemoveEntry, Key: e.key()})
+		b.core.disk.Stage(store.Op{Kind: store.RemoveEntry, Key: e.key()})
 		l.stored--
 	case spilled:
-		c.spill.stage(store.Op{Kind: store.RemoveEntry, Key: e.key()})
+		b.core.spill.Stage(store.Op{Kind: store.RemoveEntry, Key: e.key()})
 		l.spilled--
 	}
-	if e.seq > l.loadedTo {
-		l.buried = append(l.buried, e.seq)
-	}
-}
-
-// entries is a list that is cheap to change at both ends.
-type entries struct {
-	items []*entry
-	head  int
-}
-
-func (q *entries) all() []*entry { return q.items[q.head:] }
-func (q *entries) len() int      { return len(q.items) - q.head }
-
-func (q *entries) push(e *entry) {
-	if len(q.items) == cap(q.items) && q.head > len(q.items)/2 {
-		n := copy(q.items, q.all())
-		clear(q.items[n:])
-		q.items, q.head = q.items[:n], 0
-	}
-	q.items = append(q.items, e)
-}
-
-// cut removes all()[from:to] by moving the shorter side.
-func (q *entries) cut(from, to int) {
-	all := q.all()
-	if from <= len(all)-to {
-		copy(all[to-from:], all[:from])
-		clear(all[:to-from])
-		q.head += to - from
-	} else {
-		q.items = q.items[:q.head+len(slices.Delete(all, from, to))]
-	}
-	if q.len() == 0 {
-		if q.items, q.head = q.items[:0], 0; cap(q.items) > 1<<13 {
-			q.items = nil
-		}
-	}
-}
-
-// cutIf removes the entries of all()[from:to] that match, in order.
-func (q *entries) cutIf(from, to int, match func(*entry) bool) {
-	kept := slices.DeleteFunc(q.all()[from:to], match)
-	q.cut(from+len(kept), to)
-}
-
-// after returns the index of the first entry above seq, in a list that is sorted.
-func (q *entries) after(seq uint64) int {
-	all := q.all()
-	if len(all) == 0 || all[0].seq > seq {
-		return 0
-	}
-	return sort.Search(len(all), func(i int) bool { return all[i].seq > seq })
-}
-
-// merge sorts more, and adds it to a sorted list.
-func (q *entries) merge(more []*entry) {
-	slices.SortFunc(more, func(a, b *entry) int { return cmp.Compare(a.seq, b.seq) })
-	if len(more) == 1 && q.head > 0 && q.after(more[0].seq) == 0 {
-		q.head--
-		q.items[q.head] = more[0]
-		return
-	}
-	old := q.len()
-	for _, e := range more {
-		q.push(e)
-	}
-	all := q.all()
-	for i, j := old-1, len(more)-1; j >= 0; {
-		if i >= 0 && all[i].seq > more[j].seq {
-			all[i+j+1] = all[i]
-			i--
-		} else {
-			all[i+j+1] = more[j]
-			j--
-		}
-	}
+	l.noteRemoved(e.seq)
 }

@@ -83,9 +83,9 @@ func TestSelectorDoesNotStartOverWhenAnotherConsumerLeaves(t *testing.T) {
 
 		r.lock()
 		defer r.dispatchAndUnlock()
-		before := waiting.readers[0].skipped
+		before := waiting.readers[0].positions[defaultBand].passed
 		leaving.close(SeenNone, false)
-		require.Equal(t, before, waiting.readers[0].skipped)
+		require.Equal(t, before, waiting.readers[0].positions[defaultBand].passed)
 	})
 }
 

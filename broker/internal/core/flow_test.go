@@ -225,10 +225,10 @@ func TestNewerFormatIsRefusedUntouched(t *testing.T) {
 	s, err := memstore.New().Acquire(context.Background())
 	require.NoError(t, err)
 	defer s.Close()
-	newer := &store.Value{Space: formatSpace, Name: "format", Data: []byte("2")}
+	newer := &store.Value{Space: formatSpace, Name: "format", Data: []byte("3")}
 	s.Submit(&store.Batch{Ops: []store.Op{{Kind: store.PutValue, Value: newer}}}, func(err error) { require.NoError(t, err) })
 	_, err = New(Config{Store: s, Spill: memstore.New(), Messaging: policy.Messaging{Destinations: []address.Address{orders}}})
-	require.ErrorContains(t, err, `format version "2"`)
+	require.ErrorContains(t, err, `format version "3"`)
 	catalog, err := s.Catalog()
 	require.NoError(t, err)
 	require.Empty(t, catalog.Lists)

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/broker/address"
-
+	"github.com/petrel/petrel/broker/internal/memory"
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/store"
 	memstore "github.com/petrel/petrel/broker/store/memory"
@@ -203,7 +203,7 @@ func TestAnyNumberOfExpiredMessagesIsPassedOnAFullDisk(t *testing.T) {
 		c = r.client()
 		c.consume(orders)
 		require.Equal(t, words("live"), c.received())
-		require.Less(t, r.Stats().Memory.Used, int64(10_000))
+		require.Less(t, r.ledger.Of(memory.Cache)+r.ledger.Of(memory.Entries), int64(2*pageCount*entryWeight), "one page waits for room")
 
 		disk.onlyAcks.Store(false)
 		r.advance(5 * time.Second)

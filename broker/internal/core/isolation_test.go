@@ -54,7 +54,7 @@ func TestRejectionCausesInATransactionAreCutAndCounted(t *testing.T) {
 		tx, err := c.Begin()
 		require.NoError(t, err)
 		require.NoError(t, consumer.Settle(Settlement{Last: Ref{Seq: c.pick(Delivery)[0].Seq}, Outcome: Poisoned, Cause: strings.Repeat("x", 1<<20), Tx: tx}))
-		require.EqualValues(t, txMemory+maxCauseLength, r.ledger.Pinned())
+		require.EqualValues(t, txMemory+maxCauseLength+txAckWeight, r.ledger.Pinned())
 		require.NoError(t, c.Rollback(tx))
 		require.Zero(t, r.ledger.Pinned())
 	})

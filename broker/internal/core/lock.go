@@ -6,9 +6,6 @@ import (
 	"runtime"
 	"runtime/debug"
 	"sync"
-	"time"
-
-	"github.com/petrel/petrel/clock"
 )
 
 // fewWriters is how many connections one goroutine may write to itself. More are
@@ -20,7 +17,7 @@ const fewWriters = 2
 // of others, or the next sync.
 const FewEvents = 4
 
-// guard is the Core's one lock, and the work that is put off until its holder is done.
+// guard is the Core's one lock, and those who wait for it or on it.
 type guard struct {
 	mu sync.Mutex
 	// progress is broadcast whenever something ends that a goroutine may wait for.
@@ -36,12 +33,10 @@ type guard struct {
 	// nowMS is the time, which is read at most once in a hold of the lock.
 	nowMS int64
 
-	// These make a run of changes cost one dispatch.
-	dirty    []*backlog
-	draining []*Consumer
-	toWake   []*Conn
-	changed  bool
-	watch    chan struct{}
+	// toWake is the connections that have news, and changed says that watch must be closed.
+	toWake  []*Conn
+	changed bool
+	watch   chan struct{}
 }
 
 func (c *Core) startGuard() {
@@ -128,21 +123,6 @@ func (c *Core) unlocked(f func()) {
 	f()
 }
 
-// dispatch delivers from every backlog that has changed.
-func (c *Core) dispatch() {
-	c.catchUpIntake()
-	c.catchUpRegistry()
-	for i := 0; i < len(c.dirty); i++ { // dispatch may append
-		b := c.dirty[i]
-		c.dirty[i], b.dirty = nil, false
-		b.dispatch()
-	}
-	c.dirty = c.dirty[:0]
-	if len(c.draining) > 0 {
-		c.finishDrains()
-	}
-}
-
 // yieldLock lets others have the lock between two slices of a long job.
 func (c *Core) yieldLock() { c.unlocked(runtime.Gosched) }
 
@@ -171,53 +151,6 @@ func (c *Core) spawn(work func()) {
 		c.lock()
 		defer c.dispatchAndUnlock()
 		work()
-		c.busy--
-		c.progress.Broadcast()
-	})
-}
-
-// alarm is a timer whose function runs with the lock, and never after a cancel.
-type alarm struct {
-	timer clock.Timer
-	at    int64
-	round uint64
-}
-
-func (a *alarm) isSet() bool { return a.timer != nil }
-
-func (a *alarm) cancel() {
-	if a.timer != nil {
-		a.timer.Stop()
-		a.timer = nil
-		a.round++
-	}
-}
-
-// setAlarm arranges for ring to run at a time on the broker's clock, in Unix ms.
-func (c *Core) setAlarm(a *alarm, at int64, ring func()) {
-	const longest = int64(100 * 365 * 24 * time.Hour / time.Millisecond) // a Duration overflows at 292 years
-	c.setAlarmOn(c.cfg.Clock, a, time.Duration(min(at-c.now(), longest))*time.Millisecond, ring)
-	a.at = at
-}
-
-func (c *Core) setAlarmOn(on clock.Clock, a *alarm, wait time.Duration, ring func()) {
-	a.cancel()
-	if c.err != nil {
-		return
-	}
-	round := a.round
-	a.timer = on.AfterFunc(wait, func() {
-		c.lock()
-		defer c.dispatchAndUnlock()
-		if a.round != round || c.err != nil {
-			return
-		}
-		a.timer = nil
-		a.round++
-		c.workers.Add(1)
-		defer c.workers.Done()
-		c.busy++
-		ring()
 		c.busy--
 		c.progress.Broadcast()
 	})
@@ -252,3 +185,21 @@ func (c *Core) Settle(ctx context.Context) error {
 	}
 	return ctx.Err()
 }
+
+// locked takes the lock for f, and returns its error, or that of a panic.
+func (c *Core) locked(f func() error) (err error) {
+	returned := false
+	defer func() {
+		if !returned {
+			err = c.Err()
+		}
+	}()
+	c.lock()
+	defer c.dispatchAndUnlock()
+	err = f()
+	returned = true
+	return err
+}
+
+// afterBatch has f called once the batch that is being gathered is done, and the receipts staged so far are given.
+func (c *Core) afterBatch(f func()) { c.disk.StageStep(step{call: f}, false) }

@@ -2,12 +2,15 @@ package core
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -27,10 +30,17 @@ type modelMessage struct {
 	priority   uint8
 	persistent bool
 	size       int
-	count      int32
-	seq        uint64
-	holder     *modelConsumer
-	tx         *modelTx
+	group      string
+	closes     bool
+	// count is its redeliveries, or 1 less if it is uncertain.
+	count, failures int32
+	uncertain       bool
+	// It expires, and its retry is due, before these ticks. While it waits for that, it may block its group.
+	expires, due  int
+	waits, blocks bool
+	seq           uint64
+	holder        *modelConsumer
+	tx            *modelTx
 }
 
 type modelConsumer struct {
@@ -64,24 +74,34 @@ type model struct {
 	clients  [3]*modelClient
 	prepared []*modelTx
 	serial   int
+	ticks    int
+	witness  *client
+	owners   [3]map[string]*modelConsumer
 	// mixed says that the step's messages arrive over time, so that priority need not show.
 	mixed bool
 }
 
 var modelBoxes = [3]address.Address{address.Queue("plain"), address.Queue("ranked"), address.Topic("kept")}
 
-const durableBox = 2
+const (
+	durableBox = 2
+	// A tick is so long that the seconds which a sweep needs do not add up to one.
+	tick = 1000 * time.Hour
+)
+
+// until returns the time from now to the middle of a later tick.
+func (m *model) until(ticks int) time.Duration { return time.Duration(ticks-m.ticks)*tick - tick/2 }
 
 func TestCoreAgreesWithASimpleModel(t *testing.T) {
-	seeds := 12
+	seeds := 20
 	if os.Getenv("PETREL_LONG") != "" {
-		seeds = 1000
+		seeds = 3000
 	}
-	settings := policy.Messaging{Limits: policy.Limits{Memory: 16 << 20}, Policies: []policy.Destination{
-		{MemoryLimit: 3000, DeadLetter: policy.DeadLetter{MaxCrashes: -1}},
-		{Match: modelBoxes[1], MemoryLimit: 3000, Prioritized: true, DeadLetter: policy.DeadLetter{MaxCrashes: -1}},
-	}}
 	for seed := range seeds {
+		window, advise := []int64{3000, 0}[seed%2], policy.Advisories{Delivered: true}
+		settings := policy.Messaging{Limits: policy.Limits{Memory: 600_000}, Policies: []policy.Destination{
+			{MemoryLimit: window, Advise: advise}, {Match: modelBoxes[1], MemoryLimit: window, Advise: advise, Prioritized: true},
+		}}
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			withRig(t, settings, func(t *testing.T, r *rig) {
 				m := &model{rig: r, t: t, random: rand.New(rand.NewPCG(uint64(seed), 1))}
@@ -99,6 +119,9 @@ func TestCoreAgreesWithASimpleModel(t *testing.T) {
 }
 
 func (m *model) connectAll() {
+	m.owners = [3]map[string]*modelConsumer{{}, {}, {}}
+	m.witness = m.client()
+	m.witness.subscribe(ConsumerOptions{Destination: address.Topic(advisoryPrefix + "MessageDelivered.>"), Prefetch: 1 << 20})
 	for i := range m.clients {
 		m.reconnect(i)
 	}
@@ -111,7 +134,7 @@ func (m *model) reconnect(i int) {
 func (m *model) step() {
 	i := m.random.IntN(len(m.clients))
 	c := m.clients[i]
-	switch n := m.random.IntN(100); {
+	switch n := m.random.IntN(112); {
 	case n < 35:
 		m.send(c)
 	case n < 45:
@@ -132,6 +155,18 @@ func (m *model) step() {
 		m.purge()
 	case n < 99:
 		m.restartBroker()
+	case n < 106:
+		m.retry(c)
+	case n < 109:
+		m.ticks++
+		m.mixed = true
+		m.advance(tick)
+	default:
+		m.lock()
+		for b := range m.backlogs() {
+			b.giveWay()
+		}
+		m.dispatchAndUnlock()
 	}
 }
 
@@ -142,10 +177,21 @@ func (m *model) send(c *modelClient) {
 		priority: uint8(3 * m.random.IntN(3)), persistent: m.random.IntN(3) > 0, size: 10,
 	}
 	if m.random.IntN(6) == 0 {
-		mm.size = 300_000
+		mm.size = 20_000
 	}
 	msg := c.message(modelBoxes[mm.box], mm.label, "colour", mm.colour)
 	msg.Priority, msg.Persistent, msg.Body = mm.priority, mm.persistent, mm.body()
+	if m.random.IntN(3) == 0 {
+		mm.group, mm.closes = strconv.Itoa(m.random.IntN(3)), m.random.IntN(8) == 0
+		msg.GroupID = mm.group
+	}
+	if mm.closes {
+		msg.GroupSequence = -1
+	}
+	if m.random.IntN(5) == 0 {
+		mm.expires = m.ticks + 1 + m.random.IntN(2)
+		msg.Expiration = time.Now().Add(m.until(mm.expires)).UnixMilli()
+	}
 	if c.tx == nil {
 		c.put(msg)
 		m.enqueue(mm)
@@ -185,7 +231,7 @@ func (m *model) subscribe(c *modelClient, mayBeDurable bool) {
 		return
 	}
 	if consumer.colour >= 0 {
-		options.Selector = fmt.Sprintf("colour = %d", consumer.colour)
+		options.Selector = fmt.Sprintf([]string{"colour = %d", "colour + 0 = %d"}[m.random.IntN(2)], consumer.colour)
 	}
 	consumer.Consumer = c.subscribe(options)
 	c.consumers = append(c.consumers, consumer)
@@ -223,12 +269,45 @@ func (m *model) acknowledge(c *modelClient) {
 				m.dead = append(m.dead, mm.label)
 			}
 		default:
-			consumer.held = slices.DeleteFunc(consumer.held, func(other *modelMessage) bool { return other == mm })
-			delete(consumer.reported, mm)
-			if mm.holder = nil; s.Outcome == Failed {
+			consumer.giveBack(mm)
+			if s.Outcome == Failed {
 				mm.count++
 			}
 		}
+	}
+}
+
+func (consumer *modelConsumer) giveBack(mm *modelMessage) {
+	consumer.held = slices.DeleteFunc(consumer.held, func(other *modelMessage) bool { return other == mm })
+	delete(consumer.reported, mm)
+	mm.holder = nil
+}
+
+func (m *model) retry(c *modelClient) {
+	if len(c.consumers) == 0 || len(c.consumers[0].held) == 0 {
+		return
+	}
+	consumer := c.consumers[0]
+	i := m.random.IntN(len(consumer.held))
+	mm, mode := consumer.held[i], RetryMode(m.random.IntN(3))
+	if mm.tx != nil {
+		return
+	}
+	mm.failures++
+	mm.due, mm.waits, mm.blocks = m.ticks+1+m.random.IntN(2), mode != RetryKeep, mode == RetryWithGroup && mm.group != ""
+	takenBack := consumer.Retry(Ref{Seq: mm.seq}, Retry{Failures: mm.failures, Delay: m.until(mm.due), Mode: mode}, c.token())
+	require.NoError(m.t, c.answer())
+	var behind []uint64
+	for _, other := range slices.Clone(consumer.held[i+1:]) {
+		if mm.blocks && other.group == mm.group && other.tx == nil {
+			behind = append(behind, other.seq)
+			consumer.giveBack(other)
+		}
+	}
+	require.Equal(m.t, behind, takenBack)
+	if mm.waits {
+		consumer.giveBack(mm)
+		mm.count = max(mm.count, mm.failures)
 	}
 }
 
@@ -238,13 +317,16 @@ func (m *model) closeConsumer(c *modelClient, consumer *modelConsumer) {
 		lastSeen = consumer.held[seen-1].seq
 	}
 	consumer.Close(lastSeen)
-	consumer.closed(seen)
+	m.closed(consumer, seen)
 	c.consumers = slices.DeleteFunc(c.consumers, func(other *modelConsumer) bool { return other == consumer })
 }
 
-func (consumer *modelConsumer) closed(seen int) {
+// closed takes a negative number if it is not known how many messages the consumer saw.
+func (m *model) closed(consumer *modelConsumer, seen int) {
+	maps.DeleteFunc(m.owners[consumer.box], func(_ string, owner *modelConsumer) bool { return owner == consumer })
 	for i, mm := range consumer.held {
-		if mm.holder = nil; i < seen {
+		mm.holder = nil
+		if i < seen || seen < 0 && mm.count == 0 {
 			mm.count++
 		}
 	}
@@ -255,7 +337,7 @@ func (m *model) disconnected(c *modelClient) {
 		c.tx.rolledBack()
 	}
 	for _, consumer := range c.consumers {
-		consumer.closed(len(consumer.held))
+		m.closed(consumer, -1)
 	}
 }
 
@@ -326,51 +408,85 @@ func (m *model) purge() {
 	count, err := m.Delete(Selection{Queue: modelBoxes[box], Selector: fmt.Sprintf("colour = %d", colour)})
 	require.NoError(m.t, err)
 	before := len(m.boxes[box])
-	m.boxes[box] = slices.DeleteFunc(m.boxes[box], func(mm *modelMessage) bool { return mm.colour == colour && mm.ready() })
+	m.boxes[box] = slices.DeleteFunc(m.boxes[box], func(mm *modelMessage) bool { return mm.colour == colour && !mm.isInFlight() })
 	require.Equal(m.t, before-len(m.boxes[box]), count)
 }
 
 func (m *model) restartBroker() {
-	m.restart()
+	if m.random.IntN(2) == 0 {
+		m.crash()
+	} else {
+		m.restart()
+	}
 	for _, c := range m.clients {
 		m.disconnected(c)
 	}
 	for box := range m.boxes {
 		m.boxes[box] = slices.DeleteFunc(m.boxes[box], func(mm *modelMessage) bool {
-			mm.count = 0
+			mm.count, mm.uncertain = max(min(mm.count, 1), mm.failures), mm.count == 0
 			return !mm.persistent
 		})
 	}
 	m.connectAll()
 }
 
-func (mm *modelMessage) ready() bool { return mm.holder == nil && mm.tx == nil }
+func (mm *modelMessage) isInFlight() bool { return mm.holder != nil || mm.tx != nil }
 
-func (consumer *modelConsumer) wants(mm *modelMessage) bool {
-	return mm.ready() && (consumer.colour < 0 || consumer.colour == mm.colour)
+func (m *model) isWaiting(mm *modelMessage) bool { return mm.waits && mm.due > m.ticks }
+
+func (m *model) wants(consumer *modelConsumer, mm *modelMessage) bool {
+	blocks := func(other *modelMessage) bool { return other.blocks && other.group == mm.group && m.isWaiting(other) }
+	owner := m.owners[mm.box][mm.group]
+	return !mm.isInFlight() && !m.isWaiting(mm) && (consumer.colour < 0 || consumer.colour == mm.colour) &&
+		(owner == nil || owner == consumer) && !slices.ContainsFunc(m.boxes[mm.box], blocks)
+}
+
+// expire gives the broker time to find the messages that have expired.
+func (m *model) expire() {
+	for _, mm := range slices.Concat(m.boxes[:]...) {
+		if mm.expires > 0 && mm.expires <= m.ticks && !mm.isInFlight() {
+			m.advance(2 * time.Second)
+			m.remove(mm)
+			m.mixed = true
+			if mm.persistent {
+				m.dead = append(m.dead, mm.label)
+			}
+		}
+	}
 }
 
 func (m *model) check() {
-	var delivered []*modelMessage
+	var events []Event
 	for again := true; again; {
-		again = false
+		before := len(events)
 		for _, c := range m.clients {
-			for _, e := range c.pick(Delivery) {
-				delivered, again = append(delivered, m.deliver(e)), true
-			}
+			events = append(events, c.pick(Delivery)...)
 		}
+		again = len(events) > before
+	}
+	var delivered []*modelMessage
+	for _, e := range inOrderOfDelivery(events, m.witness.pick(Delivery)) {
+		delivered = append(delivered, m.deliver(e))
+	}
+	before := len(slices.Concat(m.boxes[:]...))
+	m.expire()
+	if len(slices.Concat(m.boxes[:]...)) < before {
+		m.check()
+		return
 	}
 	for _, mm := range delivered {
 		box := m.boxes[mm.box]
 		for _, earlier := range box[:slices.Index(box, mm)] {
-			require.False(m.t, mm.holder.wants(earlier) && (!m.mixed || mm.box != 1 || earlier.priority == mm.priority), "%s overtook %s", mm.label, earlier.label)
+			ordered := (!m.mixed || mm.box != 1 || earlier.priority == mm.priority) && (earlier.group == "" || earlier.group == mm.group)
+			require.False(m.t, ordered && m.wants(mm.holder, earlier), "%s overtook %s", mm.label, earlier.label)
 		}
 	}
+	m.checkInvariants()
 	for _, c := range m.clients {
 		for _, consumer := range c.consumers {
 			room := consumer.prefetch - len(consumer.held) + len(consumer.reported)
 			require.GreaterOrEqual(m.t, room, 0, "a consumer has more than its prefetch")
-			require.False(m.t, room > 0 && slices.ContainsFunc(m.boxes[consumer.box], consumer.wants), "a consumer is left waiting")
+			require.False(m.t, room > 0 && slices.ContainsFunc(m.boxes[consumer.box], func(mm *modelMessage) bool { return m.wants(consumer, mm) }), "a consumer is left waiting")
 		}
 	}
 	for box, a := range modelBoxes {
@@ -379,14 +495,37 @@ func (m *model) check() {
 	}
 }
 
-func (m *model) deliver(e Event) *modelMessage {
+// inOrderOfDelivery sorts the deliveries of several connections by the advisories that reported them.
+func inOrderOfDelivery(deliveries, advisories []Event) []Event {
+	position := map[any]int{}
+	for i, e := range advisories {
+		position[e.Message.Property("orignalMessageId")] = i
+	}
+	return slices.SortedStableFunc(slices.Values(deliveries), func(a, b Event) int { return position[a.Message.ID.String()] - position[b.Message.ID.String()] })
+}
+
+func (m *model) find(e Event) (*modelConsumer, *modelMessage) {
 	consumer := e.Consumer.Attachment().(*modelConsumer)
 	i := slices.IndexFunc(m.boxes[consumer.box], func(mm *modelMessage) bool { return mm.label == e.Message.CorrelationID })
 	require.GreaterOrEqual(m.t, i, 0, "message %s should not exist", e.Message.CorrelationID)
-	mm := m.boxes[consumer.box][i]
-	require.True(m.t, consumer.wants(mm), "message %s is not for this consumer", mm.label)
+	return consumer, m.boxes[consumer.box][i]
+}
+
+func (m *model) deliver(e Event) *modelMessage {
+	consumer, mm := m.find(e)
+	require.True(m.t, m.wants(consumer, mm), "message %s is not for this consumer", mm.label)
 	require.True(m.t, bytes.Equal(mm.body(), e.Message.Body), "the body of %s", mm.label)
+	if mm.uncertain && e.Redeliveries == 1 {
+		mm.count = 1
+	}
+	mm.uncertain = mm.uncertain && mm.count == 0
 	require.Equal(m.t, mm.count, e.Redeliveries, "the count of %s", mm.label)
+	require.Equal(m.t, mm.failures, e.Failures, "the failures of %s", mm.label)
+	if mm.closes {
+		delete(m.owners[mm.box], mm.group)
+	} else if mm.group != "" {
+		m.owners[mm.box][mm.group] = consumer
+	}
 	mm.holder, mm.seq = consumer, e.Seq
 	consumer.held = append(consumer.held, mm)
 	return mm
@@ -397,10 +536,15 @@ func (m *model) finish() {
 	for _, c := range m.clients {
 		c.Close(SeenNone)
 	}
+	m.witness.Close(SeenNone)
 	c := m.client()
 	for _, tx := range m.prepared {
 		require.NoError(m.t, c.RollbackXA(tx.xid))
 	}
+	for _, mm := range slices.Concat(m.boxes[:]...) {
+		mm.holder, mm.tx = nil, nil
+	}
+	m.expire()
 	require.ElementsMatch(m.t, m.dead, m.contents(dlq))
 	for box, a := range modelBoxes[:durableBox] {
 		want := []string{}
@@ -414,7 +558,8 @@ func (m *model) finish() {
 	}
 	m.settle()
 	stats := m.Stats()
-	require.Equal(m.t, m.ledger.Of(memory.Clients), stats.Memory.Used, "only connections are left")
+	require.Equal(m.t, m.ledger.Of(memory.Clients)+m.ledger.Of(memory.Duplicates), stats.Memory.Used, "only connections are left")
+	m.checkInvariants()
 	require.Zero(m.t, stats.Temp.Used)
-	require.LessOrEqual(m.t, stats.Store.Used, int64(len(formatVersion)))
+	require.LessOrEqual(m.t, stats.Store.Used, int64(len(formatVersion)+binary.MaxVarintLen64*len(m.expired.words)))
 }

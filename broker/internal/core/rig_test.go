@@ -78,6 +78,14 @@ func (r *rig) restart() {
 	r.start()
 }
 
+// crash restarts without storing what a clean stop would.
+func (r *rig) crash() {
+	r.mu.Lock()
+	r.panicked = true
+	r.mu.Unlock()
+	r.restart()
+}
+
 func (r *rig) settle() { require.NoError(r.t, r.Settle(context.Background())) }
 
 func (r *rig) advance(d time.Duration) {

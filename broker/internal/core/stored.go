@@ -1,6 +1,7 @@
 package core
 
 import (
+	"encoding/binary"
 	"encoding/json"
 
 	"github.com/petrel/petrel/broker/internal/message"
@@ -23,6 +24,14 @@ func toJSON[T any](value *T) []byte {
 	b, err := json.Marshal(value)
 	if err != nil {
 		panic(err)
+	}
+	return b
+}
+
+// appendNumbers writes what message.Reader.Number reads.
+func appendNumbers(b []byte, numbers ...int64) []byte {
+	for _, n := range numbers {
+		b = binary.AppendVarint(b, n)
 	}
 	return b
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/bits"
 
 	"github.com/petrel/petrel/broker/address"
 )
@@ -32,16 +33,10 @@ func (m *Message) AppendHead(b []byte) []byte {
 	}
 	b = append(b, recordVersion, flags, byte(m.Kind), byte(m.NativeFormat), m.Priority,
 		byte(m.Destination.Kind), byte(m.OriginalDestination.Kind), byte(m.ReplyTo.Kind))
-	for _, n := range [...]int64{
-		m.ID.Producer.Session, m.ID.Producer.Value, m.ID.Sequence,
-		m.Timestamp, m.Expiration, m.Arrival, int64(m.GroupSequence), int64(m.Redeliveries),
-	} {
+	for _, n := range m.numbers() {
 		b = binary.AppendVarint(b, n)
 	}
-	for _, s := range [...]string{
-		m.ID.Producer.Connection, m.ID.Text, m.Destination.Name, m.OriginalDestination.Name, m.ReplyTo.Name,
-		m.CorrelationID, m.Type, m.UserID, m.GroupID,
-	} {
+	for _, s := range m.texts() {
 		b = append(binary.AppendVarint(b, int64(len(s))), s...)
 	}
 	var jobState []byte
@@ -138,4 +133,35 @@ func (r *Reader) Text(likely string) string {
 		return string(b)
 	}
 	return likely
+}
+
+// RecordSize is the length of Record, for a message that has no Job.
+func (m *Message) RecordSize() int64 {
+	size := 8 + len(m.Body) + 1
+	for _, n := range m.numbers() {
+		size += varintSize(n)
+	}
+	for _, s := range m.texts() {
+		size += varintSize(int64(len(s))) + len(s)
+	}
+	for _, s := range [...][]byte{m.Properties, m.Native} {
+		size += varintSize(int64(len(s))) + len(s)
+	}
+	return int64(size)
+}
+
+func varintSize(n int64) int { return (bits.Len64(uint64(n<<1^n>>63)|1) + 6) / 7 }
+
+func (m *Message) numbers() [8]int64 {
+	return [...]int64{
+		m.ID.Producer.Session, m.ID.Producer.Value, m.ID.Sequence,
+		m.Timestamp, m.Expiration, m.Arrival, int64(m.GroupSequence), int64(m.Redeliveries),
+	}
+}
+
+func (m *Message) texts() [9]string {
+	return [...]string{
+		m.ID.Producer.Connection, m.ID.Text, m.Destination.Name, m.OriginalDestination.Name, m.ReplyTo.Name,
+		m.CorrelationID, m.Type, m.UserID, m.GroupID,
+	}
 }

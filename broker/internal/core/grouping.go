@@ -1,0 +1,154 @@
+package core
+
+import (
+	"github.com/petrel/petrel/broker/internal/groups"
+	"github.com/petrel/petrel/broker/internal/memory"
+	"github.com/petrel/petrel/broker/store"
+)
+
+// loadedReserve is how many bytes of the messages that are reserved for one consumer stay loaded.
+const loadedReserve = 4 << 20
+
+// grouping is what a backlog knows of message groups. A message that only one
+// consumer may have, or that must wait behind a retry, leaves the ready line, so
+// that it holds up no other.
+type grouping struct {
+	owners groups.Table[*reader]
+	// reserved counts each group's entries in its owner's reserved lines.
+	reserved map[groups.Key]int32
+	blocked  map[groups.Key]*blockedGroup
+}
+
+// blockedGroup is a group that waits behind the retries of some of its messages.
+type blockedGroup struct {
+	retries int
+	behind  waitLine
+}
+
+const blockedGroupWeight = 96
+
+// leaveToGroup moves an entry that the reader may not have now to where it waits, and reports whether it did.
+func (r *reader) leaveToGroup(e *entry) bool {
+	b := r.backlog
+	if blocked := b.groups.blocked[e.group]; blocked != nil {
+		e.withdraw()
+		blocked.behind.add(e)
+		if e.place != nowhere {
+			e.unload()
+		}
+		return true
+	}
+	owner := b.groups.owners.OwnerOf(e.group)
+	if owner == nil || owner == &r.owner {
+		return false
+	}
+	owner.Consumer.reserve(e)
+	return true
+}
+
+func (r *reader) reserve(e *entry) {
+	b, l := r.backlog, e.lane
+	g, p := &b.groups, r.position(l)
+	e.withdraw()
+	p.reserved.add(e)
+	if p.reserved.weight > min(loadedReserve, max(b.window(), e.weight())) {
+		e.unload()
+	}
+	if g.reserved == nil {
+		g.reserved = map[groups.Key]int32{}
+	}
+	g.reserved[e.group]++
+	r.reserved++
+	if r.consumer.filters {
+		r.lookAgain(l, e.seq)
+	}
+	if r.state == hasTurn {
+		r.owe()
+	}
+}
+
+// noteLeaving keeps the counts true for an entry that is about to leave its line.
+func (g *grouping) noteLeaving(e *entry) {
+	if e.group == groups.None || e.line == &e.lane.ready || len(g.reserved) == 0 {
+		return
+	}
+	owner := g.owners.OwnerOf(e.group)
+	if owner == nil || e.line != &owner.Consumer.position(e.lane).reserved {
+		return
+	}
+	owner.Consumer.reserved--
+	g.reserved[e.group]--
+	if g.reserved[e.group] == 0 {
+		delete(g.reserved, e.group)
+	}
+}
+
+// takeGroup records that the reader has been given a message of a group, and reports whether that starts the group there.
+func (r *reader) takeGroup(e *entry) (first bool) {
+	g, ledger := &r.backlog.groups, e.ledger()
+	first = g.owners.OwnerOf(e.group) == nil
+	switch {
+	case e.msg.GroupSequence < 0 && !first:
+		r.unreserve(func(other *entry) bool { return other.group == e.group }, int(g.reserved[e.group]))
+		g.owners.Close(ledger, e.group)
+	case e.msg.GroupSequence >= 0 && first:
+		g.owners.Assign(ledger, e.group, &r.owner)
+	}
+	return first || e.msg.GroupSequence == 1
+}
+
+// unreserve makes the first count of the reader's reserved entries that match ready for anybody.
+func (r *reader) unreserve(match func(*entry) bool, count int) {
+	for _, l := range r.backlog.lanes {
+		if count == 0 {
+			return
+		}
+		for e := range r.position(l).reserved.between(0, store.MaxSeq) {
+			if match(e) {
+				e.withdraw()
+				e.makeReady()
+				count--
+			}
+			if count == 0 {
+				return
+			}
+		}
+	}
+}
+
+func (r *reader) giveUpGroups() {
+	g := &r.backlog.groups
+	r.unreserve(func(*entry) bool { return true }, r.reserved)
+	g.owners.Leave(r.backlog.core.ledger, &r.owner)
+	if len(g.reserved) == 0 {
+		g.reserved = nil
+	}
+}
+
+// blockGroup has a group's messages wait until unblockGroup has been called as often.
+func (b *backlog) blockGroup(group groups.Key) {
+	g := &b.groups
+	if g.blocked == nil {
+		g.blocked = map[groups.Key]*blockedGroup{}
+	}
+	if g.blocked[group] == nil {
+		g.blocked[group] = new(blockedGroup)
+		b.core.ledger.Charge(memory.Entries, blockedGroupWeight)
+	}
+	g.blocked[group].retries++
+}
+
+func (b *backlog) unblockGroup(group groups.Key) {
+	g := &b.groups
+	blocked := g.blocked[group]
+	blocked.retries--
+	if blocked.retries > 0 {
+		return
+	}
+	delete(g.blocked, group)
+	if len(g.blocked) == 0 {
+		g.blocked = nil
+	}
+	b.core.ledger.Release(memory.Entries, blockedGroupWeight)
+	blocked.behind.returnAll()
+}
