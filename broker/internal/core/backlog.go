@@ -32,7 +32,7 @@ type backlog struct {
 	// lanes has one lane for each priority band in use, the most urgent first.
 	lanes []*lane
 
-	audience
+	readership
 	filters filters
 	groups  grouping
 
@@ -300,7 +300,7 @@ func (b *backlog) destroy() {
 
 // freeSlice frees some entries of a destroyed backlog, and reports whether there are more.
 func (b *backlog) freeSlice() (more bool) {
-	left := sliceSteps
+	left := dispatchSteps
 	for _, l := range b.lanes {
 		for e := range l.entries.between(l.reads.freedTo, store.MaxSeq) {
 			if left == 0 {

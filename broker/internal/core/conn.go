@@ -38,6 +38,9 @@ type Login struct {
 	OrderedSends bool
 	// Blameless says that losing this connection is no evidence against the messages that it held.
 	Blameless bool
+	// RetriesByCount says that the client takes each earlier delivery for a failed try, as
+	// ActiveMQ's Java client does. Its lost connections then raise a count only once.
+	RetriesByCount bool
 	// Protocol and RemoteAddress are for operators.
 	Protocol, RemoteAddress string
 }

@@ -117,8 +117,7 @@ func (consumer *Consumer) Attachment() any { return consumer.options.Attachment 
 
 // Close ends the consumer and gives back what it holds. The messages that the
 // application saw, up to the Seq lastSeen in the order of delivery, have their
-// delivery count raised. SeenAll says that it is not known, so each is marked as
-// redelivered, but a count that is raised already stays.
+// delivery count raised. SeenAll says that it may have seen any.
 // Acknowledgements in an open
 // transaction stay with it.
 func (consumer *Consumer) Close(lastSeen uint64) {
@@ -186,7 +185,7 @@ func (consumer *Consumer) returnUnacked(lastSeen uint64, crashed bool) {
 		b := e.lane.backlog
 		inferred := last == nil && lastSeen != SeenNone
 		switch {
-		case e.slot <= seenTo || inferred && e.reported && lastSeen != SeenAll:
+		case e.slot <= seenTo, inferred && e.reported && lastSeen != SeenAll, lastSeen == SeenAll && !consumer.conn.login.RetriesByCount:
 			e.setRedeliveries(e.redeliveries + 1)
 		case lastSeen == SeenAll || inferred && b.subscription != nil && e.seq <= lastSeen:
 			e.setRedeliveries(max(e.redeliveries, 1))

@@ -7,9 +7,9 @@ import (
 )
 
 const (
-	// sliceSteps is how many entries one hold of the lock may deal with, and
+	// dispatchSteps is how many entries one hold of the lock may deal with, and
 	// turnSteps how many of those one backlog may, before the next has its turn.
-	sliceSteps = 8192
+	dispatchSteps = 8192
 	turnSteps  = 1024
 	// A consumer's unacknowledged messages stay loaded up to this many bytes.
 	loadedInFlight = 16 << 20
@@ -49,7 +49,7 @@ func (consumer *Consumer) touch() {
 func (c *Core) dispatch() {
 	c.catchUpIntake()
 	c.catchUpRegistry()
-	c.steps = sliceSteps
+	c.steps = dispatchSteps
 	for c.steps > 0 && c.credited.len()+c.dirty.len() > 0 {
 		if c.credited.len() > 0 {
 			c.credited.pop().feed()
@@ -63,7 +63,7 @@ func (c *Core) dispatch() {
 	if len(c.draining) > 0 {
 		c.finishDrains()
 	}
-	c.steps = sliceSteps
+	c.steps = dispatchSteps
 	more := c.reclaimCache() || c.credited.len()+c.dirty.len() > 0
 	if more && !c.continuing {
 		c.continuing = true

@@ -39,7 +39,7 @@ func (c *Core) setExpiredWord(word, bits uint64) {
 	}
 	if s.words[word] == 0 {
 		s.order.push(word)
-		c.ledger.Charge(memory.Duplicates, expiredWordWeight)
+		c.ledger.Charge(memory.Entries, expiredWordWeight)
 	}
 	s.words[word] |= bits
 }
@@ -53,7 +53,7 @@ func (c *Core) noteExpired(seq uint64) {
 	if s.order.len() > maxExpiredWords {
 		oldest := s.order.pop()
 		delete(s.words, oldest)
-		c.ledger.Release(memory.Duplicates, expiredWordWeight)
+		c.ledger.Release(memory.Entries, expiredWordWeight)
 		c.disk.StageValue(expiredValue(oldest))
 	}
 }

@@ -44,6 +44,7 @@ type audit struct {
 // checkInvariants checks what doc.go states. The Core has settled.
 func (r *rig) checkInvariants() {
 	r.settle()
+	registered := checkRegistry(r.t, r.Core)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	a := audit{r.t, map[memory.Use]int64{}, map[*message.Message]bool{}}
@@ -53,7 +54,10 @@ func (r *rig) checkInvariants() {
 		waiting += int(b.waiting)
 	}
 	require.Len(r.t, r.retries.entries, waiting)
-	for _, use := range []memory.Use{memory.Cache, memory.Entries, memory.Groups, memory.Pages} {
+	a.charged[memory.Names] += registered.names
+	a.charged[memory.Entries] += int64(len(r.expired.words)) * expiredWordWeight
+	checkIntake(r.t, r.Core, registered.clients+a.charged[memory.Clients])
+	for _, use := range []memory.Use{memory.Names, memory.Cache, memory.Entries, memory.Groups, memory.Pages} {
 		require.Equal(r.t, a.charged[use], r.ledger.Of(use), "charged for %s", use)
 	}
 	require.GreaterOrEqual(r.t, r.ledger.CacheRoom(), int64(0), "the cache is over its limit")
@@ -68,6 +72,8 @@ func (a *audit) backlog(b *backlog) {
 	if !b.browsing && !slices.ContainsFunc(b.lanes, func(l *lane) bool { return len(l.reads.damaged) > 0 }) {
 		require.Equal(a.t, sum.bytes, b.bytes, "bytes")
 	}
+	a.charged[memory.Names] += backlogWeight + int64(len(b.lanes))*laneWeight
+	a.charged[memory.Clients] += int64(len(b.readers)) * readerWeight
 	a.charged[memory.Groups] += b.groups.owners.Weight()
 	a.charged[memory.Entries] += int64(len(b.groups.blocked)) * blockedGroupWeight
 	for i, r := range b.readers {

@@ -200,6 +200,3 @@ func (c *Core) locked(f func() error) (err error) {
 	returned = true
 	return err
 }
-
-// afterBatch has f called once the batch that is being gathered is done, and the receipts staged so far are given.
-func (c *Core) afterBatch(f func()) { c.disk.StageStep(step{call: f}, false) }

@@ -124,7 +124,7 @@ func (l *lane) renewMark(from *entry, credit int64) {
 	}
 	l.storeMark(next)
 	c.disk.NeedSync()
-	c.afterBatch(func() {
+	c.disk.afterBatch(func() {
 		if m.awaited {
 			m.awaited = false
 			b.resumeReaders()

@@ -321,12 +321,11 @@ func (m *model) closeConsumer(c *modelClient, consumer *modelConsumer) {
 	c.consumers = slices.DeleteFunc(c.consumers, func(other *modelConsumer) bool { return other == consumer })
 }
 
-// closed takes a negative number if it is not known how many messages the consumer saw.
 func (m *model) closed(consumer *modelConsumer, seen int) {
 	maps.DeleteFunc(m.owners[consumer.box], func(_ string, owner *modelConsumer) bool { return owner == consumer })
 	for i, mm := range consumer.held {
 		mm.holder = nil
-		if i < seen || seen < 0 && mm.count == 0 {
+		if i < seen {
 			mm.count++
 		}
 	}
@@ -337,7 +336,7 @@ func (m *model) disconnected(c *modelClient) {
 		c.tx.rolledBack()
 	}
 	for _, consumer := range c.consumers {
-		m.closed(consumer, -1)
+		m.closed(consumer, len(consumer.held))
 	}
 }
 
@@ -558,7 +557,7 @@ func (m *model) finish() {
 	}
 	m.settle()
 	stats := m.Stats()
-	require.Equal(m.t, m.ledger.Of(memory.Clients)+m.ledger.Of(memory.Duplicates), stats.Memory.Used, "only connections are left")
+	require.Equal(m.t, m.ledger.Of(memory.Clients)+int64(len(m.expired.words))*expiredWordWeight, stats.Memory.Used, "only connections are left")
 	m.checkInvariants()
 	require.Zero(m.t, stats.Temp.Used)
 	require.LessOrEqual(m.t, stats.Store.Used, int64(len(formatVersion)+binary.MaxVarintLen64*len(m.expired.words)))

@@ -165,7 +165,7 @@ func (b *backlog) nextPage() pageTask {
 // nextPage says what a reader that waits for the disk needs, if it still does.
 func (r *reader) nextPage(bytes int64) pageTask {
 	b, l := r.backlog, r.waitsIn
-	b.core.steps = sliceSteps
+	b.core.steps = dispatchSteps
 	e, onDisk := r.candidate(l, 0)
 	switch {
 	case e != nil && e.msg == nil:

@@ -58,8 +58,8 @@ type position struct {
 	reserved waitLine
 }
 
-// audience is a backlog's readers.
-type audience struct {
+// readership is a backlog's readers.
+type readership struct {
 	readers   []*reader
 	exclusive *reader
 	// first and last link the readers that have a turn: by priority, then round robin.
@@ -208,14 +208,14 @@ func (r *reader) become(state readerState) {
 	r.state = state
 }
 
-func (a *audience) linkAfter(r *reader) **reader {
+func (a *readership) linkAfter(r *reader) **reader {
 	if r == nil {
 		return &a.first
 	}
 	return &r.next
 }
 
-func (a *audience) linkBefore(r *reader) **reader {
+func (a *readership) linkBefore(r *reader) **reader {
 	if r == nil {
 		return &a.last
 	}

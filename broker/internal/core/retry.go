@@ -81,7 +81,7 @@ func (consumer *Consumer) Retry(ref Ref, retry Retry, token Token) (takenBack []
 		}
 		takenBack = consumer.takeBack(e)
 		conn.receipt(token, nil, t.recorded)
-		c.afterBatch(func() {
+		c.disk.afterBatch(func() {
 			if e.isWaitingForRetry() && t.wakes == never {
 				c.retries.reschedule(e, t.due)
 			}

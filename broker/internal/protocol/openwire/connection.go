@@ -157,6 +157,7 @@ func (c *connection) login(info *wire.ConnectionInfo) error {
 	}
 	login := c.socket.Login(info.UserName, info.Password)
 	login.ID, login.ClientID = string(info.ConnectionID), info.ClientID
+	login.RetriesByCount = !c.extended
 	login.MayResend = info.FaultTolerant || info.FailoverReconnect
 	if c.refusal = c.core.Login(login); c.refusal != nil {
 		return c.refusal
