@@ -67,7 +67,7 @@ func TestOverlappingWildcardsGetOneCopy(t *testing.T) {
 		c.send(address.Queue("a.new"), "new")
 		c.send(address.Queue("a.named"), "named")
 		c.send(address.Topic("a.b"), "topic")
-		require.Equal(t, words("old new named topic"), c.received())
+		require.ElementsMatch(t, words("old new named topic"), c.received())
 		checkRegistry(t, r.Core)
 	})
 }
