@@ -19,6 +19,7 @@ func bandOf(rules *policy.Destination, m *message.Message) uint8 {
 }
 
 // publish gives a message from the client with that id to all that should have it.
+// They get it in a row and under one sequence number, so the store keeps one body.
 func (c *Core) publish(out outgoing, clientID string) {
 	m, d := out.msg, out.destination
 	switch {
@@ -61,19 +62,20 @@ func (c *Core) publishToQueues(m *message.Message, names []address.Address) {
 			queues = append(queues, d)
 		}
 	}
+	seq := c.nextSeq()
 	for _, d := range queues {
-		d.enqueue(d.addressed(m), c.nextSeq())
+		d.enqueue(m, seq)
 	}
 }
 
 func (d *destination) publishVirtual(m *message.Message, clientID string) {
 	c := d.core
 	_ = d.createWantedQueues(false) // only a refusal is an error
-	_, taken := d.broadcast(m, clientID)
+	seq, taken := d.broadcast(m, clientID)
 	queues := c.virtualTopics.queues.Get(d.address)
 	for q := range queues.All() {
 		if q.takes(m) {
-			q.enqueue(q.addressed(m), c.nextSeq())
+			q.enqueue(m, seq)
 			taken = true
 		}
 	}

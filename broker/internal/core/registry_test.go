@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -211,6 +212,29 @@ var registryShapes = map[string]func(c *client, i int) error{
 		return err
 	},
 	"producers": func(c *client, i int) error { return c.AddProducer(message.ProducerID{Value: int64(i)}, prices) },
+}
+
+func TestRegistryChargesAreNearTheHeap(t *testing.T) {
+	liveHeap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	for name, add := range registryShapes {
+		withRig(t, policy.Messaging{}, func(t *testing.T, r *rig) {
+			c := r.client()
+			heap, charged := liveHeap(), r.Stats().Memory.Used
+			for i := range 5000 {
+				require.NoError(t, add(c, i))
+			}
+			r.settle()
+			heap, charged = liveHeap()-heap, r.Stats().Memory.Used-charged
+			t.Logf("%s: each takes %d bytes and is charged %d", name, heap/5000, charged/5000)
+			require.InEpsilon(t, heap, charged, 0.3, name)
+		})
+	}
 }
 
 func TestDestinationsAndSubscriptionsStopAtTheMemoryLimit(t *testing.T) {

@@ -159,7 +159,7 @@ func (d *destination) setRetained(m *message.Message) {
 	if m != nil {
 		value.Data = m.Record()
 	}
-	d.core.disk.stageValue(value)
+	d.core.disk.StageValue(value)
 }
 
 func (d *destination) holdRetained(m *message.Message) {

@@ -149,7 +149,7 @@ func (c *Core) stats() Stats {
 		Connections: len(c.conns), Destinations: len(c.destinations), Durable: len(c.durables),
 		Scheduled: c.scheduler.count(), Prepared: c.prepared, Parked: c.parked.count,
 		Memory: Usage{c.ledger.Total(), c.limits.Memory}, Store: Usage{usage.Live, c.limits.Store},
-		Temp: Usage{c.spill.used(), c.limits.Temp}, Schedule: Usage{c.scheduler.Bytes(), c.limits.Schedule},
+		Temp: Usage{c.spill.Used(), c.limits.Temp}, Schedule: Usage{c.scheduler.Bytes(), c.limits.Schedule},
 		Disk: usage.Disk, DiskFull: usage.Full,
 	}
 }

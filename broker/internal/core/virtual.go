@@ -221,7 +221,7 @@ func (c *Core) subscribeVirtual(who Identity, pattern address.Address) {
 	s := c.virtualSubscriptionOf(who, pattern)
 	if s == nil {
 		s = c.addVirtualSubscription(virtualSubscriptionRecord{virtualSubscriptionVersion, pattern, []byte(nameOf(who))})
-		c.disk.stageValue(store.Value{Space: virtualSubscriptionSpace, Name: s.record.name(), Data: toJSON(&s.record)})
+		c.disk.StageValue(store.Value{Space: virtualSubscriptionSpace, Name: s.record.name(), Data: toJSON(&s.record)})
 	}
 	s.who = who
 	c.virtualTopics.generation++
@@ -259,7 +259,7 @@ func (c *Core) removeVirtualSubscriptions(pattern address.Address) {
 		v.wanted.remove(c.ledger, s.topics...)
 		v.count--
 		c.ledger.Release(memory.Names, s.weight())
-		c.disk.stageValue(store.Value{Space: virtualSubscriptionSpace, Name: s.record.name()})
+		c.disk.StageValue(store.Value{Space: virtualSubscriptionSpace, Name: s.record.name()})
 	}
 	c.changed = true
 }

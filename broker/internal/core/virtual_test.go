@@ -1,6 +1,7 @@
 package core
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -13,6 +14,49 @@ import (
 )
 
 var billing = address.Queue("Consumer.billing.VirtualTopic.orders.>")
+
+func TestFanOutToQueuesStoresOneBody(t *testing.T) {
+	var queues []address.Address
+	var names []string
+	for i := range 20 {
+		queues = append(queues, address.Queue(fmt.Sprintf("Consumer.app%d.VirtualTopic.T", i)))
+		names = append(names, queues[i].Name)
+	}
+	composite := address.Queue(strings.Join(names, ","))
+	settings := policy.Messaging{Destinations: queues, Forwards: []policy.Forward{{From: orders, To: []policy.Target{{Address: composite}}}}}
+	for _, to := range []address.Address{address.Topic("VirtualTopic.T"), composite, orders} {
+		for _, prepared := range []bool{false, true} {
+			withRig(t, settings, func(t *testing.T, r *rig) {
+				c := r.client()
+				m := c.message(to, "big")
+				m.Body = make([]byte, 100_000)
+				if prepared {
+					xid := XID{Global: "g"}
+					tx, err := c.BeginXA(xid)
+					require.NoError(t, err)
+					c.Send(Send{Message: m, Tx: tx})
+					_, err = c.Prepare(xid)
+					require.NoError(t, err)
+					r.restart()
+					c = r.client()
+					c.CommitXA(xid, false, c.token())
+					require.NoError(t, c.answer())
+				} else {
+					c.put(m)
+				}
+				require.Less(t, r.Stats().Store.Used, int64(110_000), to)
+				for range 2 {
+					for _, queue := range queues {
+						got := r.messages(queue)
+						require.Len(t, got, 1)
+						require.Equal(t, []address.Address{queue, to}, []address.Address{got[0].Destination, got[0].OriginalDestination})
+					}
+					r.restart()
+				}
+			})
+		}
+	}
+}
 
 func TestAConsumerOfTwoQueuesSettlesEachCopyByItself(t *testing.T) {
 	withRig(t, policy.Messaging{}, func(t *testing.T, r *rig) {
