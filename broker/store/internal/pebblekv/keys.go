@@ -2,9 +2,11 @@ package pebblekv
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -177,6 +179,13 @@ func (tx transaction) Write(changes *ledger.Changes) (err error) {
 	set := func(key, value []byte) { err = errors.Join(err, tx.batch.Set(key, value, nil)) }
 	remove := func(key []byte) { err = errors.Join(err, tx.batch.Delete(key, nil)) }
 	scratch := make([]byte, 0, 256)
+	for _, e := range sortedEntries(changes) {
+		if e.added == nil {
+			remove(keyOfEntry(e.key))
+		} else {
+			set(keyOfEntry(e.key), binary.AppendVarint(binary.AppendUvarint(scratch[:0], uint64(e.added.Size)), e.added.Message.Deadline))
+		}
+	}
 	for _, m := range changes.Messages {
 		if m.Before == 0 {
 			err = errors.Join(err, tx.putMessage(m.Seq, m.Message))
@@ -188,15 +197,9 @@ func (tx transaction) Write(changes *ledger.Changes) (err error) {
 		} else if m.Before > 1 {
 			remove(numbered(refsKey, m.Seq))
 		}
-		for _, key := range m.Added {
-			set(keyOfEntry(key), binary.AppendVarint(binary.AppendUvarint(scratch[:0], uint64(m.Size)), m.Message.Deadline))
-		}
-		for _, key := range m.Removed {
-			remove(keyOfEntry(key))
-		}
 	}
-	for id, list := range changes.Lists {
-		if list == nil {
+	for _, id := range slices.Sorted(maps.Keys(changes.Lists)) {
+		if list := changes.Lists[id]; list == nil {
 			remove(numbered(listKey, uint64(id)))
 		} else {
 			set(numbered(listKey, uint64(id)), batchcodec.AppendSummary(scratch[:0], list))
@@ -210,6 +213,30 @@ func (tx transaction) Write(changes *ledger.Changes) (err error) {
 		}
 	}
 	return err
+}
+
+// entryChange is an entry to add, or to remove if added is nil.
+type entryChange struct {
+	key   store.Key
+	added *ledger.MessageChange
+}
+
+// sortedEntries puts entries in the order of their keys, since Pebble finds the
+// place of a key fastest beside the last one.
+func sortedEntries(changes *ledger.Changes) []entryChange {
+	entries := make([]entryChange, 0, len(changes.Messages))
+	for _, m := range changes.Messages {
+		for _, key := range m.Added {
+			entries = append(entries, entryChange{key, m})
+		}
+		for _, key := range m.Removed {
+			entries = append(entries, entryChange{key: key})
+		}
+	}
+	slices.SortFunc(entries, func(a, b entryChange) int {
+		return cmp.Or(cmp.Compare(a.key.List, b.key.List), cmp.Compare(a.key.Band, b.key.Band), cmp.Compare(a.key.Seq, b.key.Seq))
+	})
+	return entries
 }
 
 // putMessage copies a payload straight into the batch.
