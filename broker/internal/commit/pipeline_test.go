@@ -48,10 +48,11 @@ func (s rigStore) Submit(b *store.Batch, done func(error)) {
 	r := s.r
 	var batch seen
 	for _, op := range b.Ops {
-		if op.Kind == store.AddMessage {
+		switch op.Kind {
+		case store.AddMessage:
 			batch.bodies++
 			batch.entries += len(op.Message.Lists)
-		} else if op.Kind == store.RemoveEntry {
+		case store.RemoveEntry:
 			batch.removals++
 		}
 	}

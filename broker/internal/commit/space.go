@@ -45,4 +45,6 @@ func (s *space) Fits(bytes int64) bool {
 
 // IsFarBehind reports whether several batches' worth is gathered. Work that cannot
 // wait for a turn, such as moving a slow consumer's messages to disk, gets it there.
-func (p *Pipeline[A, S]) IsFarBehind() bool { return p.next.payload > 4*max(p.pace.ceiling, maxLimit/2) }
+func (p *Pipeline[A, S]) IsFarBehind() bool {
+	return p.next.payload > 4*max(p.pace.ceiling, maxLimit/2)
+}

@@ -17,8 +17,8 @@ import (
 // maxIdentifier bounds connection ids, client ids and subscription names, in bytes.
 const maxIdentifier = 1024
 
-// connMemory is what a connection takes, with its adapter, besides its names.
-const connMemory = 1024
+// connMemory is about the heap that an idle connection takes, with its adapter and socket.
+const connMemory = 3 << 10
 
 // Login is how a client introduces itself.
 type Login struct {
