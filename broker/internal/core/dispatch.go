@@ -10,7 +10,7 @@ const (
 	// dispatchSteps is how many entries one hold of the lock may deal with, and
 	// turnSteps how many of those one backlog may, before the next has its turn.
 	dispatchSteps = 8192
-	turnSteps  = 1024
+	turnSteps     = 1024
 	// A consumer's unacknowledged messages stay loaded up to this many bytes.
 	loadedInFlight = 16 << 20
 	// A consumer of many queues waits for the disk in so many at once.

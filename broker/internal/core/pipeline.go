@@ -13,7 +13,6 @@ type pipeline struct {
 	*commit.Pipeline[arrival, step]
 	core      *Core
 	temporary bool
-	store     store.Store
 	// backgroundTurn is where background work last got its turn.
 	backgroundTurn commit.Mark
 }
@@ -37,7 +36,7 @@ type step struct {
 
 // startPipeline takes a store, or else an engine to acquire at first need.
 func (c *Core) startPipeline(s store.Store, engine store.Engine) *pipeline {
-	p := &pipeline{core: c, temporary: s == nil, store: s}
+	p := &pipeline{core: c, temporary: s == nil}
 	p.Pipeline = commit.New(commit.Config{Store: s, Engine: engine, Ledger: c.ledger, Log: c.log, Stopped: c.stopped}, p)
 	c.workers.Go(p.Run)
 	return p
@@ -65,7 +64,6 @@ func (p *pipeline) Complete(arrivals []arrival, steps []step) {
 	if c.err != nil {
 		return
 	}
-	p.store = p.Store()
 	for _, a := range arrivals {
 		a.backlog.arriveStaged(a)
 	}

@@ -44,13 +44,22 @@ func (conn *Conn) Confirm(token Token) {
 	c.lock()
 	defer c.dispatchAndUnlock()
 	if conn.unlockWhileAnswersPileUp() == nil && conn.evicted == nil {
-		conn.receipt(token, nil, conn.lastBatch > c.disk.Synced())
+		conn.receiptAfterChanges(token, nil, conn.lastBatch > c.disk.Synced())
 	}
 }
 
 // receipt answers a request, after a sync if it asks for one, and in any case
 // after the receipts before it.
 func (conn *Conn) receipt(token Token, err error, sync bool) {
+	if sync { // its request may have staged what noteChange has yet to see
+		conn.lastWrite = conn.core.disk.Gathering()
+	}
+	conn.receiptAfterChanges(token, err, sync)
+}
+
+// receiptAfterChanges is receipt for a caller that has given all its changes to noteChange.
+// If they are only acks, the receipt passes a batch that the disk has no room for.
+func (conn *Conn) receiptAfterChanges(token Token, err error, sync bool) {
 	disk := conn.core.disk
 	if sync {
 		disk.NeedSync()
@@ -73,7 +82,7 @@ func (conn *Conn) receipt(token Token, err error, sync bool) {
 // answer confirms a send or a commit that has just been staged.
 func (conn *Conn) answer(token Token, sync, loseConfirmation bool) {
 	if !loseConfirmation {
-		conn.receipt(token, nil, sync)
+		conn.receiptAfterChanges(token, nil, sync)
 		return
 	}
 	disk := conn.core.disk

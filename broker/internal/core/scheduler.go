@@ -39,8 +39,6 @@ func (c *Core) startScheduler() {
 	})}
 }
 
-func (s *scheduler) count() int { return s.Count() }
-
 func (s *scheduler) restore(list *store.ListSummary) error {
 	if err := s.Restore(s.core.disk.Store(), list); err != nil {
 		return err

@@ -187,9 +187,16 @@ func (c *Core) undeliverable(m *message.Message, why error) {
 	origin := m.Destination.Parts()[0] // a composite's name cannot be part of a queue's
 	dead := m.Redirected(deadLetterAddress(origin, rules, "", ""))
 	dead.Persistent, dead.Expiration = true, 0
+	if rules.Expiration > 0 {
+		dead.Expiration = c.now() + rules.Expiration.Milliseconds()
+	}
 	dead.EditProperties(map[string]any{CauseProperty: why.Error()})
 	c.totals.DeadLettered++
-	c.publish(outgoing{msg: dead, destination: c.restoreDestination(dead.Destination)}, "")
+	d := c.restoreDestination(dead.Destination)
+	if d.queue != nil {
+		d.queue.markAsDeadLetterQueue()
+	}
+	d.publish(dead, "")
 }
 
 // forward routes a message that the broker made or kept.

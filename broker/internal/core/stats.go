@@ -147,7 +147,7 @@ func (c *Core) stats() Stats {
 	return Stats{
 		Name: c.cfg.Name, Started: c.started, Totals: c.totals,
 		Connections: len(c.conns), Destinations: len(c.destinations), Durable: len(c.durables),
-		Scheduled: c.scheduler.count(), Prepared: c.prepared, Parked: c.parked.count,
+		Scheduled: c.scheduler.Count(), Prepared: c.prepared, Parked: c.parked.count,
 		Memory: Usage{c.ledger.Total(), c.limits.Memory}, Store: Usage{usage.Live, c.limits.Store},
 		Temp: Usage{c.spill.Used(), c.limits.Temp}, Schedule: Usage{c.scheduler.Bytes(), c.limits.Schedule},
 		Disk: usage.Disk, DiskFull: usage.Full,
