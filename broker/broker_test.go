@@ -213,12 +213,17 @@ func TestSettleWaitsForOneWaySends(t *testing.T) {
 	socket, err := transport.Dial(t.Context(), b.URL("vm"))
 	require.NoError(t, err)
 	defer socket.Close()
+	// The answer shows that the broker has accepted the connection, which Settle does not wait for.
+	_, err = socket.Write([]byte("CONNECT\n\n\x00"))
+	require.NoError(t, err)
+	_, err = socket.Read(make([]byte, 1))
+	require.NoError(t, err)
 	go func() {
 		for err := error(nil); err == nil; {
 			_, err = socket.Read(make([]byte, 1024))
 		}
 	}()
-	_, err = socket.Write([]byte("CONNECT\n\n\x00" + strings.Repeat("SEND\ndestination:/queue/q\n\nx\x00", 1000)))
+	_, err = socket.Write([]byte(strings.Repeat("SEND\ndestination:/queue/q\n\nx\x00", 1000)))
 	require.NoError(t, err)
 	require.NoError(t, b.Settle(t.Context()))
 	assert.EqualValues(t, 1000, depth(t, b, "q"))

@@ -85,6 +85,9 @@ type DestinationStats struct {
 	Paused    bool  `json:"paused"`
 	// DeadLetters says that it is a queue that holds dead letters, or has held some.
 	DeadLetters bool `json:"deadLetters"`
+	// AlsoRead, if set, is what a user must be allowed to read as well as the queue, to see
+	// its messages: the virtual topics of a queue that was made for an absent wildcard consumer.
+	AlsoRead address.Address `json:"-"`
 	Counts
 }
 
@@ -166,7 +169,8 @@ func countsOf(n core.Counts) Counts {
 func destinationStatsOf(d core.DestinationStats) DestinationStats {
 	return DestinationStats{
 		Address: d.Address, Messages: d.Messages, InFlight: d.InFlight, Retrying: d.Retrying, Bytes: d.Bytes,
-		Consumers: d.Consumers, Producers: d.Producers, Paused: d.Paused, DeadLetters: d.DeadLetters, Counts: countsOf(d.Counts),
+		Consumers: d.Consumers, Producers: d.Producers, Paused: d.Paused, DeadLetters: d.DeadLetters, AlsoRead: d.AlsoRead,
+		Counts: countsOf(d.Counts),
 	}
 }
 

@@ -41,7 +41,7 @@ func (l *loader) readPlugins(n *node) {
 		case "runtimeConfigurationPlugin":
 			plugin.dismiss(Unsupported, "a change to this file needs a restart; files of users and keys are read again when they change")
 		case "virtualSelectorCacheBrokerPlugin":
-			plugin.dismiss(Refused, "selectors are not remembered, so an absent consumer would miss messages; remove it and set selectorAware=\"false\"")
+			plugin.dismiss(Refused, "selectors are not remembered, so an absent consumer would miss messages while another is on its queue; remove it and set selectorAware=\"false\"")
 		case "destinationPathSeparatorPlugin":
 			plugin.dismiss(Refused, "the separator is always a dot, so wildcards would match other destinations")
 		default:

@@ -15,6 +15,7 @@ import (
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/auth"
 	"github.com/petrel/petrel/broker/console"
+	"github.com/petrel/petrel/jms"
 )
 
 func realm(t *testing.T, permissions *auth.Permissions, names ...string) func(broker.Credentials) (broker.Identity, error) {
@@ -204,4 +205,22 @@ func TestHTTPS(t *testing.T) {
 	require.NoError(t, err)
 	defer response.Body.Close()
 	require.Equal(t, http.StatusOK, response.StatusCode)
+}
+
+func TestAQueueMadeForAnAbsentConsumerShowsNoForbiddenTopic(t *testing.T) {
+	settings := brokerConfig(t)
+	settings.Authenticate = realm(t, &auth.Permissions{Rules: []auth.Rule{
+		grant("root", address.Queue(">,topic://>"), true, true),
+		grant("clerk", address.Queue("Consumer.>"), true, true),
+	}}, "root", "clerk")
+	s := start(t, settings, console.Config{})
+	root := s.as("root")
+	consumer, err := root.session().NewConsumer(t.Context(), jms.Queue("Consumer.a.VirtualTopic.>"))
+	require.NoError(t, err)
+	require.NoError(t, consumer.Close())
+	require.NoError(t, s.broker.Settle(t.Context()))
+	root.change(`send {"destination":"topic://VirtualTopic.secret","body":"hush"}`)
+
+	require.Equal(t, []string{"hush"}, root.bodies("queue=Consumer.a.VirtualTopic.secret"))
+	require.Equal(t, http.StatusForbidden, s.as("clerk").do("GET messages?queue=Consumer.a.VirtualTopic.secret").status)
 }

@@ -91,28 +91,33 @@ func retry(r *request, s Selection) (int, error) {
 	for _, d := range r.admin.Destinations() {
 		existing[d.Address] = true
 	}
-	permitted := func(m *broker.Message) bool {
-		origin := m.OriginalDestination
-		return r.may(write, origin) && (existing[origin] || r.may(admin, origin))
-	}
-	selection, err := r.choose(s, permitted)
+	chosen, err := r.count(s)
 	if err != nil {
 		return 0, err
 	}
-	count, err := r.admin.Retry(selection)
+	selection, err := r.choose(s, func(m *broker.Message) bool {
+		origin := m.OriginalDestination
+		return r.may(write, origin) && (existing[origin] || r.may(admin, origin))
+	})
 	if err != nil {
-		return count, err
+		return 0, err
 	}
-	// The test keeps out those that are in flight, or have failed again already.
-	stuck, err := r.choose(s, func(m *broker.Message) bool { return !permitted(m) || !hasWayBack(m) })
+	retried, err := r.admin.Retry(selection)
+	r.left = max(chosen-retried, 0) // more may have come meanwhile
+	return retried, err
+}
+
+func (r *request) count(s Selection) (count int, err error) {
+	selection, err := r.choose(s, nil)
 	if err != nil {
-		return count, err
+		return 0, err
 	}
-	for _, err := range r.admin.Browse(stuck) {
+	selection.Limit = len(s.IDs)
+	for _, err := range r.admin.Browse(selection) {
 		if err != nil {
-			return count, err
+			return 0, err
 		}
-		r.left++
+		count++
 	}
 	return count, nil
 }

@@ -15,10 +15,9 @@ import (
 
 const (
 	// groupedPerQueue bounds the reading that one look at the dead letters does.
-	groupedPerQueue      = 50_000
-	maxCauseLength       = 200
-	subscriptionProperty = "originalSubscriptionName"
-	noCause              = "No cause was recorded"
+	groupedPerQueue = 50_000
+	maxCauseLength  = 200
+	noCause         = "No cause was recorded"
 )
 
 // DeadLetters are the messages in one queue that came from one destination for one cause.
@@ -52,12 +51,6 @@ func causeOf(m *broker.Message) string {
 		}
 	}
 	return cmp.Or(strings.Join(words, " "), noCause)
-}
-
-// hasWayBack reports whether a dead letter names the queue or the durable subscription where it failed.
-func hasWayBack(m *broker.Message) bool {
-	origin := m.OriginalDestination
-	return isSingle(origin) && !origin.IsTemporary() && origin != m.Destination && (origin.IsQueue() || m.Property(subscriptionProperty) != nil)
 }
 
 // holdsDeadLetters also goes by the name, since a queue that was migrated, or

@@ -104,7 +104,11 @@ func (r *request) open(s Source, ops ...broker.Operation) (broker.Selection, err
 		return selection, badRequest("name either a queue, or a clientId and a subscription")
 	}
 	if s.Subscription == "" {
-		return selection, r.need(s.Queue, ops...)
+		err := r.need(s.Queue, ops...)
+		if d, _ := r.admin.Destination(s.Queue); err == nil && !d.AlsoRead.IsZero() {
+			err = r.need(d.AlsoRead, read)
+		}
+		return selection, err
 	}
 	for _, known := range r.admin.Subscriptions() {
 		if known.ClientID == s.ClientID && known.Name == s.Subscription {

@@ -40,8 +40,8 @@ type Page[T any] struct {
 // Changed is the answer to a change: how many things it affected.
 type Changed struct {
 	Count int `json:"count"`
-	// Left counts the dead letters that a retry chose but left where they are, because
-	// they name no queue or durable subscription to which the user may return them.
+	// Left counts the dead letters that a retry chose but left where they are, because they
+	// are with a consumer, or have no queue or durable subscription to which the user may return them.
 	Left int `json:"left,omitempty"`
 }
 

@@ -114,3 +114,13 @@ func BenchmarkManyDestinations(b *testing.B) {
 		})
 	}
 }
+
+func TestRetryLeavesATopicsDeadLetterAndSaysSo(t *testing.T) {
+	s := open(t)
+	s.subscribe("prices")
+	fromTopic := deadLetter("", "price", "failed")
+	fromTopic.OriginalDestination = address.Topic("prices")
+	s.publish(fromTopic, deadLetter("orders", "order", "failed"))
+	require.Equal(t, console.Changed{Count: 1, Left: 1}, fetch[console.Changed](s, `POST retry {"queue": "ActiveMQ.DLQ", "all": true}`))
+	require.Equal(t, []string{"price"}, s.bodies("queue=ActiveMQ.DLQ"))
+}

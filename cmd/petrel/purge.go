@@ -68,7 +68,7 @@ func (c queueChange) apply(ctx context.Context, std streams, path, done string, 
 			return err
 		})
 	if changed.Left > 0 {
-		defer fmt.Fprintf(std.err, "Left %s in %s, with no queue or durable subscription to go back to, or none that this user may send to.\n",
+		defer fmt.Fprintf(std.err, "Left %s in %s: with a consumer, or with no queue or durable subscription that this user may return them to.\n",
 			counted(changed.Left, "message"), oneLine(queue.Name))
 	}
 	switch {

@@ -33,7 +33,7 @@ FILE must be new; without it, or with -, the export goes to standard output.
 
 An export holds the persistent messages, durable subscriptions, scheduled jobs and prepared
 transactions of one moment, in one format for every store. It reads a stopped broker's store, or
-with --console a running broker, whose writes wait while it copies itself to a temporary file.`,
+with --console a running broker, which goes on serving while it copies itself to a temporary file.`,
 		Example: `petrel export --console 127.0.0.1:8161 backup.jsonl
 petrel export --data /var/lib/petrel | gzip > backup.jsonl.gz
 petrel export | petrel import --store 'jdbc:postgresql://db/mq?user=petrel'`,

@@ -34,7 +34,7 @@ export function moveMessages(view, selection, what) {
 
 export const retryMessages = (view, selection) => atOnce(view, 'retry', selection,
   (n, left) => `Sent ${plural(n, 'message')} back` +
-    (left ? `. Left ${plural(left, 'message')} with no queue or durable subscription to go back to, or none that you may send to` : ''));
+    (left ? `. Left ${plural(left, 'message')}: with a consumer, or with no queue or durable subscription that you may return them to` : ''));
 
 export function createDestination(view, kind) {
   dialog({
