@@ -15,6 +15,7 @@ import (
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/broker/store/journal"
 	"github.com/petrel/petrel/broker/store/memory"
 )
 
@@ -379,6 +380,19 @@ func BenchmarkParked(b *testing.B) {
 				r.settle()
 			}
 			b.ReportMetric(float64(b.Elapsed())/float64(b.N*senders), "ns/send")
+		})
+	}
+}
+
+// BenchmarkBurst times one stored entry of a burst to offline subscribers, on the journal.
+func BenchmarkBurst(b *testing.B) {
+	for _, subscribers := range []int{200, 2000} {
+		b.Run(fmt.Sprint("subscribers=", subscribers), func(b *testing.B) {
+			c := newBenchClientOn(b, journal.New(journal.Config{Dir: b.TempDir()}))
+			c.rig.offlineSubscribers(prices, subscribers)
+			b.ResetTimer()
+			c.fill(prices, b.N/subscribers+1, nil)
+			c.rig.settle()
 		})
 	}
 }
