@@ -62,9 +62,17 @@ func (c *Core) publishToQueues(m *message.Message, names []address.Address) {
 			queues = append(queues, d)
 		}
 	}
-	seq := c.nextSeq()
-	for _, d := range queues {
-		d.enqueue(m, seq)
+	enqueueInAll(queues, m, c.nextSeq())
+}
+
+// enqueueInAll goes band by band, since one write to the store serves one band.
+func enqueueInAll(queues []*destination, m *message.Message, seq uint64) {
+	for _, prioritized := range [...]bool{false, true} {
+		for _, d := range queues {
+			if d.policy.Prioritized == prioritized {
+				d.enqueue(m, seq)
+			}
+		}
 	}
 }
 
@@ -73,13 +81,14 @@ func (d *destination) publishVirtual(m *message.Message, clientID string) {
 	_ = d.createWantedQueues(false) // only a refusal is an error
 	seq, taken := d.broadcast(m, clientID)
 	queues := c.virtualTopics.queues.Get(d.address)
+	takers := make([]*destination, 0, queues.Len())
 	for q := range queues.All() {
 		if q.takes(m) {
-			q.enqueue(m, seq)
-			taken = true
+			takers = append(takers, q.destination)
 		}
 	}
-	if !taken && queues.Len() > 0 {
+	enqueueInAll(takers, m, seq)
+	if !taken && len(takers) == 0 && queues.Len() > 0 {
 		c.totals.Dropped++
 		d.topic.counts.Dropped++
 	}

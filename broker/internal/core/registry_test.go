@@ -105,7 +105,7 @@ func checkRegistry(t require.TestingT, c *Core) registryCharges {
 		}
 	}
 	want.clients += c.statistics.bytes
-	require.EqualValues(t, pairs*queueMatchWeight, c.wildcardQueues.matched)
+	require.EqualValues(t, pairs*readerWeight, c.wildcardQueues.matched)
 	require.Len(t, listed(&c.wildcardQueues.consumers, &want), patterns)
 
 	v := &c.virtualTopics

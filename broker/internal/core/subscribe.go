@@ -120,7 +120,7 @@ func (consumer *Consumer) checkLimits(topics []address.Address, matches int) err
 	if weight > 0 && c.ledger.Of(memory.Filters)+weight > c.limits.Memory {
 		return fmt.Errorf("%w: selectors and composite subscriptions fill the memory limit of %d bytes", ErrLimit, c.limits.Memory)
 	}
-	if matches > 0 && c.wildcardQueues.matched+int64(matches)*queueMatchWeight > c.matchLimit() {
+	if matches > 0 && c.wildcardQueues.matched+int64(matches)*readerWeight > c.matchLimit() {
 		return c.errTooManyMatches()
 	}
 	// Every Java connection listens for temporary destinations, and must be able to come and drain a full broker.

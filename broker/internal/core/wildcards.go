@@ -9,9 +9,6 @@ import (
 	"github.com/petrel/petrel/broker/address"
 )
 
-// queueMatchWeight is about the memory that joins a consumer to one queue.
-const queueMatchWeight = 256
-
 // wildcardQueues is the consumers that name queues by a wildcard. Each has a place
 // in every queue that it matches, so those pairs have a limit.
 type wildcardQueues struct {
@@ -31,7 +28,7 @@ func (c *Core) errTooManyMatches() error {
 // countQueues notes that the consumer has joined or left some backlogs.
 func (consumer *Consumer) countQueues(n int64) {
 	if consumer.wildcard {
-		consumer.conn.core.wildcardQueues.matched += n * queueMatchWeight
+		consumer.conn.core.wildcardQueues.matched += n * readerWeight
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 
 func TestWildcardMatchesAreBounded(t *testing.T) {
 	const matches = 100
-	withRig(t, policy.Messaging{Limits: policy.Limits{Memory: 4 * matches * queueMatchWeight}}, func(t *testing.T, r *rig) {
+	withRig(t, policy.Messaging{Limits: policy.Limits{Memory: 4 * matches * readerWeight}}, func(t *testing.T, r *rig) {
 		create := func(from, to int) {
 			for i := from; i < to; i++ {
 				require.NoError(t, r.CreateDestination(address.Queue(fmt.Sprint("a.", i))))
@@ -33,7 +33,7 @@ func TestWildcardMatchesAreBounded(t *testing.T) {
 		require.Empty(t, modest.pick(ConsumerClosed))
 		require.NoError(t, r.RemoveDestination(address.Queue("a.0")))
 		greedy.Close(SeenNone)
-		require.EqualValues(t, 49*queueMatchWeight, r.wildcardQueues.matched)
+		require.EqualValues(t, 49*readerWeight, r.wildcardQueues.matched)
 		modest.Close(SeenNone)
 		require.Zero(t, r.wildcardQueues.matched)
 	})
