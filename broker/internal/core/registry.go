@@ -28,7 +28,6 @@ type registry struct {
 	wildcardQueues wildcardQueues
 	virtualTopics  virtualTopics
 	retention      retention
-	statistics     statisticsRequests
 }
 
 // minRegistryLimit lets a broker with a very small memory limit still have destinations.

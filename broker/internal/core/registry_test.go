@@ -104,7 +104,6 @@ func checkRegistry(t require.TestingT, c *Core) registryCharges {
 			want.clients += p.weight()
 		}
 	}
-	want.clients += c.statistics.bytes
 	require.EqualValues(t, pairs*readerWeight, c.wildcardQueues.matched)
 	require.Len(t, listed(&c.wildcardQueues.consumers, &want), patterns)
 
@@ -301,6 +300,11 @@ func TestListingsAndReplaysWorkInSlices(t *testing.T) {
 			"one topic":     func() { r.Destination(prices) },
 			"subscriptions": func() { r.Subscriptions() },
 			"connections":   func() { r.Connections() },
+			"statistics": func() {
+				request := c.message(address.Queue(brokerStatistics), "")
+				request.ReplyTo = replies
+				c.Send(Send{Message: request})
+			},
 			"retained":      subscribe(address.Topic("t.>")),
 			"queues":        subscribe(address.Queue("q.>")),
 			"temporaries":   subscribe(address.Topic(advisoryPrefix + "TempQueue")),

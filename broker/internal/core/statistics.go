@@ -1,7 +1,6 @@
 package core
 
 import (
-	"fmt"
 	"maps"
 	"strings"
 
@@ -24,57 +23,10 @@ func (c *Core) isStatistics(a address.Address) bool {
 		(strings.HasPrefix(a.Name, destinationStatistics) || strings.HasPrefix(a.Name, brokerStatistics) || strings.HasPrefix(a.Name, subscriptionsStatistics))
 }
 
-// maxStatisticsBytes bounds the requests that wait for an answer.
-const maxStatisticsBytes = 1 << 20
-
-// statisticsRequests is those that wait, oldest first. While there are any, one goroutine answers them.
-type statisticsRequests struct {
-	waiting []statisticsRequest
-	bytes   int64
-}
-
-type statisticsRequest struct {
-	who Identity
-	// asked has only the headers that the answer needs.
-	asked              *message.Message
-	reset, endWithNull bool
-}
-
-// answerStatistics has a request answered soon, about the destinations that who may use.
-// An answer may cover the whole broker, so it is made in slices and not by the sender.
-func (c *Core) answerStatistics(who Identity, m *message.Message) error {
-	requests := &c.statistics
-	if requests.bytes >= maxStatisticsBytes {
-		return fmt.Errorf("%w: %d requests for statistics wait for their answers already", ErrLimit, len(requests.waiting))
-	}
-	request := statisticsRequest{
-		who: who, asked: &message.Message{Destination: m.Destination, ReplyTo: m.ReplyTo, CorrelationID: m.CorrelationID},
-		reset: m.Property(brokerStatistics+".Reset") != nil, endWithNull: m.Property(destinationStatistics+".List.End.With.Null") != nil,
-	}
-	requests.waiting = append(requests.waiting, request)
-	requests.bytes += request.asked.Weight()
-	c.ledger.Charge(memory.Clients, request.asked.Weight())
-	if len(requests.waiting) == 1 {
-		c.spawn(c.answerWaitingUnlocked)
-	}
-	return nil
-}
-
-func (c *Core) answerWaitingUnlocked() {
-	requests, work := &c.statistics, slicedWork{core: c}
-	for len(requests.waiting) > 0 && c.err == nil {
-		request := requests.waiting[0]
-		c.answerUnlocked(&work, request)
-		work.unlockIfDue(1)
-		requests.waiting[0] = statisticsRequest{}
-		requests.waiting = requests.waiting[1:]
-		requests.bytes -= request.asked.Weight()
-		c.ledger.Release(memory.Clients, request.asked.Weight())
-	}
-}
-
-func (c *Core) answerUnlocked(work *slicedWork, request statisticsRequest) {
-	who, asked := request.who, request.asked
+// answerStatistics replies to a request, about the destinations that who may use. It works in
+// slices, and releases the lock between them. Clients take the request's receipt to follow the last reply.
+func (c *Core) answerStatistics(who Identity, asked *message.Message) error {
+	work := &slicedWork{core: c}
 	reply := func(values map[string]any) {
 		if c.err != nil {
 			return
@@ -99,11 +51,11 @@ func (c *Core) answerUnlocked(work *slicedWork, request statisticsRequest) {
 				work.unlockIfDue(1)
 			}
 		}
-		if request.endWithNull {
+		if asked.Property(destinationStatistics+".List.End.With.Null") != nil {
 			reply(nil)
 		}
 	case strings.HasPrefix(name, brokerStatistics):
-		if request.reset {
+		if asked.Property(brokerStatistics+".Reset") != nil {
 			c.resetCountsUnlocked(work, who)
 		}
 		reply(c.brokerStatisticsUnlocked(work))
@@ -117,6 +69,7 @@ func (c *Core) answerUnlocked(work *slicedWork, request statisticsRequest) {
 			}
 		}
 	}
+	return c.err
 }
 
 func (c *Core) resetCountsUnlocked(work *slicedWork, who Identity) {

@@ -163,7 +163,9 @@ func TestStatisticsAnswerForEachMatch(t *testing.T) {
 		c.consume(replies)
 		request := c.message(address.Queue("ActiveMQ.Statistics.Destination.>"), "ask")
 		request.ReplyTo = replies
-		c.put(request)
+		c.Send(Send{Message: request, Token: c.token()})
+		c.read()
+		require.Equal(t, []EventKind{Delivery, Receipt}, []EventKind{c.events[0].Kind, c.events[1].Kind}, "clients stop listening at the receipt")
 		got := c.pick(Delivery)
 		require.Equal(t, words("ask"), labels(got))
 		values, err := primitive.DecodeMap(got[0].Message.Body)
