@@ -174,7 +174,7 @@ func (s *subscription) backlogChanged() {
 			s.backlogChanged()
 		})
 	}
-	s.prefetch.follow(&s.backlog, s.inOrder())
+	s.prefetch.follow(&s.backlog, s.inOrder(), s.c.outage.Open())
 }
 
 // abandonStale stops waiting for the retries that a failover took back. They

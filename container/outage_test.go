@@ -65,7 +65,7 @@ func TestBadMessagesHoldUpNoHealthyOne(t *testing.T) {
 			assert.NoError(f, l.Ready(), name)
 			pass(time.Second)
 			assert.EqualValues(f, 1, l.Stats().Handled, name)
-			pass(10 * time.Second)
+			pass(35 * time.Minute) // if the last to finish were bad ones, their 360 retries take a round each
 			assert.EqualValues(f, 60, l.Stats().DeadLettered, name)
 		})
 	}

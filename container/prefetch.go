@@ -58,11 +58,14 @@ func (p *prefetcher) reset(workers, floor int) {
 
 // follow makes room for what cannot run yet, so that it holds up nothing else.
 // A prefetch that the user chose gives way only to failures.
-func (p *prefetcher) follow(b *flow.Backlog[held], inOrder bool) {
+func (p *prefetcher) follow(b *flow.Backlog[held], inOrder, probing bool) {
 	if !p.changes {
 		return
 	}
-	retries, size := b.Waiting()+b.Retries(), p.window.Size()
+	retries, size := b.Waiting(), p.window.Size()
+	if probing {
+		retries += b.Retries() // at other times these wait only for a worker
+	}
 	switch {
 	case inOrder:
 	case p.adapts:

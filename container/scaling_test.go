@@ -90,7 +90,7 @@ func TestPrefetchBoundsWhatIsHeld(t *testing.T) {
 		}), container.Concurrency("10"), container.Prefetch(5), mode)
 		for range 60 {
 			stats := l.Stats()
-			require.LessOrEqual(f, stats.Active+stats.Waiting+stats.Retrying, 5+int(stats.Failed))
+			require.LessOrEqual(f, stats.Active+stats.Waiting+stats.Retrying, 5)
 			pass(500 * time.Millisecond)
 		}
 		assert.EqualValues(f, 50, l.Stats().Handled)

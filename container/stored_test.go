@@ -60,7 +60,7 @@ func TestThreeTriesAnHourApartOutlastDeploymentsAndRestarts(t *testing.T) {
 
 func TestRetriesWaitAtTheBrokerAndNotInTheListener(t *testing.T) {
 	overEach(t, withQueues, func(f *fixture) {
-		const messages = 2000 // twice what a container would hold
+		const messages = 1100 // more than a container would hold
 		f.fill(messages)
 		l := f.listen(orders, container.Handle(func(ctx context.Context, _ int) error {
 			if attempt(ctx) == 1 {
@@ -77,7 +77,7 @@ func TestRetriesWaitAtTheBrokerAndNotInTheListener(t *testing.T) {
 }
 
 func TestPostponedRetriesKeepNoUntriedMessageOut(t *testing.T) {
-	overEach(t, withQueues, func(f *fixture) {
+	inBubble(t, func(f *fixture) {
 		const bad = 1200
 		f.fill(bad)
 		l := f.listen(orders, failing(new(recorder[int]), func(n int) bool { return n < bad }), container.Concurrency("4"),

@@ -9,7 +9,7 @@ import (
 )
 
 // Extends says that the core stores retries, so that adapters may offer the extensions.
-const Extends = false
+const Extends = true
 
 var retryModes = map[string]core.RetryMode{
 	extension.Keep: core.RetryKeep, extension.WithGroup: core.RetryWithGroup, extension.Alone: core.RetryAlone,
