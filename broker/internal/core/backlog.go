@@ -35,6 +35,7 @@ type backlog struct {
 	readership
 	filters filters
 	groups  grouping
+	returns returns
 
 	cache  cacheShare
 	pager  pager

@@ -164,38 +164,6 @@ func (consumer *Consumer) close(lastSeen uint64, crashed bool) {
 		consumer.own.destroy()
 	}
 	consumer.unregister()
-	consumer.returnUnacked(lastSeen, crashed)
-	for _, r := range readers {
-		r.backlog.offerRejected()
-		r.backlog.emptyIfOffline()
-	}
+	consumer.leave(readers, lastSeen, crashed)
 	consumer.advise(true)
-}
-
-func (consumer *Consumer) returnUnacked(lastSeen uint64, crashed bool) {
-	// A session names one message for all its consumers, so it may not be this one's.
-	var seenTo uint64
-	last := consumer.unacked.withSeq(lastSeen)
-	if last != nil {
-		seenTo = last.slot
-	} else if lastSeen == consumer.lastSettled.seq {
-		seenTo = consumer.lastSettled.number
-	}
-	for e := range consumer.unacked.from(0) {
-		b := e.lane.backlog
-		inferred := last == nil && lastSeen != SeenNone
-		switch {
-		case e.slot <= seenTo, inferred && e.reported && lastSeen != SeenAll, lastSeen == SeenAll && !consumer.conn.login.RetriesByCount:
-			e.setRedeliveries(e.redeliveries + 1)
-		case lastSeen == SeenAll || inferred && b.subscription != nil && e.seq <= lastSeen:
-			e.setRedeliveries(max(e.redeliveries, 1))
-		}
-		consumer.release(e)
-		switch {
-		case crashed && !b.destroyed && e.countCrash(consumer.connection):
-			e.conclude(fate{outcome: Poisoned, cause: e.trouble.crashCause()})
-		case e.tx == nil:
-			e.makeReady()
-		}
-	}
 }

@@ -151,5 +151,5 @@ func (r *reader) expectsMore() bool {
 	if b.browsing {
 		return !b.pager.browser.done
 	}
-	return b.dirty || !b.pager.failed && (r.state == awaitsDisk || r.state == hasTurn && !r.consumer.filters && len(b.atDisk) > 0)
+	return b.dirty || b.returns.areUnderWay() || !b.pager.failed && (r.state == awaitsDisk || r.state == hasTurn && !r.consumer.filters && len(b.atDisk) > 0)
 }

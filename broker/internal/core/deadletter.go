@@ -95,7 +95,7 @@ func (b *backlog) keepRejected(e *entry) {
 func (b *backlog) offerRejected() {
 	b.rejectionPause.cancel()
 	for _, l := range b.lanes {
-		l.rejected.returnAll()
+		b.returnLine(&l.rejected)
 	}
 }
 

@@ -105,13 +105,13 @@ func (b *backlog) dispatch() {
 	if b.destroyed {
 		return
 	}
-	if !b.paused {
+	end := c.steps - turnSteps
+	if b.finishReturns(end) && !b.paused {
 		b.filters.catchUp(b)
-		end := c.steps - turnSteps
 		b.serveReaders(end)
-		if c.steps <= end {
-			b.touch()
-		}
+	}
+	if c.steps <= end {
+		b.touch()
 	}
 	if b.subscription != nil {
 		b.dropExcess()
@@ -163,6 +163,9 @@ func (b *backlog) serveReaders(end int) {
 // takeOne delivers the reader's next message. If there is none, the reader may be left waiting for something.
 func (r *reader) takeOne(end int) (delivered bool) {
 	consumer := r.consumer
+	if r.backlog.returns.areUnderWay() {
+		return false
+	}
 	if !consumer.hasCredit() {
 		r.awaitCredit()
 		return false

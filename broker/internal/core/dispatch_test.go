@@ -212,3 +212,23 @@ func TestASortedSetAgreesWithASlice(t *testing.T) {
 		}
 	}
 }
+
+func TestManyMessagesComeBackInSlicesAndInOrder(t *testing.T) {
+	withReads(t, 0, func(t *testing.T, r *rig, _ *reads) {
+		const held = 5 * turnSteps
+		first, next := r.client(), r.client()
+		leaving := first.subscribe(ConsumerOptions{Destination: orders, Prefetch: held, Exclusive: true})
+		next.consume(orders)
+		first.flood(orders, held+10, nil)
+		require.Len(t, first.received(), held)
+		require.NoError(t, r.locked(func() error {
+			leaving.close(SeenAll, false)
+			require.Equal(t, held-2*turnSteps, leaving.unacked.len)
+			return nil
+		}))
+		for i, label := range labels(next.drain()) {
+			require.Equal(t, strconv.Itoa(i), label)
+		}
+		require.Empty(t, r.contents(orders))
+	})
+}

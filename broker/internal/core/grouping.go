@@ -69,14 +69,11 @@ func (r *reader) reserve(e *entry) {
 
 // noteLeaving keeps the counts true for an entry that is about to leave its line.
 func (g *grouping) noteLeaving(e *entry) {
-	if e.group == groups.None || e.line == &e.lane.ready || len(g.reserved) == 0 {
+	r := e.line.reserver
+	if r == nil {
 		return
 	}
-	owner := g.owners.OwnerOf(e.group)
-	if owner == nil || e.line != &owner.Consumer.position(e.lane).reserved {
-		return
-	}
-	owner.Consumer.reserved--
+	r.reserved--
 	g.reserved[e.group]--
 	if g.reserved[e.group] == 0 {
 		delete(g.reserved, e.group)
@@ -89,7 +86,7 @@ func (r *reader) takeGroup(e *entry) (first bool) {
 	first = g.owners.OwnerOf(e.group) == nil
 	switch {
 	case e.msg.GroupSequence < 0 && !first:
-		r.unreserve(func(other *entry) bool { return other.group == e.group }, int(g.reserved[e.group]))
+		r.unreserve(e.group)
 		g.owners.Close(ledger, e.group)
 	case e.msg.GroupSequence >= 0 && first:
 		g.owners.Assign(ledger, e.group, &r.owner)
@@ -97,19 +94,19 @@ func (r *reader) takeGroup(e *entry) (first bool) {
 	return first || e.msg.GroupSequence == 1
 }
 
-// unreserve makes the first count of the reader's reserved entries that match ready for anybody.
-func (r *reader) unreserve(match func(*entry) bool, count int) {
-	for _, l := range r.backlog.lanes {
-		if count == 0 {
+// unreserve makes the reader's reserved entries of one group ready for anybody.
+func (r *reader) unreserve(group groups.Key) {
+	b := r.backlog
+	for _, l := range b.lanes {
+		if b.groups.reserved[group] == 0 {
 			return
 		}
 		for e := range r.position(l).reserved.between(0, store.MaxSeq) {
-			if match(e) {
+			if e.group == group {
 				e.withdraw()
 				e.makeReady()
-				count--
 			}
-			if count == 0 {
+			if b.groups.reserved[group] == 0 {
 				return
 			}
 		}
@@ -117,12 +114,13 @@ func (r *reader) unreserve(match func(*entry) bool, count int) {
 }
 
 func (r *reader) giveUpGroups() {
-	g := &r.backlog.groups
-	r.unreserve(func(*entry) bool { return true }, r.reserved)
-	g.owners.Leave(r.backlog.core.ledger, &r.owner)
-	if len(g.reserved) == 0 {
-		g.reserved = nil
+	b := r.backlog
+	for _, l := range b.lanes {
+		if r.reserved > 0 {
+			b.returnLine(&r.position(l).reserved)
+		}
 	}
+	b.groups.owners.Leave(b.core.ledger, &r.owner)
 }
 
 // blockGroup has a group's messages wait until unblockGroup has been called as often.
@@ -150,5 +148,5 @@ func (b *backlog) unblockGroup(group groups.Key) {
 		g.blocked = nil
 	}
 	b.core.ledger.Release(memory.Entries, blockedGroupWeight)
-	blocked.behind.returnAll()
+	b.returnLine(&blocked.behind)
 }

@@ -138,6 +138,8 @@ type waitLine struct {
 	sorted
 	// weight is the memory of their messages that are loaded.
 	weight int64
+	// reserver is the reader that they are reserved for, if they are.
+	reserver *reader
 }
 
 func (l *waitLine) add(e *entry) {
@@ -153,15 +155,6 @@ func (e *entry) leaveLine() {
 	e.line.remove(e)
 	e.line.weight -= e.loadedWeight()
 	e.line = nil
-}
-
-// returnAll makes each entry of the line ready again.
-func (l *waitLine) returnAll() {
-	for e := l.first(); e != nil; e = l.first() {
-		e.leaveLine()
-		e.makeReady()
-	}
-	l.trim()
 }
 
 // fifo is a queue of work.

@@ -100,8 +100,14 @@ func (l *lane) markAheadOfDelivery(e *entry, consumer *Consumer) bool {
 		m.used++
 		return true
 	}
-	m.awaited = true
-	b.pausePaging(fullDiskPause)
+	if !m.awaited {
+		m.awaited = true
+		b.core.disk.afterBatch(func() {
+			m.awaited = false
+			b.resumeReaders()
+		})
+		b.pausePaging(fullDiskPause) // in case the disk turns out to be full
+	}
 	return false
 }
 
@@ -124,12 +130,6 @@ func (l *lane) renewMark(from *entry, credit int64) {
 	}
 	l.storeMark(next)
 	c.disk.NeedSync()
-	c.disk.afterBatch(func() {
-		if m.awaited {
-			m.awaited = false
-			b.resumeReaders()
-		}
-	})
 }
 
 // makeMarkExact takes back what the mark has ahead of the deliveries, once no consumer holds a message.
@@ -144,9 +144,9 @@ func (l *lane) makeMarkExact() {
 	}
 }
 
-// extendMarked lets the first ready entries be forgotten although they are redelivered.
+// extendMarked lets the first entries be forgotten although they are redelivered.
 func (l *lane) extendMarked() {
-	for e := range l.ready.between(l.marks.markedTo, l.loadedTo) {
+	for e := range l.entries.between(l.marks.markedTo, l.loadedTo) {
 		if e.redeliveries == 0 {
 			return
 		}

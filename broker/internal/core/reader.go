@@ -102,7 +102,7 @@ func (r *reader) position(l *lane) *position {
 		r.positions = new([store.Bands]*position)
 	}
 	if r.positions[l.band] == nil {
-		r.positions[l.band] = new(position)
+		r.positions[l.band] = &position{reserved: waitLine{reserver: r}}
 	}
 	return r.positions[l.band]
 }

@@ -69,7 +69,7 @@ func (consumer *Consumer) Settle(s Settlement) error {
 			}
 			return nil
 		}
-		err := consumer.settle(&s)
+		err := consumer.unlockAndSettle(&s)
 		if err != nil && s.Tx != nil {
 			s.Tx.doom(err)
 		}
@@ -77,7 +77,8 @@ func (consumer *Consumer) Settle(s Settlement) error {
 	})
 }
 
-func (consumer *Consumer) settle(s *Settlement) error {
+// unlockAndSettle releases the lock only between the slices of a long range.
+func (consumer *Consumer) unlockAndSettle(s *Settlement) error {
 	if err := checkValues(s.Values); err != nil {
 		return err
 	}
@@ -104,14 +105,15 @@ func (consumer *Consumer) settle(s *Settlement) error {
 	for _, v := range s.Values {
 		consumer.conn.core.disk.StageValue(v)
 	}
-	consumer.touch()
 	f := fate{outcome: s.Outcome}
 	if s.Outcome == Poisoned {
 		f.cause, f.to = strings.Clone(s.Cause[:min(len(s.Cause), maxCauseLength)]), consumer.conn.checkedDeadLetterQueue(s.DeadLetterTo)
 	}
 	if s.Tx != nil && (s.Outcome == Consumed || s.Outcome == Poisoned) {
+		consumer.touch()
 		return s.Tx.acknowledge(entries, f)
 	}
+	done := 0
 	for e := range entries {
 		switch {
 		case s.Outcome == Reported:
@@ -127,7 +129,18 @@ func (consumer *Consumer) settle(s *Settlement) error {
 			consumer.release(e)
 			e.conclude(f)
 		}
+		done++
+		// What goes back to its queue does so at once, since later messages could overtake the rest.
+		if done%(4*turnSteps) == 0 && s.Outcome != Released && s.Outcome != Failed {
+			c := consumer.conn.core
+			consumer.touch()
+			c.yieldLock()
+			if err := c.unlockWhileStoresAreBusy(); err != nil {
+				return err
+			}
+		}
 	}
+	consumer.touch()
 	return nil
 }
 
