@@ -92,8 +92,8 @@ func (b *batch[A, S]) joinLastAdd(key store.Key) bool {
 		return false
 	}
 	if len(ops) > 1 {
-		// A fan-out may describe a list just before it enters it, so the add moves behind that.
-		if slices.ContainsFunc(ops[1:], func(later store.Op) bool { return later.Kind != store.PutList }) {
+		// A fan-out stages descriptions and values between its lists, so the add moves behind those.
+		if slices.ContainsFunc(ops[1:], changesEntries) {
 			return false
 		}
 		copy(ops, ops[1:])
@@ -101,6 +101,10 @@ func (b *batch[A, S]) joinLastAdd(key store.Key) bool {
 	}
 	last.endList++
 	return true
+}
+
+func changesEntries(op store.Op) bool {
+	return op.Kind == store.AddMessage || op.Kind == store.RemoveEntry || op.Kind == store.DropList
 }
 
 // encode runs without the lock, since messages do not change.

@@ -225,6 +225,7 @@ func TestAFanOutStoresAndChargesOneBody(t *testing.T) {
 				r.Stage(store.Op{Kind: store.PutList, List: &store.List{ID: list + 1, Kind: store.Queue}})
 				r.StageAdd(store.Key{List: list + 1, Seq: 1}, m, 0)
 				r.StageArrival(1, m)
+				r.StageValue(store.Value{Space: "s", Name: "n", Data: []byte("v")})
 			}
 			require.InEpsilon(t, 1<<20, r.ledger.Of(memory.Batches), 0.05)
 			require.Equal(t, r.Memory(), r.ledger.Total())
