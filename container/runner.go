@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/petrel/petrel/jms"
@@ -67,7 +68,7 @@ func (r *runner) run(w *worker, mode jms.RetryMode, o *outcome) {
 		if err == nil {
 			o.handled = len(w.messages)
 		} else {
-			r.failed(w.jobs, err, mode, o)
+			r.failed(w.tried(), err, mode, o)
 		}
 		clear(w.messages)
 	}()
@@ -98,6 +99,16 @@ func (w *worker) gather() bool {
 		w.messages = append(w.messages, m)
 	}
 	return len(w.messages) > 0
+}
+
+// tried returns the jobs that a failure is about. If all but one of a batch were
+// stale, that one was tried alone, and the failure is its own.
+func (w *worker) tried() []job {
+	if len(w.messages) > 1 {
+		return w.jobs
+	}
+	i := slices.IndexFunc(w.jobs, func(j job) bool { return j.Message.message == w.messages[0] })
+	return w.jobs[i : i+1]
 }
 
 // attempt calls the handler and, if it succeeds, acknowledges.
