@@ -14,5 +14,5 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestConformance(t *testing.T) {
 	b := testbroker.Start(t, testbroker.Configure(func(c *broker.Config) { c.Policies = conformance.PetrelPolicies() }))
-	conformance.Run(t, conformance.Target{URL: b.InProcessURL(), Configured: true})
+	conformance.Run(t, conformance.Target{URL: b.InProcessURL(), Configured: true, Extended: true})
 }

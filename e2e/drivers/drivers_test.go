@@ -26,7 +26,7 @@ func TestOnPetrel(t *testing.T) {
 		"STOMP": b.URL("stomp"), "STOMP over WebSocket": b.URL("ws"),
 		"MQTT": b.URL("mqtt"), "MQTT at QoS 2": b.URL("mqtt") + "?mqtt.qos=2", "MQTT over WebSocket": "mqtt+" + b.URL("ws"),
 	} {
-		t.Run(name, func(t *testing.T) { conformance.Run(t, conformance.Target{URL: url}) })
+		t.Run(name, func(t *testing.T) { conformance.Run(t, conformance.Target{URL: url, Extended: true}) })
 	}
 }
 

@@ -19,7 +19,7 @@ type probe struct {
 	events chan event
 }
 
-// event is a delivery, or else a receipt with its error.
+// event is a delivery, or else a receipt or the consumer's loss, with its error.
 type event struct {
 	delivery *driver.Delivery
 	err      error
@@ -71,7 +71,7 @@ func (p *probe) Deliver(d *driver.Delivery) error {
 }
 
 func (p *probe) Confirm(err error) { p.events <- event{err: err} }
-func (p *probe) Lost(err error)    { p.f.T.Errorf("the consumer was lost: %v", err) }
+func (p *probe) Lost(err error)    { p.events <- event{err: err} }
 func (*probe) Drained()            {}
 func (*probe) PrefetchChanged(int) {}
 
@@ -79,7 +79,7 @@ func (p *probe) expect(texts ...string) (got []*driver.Delivery) {
 	p.f.Helper()
 	for _, text := range texts {
 		e := await(p.f, p.events)
-		p.f.NotNil(e.delivery, "a receipt came in place of a delivery")
+		p.f.NotNil(e.delivery, "no delivery came, but an answer: %v", e.err)
 		p.f.Equal(text, string(e.delivery.Body.Data))
 		got = append(got, e.delivery)
 	}

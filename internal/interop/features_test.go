@@ -25,7 +25,7 @@ func TestConformanceAndTheTableOfFeatures(t *testing.T) {
 		t.Run(string(protocol), func(t *testing.T) {
 			b := testbroker.Start(t, testbroker.Over(protocol), testbroker.LogLevel(slog.LevelError),
 				testbroker.Configure(func(c *broker.Config) { c.Policies = conformance.PetrelPolicies() }))
-			shown := conformance.Run(t, conformance.Target{URL: b.InProcessURL(), Configured: true})
+			shown := conformance.Run(t, conformance.Target{URL: b.InProcessURL(), Configured: true, Extended: protocol != testbroker.MQTT})
 			require.Empty(t, (b.Factory().Capabilities() &^ shown).String(), "claimed, but shown by no case")
 			columns = append(columns, shown)
 		})

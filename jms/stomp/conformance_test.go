@@ -17,6 +17,6 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func TestConformance(t *testing.T) {
 	b := testbroker.Start(t, testbroker.Over(testbroker.STOMP), testbroker.LogLevel(slog.LevelError),
 		testbroker.Configure(func(config *broker.Config) { config.Policies = conformance.PetrelPolicies() }))
-	shown := conformance.Run(t, conformance.Target{URL: b.URLFor(testbroker.STOMP), Configured: true})
+	shown := conformance.Run(t, conformance.Target{URL: b.URLFor(testbroker.STOMP), Configured: true, Extended: true})
 	require.Empty(t, (b.Factory().Capabilities() &^ shown).String(), "no case shows these capabilities")
 }
