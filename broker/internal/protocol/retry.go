@@ -8,9 +8,6 @@ import (
 	"github.com/petrel/petrel/internal/wire/extension"
 )
 
-// Extends says that the core stores retries, so that adapters may offer the extensions.
-const Extends = true
-
 var retryModes = map[string]core.RetryMode{
 	extension.Keep: core.RetryKeep, extension.WithGroup: core.RetryWithGroup, extension.Alone: core.RetryAlone,
 }

@@ -133,7 +133,7 @@ func (c *conn) open(open *wire.Open, login core.Login) error {
 	properties := open.Properties.PlainMap()
 	login.ID, _ = properties[wire.ConnectionID].(string)
 	c.resends = login.ID != ""
-	c.extended = protocol.Extends && wholeNumber(properties[wire.Extensions]) >= extension.Version
+	c.extended = wholeNumber(properties[wire.Extensions]) >= extension.Version
 	login.ClientID, login.MayResend = open.ContainerID, c.resends
 	sole := slices.Contains(open.Desired, wire.SoleConnection) || properties[wire.SoleConnection] == true
 	err := c.client.Login(login)

@@ -17,7 +17,7 @@ type adapter struct{ offer wire.Format }
 func New(options *uri.Options) protocol.Adapter {
 	a, monitored := adapter{offer: wire.DefaultFormat()}, true
 	a.offer.ReadOptions(options)
-	a.offer.Extended = protocol.Extends
+	a.offer.Extended = true
 	options.Bool("transport.useInactivityMonitor", &monitored)
 	options.Bool("useInactivityMonitor", &monitored)
 	options.Ignore("keep-alives are sent whenever the inactivity monitor is on",

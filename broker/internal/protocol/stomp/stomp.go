@@ -137,7 +137,7 @@ func (c *client) connect(frame *wire.Frame) error {
 		return err
 	}
 	offered, _ := strconv.Atoi(frame.Get(wire.HeaderExtensions)) // anything else offers none
-	c.extended = protocol.Extends && offered >= extension.Version && c.version == wire.V12
+	c.extended = offered >= extension.Version && c.version == wire.V12
 	c.softRefusals = frame.Get(wire.HeaderSoftRefusals) == "true"
 
 	ours := wire.HeartBeat{Send: theirs.Receive, Receive: theirs.Send}
