@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/url"
 	"runtime"
@@ -296,4 +297,25 @@ func BenchmarkStartAndStop(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestAdvanceIsExactForRetriesThatWaitAtTheBroker(t *testing.T) {
+	b := testbroker.Start(t, testbroker.LogLevel(slog.LevelError+1))
+	queue := b.Queue("orders")
+	listener := b.Listen(queue, container.Handle(func(context.Context, string) error { return errors.New("no") }),
+		container.Concurrency("5"), container.Redelivery(jms.RedeliveryPolicy{MaxRedeliveries: 100, InitialDelay: time.Hour}))
+	b.Send(queue, "x")
+
+	for tries := 1; tries <= 50; tries++ {
+		b.Settle()
+		require.EqualValues(t, tries, listener.Stats().Failed)
+		require.Zero(t, listener.Stats().Retrying, "the retry waits at the broker")
+		b.Advance(time.Hour)
+	}
+	b.Advance(49*time.Hour + 59*time.Minute)
+	assert.EqualValues(t, 100, listener.Stats().Failed)
+	assert.Empty(t, b.Peek(jms.DeadLetterQueue))
+
+	b.Advance(time.Minute)
+	assert.Len(t, b.Peek(jms.DeadLetterQueue), 1)
 }

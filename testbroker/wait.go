@@ -30,11 +30,25 @@ func (b *Broker) Advance(d time.Duration) {
 	if d < 0 {
 		b.t.Fatalf("testbroker: Advance(%v): time cannot move back", d)
 	}
-	b.clock.Advance(d, func() {
+	var rounding time.Duration
+	settle := func() {
 		b.t.Helper()
 		b.Settle()
-	})
+		rounding = min(rounding+roundingPerStop, maxRounding)
+	}
+	b.clock.Advance(d, settle)
+	// A clock that keeps to whole milliseconds, as in synctest, has had nothing rounded.
+	if now := b.Now(); !now.Equal(now.Truncate(time.Millisecond)) {
+		b.clock.Advance(rounding, settle)
+	}
 }
+
+// The broker rounds a retry's due time up to a whole millisecond, and then its
+// timer. Advance makes up for that, or it would stop just short of a retry.
+const (
+	roundingPerStop = 2 * time.Millisecond
+	maxRounding     = 200 * time.Millisecond
+)
 
 // Settle waits until nothing more will happen unless time passes: every message
 // that can be delivered has been, every handler has returned, and the broker has
