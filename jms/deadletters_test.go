@@ -61,3 +61,31 @@ func TestADeadLetterThatNamesNoSubscriptionIsNotReplayedToItsTopic(t *testing.T)
 		assert.Len(t, b.Peek(jms.DeadLetterQueue), 1)
 	})
 }
+
+func TestAReplayReachesOnlyTheSubscriptionThatFailed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := testbroker.Start(t, testbroker.LogLevel(slog.LevelError+1))
+		events, handled := b.Topic("events"), make(chan string, 10)
+		listen := func(name string, failures int) {
+			b.Listen(events, container.Handle(func(_ context.Context, m *jms.Message) error {
+				if failures--; failures >= 0 {
+					return container.Permanent(errors.New("no"))
+				}
+				handled <- name + " " + m.OriginalID()
+				return nil
+			}), container.Durable(name), container.ClientID(name))
+		}
+		listen("billing", 1)
+		listen("mail", 0)
+		id := b.Send(events, "x").MessageID
+		assert.Equal(t, "mail "+id, <-handled)
+		b.Settle()
+
+		moved, _ := replay(t, b)
+
+		require.Equal(t, 1, moved)
+		assert.Equal(t, "billing "+id, <-handled)
+		assert.Empty(t, handled)
+		assert.Empty(t, b.Peek(jms.DeadLetterQueue))
+	})
+}
