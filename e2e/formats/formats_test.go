@@ -23,18 +23,24 @@ const century = 100 * 365 * 24 * time.Hour
 
 // An exhibit is one kind of stored thing: how a client makes it, and what a client must find of it later.
 var exhibits = []struct {
-	name        string
+	name string
+	// since is the first fixture that has it.
+	since       string
 	store, find func(*testing.T, *peer.Broker)
 }{
-	{"openwire", storeOpenWire, findOpenWire},
-	{"stomp", storeSTOMP, findSTOMP},
-	{"amqp", storeAMQP, findAMQP},
-	{"mqtt", storeMQTT, findMQTT},
-	{"durable subscription", storeDurable, findDurable},
-	{"dead letter", storeDeadLetter, findDeadLetter},
-	{"prepared transaction", storePrepared, findPrepared},
-	{"producer window", storeWindow, findWindow},
-	{"jobs", storeJobs, findJobs},
+	{"openwire", "v1", storeOpenWire, findOpenWire},
+	{"stomp", "v1", storeSTOMP, findSTOMP},
+	{"amqp", "v1", storeAMQP, findAMQP},
+	{"mqtt", "v1", storeMQTT, findMQTT},
+	{"durable subscription", "v1", storeDurable, findDurable},
+	{"dead letter", "v1", storeDeadLetter, findDeadLetter},
+	{"prepared transaction", "v1", storePrepared, findPrepared},
+	{"producer window", "v1", storeWindow, findWindow},
+	{"retry", "v2", storeRetry, findRetry},
+	{"delivery mark", "v2", storeMark, findMark},
+	{"virtual topic", "v2", storeVirtual, findVirtual},
+	{"expired topic message", "v2", storeExpired, findExpired},
+	{"jobs", "v1", storeJobs, findJobs},
 }
 
 func start(t *testing.T) *peer.Broker {
@@ -56,7 +62,9 @@ func TestEveryStoredThingOfEveryFormatIsStillRead(t *testing.T) {
 		require.NoError(t, os.CopyFS(broker.Dir, os.DirFS(filepath.Join("testdata", fixture.Name()))))
 		broker.Start()
 		for _, e := range exhibits {
-			t.Run(fixture.Name()+"/"+e.name, func(t *testing.T) { e.find(t, broker) })
+			if e.since <= fixture.Name() {
+				t.Run(fixture.Name()+"/"+e.name, func(t *testing.T) { e.find(t, broker) })
+			}
 		}
 	}
 }
