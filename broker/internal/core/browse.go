@@ -8,7 +8,7 @@ import (
 	"github.com/petrel/petrel/broker/policy"
 )
 
-// browsePage is how many bytes a browser is fed at a time.
+// browsePage is how many bytes a browser is fed at a time, unless the cache is short.
 const browsePage = 256 << 10
 
 // extent is how far each lane of a backlog reached at one moment.
@@ -89,7 +89,7 @@ func (consumer *Consumer) browse(queues []*destination) {
 	own.browsing, own.pager.browser = true, &browser{consumer: consumer}
 	for _, d := range queues {
 		if d.queue.count > 0 {
-			own.pager.browser.cursors = append(own.pager.browser.cursors, &cursor{extent: d.queue.extent(), keep: consumer.selects, bytes: browsePage})
+			own.pager.browser.cursors = append(own.pager.browser.cursors, &cursor{extent: d.queue.extent(), keep: consumer.selects})
 		}
 	}
 	consumer.own = own
@@ -112,6 +112,10 @@ func (br *browser) unlockAndFeed() {
 		consumer.allowed = consumer.delivered // the end answers a pull
 		consumer.conn.emit(Event{Kind: BrowseEnd, Consumer: consumer})
 		return
+	}
+	br.cursors[0].bytes = browsePage
+	if !own.core.cacheHasPlenty() {
+		br.cursors[0].bytes = leastWindow / 2
 	}
 	shown, err := br.cursors[0].unlockAndBrowse()
 	if consumer.closed {

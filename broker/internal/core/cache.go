@@ -44,6 +44,8 @@ func (b *backlog) noteDelivered(weight int64) {
 	b.core.ledger.Use(&b.cache.holder)
 }
 
+func (c *Core) cacheHasPlenty() bool { return c.ledger.Of(memory.Cache) < c.ledger.CacheLimit()/2 }
+
 // cacheIsOverdrawn reports whether backlogs take cache faster than others give way.
 func (c *Core) cacheIsOverdrawn() bool { return c.ledger.CacheRoom() < -c.ledger.CacheLimit()/4 }
 
@@ -51,7 +53,7 @@ func (c *Core) cacheIsOverdrawn() bool { return c.ledger.CacheRoom() < -c.ledger
 func (b *backlog) window() int64 {
 	c := b.core
 	window := int64(busyWindow)
-	plenty := c.ledger.Of(memory.Cache) < c.ledger.CacheLimit()/2
+	plenty := c.cacheHasPlenty()
 	switch {
 	case len(b.readers) == 0 && (b.subscription != nil || !plenty), !plenty && c.cacheIsOverdrawn():
 		return 0
@@ -118,7 +120,10 @@ func (c *Core) reclaimCache() (more bool) {
 
 // giveWay drops the backlog's messages from memory, and the entries that can be made again.
 func (b *backlog) giveWay() {
-	if b.dirty || b.browsing { // it is about to deliver what it has just read
+	if b.browsing { // its copies cannot be read again, so it takes few while the cache is short
+		return
+	}
+	if b.dirty { // it is about to deliver what it has just read
 		b.core.ledger.Use(&b.cache.holder)
 		return
 	}

@@ -208,20 +208,19 @@ func (conn *Conn) checkedDeadLetterQueue(to address.Address) address.Address {
 	parts, err := concreteParts(to)
 	switch {
 	case err != nil:
-	case len(parts) > 1 || !to.IsQueue():
+	case len(parts) > 1 || !parts[0].IsQueue():
 		err = fmt.Errorf("%w: dead letters need one queue", ErrDestination)
-	case to == address.Queue(policy.DefaultDeadLetterQueue): // any rejection may end there
-		return to
+	case parts[0] == address.Queue(policy.DefaultDeadLetterQueue): // any rejection may end there
 	default:
-		if err = permit(conn.who, Write, to); err == nil {
-			_, err = c.ensure(conn.who, to)
+		if err = permit(conn.who, Write, parts[0]); err == nil {
+			_, err = c.ensure(conn.who, parts[0])
 		}
 	}
 	if err != nil {
 		c.log.Warn("a consumer's dead letter goes to "+policy.DefaultDeadLetterQueue+" instead", "of", to.String(), "why", err)
 		return address.Queue(policy.DefaultDeadLetterQueue)
 	}
-	return to
+	return parts[0]
 }
 
 // isAddressedDeadLetter reports whether a consumer has sent m to a dead-letter queue of its own choice.

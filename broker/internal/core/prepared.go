@@ -67,7 +67,7 @@ func (tx *Tx) unlockToPrepare(turns *turns) error {
 		return err
 	}
 	// The record holds the sends in base 64, and the commit, which cannot be refused, writes them again.
-	record := load{stored: tx.weight*4/3 + int64(len(tx.acks))*store.EntrySize, entries: 1}
+	record := load{stored: max(tx.weight, tx.sendBytes())*4/3 + int64(len(tx.acks))*store.EntrySize, entries: 1}
 	if err := c.checkStep(record); err != nil {
 		return err
 	}
@@ -91,6 +91,14 @@ func (tx *Tx) unlockToPrepare(turns *turns) error {
 	return nil
 }
 
+// sendBytes counts each copy of a message. The copies share a body in memory, but not in a record.
+func (tx *Tx) sendBytes() (bytes int64) {
+	for _, out := range tx.sends {
+		bytes += out.msg.Size()
+	}
+	return bytes
+}
+
 func (tx *Tx) unlockToEncode() (data []byte) {
 	b, sends := tx.branch, tx.sends
 	record := preparedRecord{
@@ -104,7 +112,7 @@ func (tx *Tx) unlockToEncode() (data []byte) {
 		}
 		data = toJSON(&record)
 	}
-	if tx.weight < unlockedEncoding {
+	if tx.sendBytes() < unlockedEncoding {
 		encode()
 		return data
 	}

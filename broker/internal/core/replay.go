@@ -15,7 +15,8 @@ func (c *Core) originOf(who Identity, dead *message.Message) (*backlog, *message
 	origin := dead.OriginalDestination
 	clientID, _ := dead.Property(originalClientID).(string)
 	name, _ := dead.Property(originalSubscription).(string)
-	if origin.IsZero() || origin.IsTemporary() || origin == dead.Destination || len(origin.Parts()) != 1 || !origin.IsQueue() && name == "" {
+	parts, err := concreteParts(origin) // a sender may have chosen it
+	if err != nil || parts[0] != origin || origin == dead.Destination || !origin.IsQueue() && name == "" {
 		return nil, nil, errNoOrigin
 	}
 	if err := permit(who, Write, origin); err != nil {

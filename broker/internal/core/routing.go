@@ -40,14 +40,21 @@ func (d *destination) outgoing(m *message.Message) outgoing {
 	return outgoing{m, d, fanout{Virtual: d.topic != nil && d.topic.virtual}}
 }
 
+func (d *destination) appendOutgoing(copies []outgoing, m *message.Message) ([]outgoing, error) {
+	if err := d.createWantedQueues(true); err != nil {
+		return nil, err
+	}
+	return append(copies, d.outgoing(m)), nil
+}
+
 // resolve appends to copies what must be stored for m to reach its destinations,
-// and creates those that are missing.
+// and creates those that are missing. After an error it returns no copies.
 func (c *Core) resolve(who Identity, m *message.Message, copies []outgoing) ([]outgoing, error) {
 	if d := c.destinations[m.Destination]; d != nil && !d.forwards {
 		if err := permit(who, Write, d.address); err != nil {
 			return nil, err
 		}
-		return append(copies, d.outgoing(m)), d.createWantedQueues(true)
+		return d.appendOutgoing(copies, m)
 	}
 	parts, err := checkedParts(m.Destination)
 	if err != nil {
@@ -113,7 +120,7 @@ func (c *Core) follow(who Identity, m *message.Message, copies []outgoing, path 
 	if err != nil {
 		return nil, err
 	}
-	return append(copies, d.outgoing(m)), d.createWantedQueues(true)
+	return d.appendOutgoing(copies, m)
 }
 
 func (c *Core) onlyForwards(a address.Address) bool {
