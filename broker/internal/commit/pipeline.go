@@ -8,7 +8,9 @@
 package commit
 
 import (
+	"iter"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -57,8 +59,10 @@ type Pipeline[A, S any] struct {
 	store  store.Store
 	space
 
-	next  *batch[A, S]
-	spare sync.Pool
+	// next is being gathered, and unfinished have left but are not done.
+	next       *batch[A, S]
+	unfinished []*batch[A, S]
+	spare      sync.Pool
 	// Batches are numbered from 1.
 	completed, synced uint64
 	// ops and cost count all that was ever staged, and writes the operations other than removals.
@@ -103,6 +107,20 @@ func (p *Pipeline[A, S]) Latest() uint64 {
 
 // Completed is the number of the last batch that a scan can see.
 func (p *Pipeline[A, S]) Completed() uint64 { return p.completed }
+
+// UnappliedRemovals yields the seqs whose removal from one band of a list is staged, and may not show in a scan yet.
+func (p *Pipeline[A, S]) UnappliedRemovals(list store.ListID, band uint8) iter.Seq[uint64] {
+	return func(yield func(uint64) bool) {
+		for _, b := range append(slices.Clip(p.unfinished), p.next) {
+			for i := range b.batch.Ops {
+				op := &b.batch.Ops[i] // not a copy, since encode may be setting its Message
+				if op.Kind == store.RemoveEntry && op.Key.List == list && op.Key.Band == band && !yield(op.Key.Seq) {
+					return
+				}
+			}
+		}
+	}
+}
 
 // Synced is the number of the last batch that is known to be durable.
 func (p *Pipeline[A, S]) Synced() uint64 { return p.synced }

@@ -2,6 +2,7 @@ package commit
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -101,6 +102,7 @@ func (p *Pipeline[A, S]) takeGathered(last bool) *batch[A, S] {
 		return nil
 	}
 	p.linger.company, p.linger.waiting = 0, false
+	p.unfinished = append(p.unfinished, b)
 	p.underWayCost += b.cost
 	p.underWayMemory += b.memory
 	p.next = p.newBatch(b.number + 1)
@@ -153,6 +155,7 @@ func (p *Pipeline[A, S]) complete(b *batch[A, S], err error) {
 		if b.sync {
 			p.synced = b.number
 		}
+		p.unfinished = slices.DeleteFunc(p.unfinished, func(other *batch[A, S]) bool { return other == b })
 		p.unapplied -= b.payload
 		p.underWayCost -= b.cost
 		p.underWayMemory -= b.memory

@@ -258,3 +258,27 @@ func TestADiskThatFillsBetweenPrepareAndCommitCanBeDrained(t *testing.T) {
 		})
 	}
 }
+
+func TestPagesAreReadWhileAcksWaitBehindARefusedBatch(t *testing.T) {
+	withCrowdedDisk(t, func(t *testing.T, r *rig, disk *crowded) {
+		c := r.client()
+		for _, label := range words("a b c d picked") {
+			c.put(c.bulky(orders, label, true))
+		}
+		r.restart()
+		c = r.client()
+		c.subscribe(ConsumerOptions{Destination: orders, Selector: "JMSCorrelationID = 'picked'", Prefetch: 1})
+		picked := c.pick(Delivery)[0]
+
+		disk.nothing.Store(true)
+		c.Send(Send{Message: c.message(dlq, "refused")})
+		<-time.After(time.Second)
+		c.settle(picked, Consumed)
+		c.consume(orders)
+		<-time.After(time.Second)
+		require.Equal(t, words("a b c d"), labels(c.takeNow(Delivery)))
+		disk.nothing.Store(false)
+		r.advance(time.Second)
+		r.checkInvariants()
+	})
+}

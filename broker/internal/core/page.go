@@ -63,7 +63,7 @@ type pageItem struct {
 type readGuard struct {
 	// removedTo is the highest seq whose removal the store may not show yet.
 	removedTo uint64
-	// While a page is read, removed has the seqs above watchAfter that have gone since it began.
+	// While a page is read, removed has the seqs above watchAfter that have gone, but that the store may show.
 	watching   bool
 	watchAfter uint64
 	removed    map[uint64]struct{}
@@ -80,6 +80,15 @@ func (l *lane) noteRemoved(seq uint64) {
 	g.removedTo = max(g.removedTo, seq)
 	if g.watching && seq > g.watchAfter {
 		addTo(&g.removed, seq)
+	}
+}
+
+// noteUnappliedRemovals lets a page be read without waiting for the store to show
+// the lane's removals. That could take for ever on a full disk, which only reading drains.
+func (l *lane) noteUnappliedRemovals() {
+	l.reads.removedTo = 0
+	for seq := range l.backlog.core.disk.UnappliedRemovals(l.backlog.list, l.band) {
+		l.noteRemoved(seq)
 	}
 }
 
@@ -127,10 +136,7 @@ func (l *lane) unlockAndRead(request pageRequest) (page, error) {
 	spills := g.spills
 	if l.stored > 0 {
 		if g.removedTo > request.after && (g.removedTo > l.loadedTo || request.expired) {
-			g.removedTo = 0
-			if err := c.disk.unlockUntilApplied(); err != nil {
-				return page{}, err
-			}
+			l.noteUnappliedRemovals()
 		}
 		from[stored] = c.disk.Store()
 	}
