@@ -17,8 +17,8 @@ const (
 	mib = 1 << 20
 	// connectionCost is what a connection may take outside the memory limit.
 	connectionCost = 32 << 10
-	// heapSlack covers the store's buffers, and the trace's rounding to whole MiB.
-	heapSlack = 6 * mib
+	// heapSlack is for what the broker does not report: the journal's write buffer and index cache.
+	heapSlack = 8 * mib
 )
 
 // idleHeap is the live heap of a broker with no load. Most of it is ballast, which takes no memory.

@@ -246,17 +246,6 @@ func (b *backlog) subtract(count, bytes int64) {
 	b.core.spaceFreed()
 }
 
-func (l *lane) spill(seq uint64, m *message.Message) {
-	b := l.backlog
-	if !b.inSpill {
-		b.inSpill = true
-		b.core.spill.Stage(store.Op{Kind: store.PutList, List: &store.List{ID: b.list, Kind: store.Queue}})
-	}
-	l.spilled++
-	l.reads.spills++
-	b.core.spill.StageAdd(store.Key{List: b.list, Band: l.band, Seq: seq}, m, max(m.Expiration, 0))
-}
-
 func (b *backlog) stopTimers() {
 	b.expiry.alarm.cancel()
 	b.pager.pause.cancel()

@@ -106,6 +106,11 @@ func (b *backlog) hasTooManyEntries() bool {
 
 // reclaimCache has backlogs give way until the cache fits, and reports whether it stopped short.
 func (c *Core) reclaimCache() (more bool) {
+	if c.ledger.CacheRoom() >= 0 {
+		return false
+	}
+	c.spillGroup.gathering = true
+	defer c.stageSpillGroup()
 	for c.ledger.CacheRoom() < 0 && !c.spill.IsFarBehind() { // the batch that the spill completes brings us back
 		if c.steps <= 0 {
 			return true

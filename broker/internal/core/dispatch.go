@@ -281,7 +281,7 @@ func (r *reader) deliver(e *entry) {
 		t.alone = b.isSuspect(e) && consumer.unacked.len == 0
 		event.Failures, event.Wait = t.failures, time.Duration(max(t.due-c.now(), 0))*time.Millisecond
 	}
-	e.consumer = consumer
+	e.setConsumer(consumer)
 	consumer.unacked.add(e, event.Seq)
 	consumer.delivered++
 	b.inFlight++

@@ -124,7 +124,28 @@ func (e *entry) Field(name string) any {
 	return e.msg.Field(name)
 }
 
-// load gives an unloaded entry its message. Both then count as cache.
+// use is what the entry's own memory is charged to. One that a consumer holds is no cache, since it cannot be dropped.
+func (e *entry) use() memory.Use {
+	if e.msg != nil && e.consumer == nil {
+		return memory.Cache
+	}
+	return memory.Entries
+}
+
+// recharge moves the entry's charge from the use that it had before a change.
+func (e *entry) recharge(before memory.Use) {
+	ledger := e.ledger()
+	ledger.Release(before, entryWeight)
+	ledger.Charge(e.use(), entryWeight)
+}
+
+func (e *entry) setConsumer(consumer *Consumer) {
+	before := e.use()
+	e.consumer = consumer
+	e.recharge(before)
+}
+
+// load gives an unloaded entry its message, which counts as cache.
 func (e *entry) load(m *message.Message) {
 	l, ledger := e.lane, e.ledger()
 	e.msg, e.expiration, e.arrival = m, m.Expiration, m.Arrival
@@ -132,8 +153,7 @@ func (e *entry) load(m *message.Message) {
 	if e.line != nil {
 		e.line.weight += e.weight()
 	}
-	ledger.Release(memory.Entries, entryWeight)
-	ledger.Charge(memory.Cache, entryWeight)
+	e.recharge(memory.Entries)
 	ledger.Share(&m.Cached, e.size+message.Overhead)
 	l.noteCached(e.seq)
 }
@@ -174,14 +194,13 @@ func (e *entry) header() *message.Message {
 }
 
 func (e *entry) dropMessage() {
-	ledger := e.ledger()
+	before := e.use()
 	if e.line != nil {
 		e.line.weight -= e.weight()
 	}
-	ledger.Unshare(&e.msg.Cached, e.size+message.Overhead)
-	ledger.Release(memory.Cache, entryWeight)
-	ledger.Charge(memory.Entries, entryWeight)
+	e.ledger().Unshare(&e.msg.Cached, e.size+message.Overhead)
 	e.msg = nil
+	e.recharge(before)
 }
 
 // withdraw takes an entry that is not in flight out of whatever it waits for.

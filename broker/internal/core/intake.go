@@ -8,6 +8,7 @@ import (
 // intake is the part of a Core that takes clients' requests to the stores.
 type intake struct {
 	disk, spill *pipeline
+	spillGroup  spillGroup
 	conns       map[string]*Conn
 	clientIDs   map[string]*Conn
 	branches    map[XID]*Tx

@@ -147,7 +147,11 @@ func (a *audit) entry(e *entry, sum *tally) {
 		a.charged[memory.Entries] += entryWeight
 		return
 	}
-	a.charged[memory.Cache] += entryWeight
+	if e.consumer != nil {
+		a.charged[memory.Entries] += entryWeight
+	} else {
+		a.charged[memory.Cache] += entryWeight
+	}
 	if !a.loaded[e.msg] {
 		a.loaded[e.msg] = true
 		a.charged[memory.Cache] += e.size + message.Overhead

@@ -199,7 +199,7 @@ func (consumer *Consumer) release(e *entry) {
 		consumer.lastSettled = slot{number: e.slot, seq: consumer.unacked.seqOf(e)}
 	}
 	consumer.unacked.remove(e)
-	e.consumer = nil
+	e.setConsumer(nil)
 	e.lane.backlog.inFlight--
 	consumer.settled++
 	consumer.isolation.cancel()
