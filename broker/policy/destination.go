@@ -21,6 +21,12 @@ type Destination struct {
 	IgnoreConsumerPriority bool
 	// AllConsumersExclusive treats each consumer of a queue as exclusive.
 	AllConsumersExclusive bool
+	// RebalanceGroups frees the message groups that have nothing in flight whenever
+	// a consumer joins a queue, so that it gets its share of them.
+	RebalanceGroups bool
+	// StrictGroups has a queue deliver a group's messages one at a time. If one becomes
+	// a dead letter, the rest wait until that is retried and handled, or is removed.
+	StrictGroups bool
 
 	// Prefetch, BrowserPrefetch and DurablePrefetch replace the prefetch of a
 	// consumer that left its client's default. Nil keeps it.
@@ -47,7 +53,7 @@ type Destination struct {
 	PendingLimit int
 
 	// ExpiryPeriod is the least time between two searches for expired messages.
-	// The default is a second, or more when a search takes long. A negative
+	// The default is a second. A negative
 	// period leaves expiry to the moment of delivery.
 	ExpiryPeriod time.Duration
 	// RemoveAfterIdle removes a destination that has had no message, producer

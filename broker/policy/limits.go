@@ -33,6 +33,8 @@ type Limits struct {
 	PropertyBytes int
 	// ScheduleRepeats bounds AMQ_SCHEDULED_REPEAT. Default 1,000.
 	ScheduleRepeats int
+	// KeyWindow is how long a second send with the same _AMQ_DUPL_ID is dropped. Default 10 minutes.
+	KeyWindow time.Duration
 }
 
 // WithDefaults returns l with each zero replaced by its default.
@@ -49,5 +51,6 @@ func (l Limits) WithDefaults() Limits {
 	l.PreparedTransactions = cmp.Or(l.PreparedTransactions, 100_000)
 	l.PropertyBytes = cmp.Or(l.PropertyBytes, 4<<20)
 	l.ScheduleRepeats = cmp.Or(l.ScheduleRepeats, 1000)
+	l.KeyWindow = cmp.Or(l.KeyWindow, 10*time.Minute)
 	return l
 }
