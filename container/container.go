@@ -259,6 +259,19 @@ func (c *Container) Stop(ctx context.Context) error {
 	}
 }
 
+// ShutdownTimeout returns how long a drain waits for running handlers.
+func (c *Container) ShutdownTimeout() time.Duration { return c.shutdownTimeout }
+
+// CutDrainShort ends a drain that is under way as the [ShutdownTimeout] would.
+// It is for a program that has one deadline for stopping everything.
+func (c *Container) CutDrainShort() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s := c.current; s != nil && s.intake.Err() != nil {
+		s.cutShort()
+	}
+}
+
 // Start has Run subscribe again after Stop, or for the first time after AutoStart(false).
 func (c *Container) Start() {
 	c.mu.Lock()

@@ -32,7 +32,10 @@ type subscription struct {
 	// intake ends when the container stops, or with the cause when the subscription is lost.
 	intake context.Context
 	lose   context.CancelCauseFunc
-	polls  bool // whether a message can be taken with the lock held
+	// patience ends when a drain is to wait no longer.
+	patience context.Context
+	cutShort context.CancelFunc
+	polls    bool // whether a message can be taken with the lock held
 
 	// The container's lock guards the rest.
 	crew     crew
@@ -88,6 +91,8 @@ func (c *Container) subscribe(ctx context.Context) (_ *subscription, err error) 
 func (s *subscription) serve(ctx context.Context) (reason, unclean error) {
 	c := s.c
 	s.intake, s.lose = context.WithCancelCause(ctx)
+	s.patience, s.cutShort = context.WithCancel(context.Background())
+	defer s.cutShort()
 	handlers, cancelHandlers := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancelHandlers()
 	s.runner = runner{c: c, feed: s.feed, intake: s.intake, handlers: handlers}
@@ -130,26 +135,30 @@ func (s *subscription) drain(cancelHandlers func()) error {
 	}
 	c.mu.Unlock()
 
-	if s.awaitDrained(c.shutdownTimeout) {
+	began := time.Now()
+	if s.awaitDrained(s.patience, c.shutdownTimeout) {
 		return nil
 	}
+	waited := min(time.Since(began).Round(time.Millisecond), c.shutdownTimeout)
 	c.mu.Lock()
 	running := s.pool.active
 	c.mu.Unlock()
 	cancelHandlers()
-	if !s.awaitDrained(cancelGrace) {
+	if !s.awaitDrained(context.Background(), cancelGrace) {
 		c.logger.Error("handlers ignore their context, and are left running")
 	}
 	if running == 0 {
 		return nil
 	}
-	return fmt.Errorf("%w: %d still ran after %v", ErrShutdownTimeout, running, c.shutdownTimeout)
+	return fmt.Errorf("%w: %d still ran after %v", ErrShutdownTimeout, running, waited)
 }
 
-func (s *subscription) awaitDrained(limit time.Duration) bool {
+func (s *subscription) awaitDrained(ctx context.Context, limit time.Duration) bool {
 	select {
 	case <-s.crew.drained:
 		return true
+	case <-ctx.Done():
+		return false
 	case <-time.After(limit):
 		return false
 	}

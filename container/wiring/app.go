@@ -4,100 +4,127 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"net/http"
 	"slices"
-	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/samber/do"
 
 	"github.com/petrel/petrel/container"
 )
 
-var errStopped = errors.New("the application is shutting down")
-
-// App is all the listeners, as one service of the injector. Goroutines may share it.
+// App is all the listeners and runners, as one service of the injector. Goroutines may share it.
 type App struct {
 	injector    *do.Injector
 	connections []*connectionService
 	listeners   []*container.Container
+	budget      *budget
 
 	// health is held while the injector is read, which is not safe once it is shutting down.
-	health sync.RWMutex
+	health   sync.RWMutex
+	stopping atomic.Bool
+	external atomic.Bool   // the injector's Shutdown was called from outside Run
+	drained  chan struct{} // closed when the listeners and runners have stopped
 
-	mu       sync.Mutex
-	stop     context.CancelFunc // nil until Run
-	stopping bool
-	external bool // the injector's Shutdown was called from outside Run
-	drained  chan struct{}
+	mu            sync.Mutex
+	before, after []namedRunner
+	started       bool               // every runner has started
+	stop          context.CancelFunc // nil until Run
 }
 
-func newApp(injector *do.Injector, connections []*connectionService) *App {
-	return &App{injector: injector, connections: connections, drained: make(chan struct{})}
-}
-
-// Run runs every listener until ctx ends or one of them fails for good. It then
-// shuts down in order: all listeners drain together, the injector's services
-// stop in reverse order of first use, pending sends are flushed, and the
-// connections close. Every error on the way is returned. Run may be called once.
+// Run runs the listeners and runners until ctx ends or one of them fails for
+// good. It then shuts down in order, within the [ShutdownTimeout]: the runners
+// that started after the listeners, all listeners together, the other runners,
+// and the injector's services in reverse order of first use. Last, pending sends
+// are flushed and the connections close. Every error on the way is returned.
+// Run may be called once.
 func (a *App) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	a.mu.Lock()
-	if a.stop != nil || a.stopping {
+	if a.stop != nil || a.stopping.Load() {
 		a.mu.Unlock()
 		return errors.New("the application has already been run or shut down")
 	}
 	a.stop = stop
 	a.mu.Unlock()
 
-	errs := make([]error, len(a.listeners))
-	var running sync.WaitGroup
-	for i, listener := range a.listeners {
-		running.Go(func() {
-			if errs[i] = listener.Run(ctx); errs[i] != nil {
-				stop()
-			}
-		})
-	}
-	<-ctx.Done()
-	a.beginStopping(false)
-	running.Wait()
+	early := a.startRunners(ctx, a.before)
+	listeners := a.startListeners(ctx)
+	late := a.startRunners(ctx, a.after)
 	a.mu.Lock()
-	external := a.external
+	a.started = ctx.Err() == nil
 	a.mu.Unlock()
+
+	<-ctx.Done()
+	a.stopping.Store(true)
+	err := errors.Join(
+		stopInReverse(late, a.budget.deadline(lateRunnersEnd)),
+		a.drain(listeners),
+		stopInReverse(early, a.budget.deadline(earlyRunnersEnd)),
+	)
+	external := a.external.Load()
 	close(a.drained)
 	if external {
-		return errors.Join(errs...)
+		return err
 	}
-
-	errs = append(errs, a.injector.Shutdown())
-	for _, c := range a.connections {
-		_ = c.Shutdown() // in case do stopped at a service's error
-		errs = append(errs, c.err)
-	}
-	return errors.Join(errs...)
+	return errors.Join(err, a.closeServices(ctx))
 }
 
-// beginStopping returns what stops Run, or nil if it was never called.
-func (a *App) beginStopping(external bool) context.CancelFunc {
-	a.health.Lock()
-	defer a.health.Unlock()
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.stopping, a.external = true, a.external || external
-	return a.stop
+// startRunners starts runners one after another, until ctx ends.
+func (a *App) startRunners(ctx context.Context, runners []namedRunner) (tasks []*task) {
+	for _, r := range runners {
+		if ctx.Err() != nil {
+			break
+		}
+		started := make(chan struct{})
+		t := startTask(ctx, r.name, func(ctx context.Context) error {
+			err := r.startAndRun(ctx, started)
+			if err == nil || ctx.Err() != nil && errors.Is(err, context.Canceled) {
+				return nil
+			}
+			a.stop()
+			return fmt.Errorf("%s: %w", r.name, err)
+		})
+		if h, ok := r.Runner.(*httpServer); ok {
+			t.cutOff = h.server.Close
+		}
+		tasks = append(tasks, t)
+		select {
+		case <-started:
+		case <-ctx.Done():
+		}
+	}
+	return tasks
 }
 
-// Shutdown drains the listeners; the injector's Shutdown calls it. It always
-// returns nil, because do would stop at an error and leave the connections
-// open. [App.Run] returns the listeners' errors.
+func (a *App) startListeners(ctx context.Context) (tasks []*task) {
+	if ctx.Err() != nil {
+		return nil
+	}
+	for _, listener := range a.listeners {
+		tasks = append(tasks, startTask(ctx, "listener "+listener.Name(), func(ctx context.Context) error {
+			defer a.stop() // it returns early only with an error
+			return listener.Run(ctx)
+		}))
+	}
+	return tasks
+}
+
+// Shutdown stops the listeners and runners; the injector's Shutdown calls it. It
+// always returns nil, because do would stop at an error and leave the
+// connections open. [App.Run] returns their errors.
 func (a *App) Shutdown() error {
-	if stop := a.beginStopping(true); stop != nil {
+	a.mu.Lock()
+	a.external.Store(true)
+	a.stopping.Store(true)
+	stop := a.stop
+	a.mu.Unlock()
+	if stop != nil {
 		stop()
 		<-a.drained
 	}
+	a.awaitHealthChecks()
 	return nil
 }
 
@@ -114,48 +141,4 @@ func (a *App) Listener(name string) *container.Container {
 		}
 	}
 	return nil
-}
-
-// HealthCheck names each listener that is not ready; the injector's HealthCheck calls it.
-func (a *App) HealthCheck() error {
-	var errs []error
-	for _, listener := range a.listeners {
-		errs = append(errs, listener.Ready())
-	}
-	return errors.Join(errs...)
-}
-
-// Ready checks the health of every service in the injector, the listeners
-// included. Unlike the injector's own HealthCheck, it is safe during shutdown.
-func (a *App) Ready() error {
-	_, err := a.unhealthy()
-	return err
-}
-
-func (a *App) unhealthy() (services []string, err error) {
-	a.health.RLock()
-	defer a.health.RUnlock()
-	if a.stopping {
-		return []string{errStopped.Error()}, errStopped
-	}
-	results := a.injector.HealthCheck()
-	for _, service := range slices.Sorted(maps.Keys(results)) {
-		if cause := results[service]; cause != nil {
-			services, err = append(services, service), errors.Join(err, fmt.Errorf("%s: %w", service, cause))
-		}
-	}
-	return services, err
-}
-
-// Readiness answers 200 while [App.Ready] is nil, and otherwise 503 with the
-// unhealthy services. It leaves out their errors, which may quote a message.
-func (a *App) Readiness() http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Cache-Control", "no-store")
-		if services, err := a.unhealthy(); err != nil {
-			http.Error(w, "not ready: "+strings.Join(services, ", "), http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ready")
-	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/petrel/petrel/internal/keystore"
 	"github.com/petrel/petrel/internal/transport"
 	"github.com/petrel/petrel/jms"
+	"github.com/petrel/petrel/template"
 )
 
 // DefaultConnection is the connection of listeners that name none.
@@ -25,6 +26,7 @@ type connectionSpec struct {
 	serverName                   string
 	tlsAt                        *place // nil without a tls section
 	options                      []jms.Option
+	template                     []template.Option
 	faulty                       bool // a mistake has been noted, so it cannot be built
 }
 
@@ -58,6 +60,23 @@ var connectionSettings = settings[connectionSpec]{
 		connectionText("serverName", "The name in the broker's certificate, if it is not the URL's host.",
 			func(c *connectionSpec) *string { return &c.serverName }),
 	}),
+	group("template", "Settings of the connection's template, which also sends its listeners' replies.", settings[connectionSpec]{
+		templateOption("defaultDestination", "Where a call with no destination goes.", destination, template.DefaultDestination),
+		templateOption("receiveTimeout", "How long Receive waits. 0 is no limit.", duration, template.ReceiveTimeout),
+		templateOption("requestTimeout", "How long a Request with no deadline waits. 0 is no limit.", duration, template.RequestTimeout),
+		sendDefault("persistent", "Whether messages survive a broker's restart.", boolean, template.Persistent),
+		sendDefault("priority", "The priority of messages, from 0 to 9.", integer(0), template.Priority),
+		sendDefault("timeToLive", "How soon messages expire. 0 is never.", duration, template.TimeToLive),
+		sendDefault("deliveryDelay", "How long the broker holds messages back.", duration, template.Delay),
+	}),
+}
+
+func templateOption[V any](name, doc string, s shape[V], with func(V) template.Option) setting[connectionSpec] {
+	return value(name, doc, s, func(c *connectionSpec, v V) { c.template = append(c.template, with(v)) })
+}
+
+func sendDefault[V any](name, doc string, s shape[V], with func(V) template.SendOption) setting[connectionSpec] {
+	return templateOption(name, doc, s, func(v V) template.Option { return template.Defaults(with(v)) })
 }
 
 func connectionText(name, doc string, field func(*connectionSpec) *string) setting[connectionSpec] {

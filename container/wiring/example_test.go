@@ -83,3 +83,15 @@ listeners:
 	// petrel.yaml:7: unknown setting "prefech" (did you mean "prefetch"?)
 	// petrel.yaml:8: idleTimeout: 5000 needs a unit, as in 5000ms or 5000s
 }
+
+func ExampleApp_StartAfterListeners() {
+	app, err := wiring.New(do.New(), wiring.File("petrel.yaml"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	app.StartBeforeListeners("cache", wiring.RunnerFunc(func(ctx context.Context) error {
+		<-ctx.Done() // it stops after the handlers have
+		return nil
+	}))
+	app.StartAfterListeners("http", wiring.HTTPServer(&http.Server{Addr: ":8080", Handler: app.Readiness()}))
+}

@@ -42,10 +42,11 @@ var rivals = [][2]string{
 	{"concurrency", "concurrentConsumers"},
 	{"concurrency", "maxConcurrentConsumers"},
 	{"acknowledge", "transacted"},
+	{"password", "passwordFile"},
 }
 
-func (l *listenerSpec) read(r *reader, e entry) {
-	found := listenerSettings.read(r, e, l)
+func (l *listenerSpec) read(r *reader, entries []entry) {
+	found := listenerSettings.readEntries(r, entries, l)
 	for _, pair := range rivals {
 		first, hasFirst := found[pair[0]]
 		if second, hasSecond := found[pair[1]]; hasFirst && hasSecond {
@@ -70,6 +71,9 @@ var listenerSettings = settings[listenerSpec]{
 	}),
 	option("clientId", "The client id that owns the durable subscription.", text, container.ClientID),
 	option("noLocal", "Skip what the listener's own connection publishes.", boolean, container.NoLocal),
+	option("exclusive", "Take all of a queue's messages, while other exclusive consumers stand by.", boolean, func(on bool) container.Option {
+		return container.ConsumerOptions(jms.Exclusive(on))
+	}),
 	option("concurrency", `Workers, as "3-10". "10" means 1 to 10.`, concurrency, container.Concurrency),
 	option("concurrentConsumers", "The fewest workers.", integer(1), container.ConcurrentConsumers),
 	option("maxConcurrentConsumers", "The most workers.", integer(1), container.MaxConcurrentConsumers),
@@ -102,6 +106,8 @@ var listenerSettings = settings[listenerSpec]{
 			func(p *jms.RedeliveryPolicy, d time.Duration) { p.MaxDelay = d }),
 		redelivery("jitter", "Random spread of each wait, as a fraction of it.", decimal(0),
 			func(p *jms.RedeliveryPolicy, f float64) { p.Jitter = f }),
+		redelivery("nonBlocking", "At a concurrency of 1, let later messages pass one that waits for a retry.", boolean,
+			func(p *jms.RedeliveryPolicy, on bool) { p.NonBlocking = on }),
 	}),
 	group("recovery", "How a lost connection is rebuilt.", settings[listenerSpec]{
 		recovery("interval", "The wait before the first attempt.", duration,

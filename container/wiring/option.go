@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io/fs"
 	"os"
+	"time"
 
 	"github.com/petrel/petrel/container"
 	"github.com/petrel/petrel/jms"
@@ -20,7 +21,8 @@ type optionFunc func(*plan)
 
 func (f optionFunc) apply(p *plan) { f(p) }
 
-// File reads declarations from a YAML file.
+// File reads declarations from a YAML file. A later file overrides an earlier
+// one a setting at a time.
 func File(path string) Option {
 	return source(path, func() (fs.File, error) { return os.Open(path) })
 }
@@ -113,6 +115,13 @@ func UseFactory(factory *jms.ConnectionFactory, connections ...string) Option {
 			p.replacements[name] = factory
 		}
 	})
+}
+
+// ShutdownTimeout is how long [App.Run] may take to stop everything, unless a
+// file sets it. The default is 25 seconds, which fits Kubernetes' 30, or as much
+// longer as a listener's own [container.ShutdownTimeout] needs.
+func ShutdownTimeout(d time.Duration) Option {
+	return optionFunc(func(p *plan) { p.shutdownTimeout = &d })
 }
 
 // ListenerOptions are applied to every listener before its own settings. They

@@ -17,22 +17,29 @@ const (
 	maxMerges   = 64 // uses of << that one mapping may draw on
 )
 
-// reader walks one YAML file, noting each mistake and carrying on.
+// reader walks YAML files, noting each mistake and carrying on.
 type reader struct {
-	file     string
+	files    map[*yaml.Node]string // the file of each node, since files are merged
 	lookup   func(string) (string, bool)
 	mistakes *mistakes
 }
 
-func (r *reader) at(n *yaml.Node) place { return place{r.file, n.Line} }
+func (r *reader) at(n *yaml.Node) place { return place{r.files[n], n.Line} }
+
+func (r *reader) noteFile(n *yaml.Node, file string) {
+	r.files[n] = file
+	for _, child := range n.Content {
+		r.noteFile(child, file)
+	}
+}
 
 func (r *reader) fail(n *yaml.Node, format string, args ...any) {
 	r.mistakes.add(r.at(n), format, args...)
 }
 
 // parse returns the file's one document, or nil after noting why it cannot.
-func (r *reader) parse(source io.Reader) *yaml.Node {
-	whole := place{file: r.file}
+func (r *reader) parse(file string, source io.Reader) *yaml.Node {
+	whole := place{file: file}
 	content, err := io.ReadAll(io.LimitReader(source, maxFileSize+1))
 	if err != nil {
 		r.mistakes.add(whole, "%w", err)
@@ -45,14 +52,16 @@ func (r *reader) parse(source io.Reader) *yaml.Node {
 	var root *yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(content)); ; {
 		var document yaml.Node
-		switch err := decoder.Decode(&document); {
+		err := decoder.Decode(&document)
+		r.noteFile(&document, file)
+		switch {
 		case errors.Is(err, io.EOF):
 			if root == nil {
 				r.mistakes.add(whole, "the file is empty")
 			}
 			return root
 		case err != nil:
-			r.failSyntax(err, content)
+			r.failSyntax(file, err, content)
 			return nil
 		case isNull(document.Content[0]):
 		case root != nil:
@@ -69,7 +78,7 @@ var (
 	pastedBadly = regexp.MustCompile("^```|^[ \\w-]*:?\u00a0")
 )
 
-func (r *reader) failSyntax(err error, content []byte) {
+func (r *reader) failSyntax(file string, err error, content []byte) {
 	parts := syntaxError.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1])
 	reason := parts[2]
@@ -85,7 +94,7 @@ func (r *reader) failSyntax(err error, content []byte) {
 	case line > 0 && line <= len(lines) && strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t"):
 		reason = "the line is indented with a tab; use spaces"
 	}
-	r.mistakes.add(place{r.file, line}, "not valid YAML: %s", reason)
+	r.mistakes.add(place{file, line}, "not valid YAML: %s", reason)
 }
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }

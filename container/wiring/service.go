@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/samber/do"
@@ -111,34 +113,39 @@ func invokeConnection(i *do.Injector, name string) (*connectionService, error) {
 	return c, nil
 }
 
-// flushTimeout bounds the wait for a connection's unconfirmed sends at shutdown.
-const flushTimeout = 30 * time.Second
-
 // connectionService is a factory and its template, in the shape that do can shut down.
 type connectionService struct {
 	factory  *jms.ConnectionFactory
 	template *template.Template
 	clientID string // of a declared connection that was replaced
 	owned    bool
-	closed   bool
-	err      error
+	budget   *budget
+
+	closedByApp atomic.Bool
+	closing     sync.Once
 }
 
-// Shutdown keeps its error for [App.Run], because do would stop at it and leave
-// the other connections open.
+// Shutdown returns no error, because do would stop at it and leave the other connections open.
 func (c *connectionService) Shutdown() error {
-	if c.closed {
-		return nil
-	}
-	c.closed = true
-	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
-	defer cancel()
-	c.err = c.template.Flush(ctx)
-	if c.owned {
-		c.err = errors.Join(c.err, c.factory.Shutdown(ctx))
-	}
-	if c.err != nil {
-		c.factory.Logger().Error("connection did not shut down cleanly", "url", c.factory.URL(), "error", c.err)
+	if !c.closedByApp.Load() {
+		_ = c.close() // it is logged
 	}
 	return nil
+}
+
+func (c *connectionService) close() (err error) {
+	c.closing.Do(func() {
+		// Nothing bounds the services when the injector leads the shutdown, so the flush keeps its own part.
+		left := max(time.Until(c.budget.deadline(flushEnd)), percent(c.budget.total, flushEnd-servicesEnd))
+		ctx, cancel := context.WithTimeout(context.Background(), left)
+		defer cancel()
+		err = c.template.Flush(ctx)
+		if c.owned {
+			err = errors.Join(err, c.factory.Shutdown(ctx))
+		}
+		if err != nil {
+			c.factory.Logger().Error("connection did not shut down cleanly", "url", c.factory.URL(), "error", err)
+		}
+	})
+	return err
 }

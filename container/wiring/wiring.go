@@ -9,11 +9,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/samber/do"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/petrel/petrel/container"
 	"github.com/petrel/petrel/jms"
@@ -31,7 +34,11 @@ type plan struct {
 	factoryOptions  []jms.Option
 	templateOptions []template.Option
 	listenerOptions []container.Option
+	shutdownTimeout *time.Duration
 
+	reader     *reader
+	documents  []*document
+	budget     *budget
 	mistakes   mistakes
 	unreadable bool                          // a whole file is missing, so unknown names prove nothing
 	built      map[string]*connectionService // nil for a connection with a mistake
@@ -57,9 +64,11 @@ func New(injector *do.Injector, options ...Option) (*App, error) {
 	for _, option := range options {
 		option.apply(p)
 	}
+	p.reader = &reader{files: map[*yaml.Node]string{}, lookup: p.lookupEnv, mistakes: &p.mistakes}
 	for _, read := range p.sources {
 		read()
 	}
+	p.declareFiles()
 	if p.unreadable {
 		return nil, p.mistakes.err()
 	}
@@ -79,6 +88,11 @@ func (p *plan) build() *App {
 	checkUnique(&p.mistakes, "connection", p.connections)
 	checkUnique(&p.mistakes, "executor", p.executors)
 	checkUnique(&p.mistakes, "listener", p.listeners)
+	p.budget = &budget{total: *cmp.Or(p.shutdownTimeout, new(defaultShutdownTimeout))}
+	if p.budget.total <= 0 {
+		p.mistakes.add(place{}, "the application's shutdownTimeout is %v, and must be more than 0", p.budget.total)
+		return nil
+	}
 	p.buildConnections()
 	var drafts []draft
 	for _, l := range p.listeners {
@@ -86,9 +100,15 @@ func (p *plan) build() *App {
 			drafts = append(drafts, d)
 		}
 	}
+	for _, d := range drafts {
+		if d.standIn != nil {
+			p.fitBudget(d.at, d.standIn)
+		}
+	}
 	if len(p.mistakes) > 0 {
 		return nil
 	}
+	p.warnOfUnusedHandlers()
 
 	// A provider may send already, so the stand-ins declare until the listeners exist.
 	var standIns []*container.Container
@@ -103,7 +123,7 @@ func (p *plan) build() *App {
 
 	// do shuts down in reverse order of first use, so the order here is
 	// connections, then the handlers' services, then the listeners.
-	app := newApp(p.injector, p.provideConnections())
+	app := &App{injector: p.injector, connections: p.provideConnections(), budget: p.budget, drained: make(chan struct{})}
 	for _, d := range drafts {
 		if handler, err := d.provideHandler(p.injector); err != nil {
 			p.mistakes.add(d.at, "listener %q: %w", d.name, err)
@@ -119,6 +139,23 @@ func (p *plan) build() *App {
 	do.ProvideValue(p.injector, app)
 	do.MustInvoke[*App](p.injector)
 	return app
+}
+
+// warnOfUnusedHandlers does not refuse them, since one program may run with a different file for each role.
+func (p *plan) warnOfUnusedHandlers() {
+	used := map[string]bool{}
+	for _, l := range p.listeners {
+		used[cmp.Or(l.handler.name, l.name)] = true
+	}
+	logger := slog.Default()
+	for _, name := range slices.Sorted(maps.Keys(p.built)) {
+		logger = cmp.Or(p.built[DefaultConnection], p.built[name]).factory.Logger()
+	}
+	for _, name := range slices.Sorted(slices.Values(registered(p.injector, handlerPrefix))) {
+		if !used[name] {
+			logger.Warn("no listener uses this handler, so it will never run", "handler", name)
+		}
+	}
 }
 
 func (r reference) declaration() reference { return r }
@@ -152,13 +189,13 @@ func (p *plan) buildConnections() {
 			continue
 		}
 		if factory := p.replacement(spec.name); factory != nil {
-			p.addConnection(spec.name, &connectionService{factory: factory, clientID: spec.clientID})
+			p.addConnection(spec, &connectionService{factory: factory, clientID: spec.clientID})
 		} else {
-			p.addConnection(spec.name, &connectionService{factory: spec.factory(p.factoryOptions, &p.mistakes), owned: true})
+			p.addConnection(spec, &connectionService{factory: spec.factory(p.factoryOptions, &p.mistakes), owned: true})
 		}
 	}
 	if factory := p.replacement(DefaultConnection); factory != nil && p.built[DefaultConnection] == nil {
-		p.addConnection(DefaultConnection, &connectionService{factory: factory})
+		p.addConnection(&connectionSpec{reference: reference{name: DefaultConnection}}, &connectionService{factory: factory})
 	}
 	for name := range p.replacements {
 		if _, declared := p.built[name]; !declared {
@@ -167,14 +204,16 @@ func (p *plan) buildConnections() {
 	}
 }
 
-func (p *plan) addConnection(name string, c *connectionService) {
+func (p *plan) addConnection(spec *connectionSpec, c *connectionService) {
+	name := spec.name
+	c.budget = p.budget
 	p.built[name] = nil
 	if c.factory == nil {
 		return
 	}
 	var err error
-	if c.template, err = template.New(c.factory, p.templateOptions...); err != nil {
-		p.mistakes.addEach(place{}, fmt.Sprintf("template of connection %q", name), err)
+	if c.template, err = template.New(c.factory, slices.Concat(p.templateOptions, spec.template)...); err != nil {
+		p.mistakes.addEach(spec.at, fmt.Sprintf("template of connection %q", name), err)
 		return
 	}
 	p.built[name] = c
@@ -255,7 +294,9 @@ func (p *plan) draft(l *listenerSpec) (draft, bool) {
 		return draft{}, false
 	}
 
-	own := []container.Option{container.Name(l.name), container.ReplyTemplate(connection.template)}
+	own := []container.Option{
+		container.Name(l.name), container.ReplyTemplate(connection.template), container.ShutdownTimeout(percent(p.budget.total, handlersEnd)),
+	}
 	if l.durable && connection.clientID != "" {
 		own = append(own, container.ClientID(connection.clientID))
 	}
