@@ -108,7 +108,13 @@ func (c *connector) readLimits(options *uri.Options) {
 	c.port.MaxFrameSize = int(min(maxFrameSize, math.MaxInt32))
 	for _, prefix := range []string{"", "transport."} {
 		options.Int64(prefix+"maximumConnections", &c.maxConnections, 1)
-		options.Ignore("an MQTT client always takes over its client id, and no other client does", prefix+"allowLinkStealing")
+		var on bool
+		if options.Bool(prefix+"allowLinkStealing", &on) {
+			c.port.LinkStealing = new(on)
+		}
+		if options.Bool(prefix+"useInactivityMonitor", &on) {
+			c.port.KeepsSilentClients = !on
+		}
 		options.Ignore("heart-beats are sent whenever the client expects them", prefix+"useKeepAlive")
 		for _, name := range []string{"protocolDetectionTimeOut", "connectAttemptTimeout"} {
 			if options.Duration(prefix+name, &c.port.HandshakeTimeout) && c.port.HandshakeTimeout == 0 {

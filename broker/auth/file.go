@@ -8,7 +8,6 @@ import (
 	"os"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 
@@ -33,7 +32,7 @@ func UsersFile(path string) File {
 			if hasSpace(strings.TrimSpace(password)) && (!hasComma || slices.ContainsFunc(javaprops.List(groups), hasSpace)) {
 				return errProse
 			}
-			password, err := reveal(strings.TrimSpace(password))
+			password, err := javaprops.Deobfuscate(strings.TrimSpace(password))
 			user.Password, user.Groups = Secret(password), javaprops.List(groups)
 			return err
 		})
@@ -128,33 +127,6 @@ func readUsers(log *slog.Logger, read func(path string) (map[string]string, erro
 var errProse = errors.New(`the line reads like a note: start it with #, or if it is a user, put a comma after the password and no space in a group`)
 
 func hasSpace(text string) bool { return strings.ContainsFunc(text, unicode.IsSpace) }
-
-var errObfuscation = errors.New("the OBF: password is damaged")
-
-// reveal undoes Jetty's "OBF:", which writes each byte as four digits in base 36.
-func reveal(password string) (string, error) {
-	rest, obfuscated := strings.CutPrefix(password, "OBF:")
-	if !obfuscated {
-		return password, nil
-	}
-	var plain []byte
-	for rest != "" {
-		digits, wide := strings.CutPrefix(rest, "U")
-		if len(digits) < 4 {
-			return "", errObfuscation
-		}
-		n, err := strconv.ParseUint(digits[:4], 36, 32)
-		if err != nil {
-			return "", errObfuscation
-		}
-		if rest = digits[4:]; wide {
-			plain = append(plain, byte(n>>8))
-		} else {
-			plain = append(plain, byte((n/256+n%256-254)/2))
-		}
-	}
-	return string(plain), nil
-}
 
 // fileVersions holds nil for a file that is missing.
 type fileVersions []os.FileInfo

@@ -28,7 +28,7 @@ func (a *access) readLogin(n *node) {
 	n.refuseFor(n.loader.readJAAS(&a.Config, cmp.Or(n.text("configuration"), "activemq-domain")))
 	n.pass(NotNeeded, "login.config is beside this file, or where java.security.auth.login.config says", "discoverLoginConfig")
 	if a.Anonymous != nil {
-		n.mark(Applied, "a client that gives no name is the guest; a wrong password is refused")
+		n.mark(Different, "a client that gives no name is the guest; a wrong password is refused")
 	}
 }
 

@@ -1,5 +1,5 @@
 // Package config reads an activemq.xml into a [broker.Config], and says of each
-// setting in it whether it is applied, not needed, unsupported or refused.
+// setting in it whether it is applied, different, not needed, unsupported or refused.
 package config
 
 import (
@@ -64,7 +64,10 @@ type Status string
 
 // The statuses.
 const (
+	// Applied is for what behaves as in ActiveMQ.
 	Applied Status = "applied"
+	// Different has an effect, and its note says how that differs from ActiveMQ's.
+	Different Status = "different"
 	// NotNeeded is for what tunes Java, or asks for what Petrel does anyway.
 	NotNeeded Status = "not needed"
 	// Unsupported has no effect, which loses no message and opens no door.

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"net"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,19 +22,26 @@ type Console struct {
 	Authenticate func(broker.Credentials) (broker.Identity, error)
 	// Viewers and Admins are the groups that may look, and that may also change things.
 	Viewers, Admins []string
+	// Admits is nil unless Jetty filters its clients by address.
+	Admits func(client netip.Addr) bool
 }
 
+const (
+	unknownLogin         = "the console's users come from a HashLoginService or a JAASLoginService"
+	noClientCertificates = "the console does not ask for client certificates"
+)
+
 func isJetty(class string) bool {
-	return strings.HasPrefix(class, "org.eclipse.jetty.") || strings.HasPrefix(class, "org.mortbay.") || strings.HasPrefix(class, "org.apache.activemq.web.")
+	return strings.HasPrefix(class, "org.eclipse.jetty.") || strings.HasPrefix(class, "org.mortbay.") || strings.HasPrefix(class, "org.apache.activemq.web.") ||
+		strings.HasSuffix(class, ".JettyServerBean")
 }
 
 // jettyBeans returns the elements under e, itself included, that are Jetty's.
 func jettyBeans(e *element) (found []*element) {
-	if isJetty(e.get("class")) {
-		found = append(found, e)
-	}
-	for _, child := range e.children {
-		found = append(found, jettyBeans(child)...)
+	for inner := range e.descendants() {
+		if isJetty(inner.get("class")) {
+			found = append(found, inner)
+		}
 	}
 	return found
 }
@@ -44,9 +52,12 @@ type jetty struct {
 	host  string
 	port  int
 	users auth.Config
-	login *node
+	login *Setting
 	// guard is a constraint that asks for a login.
-	guard *node
+	guard   *Setting
+	filters []*addressFilter
+	// adminsOnly says that the pages under /admin are closed to the other users.
+	adminsOnly bool
 }
 
 func (l *loader) readConsole() {
@@ -94,7 +105,31 @@ func (l *loader) readConsole() {
 	if j.Admins == nil {
 		j.Admins = j.Viewers
 	}
+	if j.adminsOnly {
+		j.Viewers = j.Admins
+	}
+	if j.filters != nil {
+		j.Admits = func(client netip.Addr) bool {
+			return !slices.ContainsFunc(j.filters, func(f *addressFilter) bool { return !f.admits(client) })
+		}
+	}
 	l.file.Console = &j.Console
+}
+
+// readFilter reads an InetAccessHandler, which other beans fill by calling its methods.
+func (j *jetty) readFilter(l *loader, handler *node) {
+	filter := new(addressFilter)
+	j.filters = append(j.filters, filter)
+	handler.take("handler")
+	handler.passRest(Refused, "an address filter is read from the beans that call its include and exclude")
+	for _, caller := range l.beans {
+		for _, target := range caller.properties {
+			if target.name == "targetObject" && len(target.texts) == 1 && l.byID[strings.TrimPrefix(target.texts[0], "#")] == handler.element {
+				caller.dismiss(Applied, "")
+				filter.call(caller.Setting, caller.text("targetMethod"), caller.list("arguments"))
+			}
+		}
+	}
 }
 
 func (j *jetty) read(l *loader, e *element) {
@@ -105,6 +140,8 @@ func (j *jetty) read(l *loader, e *element) {
 		return n
 	}
 	switch {
+	case strings.HasSuffix(class, ".JettyServerBean"):
+		j.readServer(l, l.node(e))
 	case strings.HasSuffix(class, "Connector") && j.port != 0:
 		l.node(e).dismiss(Unsupported, "the console has one port, which is the first")
 	case strings.HasSuffix(class, "Connector"):
@@ -113,23 +150,31 @@ func (j *jetty) read(l *loader, e *element) {
 			j.readKey(l, inner)
 		}
 	case strings.HasSuffix(class, ".HashLoginService"), strings.HasSuffix(class, ".HashUserRealm"):
-		j.login = applied("the console's users")
-		if path := j.login.resource("config"); path != "" {
+		n := applied("the console's users")
+		j.login = n.Setting
+		if path := n.resource("config"); path != "" {
 			j.users.Files = append(j.users.Files, auth.UsersFile(path))
 		}
 	case strings.HasSuffix(class, ".JAASLoginService"):
-		j.login = applied("the console's users")
-		j.login.refuseFor(l.readJAAS(&j.users, cmp.Or(j.login.text("loginModuleName"), "activemq")))
-		j.users.Anonymous = nil
+		n := applied("the console's users")
+		n.refuseFor(l.readJAAS(&j.users, cmp.Or(n.text("loginModuleName"), "activemq")))
+		j.login, j.users.Anonymous = n.Setting, nil
 	case strings.HasSuffix(class, "LoginService"):
-		l.node(e).dismiss(Refused, "the console's users come from a HashLoginService or a JAASLoginService")
-	case strings.HasSuffix(class, ".InetAccessHandler"), strings.HasSuffix(class, ".IPAccessHandler"):
-		l.node(e).dismiss(Refused, "the console does not filter by address; listen on 127.0.0.1 or use a firewall, and remove it")
+		l.node(e).dismiss(Refused, unknownLogin)
+	case strings.HasSuffix(class, ".InetAccessHandler"):
+		j.readFilter(l, applied("the addresses that may use the console"))
+	case strings.HasSuffix(class, ".IPAccessHandler"):
+		l.node(e).dismiss(Refused, "its lists are not read; write an InetAccessHandler, which Jetty has put in its place")
+	case strings.HasSuffix(class, ".ConstraintMapping"):
+		n := applied("who may use the console")
+		constraint := n.take("constraint")
+		forAdmins := len(constraint) == 1 && strings.HasPrefix(strings.Join(constraint[0].texts, ""), "#admin")
+		j.adminsOnly = j.adminsOnly || forAdmins && slices.Contains(n.list("pathSpec"), "/admin/*")
 	case strings.HasSuffix(class, ".Constraint"):
 		n := applied("who may use the console")
 		roles := n.list("roles")
 		if n.flag("authenticate", false) {
-			j.guard = n
+			j.guard = n.Setting
 		}
 		if strings.HasPrefix(e.get("id"), "admin") {
 			j.Admins = append(j.Admins, roles...)
@@ -157,5 +202,5 @@ func (j *jetty) readKey(l *loader, e *element) {
 	n := l.node(e)
 	n.dismiss(Applied, "the console's key")
 	j.TLS = broker.TLS{KeyStore: n.resource("keyStorePath"), KeyStorePassword: n.secret("keyStorePassword"), KeyPassword: n.secret("keyManagerPassword")}
-	n.passIf(true, Refused, "the console does not ask for client certificates", "needClientAuth")
+	n.passIf(true, Refused, noClientCertificates, "needClientAuth")
 }

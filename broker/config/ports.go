@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"strings"
 
@@ -21,26 +22,44 @@ func (l *loader) readPorts(n *node) {
 	if l.options.SkipPorts {
 		return
 	}
-	for _, port := range n.all("transportConnectors", "transportConnector") {
-		l.addPort(port, "uri", broker.Connector{Name: port.text("name"), URI: port.required("uri")})
+	ports := n.all("transportConnectors", "transportConnector")
+	for _, port := range ports {
+		l.addPort(port, "uri", broker.Connector{Name: port.text("name"), URI: withLinkStealing(port, port.required("uri"))})
 		readPortLimit(port, "maximumConsumersAllowedPerConnection", &config.Limits.Consumers)
 		readPortLimit(port, "maximumProducersAllowedPerConnection", &config.Limits.Producers)
 		port.pass(Refused, javaGuard, "messageAuthorizationPolicy")
 		port.pass(Unsupported, "the broker is not announced; clients list its address", "discoveryUri discoveryAgent")
 		port.pass(NotNeeded, noNetwork, "auditNetworkProducers updateClusterClients rebalanceClusterClients updateClusterClientsOnRemove updateClusterFilter publishedAddressPolicy")
 		port.pass(NotNeeded, tunesJava, "disableAsyncDispatch displayStackTrace enableStatusMonitor taskRunnerFactory warnOnRemoteClose")
-		port.passIf(true, Unsupported, "an MQTT client, or one that reconnects, takes over its own client id; others are refused", "allowLinkStealing")
 		port.passIf(false, Unsupported, "the port opens with the broker", "autoStart")
 	}
 	n.pass(Refused, "list the ports as <transportConnector> elements", "transportConnectorURIs")
-	if !n.has("transportConnectors") {
-		n.mark(Applied, "it has no transportConnectors, so no port opens")
+	if len(ports) == 0 {
+		const note = "it has no transportConnectors, so ActiveMQ's five usual ports open on 127.0.0.1"
+		config.Connectors = broker.DefaultConnectors()
+		n.mark(Different, note)
+		if l.options.Logger != nil {
+			l.options.Logger.Warn(n.File + ": " + note)
+		}
 	}
+}
+
+// withLinkStealing turns the attribute into the option of the same name.
+func withLinkStealing(port *node, uri string) string {
+	allowed := port.flag("allowLinkStealing", false)
+	if uri == "" || !port.has("allowLinkStealing") || strings.Contains(uri, "allowLinkStealing=") {
+		return uri
+	}
+	separator := "?"
+	if strings.Contains(uri, "?") {
+		separator = "&"
+	}
+	return fmt.Sprintf("%s%sallowLinkStealing=%t", uri, separator, allowed)
 }
 
 func readPortLimit(n *node, name string, limit *int) {
 	*limit = max(*limit, n.count(name, 0))
-	n.about(name).mark(Applied, "the highest that any port names is the limit on all")
+	n.about(name).mark(Different, "the highest that any port names is the limit on all")
 }
 
 var (
@@ -70,6 +89,9 @@ func (l *loader) addPort(n *node, property string, port broker.Connector) {
 			setting.Note += "; needClientAuth=true is what demands a client's certificate"
 		}
 		return
+	}
+	if strings.Contains(port.URI, "mqtt-virtual-topic-subscriptions") {
+		setting.mark(Different, "virtual topics' queues get what is published, but MQTT's own subscriptions do not become queues")
 	}
 	for _, note := range b.Notes() {
 		_, note, _ = strings.Cut(note, ": ")

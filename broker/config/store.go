@@ -117,7 +117,7 @@ func readAdapter(n *node, s *Store) {
 	case "mKahaDB":
 		s.Dir = cmp.Or(n.directory("directory"), s.Dir)
 		s.Journal.MaxFileLength = n.size("journalMaxFileLength", 0)
-		n.mark(Applied, "one journal serves all destinations")
+		n.mark(Different, "one journal serves all destinations")
 		n.pass(NotNeeded, "one old message pins no journal file, so destinations need no journals of their own", "filteredPersistenceAdapters")
 		n.pass(NotNeeded, tunesJava, "checkForCorruption journalCleanupInterval journalWriteBatchSize transactionStore")
 	default:

@@ -46,6 +46,9 @@ type Config struct {
 	// IP addresses, localhost, the machine's name and the host in Address.
 	Hosts []string
 
+	// Admits, if set, says which clients are answered. Any other gets status 403, whatever it asks for.
+	Admits func(client netip.Addr) bool
+
 	// Authenticate gives the console users of its own, in place of the broker's.
 	Authenticate func(broker.Credentials) (broker.Identity, error)
 	// If either list is set, members of AdminGroups may do what their permissions
@@ -96,7 +99,7 @@ func New(b *broker.Broker, config Config) (*Console, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.handler = c.routes(pages)
+	c.handler = admitting(config.Admits, c.routes(pages))
 	return c, nil
 }
 

@@ -28,8 +28,9 @@ func (c *checkCommand) define() *cobra.Command {
 		Short: "Say what becomes of each setting in an activemq.xml.",
 		Long: `Say what becomes of each setting in an activemq.xml.
 
-It lists each setting with its line as applied, not needed, unsupported (ignored, which is safe)
-or refused, and fails if serve would refuse the file with the same flags. It writes nothing,
+It lists each setting with its line as applied, different (it works, but not as in ActiveMQ),
+not needed, unsupported (ignored, which is safe) or refused,
+and fails if serve would refuse the file with the same flags. It writes nothing,
 opens no port and connects to no database.`,
 		Example: `petrel check --config conf/activemq.xml
 petrel check --config conf/activemq.xml --allow-anonymous -D activemq.data=/var/lib/petrel
@@ -97,8 +98,8 @@ func (c *checkCommand) print(out io.Writer, settings []config.Setting) error {
 		fmt.Fprintf(&report, "%5d  %-11s  %s\n", setting.Line, setting.Status, escapeControls(setting.Summary()))
 	}
 	if !c.JSON {
-		fmt.Fprintf(&report, "\n%d applied, %d not needed, %d unsupported, %d refused\n",
-			counts[config.Applied], counts[config.NotNeeded], counts[config.Unsupported], counts[config.Refused])
+		fmt.Fprintf(&report, "\n%d applied, %d different, %d not needed, %d unsupported, %d refused\n",
+			counts[config.Applied], counts[config.Different], counts[config.NotNeeded], counts[config.Unsupported], counts[config.Refused])
 	}
 	_, err := io.WriteString(out, report.String())
 	return err
@@ -114,6 +115,7 @@ func logSettings(log *slog.Logger, settings []config.Setting) {
 	}
 	if settings != nil {
 		log.Info("configuration read; `petrel check` lists each setting",
-			"applied", counts[config.Applied], "notNeeded", counts[config.NotNeeded], "unsupported", counts[config.Unsupported])
+			"applied", counts[config.Applied], "different", counts[config.Different],
+			"notNeeded", counts[config.NotNeeded], "unsupported", counts[config.Unsupported])
 	}
 }

@@ -58,7 +58,7 @@ func (c *serveCommand) consoleConfig(key broker.TLS, jetty *config.Console) (*co
 	}
 	settings := &console.Config{Hosts: c.ConsoleHost, Version: version()}
 	if jetty != nil {
-		settings.Address = jetty.Address
+		settings.Address, settings.Admits = jetty.Address, jetty.Admits
 		if jetty.Authenticate != nil {
 			settings.Authenticate, settings.AdminGroups, settings.ViewerGroups = jetty.Authenticate, jetty.Admins, jetty.Viewers
 		}

@@ -85,7 +85,12 @@ func (c *Conn) PeerCertificates() []*x509.Certificate { return transport.PeerCer
 
 // Login starts a core.Login with what the socket and the credentials say.
 func (c *Conn) Login(user, password string) core.Login {
+	takeOver := c.speaks == transport.MQTT
+	if c.port.LinkStealing != nil {
+		takeOver = *c.port.LinkStealing
+	}
 	return core.Login{
+		TakeOver:      takeOver,
 		Credentials:   core.Credentials{User: user, Password: password, Certificates: c.PeerCertificates()},
 		Protocol:      string(c.speaks),
 		RemoteAddress: c.RemoteAddr().String(),

@@ -32,7 +32,7 @@ func (c *Conn) Established(h Heartbeats) {
 	stopTimer(c.deadline)
 	stopTimer(c.beats)
 	c.deadline, c.beats = nil, nil
-	if h.Silence > 0 {
+	if h.Silence > 0 && !c.port.KeepsSilentClients {
 		c.repeatLocked(&c.deadline, h.Silence, func() time.Duration { return c.checkSilence(h.Silence) })
 	}
 	if h.Interval > 0 {

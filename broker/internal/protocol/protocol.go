@@ -86,6 +86,12 @@ type Port struct {
 	Term     *Term
 	Log      *slog.Logger
 
+	// LinkStealing says whether a client takes its id from a connection that has it.
+	// Without it, only an MQTT client does.
+	LinkStealing *bool
+	// KeepsSilentClients closes no connection for missing heart-beats. The broker still sends its own.
+	KeepsSilentClients bool
+
 	// A zero limit is the default. A negative timeout is none.
 	MaxFrameSize     int
 	HandshakeTimeout time.Duration

@@ -41,7 +41,7 @@ func TestVersionsAndClientIDs(t *testing.T) {
 
 	require.EqualValues(t, packets.ErrRefusedBadProtocolVersion, refusal(t, b, "a", func(p *packets.ConnectPacket) { p.ProtocolVersion = 5 }))
 	require.EqualValues(t, packets.ErrRefusedIDRejected, refusal(t, b, "", persistent))
-	require.EqualValues(t, packets.ErrRefusedIDRejected, refusal(t, b, "", legacy))
+	connect(t, b, "", legacy).ping()
 	require.EqualValues(t, packets.ErrRefusedIDRejected, refusal(t, b, strings.Repeat("x", 2000)))
 }
 

@@ -143,14 +143,14 @@ func refusalOf(err error) (returnCode byte, answered bool) {
 
 func (c *client) accept(request *packets.ConnectPacket) (err error) {
 	legacy := request.ProtocolVersion == wire.Level31
-	if request.ClientIdentifier == "" && (legacy || !request.CleanSession) {
-		return fmt.Errorf("%w: only a clean session of MQTT 3.1.1 may go without one", core.ErrClientID)
+	if request.ClientIdentifier == "" && !request.CleanSession {
+		return fmt.Errorf("%w: only a clean session may go without one", core.ErrClientID)
 	}
 	if c.registry, err = protocol.Shared(c.conn, loadRegistry); err != nil {
 		return err
 	}
 	login := c.conn.Login(request.Username, string(request.Password))
-	login.ClientID, login.TakeOver, login.OrderedSends = request.ClientIdentifier, true, true
+	login.ClientID, login.OrderedSends = request.ClientIdentifier, true
 	login.Blameless = true // Devices lose their networks all the time.
 	if err := c.registry.logIn(c, login); err != nil {
 		return err

@@ -52,3 +52,15 @@ func TestDollarTopicsPrefetchAndDefaultKeepAlive(t *testing.T) {
 		require.InDelta(t, 15, time.Since(quiet).Seconds(), 0.1)
 	})
 }
+
+func TestLinkStealingAndTheInactivityMonitorCanBeTurnedOff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const options = "allowLinkStealing=false&transport.useInactivityMonitor=false&transport.defaultKeepAlive=1000"
+		first := connectWith(t, options, func(*testbroker.Broker) {})
+		<-time.After(time.Minute)
+		second := dialURL(t, first.b, "mqtt+vm://"+t.Name())
+		second.send(connectPacket("c"))
+		require.EqualValues(t, packets.ErrRefusedIDRejected, expect[*packets.ConnackPacket](second).ReturnCode)
+		first.expectNothing()
+	})
+}

@@ -15,16 +15,11 @@ type adapter struct{ offer wire.Format }
 
 // New makes the adapter for a connector, from its wireFormat options.
 func New(options *uri.Options) protocol.Adapter {
-	a, monitored := adapter{offer: wire.DefaultFormat()}, true
+	a := adapter{offer: wire.DefaultFormat()}
 	a.offer.ReadOptions(options)
 	a.offer.Extended = true
-	options.Bool("transport.useInactivityMonitor", &monitored)
-	options.Bool("useInactivityMonitor", &monitored)
-	options.Ignore("keep-alives are sent whenever the inactivity monitor is on",
+	options.Ignore("keep-alives are sent whenever the client expects them",
 		"useKeepAlive", "transport.useKeepAlive", "keepAliveResponseRequired", "transport.keepAliveResponseRequired")
-	if !monitored {
-		a.offer.MaxInactivity = 0
-	}
 	return a
 }
 
