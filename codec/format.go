@@ -2,11 +2,9 @@ package codec
 
 import (
 	"bytes"
-	"encoding/json"
 	"encoding/xml"
 	"errors"
 	"io"
-	"reflect"
 	"unicode/utf8"
 )
 
@@ -23,38 +21,12 @@ type Format struct {
 	Unmarshal func(data []byte, into any) error
 }
 
-// JSON is encoding/json. It also reads content types that end in "+json".
-var JSON = Format{
-	ContentType: "application/json",
-	Aliases:     []string{"text/json"},
-	Marshal:     json.Marshal,
-	Unmarshal:   unmarshalJSON,
-}
-
 // XML is encoding/xml. It also reads content types that end in "+xml".
 var XML = Format{
 	ContentType: "application/xml",
 	Aliases:     []string{"text/xml"},
 	Marshal:     xml.Marshal,
 	Unmarshal:   unmarshalXML,
-}
-
-// unmarshalJSON refuses two inputs for which encoding/json quietly gives a
-// wrong value: null, which leaves it zero, and bad UTF-8, which it replaces.
-// For a slice or map null is right, being how an empty one is often written.
-func unmarshalJSON(data []byte, into any) error {
-	if string(bytes.TrimSpace(data)) == "null" && !isCollection(into) {
-		return errors.New("the body is JSON null")
-	}
-	if !utf8.Valid(data) {
-		return errNotUTF8
-	}
-	return json.Unmarshal(data, into)
-}
-
-func isCollection(into any) bool {
-	kind := reflect.Indirect(reflect.ValueOf(into)).Kind()
-	return kind == reflect.Slice || kind == reflect.Map
 }
 
 func unmarshalXML(data []byte, into any) error {

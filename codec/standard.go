@@ -1,7 +1,6 @@
 package codec
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -60,6 +59,7 @@ func TypeID[T any](id string) Option {
 func New(opts ...Option) Codec {
 	c := &standard{
 		write:        JSON,
+		json:         plainJSON,
 		formats:      map[string]Format{},
 		typeProperty: "_type",
 		types:        map[string]reflect.Type{},
@@ -68,6 +68,9 @@ func New(opts ...Option) Codec {
 	Read(JSON, XML)(c)
 	for _, opt := range opts {
 		opt(c)
+	}
+	if c.jackson {
+		c.useJackson()
 	}
 	return c
 }
@@ -80,6 +83,9 @@ type standard struct {
 	formats      map[string]Format
 	mapsInFormat bool
 	asBytes      bool
+	jackson      bool
+	// json also fills structs from map messages.
+	json jsonReader
 
 	typeProperty string
 	types        map[string]reflect.Type
@@ -165,7 +171,10 @@ func (c *standard) Decode(m *jms.Message, into any) (err error) {
 	if err := c.checkTypeID(m, target.Type()); err != nil {
 		return err
 	}
-	return c.unmarshal(m, into)
+	if err := c.unmarshal(m, into); err != nil {
+		return err
+	}
+	return c.checkFields(m, target)
 }
 
 // decodeInterface lets the message choose the concrete type.
@@ -202,7 +211,7 @@ func (c *standard) decodeInterface(m *jms.Message, target reflect.Value) error {
 
 func (c *standard) unmarshal(m *jms.Message, into any) error {
 	if m.Body.Kind() == jms.MapBody {
-		return unmarshalMap(m.Body, into)
+		return c.unmarshalMap(m.Body, into)
 	}
 	data, err := m.Body.Bytes()
 	if err != nil {
@@ -221,16 +230,16 @@ func (c *standard) unmarshal(m *jms.Message, into any) error {
 }
 
 // unmarshalMap fills a struct from a map message by JSON's rules for field names.
-func unmarshalMap(body jms.Body, into any) error {
+func (c *standard) unmarshalMap(body jms.Body, into any) error {
 	entries, err := body.Map()
 	if err != nil {
 		return err
 	}
-	data, err := json.Marshal(entries)
+	data, err := marshalJSON(entries)
 	if err != nil {
 		return err
 	}
-	return json.Unmarshal(data, into)
+	return c.json.decode(data, into)
 }
 
 func (c *standard) formatOf(m *jms.Message) (Format, error) {

@@ -44,3 +44,14 @@ func TestATypeMayHaveSeveralNames(t *testing.T) {
 	assert.NoError(t, decodes[Order](c, "purchase"))
 	assert.Equal(t, "order", roundTrip(t, c, cafe, jms.TextBody).Properties["_type"])
 }
+
+func TestAnotherClassWithNoneOfTheFieldsIsRefusedWithNoTypeID(t *testing.T) {
+	decode := func(typeID, body string) error {
+		_, err := codec.As[*Order](codec.Default(), &jms.Message{Body: jms.Text(body), Properties: jms.Properties{"_type": typeID}})
+		return err
+	}
+	assert.ErrorContains(t, decode("com.example.Refund", `{"amount":5}`), `"com.example.Refund"`)
+	assert.NoError(t, decode("com.example.Order", `{"amount":5}`))
+	assert.NoError(t, decode("com.example.PurchaseDto", `{"amount":5,"id":0}`))
+	assert.NoError(t, decode("com.example.PurchaseDto", `{}`))
+}
