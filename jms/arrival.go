@@ -35,6 +35,7 @@ type rareHeaders struct {
 	replyTo, originalDestination        Destination
 	expiration                          time.Time
 	advisory                            *driver.Advisory
+	key                                 any // the value of DeduplicationKeyProperty
 	groupSequence                       int32
 	firstInGroup                        bool
 }
@@ -56,7 +57,8 @@ func rareHeadersOf(d *driver.Delivery) *rareHeaders {
 	if name, ok := d.Properties[originProperty].(string); ok && origin.IsZero() {
 		origin, _ = ParseDestination(name) // zero, for unknown, if it is no name
 	}
-	if d.Expand == nil && d.CorrelationID == "" && d.Type == "" && d.GroupID == "" && d.UserID == "" &&
+	key := d.Properties[DeduplicationKeyProperty]
+	if key == nil && d.Expand == nil && d.CorrelationID == "" && d.Type == "" && d.GroupID == "" && d.UserID == "" &&
 		d.ReplyTo == (driver.Destination{}) && origin.IsZero() &&
 		d.Expiration.IsZero() && d.Advisory == nil && d.GroupSequence == 0 && !d.FirstInGroup {
 		return nil
@@ -64,7 +66,7 @@ func rareHeadersOf(d *driver.Delivery) *rareHeaders {
 	return &rareHeaders{
 		expand: d.Expand, correlationID: d.CorrelationID, typ: d.Type, groupID: d.GroupID, userID: d.UserID,
 		replyTo: destinationFrom(d.ReplyTo), originalDestination: origin,
-		expiration: d.Expiration, advisory: d.Advisory, groupSequence: d.GroupSequence, firstInGroup: d.FirstInGroup,
+		expiration: d.Expiration, advisory: d.Advisory, key: key, groupSequence: d.GroupSequence, firstInGroup: d.FirstInGroup,
 	}
 }
 
@@ -82,17 +84,17 @@ func (a *arrival) tooLarge() bool {
 }
 
 // expiration is zero for a message that never expires.
-func (a *arrival) expiration() time.Time {
-	if a.rare == nil {
+func (h *headers) expiration() time.Time {
+	if h.rare == nil {
 		return time.Time{}
 	}
-	return a.rare.expiration
+	return h.rare.expiration
 }
 
 // message returns a message for the program, which may change it. Unless that
 // is the last one, it gets Properties and a map or stream of its own.
 func (d *delivery) message(last bool) *Message {
-	m := new(Message)
+	m := &Message{arrived: d.headers}
 	m.Body, m.ID, m.ContentType, m.Destination = d.body, d.id, d.contentType, d.destination
 	m.Persistent, m.Priority, m.DeliveryCount = d.persistent, int(d.priority), int(d.count)
 	if d.timestamp != 0 {

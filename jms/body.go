@@ -80,7 +80,8 @@ func TextBytes(text []byte) Body {
 func Bytes(data []byte) Body { return Body{kind: BytesBody, data: data} }
 
 // Map makes the body of a MapMessage. Its values are those of [Properties],
-// [Char], []byte, and nested map[string]any and []any.
+// [Char], []byte, and nested slices and maps with string keys, which arrive as
+// []any and map[string]any.
 func Map(entries map[string]any) Body {
 	return bodyFrom(&driver.Body{Kind: driver.MapBody, Map: entries})
 }

@@ -1,6 +1,12 @@
 package jms
 
-import "maps"
+import "reflect"
+
+// DeduplicationKeyProperty holds a send's own key, as a string. Petrel's broker
+// and Artemis confirm and drop a second send with the same key to the same
+// destination, for as long as they remember the first. A received message is sent
+// on without the key that it arrived with, unless [Message.SetProperty] sets it again.
+const DeduplicationKeyProperty = "_AMQ_DUPL_ID"
 
 // originalIDProperty carries a message's first id on a copy that has a new one.
 const originalIDProperty = "petrelOriginalId"
@@ -34,13 +40,15 @@ func (m *Message) CloneWithID() *Message {
 	return clone
 }
 
-// withoutInheritedID returns outgoing, the properties that m is sent with, less
-// an original id that m merely arrived with.
-func (m *Message) withoutInheritedID(outgoing map[string]any) map[string]any {
-	if _, inherited := m.Properties[originalIDProperty].(string); !inherited {
-		return outgoing
+// inherited reports whether a property identifies the send that m arrived from.
+// It stays behind when m is sent on, or the broker would drop m as a duplicate.
+func (m *Message) inherited(name string, value any) bool {
+	switch name {
+	case originalIDProperty:
+		_, received := value.(string)
+		return received
+	case DeduplicationKeyProperty:
+		return !m.ownKey && m.arrived != nil && m.arrived.rare != nil && reflect.DeepEqual(value, m.arrived.rare.key)
 	}
-	outgoing = maps.Clone(outgoing)
-	delete(outgoing, originalIDProperty)
-	return outgoing
+	return false
 }

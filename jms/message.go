@@ -22,8 +22,9 @@ const (
 // may be sent many times, and a received one may be forwarded as it is.
 // Goroutines may share a message that none of them changes.
 //
-// The fields from ID on are set on a received message. A send ignores them, and
-// takes persistence, priority and time to live from its options.
+// The fields from ID on are set on a received message, and a send ignores what
+// they arrived with. If the program sets Priority, Expiration or Persistent, that
+// overrides the send's options. On a new message their zero values mean not set.
 type Message struct {
 	Body       Body
 	Properties Properties
@@ -53,6 +54,10 @@ type Message struct {
 	// FirstInGroup marks the message that gave its group to this consumer.
 	FirstInGroup bool
 
+	// ownKey marks a deduplication key that the program has set.
+	ownKey bool
+	// arrived is nil unless this is a received message or a copy of one.
+	arrived  *headers
 	advisory *driver.Advisory
 	delivery *delivery
 }
@@ -72,6 +77,7 @@ func (m *Message) SetProperty(name string, value any) {
 		m.Properties = Properties{}
 	}
 	m.Properties[name] = value
+	m.ownKey = m.ownKey || name == DeduplicationKeyProperty
 }
 
 // Clone returns a copy with its own Properties and the same body. It belongs to
@@ -105,8 +111,9 @@ func (m *Message) snapshot() (*Message, error) {
 }
 
 // toDriver fills in the parts of out that the program sets, and returns what
-// the protocol must be able to do to carry them.
-func (m *Message) toDriver(to Destination, out *driver.Message) (needs Capabilities, err error) {
+// the protocol must be able to do to carry them. The properties are put in
+// spare, which is empty.
+func (m *Message) toDriver(to Destination, out *driver.Message, spare map[string]any) (needs Capabilities, err error) {
 	if out.Body, needs, err = m.Body.toDriver(); err != nil {
 		return 0, err
 	}
@@ -125,10 +132,12 @@ func (m *Message) toDriver(to Destination, out *driver.Message) (needs Capabilit
 	out.GroupID = m.GroupID
 	out.GroupSequence = int32(m.GroupSequence)
 	if len(m.Properties) > 0 {
-		if out.Properties, err = m.Properties.toDriver(to); err != nil {
+		more, err := m.copyProperties(to, spare)
+		if err != nil {
 			return 0, err
 		}
-		needs |= m.Properties.needs()
+		out.Properties = spare
+		needs |= more
 	}
 	if m.CorrelationID != "" || m.Type != "" || !m.ReplyTo.IsZero() {
 		needs |= Headers
@@ -142,46 +151,46 @@ func (m *Message) toDriver(to Destination, out *driver.Message) (needs Capabilit
 	return needs, err
 }
 
-func (p Properties) needs() Capabilities {
-	needs := MessageProperties
-	for name := range p {
+// copyProperties copies the properties that travel, with the types that they travel as.
+func (m *Message) copyProperties(to Destination, into map[string]any) (needs Capabilities, err error) {
+	for name, value := range m.Properties {
 		switch {
+		case name == "" || !utf8.ValidString(name):
+			return 0, fmt.Errorf("%w: %.40q is no name for a property", ErrInvalidMessage, name)
+		case name == "JMSXGroupID" || name == "JMSXGroupSeq":
+			return 0, fmt.Errorf("%w: set the GroupID and GroupSequence fields, not property %s", ErrInvalidMessage, name)
+		case name == jobIDProperty && to != schedulerManagement:
+			continue // a broker does not schedule a message that still names its old job
+		case m.inherited(name, value):
+			continue
 		case name == "AMQ_SCHEDULED_DELAY":
 			needs |= Delays
 		case strings.HasPrefix(name, "AMQ_SCHEDULED_"):
 			needs |= Schedules
 		}
+		needs |= MessageProperties
+		if into[name], err = portableScalar(value); err != nil {
+			return 0, fmt.Errorf("%w: property %q: %w", ErrInvalidMessage, name, err)
+		}
 	}
-	return needs
+	return needs, nil
 }
 
-// toDriver returns p itself unless something in it has to change.
-func (p Properties) toDriver(to Destination) (map[string]any, error) {
-	portable, copied := p, false
-	for name, value := range p {
-		switch {
-		case name == "" || !utf8.ValidString(name):
-			return nil, fmt.Errorf("%w: %.40q is no name for a property", ErrInvalidMessage, name)
-		case name == "JMSXGroupID" || name == "JMSXGroupSeq":
-			return nil, fmt.Errorf("%w: set the GroupID and GroupSequence fields, not property %s", ErrInvalidMessage, name)
-		}
-		// A broker does not schedule a message that still names its old job.
-		drop := name == jobIDProperty && to != schedulerManagement
-		if !drop && isPortable(value) {
-			continue
-		}
-		if !copied {
-			portable, copied = maps.Clone(p), true
-		}
-		if drop {
-			delete(portable, name)
-			continue
-		}
-		scalar, err := portableScalar(value)
-		if err != nil {
-			return nil, fmt.Errorf("%w: property %q: %w", ErrInvalidMessage, name, err)
-		}
-		portable[name] = scalar
+// overrides returns the send options that stand for the delivery fields which
+// the program has set.
+func (m *Message) overrides() (opts []SendOption) {
+	var arrived headers
+	if m.arrived != nil {
+		arrived = *m.arrived
 	}
-	return portable, nil
+	if m.Priority != int(arrived.priority) {
+		opts = append(opts, Priority(m.Priority))
+	}
+	if m.Persistent != arrived.persistent {
+		opts = append(opts, Persistent(m.Persistent))
+	}
+	if !m.Expiration.IsZero() && !m.Expiration.Equal(arrived.expiration()) {
+		opts = append(opts, expireAt(m.Expiration))
+	}
+	return opts
 }

@@ -84,6 +84,21 @@ func TimeToLive(d time.Duration) SendDefault {
 	})
 }
 
+// expireAt comes before any [TimeToLive].
+func expireAt(t time.Time) SendOption {
+	return sendOption(func(s *sendSettings) error { s.expiration = t; return nil })
+}
+
+// OnMessageID tells f the message's id before the message leaves, and so before
+// any answer to it can come. A send that is tried again may get another id. f
+// must not block or send.
+func OnMessageID(f func(id string)) SendOption {
+	return sendOption(func(s *sendSettings) error {
+		s.onMessageID = f
+		return require(f != nil, "OnMessageID", nil, "a function")
+	})
+}
+
 // Compress deflates bodies. Receivers inflate them unasked.
 func Compress(on bool) SendDefault {
 	return sendOption(func(s *sendSettings) error { s.compress = on; return nil })
@@ -156,4 +171,19 @@ func Cron(expression string) SendOption {
 		s.schedule.Cron = strings.Join(fields, " ")
 		return require(len(fields) == 5, "Cron", expression, "five fields: minute, hour, day, month and weekday")
 	})
+}
+
+// QualityOfService is how a broker is asked to treat a message.
+type QualityOfService struct {
+	Persistent bool
+	Priority   int
+	TimeToLive time.Duration
+}
+
+// QualityOfService returns what a send of m with these options would ask for,
+// given the factory's defaults. It is for a framework that builds on them.
+func (f *ConnectionFactory) QualityOfService(m *Message, opts ...SendOption) (QualityOfService, error) {
+	s := f.settings.producer.send
+	err := applyAll(&s, slices.Concat(opts, m.overrides()), SendOption.configureSend)
+	return QualityOfService{s.persistent, int(s.priority), s.timeToLive}, err
 }

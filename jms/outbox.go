@@ -22,7 +22,9 @@ type pendingSend struct {
 	callback func(SendResult, error)
 
 	resent, replayed, done bool
-	err                    error
+	// mayHold lets it wait in the outbox for a reconnect, and held says that it has yet to leave.
+	mayHold, held bool
+	err           error
 	// prev and next link the unconfirmed sends, and later those owed a callback.
 	prev, next, later *pendingSend
 }
@@ -240,10 +242,32 @@ func (o *outbox) unconfirmedSends() []*pendingSend {
 	defer o.mu.Unlock()
 	var sends []*pendingSend
 	for s := o.first; s != nil; s = s.next {
-		s.replayed = true
-		sends = append(sends, s)
+		if !s.held {
+			s.replayed = true
+			sends = append(sends, s)
+		}
 	}
 	return sends
+}
+
+// heldSends lists the sends that have yet to leave.
+func (o *outbox) heldSends() []*pendingSend {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	var sends []*pendingSend
+	for s := o.first; s != nil; s = s.next {
+		if s.held {
+			sends = append(sends, s)
+		}
+	}
+	return sends
+}
+
+// unhold is called as a held send leaves, after which a reconnect replays it.
+func (o *outbox) unhold(s *pendingSend) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	s.held = false
 }
 
 // borrow returns a send with its own copy of the message, since the program

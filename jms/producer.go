@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -43,6 +44,10 @@ type Producer struct {
 	sequence int64
 	idPrefix string
 	out      driver.Send
+	// properties is reused for out.
+	properties map[string]any
+	// holding is nil unless sends are held for a reconnect, and closes when they have left.
+	holding chan struct{}
 }
 
 // binding is a producer's presence on one link.
@@ -50,6 +55,8 @@ type binding struct {
 	link   *link
 	handle driver.Producer
 }
+
+const maxReusedProperties = 64
 
 var errProducerClosed = fmt.Errorf("the producer is %w", ErrClosed)
 
@@ -70,19 +77,29 @@ func (s *Session) NewProducer(ctx context.Context, d Destination, opts ...Produc
 	p.spec = driver.ProducerSpec{Number: c.serial.Add(1), Destination: d.toDriver(), Window: settings.window}
 	p.idPrefix = fmt.Sprintf("%s:1:%d:", c.id, p.spec.Number)
 	p.outbox.init(c, &settings)
-	err = c.do(ctx, func(l *link) error {
-		if _, err := p.bind(ctx, l); err != nil {
-			return err
-		}
-		return c.register(l, func() { c.producers[p] = struct{}{} })
-	})
-	if err != nil {
+	if err := p.open(ctx); err != nil {
 		return nil, fmt.Errorf("create a producer for %s: %w", cmp.Or(d.String(), "any destination"), err)
 	}
 	if err := s.adopt(p); err != nil {
 		return nil, err
 	}
 	return p, nil
+}
+
+func (p *Producer) open(ctx context.Context) error {
+	c := p.conn
+	record := func() { c.producers[p] = struct{}{} }
+	// With no destination there is nothing for a broker to refuse, so a first
+	// SendAsync need not wait for one.
+	if p.to.IsZero() && p.mayHold() && c.whileReconnecting(record) {
+		return nil
+	}
+	return c.do(ctx, func(l *link) error {
+		if _, err := p.bind(ctx, l); err != nil {
+			return err
+		}
+		return c.register(l, record)
+	})
 }
 
 // Send sends m to the producer's destination. As in ActiveMQ it waits for the
@@ -115,7 +132,8 @@ func (p *Producer) SendTo(ctx context.Context, d Destination, m *Message, opts .
 }
 
 // SendAsync sends m without waiting for the broker. It blocks only while the
-// producer is at its [MaxInFlight], and ctx bounds only that.
+// producer is at its [MaxInFlight], and ctx bounds only that. While a failover:
+// URL reconnects, sends outside a transaction wait within that window.
 //
 // If it returns nil, and only then, done runs exactly once with the broker's
 // answer or with the reason why there is none. Leave m unchanged until then.
@@ -136,7 +154,7 @@ func (p *Producer) SendAsyncTo(ctx context.Context, d Destination, m *Message, d
 	if err != nil {
 		return err
 	}
-	return p.post(ctx, &pendingSend{result: sent, callback: done})
+	return p.post(ctx, &pendingSend{result: sent, callback: done, mayHold: p.mayHold()})
 }
 
 // Resend sends a message again under the same id and with the same options, and
@@ -253,6 +271,9 @@ func (p *Producer) prepare(d Destination, m *Message, opts []SendOption) (SendRe
 	if m == nil {
 		return sent, fmt.Errorf("%w: it is nil", ErrInvalidMessage)
 	}
+	if overrides := m.overrides(); overrides != nil {
+		opts = slices.Concat(opts, overrides)
+	}
 	if len(opts) > 0 {
 		settings := p.settings.send
 		sent.settings = &settings
@@ -327,12 +348,14 @@ func (p *Producer) transmit(ctx context.Context, sent *SendResult, pending *pend
 		if err := cmp.Or(p.outbox.closedErr(), ctx.Err()); err != nil {
 			return err
 		}
-		l, err := p.await(ctx)
+		l, err := p.takeTurn(ctx, pending != nil && pending.mayHold)
 		if err != nil {
-			return err
-		}
-		if err := p.turn.take(ctx, p.outbox.closed); err != nil {
 			return cmp.Or(p.outbox.closedErr(), err)
+		}
+		if l == nil {
+			err = p.hold(pending)
+			p.turn.give()
+			return err
 		}
 		err = p.transmitOn(ctx, l, sent, pending)
 		p.turn.give()
@@ -381,10 +404,7 @@ func (p *Producer) transmitOn(ctx context.Context, l *link, sent *SendResult, pe
 	numbered := *sent
 	resent := sent.MessageID != ""
 	if !resent {
-		p.sequence++
-		var id [64]byte
-		numbered.MessageID = string(strconv.AppendInt(append(id[:0], p.idPrefix...), p.sequence, 10))
-		numbered.Timestamp = p.conn.settings.clock.Now()
+		p.number(&numbered)
 	}
 	out, err := p.encode(&numbered, p.sequence, resent)
 	if err != nil {
@@ -418,6 +438,17 @@ func (p *Producer) transmitOn(ctx context.Context, l *link, sent *SendResult, pe
 	return err
 }
 
+// number gives a send its id and timestamp. It needs the turn.
+func (p *Producer) number(sent *SendResult) {
+	p.sequence++
+	var id [64]byte
+	sent.MessageID = string(strconv.AppendInt(append(id[:0], p.idPrefix...), p.sequence, 10))
+	sent.Timestamp = p.conn.settings.clock.Now()
+	if tell := sent.settings.onMessageID; tell != nil {
+		tell(sent.MessageID)
+	}
+}
+
 func (p *Producer) noteUnflushed(l *link) {
 	if p.unflushed.Load() == nil {
 		p.unflushed.Store(l)
@@ -429,17 +460,22 @@ func (p *Producer) encode(sent *SendResult, sequence int64, resent bool) (*drive
 	s := sent.settings
 	p.out = driver.Send{Sequence: sequence, Resent: resent, Schedule: s.schedule, Compress: s.compress}
 	out := &p.out
-	needs, err := sent.Message.toDriver(sent.Destination, &out.Message)
+	// Clearing a map takes time in proportion to the most that it has held.
+	if p.properties == nil || len(p.properties) > maxReusedProperties {
+		p.properties = map[string]any{}
+	}
+	clear(p.properties)
+	needs, err := sent.Message.toDriver(sent.Destination, &out.Message, p.properties)
 	if err != nil {
 		return nil, err
 	}
-	out.Properties = sent.Message.withoutInheritedID(out.Properties)
 	out.ID = sent.MessageID
 	out.Destination = sent.Destination.toDriver()
 	out.Persistent = s.persistent
 	out.Priority = s.priority
 	out.Timestamp = sent.Timestamp
-	if s.timeToLive > 0 {
+	out.Expiration = s.expiration
+	if s.timeToLive > 0 && s.expiration.IsZero() {
 		out.Expiration = sent.Timestamp.Add(s.timeToLive)
 	}
 	if !s.deliverAt.IsZero() {

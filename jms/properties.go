@@ -91,6 +91,9 @@ func portableScalar(value any) (any, error) {
 	if isPortable(value) {
 		return value, nil
 	}
+	if n, ok := value.(int); ok {
+		return portableInt(int64(n)), nil
+	}
 	switch v := reflect.ValueOf(value); {
 	case v.Kind() == reflect.Bool:
 		return v.Bool(), nil
@@ -129,11 +132,36 @@ func portableValue(value any, depth int) (any, error) {
 	case []any:
 		return portableList(v, depth+1)
 	}
+	if plain, ok := plainCollection(reflect.ValueOf(value)); ok {
+		return portableValue(plain, depth)
+	}
 	scalar, err := portableScalar(value)
 	if err != nil {
 		return nil, fmt.Errorf("%w: in its body: %w", ErrInvalidMessage, err)
 	}
 	return scalar, nil
+}
+
+// plainCollection converts a slice, an array or a map with string keys, such as a
+// []string, to []byte, []any or map[string]any.
+func plainCollection(v reflect.Value) (plain any, ok bool) {
+	switch kind := v.Kind(); {
+	case kind == reflect.Slice && v.Type().Elem().Kind() == reflect.Uint8:
+		return v.Bytes(), true
+	case kind == reflect.Slice || kind == reflect.Array && v.Type().Elem().Kind() != reflect.Uint8:
+		values := make([]any, v.Len())
+		for i := range values {
+			values[i] = v.Index(i).Interface()
+		}
+		return values, true
+	case kind == reflect.Map && v.Type().Key().Kind() == reflect.String:
+		entries := make(map[string]any, v.Len())
+		for key, value := range v.Seq2() {
+			entries[key.String()] = value.Interface()
+		}
+		return entries, true
+	}
+	return nil, false
 }
 
 var errTooDeep = fmt.Errorf("%w: its body nests more than %d deep", ErrInvalidMessage, maxNesting)

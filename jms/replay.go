@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/petrel/petrel/jms/driver"
 )
 
 // detach fails the unconfirmed sends that will not be replayed.
@@ -58,6 +60,11 @@ func (p *Producer) replay(ctx context.Context, l *link, pending *pendingSend) er
 	if err != nil {
 		return err
 	}
+	return p.sendFromOutbox(ctx, handle, pending)
+}
+
+// sendFromOutbox sends what already has its number. It needs the turn.
+func (p *Producer) sendFromOutbox(ctx context.Context, handle driver.Producer, pending *pendingSend) error {
 	sent, err := p.outbox.borrow(pending)
 	if sent.Message == nil {
 		return err

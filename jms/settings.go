@@ -94,7 +94,10 @@ type sendSettings struct {
 	timeout    time.Duration
 	schedule   driver.Schedule
 	deliverAt  time.Time
+	expiration time.Time
 	observers  []func(SendResult, error)
+
+	onMessageID func(string)
 }
 
 func defaultSettings() settings {
@@ -169,7 +172,7 @@ func (s *producerSettings) needs() Capabilities {
 func (s *sendSettings) needs() Capabilities {
 	return when(s.compress, Compression) |
 		when(s.priority != defaultPriority, Priorities) |
-		when(s.timeToLive > 0, Expiry) |
+		when(s.timeToLive > 0 || !s.expiration.IsZero(), Expiry) |
 		when(s.schedule.Delay > 0 || !s.deliverAt.IsZero(), Delays) |
 		when(s.schedule.Period > 0 || s.schedule.Cron != "", Schedules)
 }

@@ -39,7 +39,8 @@ func (t *Template) newQuery(from jms.Destination, opts []ReceiveOption) (q query
 // decode is in the [codec.DecodeError] returned. It is dead-lettered, or stays
 // where it is if it is a dead letter already.
 //
-// It subscribes anew at each call. For a stream of messages, use a container.
+// It takes no message ahead, so other consumers get all the rest. For a stream of
+// messages, a container is faster.
 func Receive[T any](ctx context.Context, t *Template, from jms.Destination, opts ...ReceiveOption) (none T, err error) {
 	q, err := t.newQuery(from, opts)
 	if err != nil {
@@ -55,7 +56,7 @@ func Receive[T any](ctx context.Context, t *Template, from jms.Destination, opts
 		return none, err
 	}
 	if tx == nil {
-		defer r.close()
+		defer func() { t.spares.put(r, err == nil && m.GroupID == "") }()
 	}
 	if m, err = t.next(ctx, r.consumer, q); err != nil {
 		return none, err
@@ -130,6 +131,10 @@ type receiver struct {
 	query
 	session  *jms.Session
 	consumer *jms.Consumer
+	// reusable is set if the consumer gets no message, and keeps none from others, until it asks.
+	reusable bool
+	// looping is set if another Receive of the query ended just before this one began.
+	looping bool
 }
 
 // close ignores a failure: all that can be lost is an acknowledgement, and the
@@ -137,18 +142,16 @@ type receiver struct {
 func (r *receiver) close() { _ = r.session.Close() }
 
 func (t *Template) openReceiver(ctx context.Context, tx *transaction, q query) (*receiver, error) {
-	pulls := t.factory.Capabilities().Has(jms.Pulling)
-	if q.noWait && !pulls {
-		return nil, fmt.Errorf("NoWait: %w", t.factory.Require(jms.Pulling))
+	if q.noWait {
+		if err := t.factory.Require(jms.Pulling); err != nil {
+			return nil, fmt.Errorf("NoWait: %w", err)
+		}
 	}
 	if tx == nil {
-		conn, err := t.factory.Shared(ctx, jms.ForReceiving)
-		if err != nil {
-			return nil, err
-		}
-		return newReceiver(ctx, conn, q, pulls)
+		return t.openAlone(ctx, q)
 	}
 
+	pulls := t.factory.Capabilities().Has(jms.Pulling)
 	if err := tx.enter(); err != nil {
 		return nil, err
 	}
@@ -166,6 +169,30 @@ func (t *Template) openReceiver(ctx context.Context, tx *transaction, q query) (
 		tx.receivers = append(tx.receivers, r)
 	}
 	return r, err
+}
+
+// openAlone returns a receiver outside any transaction.
+func (t *Template) openAlone(ctx context.Context, q query) (*receiver, error) {
+	r, looping := t.spares.take(q)
+	if r != nil {
+		return r, nil
+	}
+	conn, err := t.factory.Shared(ctx, jms.ForReceiving)
+	if err != nil {
+		return nil, err
+	}
+	// What the broker can do is known only now that it is connected.
+	pulls := t.factory.Capabilities().Has(jms.Pulling)
+	if q.noWait && !pulls {
+		return nil, fmt.Errorf("NoWait: %w", t.factory.Require(jms.Pulling))
+	}
+	if r, err = newReceiver(ctx, conn, q, pulls); err != nil {
+		return nil, err
+	}
+	// A topic would keep messages for the idle subscriber, and a temporary queue could not be deleted.
+	r.reusable = q.from.IsQueue() && !q.from.IsTemporary() && r.consumer.Prefetch() == 0
+	r.looping = looping
+	return r, nil
 }
 
 func newReceiver(ctx context.Context, conn *jms.Connection, q query, pulls bool) (*receiver, error) {

@@ -1,15 +1,16 @@
 package template
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/petrel/petrel/codec"
 	"github.com/petrel/petrel/jms"
@@ -20,29 +21,49 @@ import (
 // connection's acknowledgements behind a request.
 const replyPrefetch = 32767
 
+// The properties by which a responder returns an error. It does so only if asked,
+// since other requesters would take the answer for a result.
+const (
+	acceptsErrorProperty = "petrelAcceptsError"
+	errorProperty        = "petrelError"
+)
+
+// ResponderError is the error with which a container gave up on a [Request].
+type ResponderError struct {
+	// Text is what the responder's error said.
+	Text string
+}
+
+func (e *ResponderError) Error() string { return "the responder failed: " + e.Text }
+
 // Request sends v and waits for the reply, which it decodes into an R. R may be
 // *jms.Message. All of a template's requests share one temporary queue, so any
-// number may be in flight. The responder must copy the request's correlation
-// id, as containers and Spring do.
+// number may be in flight. The reply's correlation id must be the request's
+// correlation id or its message id. If a container gives up on the request, the
+// error is a [ResponderError].
 //
-// A request never joins the context's transaction: nobody would see it before
-// the commit, and so nobody would answer.
+// The request expires at the deadline, unless the call has its own [TimeToLive].
+// It never joins the context's transaction: nobody would see it before the
+// commit, and so nobody would answer.
 func Request[R any](ctx context.Context, t *Template, to jms.Destination, v any, opts ...SendOption) (none R, err error) {
 	reply, err := t.request(ctx, to, v, opts)
 	if err != nil {
 		return none, err
 	}
+	if text, failed := reply.Properties.String(errorProperty); failed {
+		return none, &ResponderError{text}
+	}
 	return codec.As[R](t.codec, reply)
 }
 
 func (t *Template) request(ctx context.Context, to jms.Destination, v any, opts []SendOption) (*jms.Message, error) {
-	if slices.ContainsFunc(opts, func(opt SendOption) bool { return opt.routesReply }) {
+	if hasKind(opts, setsCorrelationID) || hasKind(opts, setsReplyTo) {
 		return nil, fmt.Errorf("%w: Request sets the correlation id and reply-to itself", jms.ErrInvalidOption)
 	}
 	if err := t.factory.Require(jms.TemporaryDestinations | jms.Headers); err != nil {
 		return nil, fmt.Errorf("request: %w", err)
 	}
-	to, m, err := t.prepare(to, v, opts)
+	out, err := t.prepare(to, v, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -55,24 +76,45 @@ func (t *Template) request(ctx context.Context, to jms.Destination, v any, opts 
 	if err != nil {
 		return nil, err
 	}
-	id, reply := replies.expect()
-	m.CorrelationID, m.ReplyTo = id, replies.queue
-	if _, err := t.send(ctx, nil, to, m, opts); err != nil {
-		replies.claim(id)
+	if !hasKind(opts, setsTimeToLive) {
+		t.expireAtDeadline(ctx, &out)
+	}
+	if t.factory.Capabilities().Has(jms.MessageProperties) {
+		out.message.SetProperty(acceptsErrorProperty, true)
+	}
+	w := replies.expect()
+	out.message.CorrelationID, out.message.ReplyTo = w.correlationID, replies.queue
+	out.opts = append(out.opts, jms.OnMessageID(func(id string) { replies.expectAlso(w, id) }))
+	if _, err := t.send(ctx, nil, out); err != nil {
+		replies.claim(w.correlationID)
 		return nil, err
 	}
 	select {
-	case m := <-reply:
+	case m := <-w.reply:
 		return m, nil
 	case <-ctx.Done():
 		err = ctx.Err()
 	case <-replies.ended:
 		err = replies.err
 	}
-	if replies.claim(id) == nil { // the reply came just in time
-		return <-reply, nil
+	if replies.claim(w.correlationID) == nil { // the reply came just in time
+		return <-w.reply, nil
 	}
-	return nil, fmt.Errorf("no reply from %s: %w", to, err)
+	return nil, fmt.Errorf("no reply from %s: %w", out.to, err)
+}
+
+// expireAtDeadline spares the responder work whose result nobody awaits. A
+// default time to live that is shorter stays.
+func (t *Template) expireAtDeadline(ctx context.Context, out *outgoing) {
+	deadline, bounded := ctx.Deadline()
+	if !bounded || !t.factory.Capabilities().Has(jms.Expiry) {
+		return
+	}
+	left := max(time.Until(deadline), time.Millisecond)
+	qos, _ := t.factory.QualityOfService(out.message, out.opts...) // the send reports a bad option
+	if qos.TimeToLive == 0 || left < qos.TimeToLive {
+		out.opts = append(out.opts, jms.TimeToLive(left))
+	}
 }
 
 // Stats is a snapshot of a template's requests.
@@ -94,16 +136,23 @@ func (t *Template) Stats() Stats {
 	return stats
 }
 
-// replyQueue hands each reply to the request with its correlation id.
+// replyQueue hands each reply to the request that its correlation id names.
 type replyQueue struct {
 	queue  jms.Destination
 	prefix string
 	ended  chan struct{}
 	err    error // set before ended closes
 
-	mu      sync.Mutex
-	last    uint64
-	pending map[string]chan *jms.Message
+	mu   sync.Mutex
+	last uint64
+	// pending has the requests by correlation id, and byMessageID has them again.
+	pending, byMessageID map[string]*waiter
+}
+
+// waiter is a request that awaits its reply.
+type waiter struct {
+	correlationID, messageID string
+	reply                    chan *jms.Message
 }
 
 func (t *Template) openReplyQueue(ctx context.Context, conn *jms.Connection) (*opened[*replyQueue], error) {
@@ -127,7 +176,8 @@ func (t *Template) openReplyQueue(ctx context.Context, conn *jms.Connection) (*o
 	if err != nil {
 		return nil, errors.Join(err, remove())
 	}
-	q := &replyQueue{queue: queue, prefix: rand.Text()[:12] + "-", ended: make(chan struct{}), pending: map[string]chan *jms.Message{}}
+	q := &replyQueue{queue: queue, prefix: rand.Text()[:12] + "-", ended: make(chan struct{})}
+	q.pending, q.byMessageID = map[string]*waiter{}, map[string]*waiter{}
 	go q.dispatch(consumer, &t.droppedReplies, t.factory.Logger())
 	return &opened[*replyQueue]{value: q, dead: q.ended, close: remove}, nil
 }
@@ -141,8 +191,8 @@ func (q *replyQueue) dispatch(consumer *jms.Consumer, dropped *atomic.Uint64, lo
 			q.err = err
 			return
 		}
-		if reply := q.claim(m.CorrelationID); reply != nil {
-			reply <- m
+		if w := q.claim(m.CorrelationID); w != nil {
+			w.reply <- m
 			continue
 		}
 		dropped.Add(1)
@@ -150,21 +200,32 @@ func (q *replyQueue) dispatch(consumer *jms.Consumer, dropped *atomic.Uint64, lo
 	}
 }
 
-func (q *replyQueue) expect() (id string, reply chan *jms.Message) {
-	reply = make(chan *jms.Message, 1)
+func (q *replyQueue) expect() *waiter {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.last++
-	id = q.prefix + strconv.FormatUint(q.last, 36)
-	q.pending[id] = reply
-	return id, reply
+	w := &waiter{correlationID: q.prefix + strconv.FormatUint(q.last, 36), reply: make(chan *jms.Message, 1)}
+	q.pending[w.correlationID] = w
+	return w
 }
 
-// claim ends the wait for id. It returns nil if that was ended already.
-func (q *replyQueue) claim(id string) chan *jms.Message {
+// expectAlso lets a reply name w by its message id, as many responders do.
+func (q *replyQueue) expectAlso(w *waiter, messageID string) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	reply := q.pending[id]
-	delete(q.pending, id)
-	return reply
+	delete(q.byMessageID, w.messageID)
+	w.messageID = messageID
+	q.byMessageID[messageID] = w
+}
+
+// claim ends the wait of the request with either id. It returns nil if that was ended already.
+func (q *replyQueue) claim(id string) *waiter {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	w := cmp.Or(q.pending[id], q.byMessageID[id])
+	if w != nil {
+		delete(q.pending, w.correlationID)
+		delete(q.byMessageID, w.messageID)
+	}
+	return w
 }

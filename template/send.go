@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/petrel/petrel/jms"
 )
@@ -13,23 +12,27 @@ import (
 // message on disk. Given the context of [Template.Transact] or of a transacted
 // handler, the send is part of that transaction.
 func (t *Template) Send(ctx context.Context, to jms.Destination, v any, opts ...SendOption) (jms.SendResult, error) {
-	to, m, err := t.prepare(to, v, opts)
+	out, err := t.prepare(to, v, opts)
 	if err != nil {
-		return jms.SendResult{Destination: to}, err
+		return jms.SendResult{Destination: out.to}, err
 	}
-	return t.send(ctx, t.transaction(ctx), to, m, opts)
+	if d := t.diversion(ctx); d != nil {
+		return t.divert(ctx, d, out)
+	}
+	return t.send(ctx, t.transaction(ctx), out)
 }
 
 // SendAsync sends v without waiting for the broker, unless too many sends are
 // unanswered already (see [MaxInFlight]). If it returns nil, done is called
 // exactly once with the broker's answer, in send order. With a nil done, a
-// failure goes to the factory's error handler or log.
+// failure goes to the factory's error handler or log. While a failover: URL
+// reconnects, sends outside a transaction wait within the same limit.
 func (t *Template) SendAsync(ctx context.Context, to jms.Destination, v any, done func(jms.SendResult, error), opts ...SendOption) error {
-	to, m, err := t.prepare(to, v, opts)
+	out, err := t.prepare(to, v, opts)
 	if err != nil {
 		return err
 	}
-	return t.sendAsync(ctx, to, m, done, opts)
+	return t.sendAsync(ctx, out, done)
 }
 
 // Resend repeats a send that failed with jms.ErrOutcomeUnknown, under the same
@@ -60,99 +63,52 @@ func (t *Template) flushWith(ctx context.Context, flush func(*jms.Producer, cont
 	return err
 }
 
-// SendBatch sends the values in order, without waiting between them, and
-// returns once the broker has answered for all. If one does not encode, none is
-// sent. Otherwise a [BatchError] says which failed; for all or nothing, call it
-// within [Template.Transact].
-func SendBatch[T any](ctx context.Context, t *Template, to jms.Destination, values []T, opts ...SendOption) ([]jms.SendResult, error) {
-	messages := make([]*jms.Message, len(values))
-	for i, v := range values {
-		var err error
-		if to, messages[i], err = t.prepare(to, v, opts); err != nil {
-			return nil, fmt.Errorf("value %d: %w", i, err)
-		}
-	}
-
-	type answer struct {
-		result jms.SendResult
-		err    error
-	}
-	answers := make(chan answer, len(values))
-	collect := func(result jms.SendResult, err error) { answers <- answer{result, err} }
-	results, errs := make([]jms.SendResult, len(values)), make([]error, len(values))
-	sent := 0
-	for ; sent < len(messages); sent++ {
-		if err := t.sendAsync(ctx, to, messages[sent], collect, opts); err != nil {
-			for i := sent; i < len(errs); i++ {
-				errs[i] = err
-			}
-			break
-		}
-	}
-	for i := range sent {
-		select {
-		case a := <-answers:
-			results[i], errs[i] = a.result, a.err
-		case <-ctx.Done():
-			for ; i < sent; i++ {
-				errs[i] = fmt.Errorf("%w: %w", jms.ErrOutcomeUnknown, ctx.Err())
-			}
-			return results, &BatchError{errs}
-		}
-	}
-	if slices.ContainsFunc(errs, func(err error) bool { return err != nil }) {
-		return results, &BatchError{errs}
-	}
-	return results, nil
+// outgoing is an encoded message, and the options that package jms has yet to apply.
+type outgoing struct {
+	to      jms.Destination
+	message *jms.Message
+	opts    []jms.SendOption
 }
 
-// BatchError is the outcome of a [SendBatch] that failed in part or whole.
-type BatchError struct {
-	// Errs has an entry for each value, nil for one that the broker confirmed.
-	Errs []error
-}
-
-func (e *BatchError) Error() string {
-	failed := e.Unwrap()
-	return fmt.Sprintf("%d of %d sends failed, the first with: %v", len(failed), len(e.Errs), errors.Join(failed[:min(1, len(failed))]...))
-}
-
-// Unwrap returns the failures.
-func (e *BatchError) Unwrap() []error {
-	return slices.DeleteFunc(slices.Clone(e.Errs), func(err error) bool { return err == nil })
-}
-
-func (t *Template) prepare(to jms.Destination, v any, opts []SendOption) (jms.Destination, *jms.Message, error) {
-	to, err := t.resolve(to)
+func (t *Template) prepare(to jms.Destination, v any, opts []SendOption) (out outgoing, err error) {
+	if out.to, err = t.resolve(to); err != nil {
+		return out, err
+	}
+	if given, ok := v.(*jms.Message); ok && given != nil {
+		out.message = given.Clone()
+	} else {
+		out.message, err = t.codec.Encode(v)
+	}
+	if err == nil && len(t.defaults)+len(opts) > 0 {
+		err = t.apply(&out, opts)
+	}
 	if err != nil {
-		return to, nil, err
+		return out, fmt.Errorf("send to %s: %w", out.to, err)
 	}
-	m, err := t.encode(v, opts)
-	if err != nil {
-		return to, nil, fmt.Errorf("send to %s: %w", to, err)
-	}
-	return to, m, nil
+	return out, nil
 }
 
-func (t *Template) send(ctx context.Context, tx *transaction, to jms.Destination, m *jms.Message, opts []SendOption) (result jms.SendResult, err error) {
-	if observe := t.intercept(ctx, to, m); observe != nil {
+func (t *Template) send(ctx context.Context, tx *transaction, out outgoing) (result jms.SendResult, err error) {
+	if observe := t.intercept(ctx, out.to, out.message); observe != nil {
 		defer func() { observe(result, err) }()
 	}
 	p, err := t.acquireProducer(ctx, tx)
 	if err != nil {
-		return jms.SendResult{Destination: to, Message: m}, err
+		return jms.SendResult{Destination: out.to, Message: out.message}, err
 	}
 	defer tx.leave()
-	return p.SendTo(ctx, to, m, t.sendOptions(opts)...)
+	return p.SendTo(ctx, out.to, out.message, out.opts...)
 }
 
-func (t *Template) sendAsync(ctx context.Context, to jms.Destination, m *jms.Message, done func(jms.SendResult, error), opts []SendOption) (err error) {
-	sendOpts := t.sendOptions(opts)
-	if observe := t.intercept(ctx, to, m); observe != nil {
-		sendOpts = append(sendOpts, jms.Observe(observe))
+func (t *Template) sendAsync(ctx context.Context, out outgoing, done func(jms.SendResult, error)) (err error) {
+	if d := t.diversion(ctx); d != nil {
+		return t.divertAsync(ctx, d, out, done)
+	}
+	if observe := t.intercept(ctx, out.to, out.message); observe != nil {
+		out.opts = append(out.opts, jms.Observe(observe))
 		defer func() {
 			if err != nil {
-				observe(jms.SendResult{Destination: to, Message: m}, err)
+				observe(jms.SendResult{Destination: out.to, Message: out.message}, err)
 			}
 		}()
 	}
@@ -162,7 +118,7 @@ func (t *Template) sendAsync(ctx context.Context, to jms.Destination, m *jms.Mes
 		return err
 	}
 	defer tx.leave()
-	return p.SendAsyncTo(ctx, to, m, done, sendOpts...)
+	return p.SendAsyncTo(ctx, out.to, out.message, done, out.opts...)
 }
 
 // acquireProducer returns tx's producer or, if tx is nil, the shared one. After

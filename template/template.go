@@ -24,6 +24,7 @@ type Template struct {
 
 	producer lazy[*jms.Producer]
 	replies  lazy[*replyQueue]
+	spares   spareReceivers
 
 	droppedReplies atomic.Uint64
 
@@ -82,13 +83,16 @@ func New(factory *jms.ConnectionFactory, opts ...Option) (*Template, error) {
 	}
 	var needs jms.Capabilities
 	for _, opt := range t.defaults {
-		needs |= opt.needs
+		needs |= opt.kind.needs()
 	}
 	checked := append([]jms.ProducerOption{}, t.producerOpts...)
 	for _, opt := range t.sendOptions(nil) {
 		checked = append(checked, opt)
 	}
 	errs := []error{factory.Require(needs), factory.CheckSend(t.destination, checked...)}
+	if hasKind(t.defaults, setsKey) {
+		errs = append(errs, fmt.Errorf("%w: with a DeduplicationKey in Defaults, the broker would keep only the first send", jms.ErrInvalidOption))
+	}
 	if t.codec == nil {
 		errs = append(errs, fmt.Errorf("%w: the codec is nil", jms.ErrInvalidOption))
 	}
@@ -121,6 +125,7 @@ func (t *Template) Close() error {
 	idle := t.idle
 	t.idle, t.closed = nil, true
 	t.mu.Unlock()
+	t.spares.close()
 	errs := []error{t.producer.close(), t.replies.close()}
 	for _, tx := range idle {
 		errs = append(errs, tx.Close())

@@ -341,7 +341,7 @@ func TestThousandsOfRequestsShareOneReplyQueue(t *testing.T) {
 func TestARequestTimesOutAndItsLateReplyIsCounted(t *testing.T) {
 	inBubble(t, func(ctx context.Context, f *fixture) {
 		err := f.tmpl.Transact(ctx, func(ctx context.Context) error {
-			_, err := template.Request[int](ctx, f.tmpl, orders, 1)
+			_, err := template.Request[int](ctx, f.tmpl, orders, 1, template.TimeToLive(0))
 			return err
 		})
 		assert.ErrorIs(f, err, context.DeadlineExceeded)

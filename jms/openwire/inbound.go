@@ -94,15 +94,10 @@ func (in *inbound) decodeProperties(encoded []byte) error {
 		d.ContentType = in.contentType
 		return nil
 	}
-	properties, err := primitive.DecodeMap(encoded)
-	if contentType, ok := properties[contentTypeProperty].(string); ok {
-		d.ContentType = contentType
-		if delete(properties, contentTypeProperty); len(properties) == 0 {
-			in.contentType, in.properties = contentType, bytes.Clone(encoded)
-		}
-	}
-	if len(properties) > 0 {
-		d.Properties = properties
+	var err error
+	d.Properties, d.ContentType, err = primitive.DecodeProperties(encoded, contentTypeProperty)
+	if err == nil && d.Properties == nil {
+		in.contentType, in.properties = d.ContentType, bytes.Clone(encoded)
 	}
 	return err
 }

@@ -17,8 +17,8 @@ const (
 	contentTypeProperty = "contentType"
 	// maxHeader is the longest string that ActiveMQ can write on to a consumer.
 	maxHeader = math.MaxInt16 - 1
-	// keepText is the largest text buffer that a producer keeps between sends.
-	keepText = 256 << 10
+	// keepBytes bounds the buffers that a producer keeps between sends.
+	keepBytes = 256 << 10
 )
 
 var destinationCodes = [...]wire.Code{
@@ -44,11 +44,8 @@ func checkLengths(headers ...string) error {
 
 // outbound turns one producer's sends into wire messages, reusing its memory.
 type outbound struct {
-	message wire.Message
-	text    []byte
-	// contentType is the last that was a message's only property, and properties its encoding.
-	contentType string
-	properties  []byte
+	message          wire.Message
+	text, properties []byte
 }
 
 // translate returns a message that is valid until release.
@@ -81,33 +78,32 @@ func (o *outbound) translate(s *driver.Send, from wire.ProducerID) (*wire.Messag
 
 // release lets go of the program's memory.
 func (o *outbound) release() {
-	o.message.Content = nil
-	if cap(o.text) > keepText {
-		o.text = nil
+	o.message.Content, o.message.Properties = nil, nil
+	if cap(o.text)+cap(o.properties) > keepBytes {
+		o.text, o.properties = nil, nil
 	}
 }
 
-func (o *outbound) encodeProperties(s *driver.Send) (encoded []byte, err error) {
-	scheduled := s.Schedule != driver.Schedule{}
-	if !scheduled && s.ContentType == "" {
-		return primitive.EncodeMap(s.Properties)
-	}
-	onlyType := !scheduled && len(s.Properties) == 0
-	if onlyType && s.ContentType == o.contentType {
-		return o.properties, nil
-	}
-	properties := make(map[string]any, len(s.Properties)+1)
-	maps.Copy(properties, s.Properties)
-	if scheduled {
+func (o *outbound) encodeProperties(s *driver.Send) (_ []byte, err error) {
+	properties := s.Properties
+	_, named := properties[contentTypeProperty]
+	clash := named && s.ContentType != ""
+	if clash || s.Schedule != (driver.Schedule{}) {
+		properties = map[string]any{}
+		maps.Copy(properties, s.Properties)
 		maps.Copy(properties, s.Schedule.Properties())
+		if clash {
+			delete(properties, contentTypeProperty)
+		}
 	}
-	if s.ContentType != "" {
-		properties[contentTypeProperty] = s.ContentType
+	if len(properties) == 0 && s.ContentType == "" {
+		return nil, nil
 	}
-	if encoded, err = primitive.EncodeMap(properties); err == nil && onlyType {
-		o.contentType, o.properties = s.ContentType, encoded
+	o.properties, err = primitive.AppendMap(o.properties[:0], properties)
+	if err == nil && s.ContentType != "" {
+		o.properties, err = primitive.AddString(o.properties, contentTypeProperty, s.ContentType)
 	}
-	return encoded, err
+	return o.properties, err
 }
 
 func (o *outbound) encodeBody(body *driver.Body, compress bool) (err error) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/zlib"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"sync"
@@ -88,6 +89,10 @@ func inflate(stream []byte, atMost int64, limit int) ([]byte, error) {
 		rest, err = io.Copy(io.Discard, wanted)
 	}
 	size := int64(len(plain)) + rest
+	// Artemis never ends the stream of a text body, but the text states its length.
+	if errors.Is(err, io.ErrUnexpectedEOF) && size >= 4 && int64(binary.BigEndian.Uint32(plain)) == size-4 {
+		err = nil
+	}
 	if err == nil && size > int64(limit) {
 		return nil, inflatesPast(limit)
 	}

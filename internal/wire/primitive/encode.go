@@ -74,13 +74,18 @@ func Merge(encoded []byte, set map[string]any, remove ...string) ([]byte, error)
 }
 
 func appendMap(dst []byte, m map[string]any, depth int) ([]byte, error) {
-	keys := make([]string, 0, 16)
-	for key := range m {
-		keys = append(keys, key)
+	type entry struct {
+		key   string
+		value any
 	}
-	slices.Sort(keys)
+	entries := make([]entry, 0, 16)
+	for key, value := range m {
+		entries = append(entries, entry{key, value})
+	}
+	slices.SortFunc(entries, func(a, b entry) int { return strings.Compare(a.key, b.key) })
 	dst = binary.BigEndian.AppendUint32(dst, uint32(len(m)))
-	for _, key := range keys {
+	for _, e := range entries {
+		key := e.key
 		at := len(dst)
 		dst = AppendModifiedUTF8(append(dst, 0, 0), key)
 		size := len(dst) - at - 2
@@ -89,7 +94,7 @@ func appendMap(dst []byte, m map[string]any, depth int) ([]byte, error) {
 		}
 		binary.BigEndian.PutUint16(dst[at:], uint16(size))
 		var err error
-		if dst, err = appendValue(dst, m[key], depth); err != nil {
+		if dst, err = appendValue(dst, e.value, depth); err != nil {
 			if depth == 0 {
 				err = fmt.Errorf("entry %q: %w", key, err)
 			}
