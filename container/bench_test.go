@@ -2,6 +2,7 @@ package container_test
 
 import (
 	"context"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -33,6 +34,30 @@ func BenchmarkDrain(b *testing.B) {
 		b.Run("container/"+workers, func(b *testing.B) {
 			ctx, count := countdown(b)
 			c, err := container.New(filled(b), orders, container.Handle(count), container.Concurrency(workers))
+			require.NoError(b, err)
+			require.NoError(b, c.Run(ctx))
+		})
+	}
+}
+
+// BenchmarkFeatures drains a backlog with the features that cost the most.
+func BenchmarkFeatures(b *testing.B) {
+	many, answer := container.Concurrency("16-16"), container.SendTo(shipped)
+	for name, opts := range map[string][]container.Option{
+		"Reply":           {answer},
+		"TransactedReply": {answer, container.Transacted(true)},
+		"PrefetchZero":    {many, container.Prefetch(0)},
+	} {
+		b.Run(name, func(b *testing.B) {
+			ctx, count := countdown(b)
+			handler := container.Reply(func(ctx context.Context, body []byte) (any, error) {
+				if strings.HasSuffix(name, "Reply") {
+					return body, count(ctx, body)
+				}
+				return nil, count(ctx, body)
+			})
+			factory := filled(b)
+			c, err := container.New(factory, orders, handler, append(opts, container.Logger(quiet))...)
 			require.NoError(b, err)
 			require.NoError(b, c.Run(ctx))
 		})

@@ -44,6 +44,7 @@ type Container struct {
 	cause       error      // of the state Recovering
 	started     bool
 	paused      bool
+	pace        pace
 	span        *span
 	current     *subscription
 	outage      flow.Breaker
@@ -82,10 +83,7 @@ func New(factory *jms.ConnectionFactory, from jms.Destination, handler Handler, 
 		c.outage.Width = 1 // every probe that fails is a dead letter
 	}
 	c.least, c.most = s.workerLimits()
-	c.warnOfSmallPrefetch(c.most)
-	if s.transacted && s.consumer.OptimizeAcknowledge {
-		c.logger.Info("OptimizeAcknowledge is not needed: a transaction acknowledges as it commits")
-	}
+	c.noteIdleOptimization()
 	return c, nil
 }
 
@@ -103,10 +101,15 @@ func chain(inner HandlerFunc, middleware []Middleware) Handler {
 	return h
 }
 
-// warnOfSmallPrefetch is for settings brought from Spring, where each consumer has a prefetch of its own.
-func (c *Container) warnOfSmallPrefetch(workers int) {
-	if n := c.consumer.Prefetch; c.consumer.PrefetchSet && n > 0 && n < workers {
-		c.logger.Warn("the workers share the prefetch, so it limits how many run at once", "prefetch", n, "maxConcurrentConsumers", workers)
+// noteIdleOptimization says so if OptimizeAcknowledge was asked for in vain.
+func (c *Container) noteIdleOptimization() {
+	switch {
+	case !c.consumer.OptimizeAcknowledge:
+	case c.transacted:
+		c.logger.Info("OptimizeAcknowledge has no effect: a transaction acknowledges as it commits")
+	case c.consumer.PrefetchSet && c.consumer.Prefetch <= c.most:
+		c.logger.Info("OptimizeAcknowledge has no effect under load: the prefetch has no room for finished messages",
+			"prefetch", c.consumer.Prefetch, "maxConcurrentConsumers", c.most)
 	}
 }
 
@@ -283,30 +286,11 @@ func (c *Container) Start() {
 	}
 }
 
-// Pause gives workers no more messages until Resume. Unlike Stop it keeps the
-// subscription and what was prefetched, and does not wait for busy workers.
-func (c *Container) Pause() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.paused = true
-}
-
-// Resume undoes Pause.
-func (c *Container) Resume() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.paused = false
-	if c.current != nil {
-		c.current.recruit()
-	}
-}
-
 // SetConcurrency changes the least and most workers. It interrupts no handler.
 func (c *Container) SetConcurrency(least, most int) error {
 	if least < 1 || most < least {
 		return fmt.Errorf("listener %s: %w: concurrency %d-%d is not a range that starts at 1 or more", c.name, jms.ErrInvalidOption, least, most)
 	}
-	c.warnOfSmallPrefetch(most)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.least, c.most = least, most

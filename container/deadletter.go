@@ -35,6 +35,7 @@ func (r *runner) giveUp(j *job, o *outcome) {
 			what += " that is not persistent, which brokers drop by default; DeadLetterTo would keep it"
 		}
 		r.c.report(what, Failure{Err: h.cause, Message: m, Attempt: max(1, j.Failures), Final: true})
+		r.replyWithError(m, h.cause)
 	}
 	kept, err := r.deadLetter(m, h.cause)
 	switch {
@@ -50,10 +51,13 @@ func (r *runner) giveUp(j *job, o *outcome) {
 // broker with default settings keeps it.
 func (r *runner) deadLetter(m *jms.Message, cause error) (kept bool, err error) {
 	c, owner := r.c, r.feed.owner
-	hasDeadLetters := c.factory.Capabilities().Has(jms.DeadLetters)
+	hasDeadLetters, hasQueues := c.factory.Capabilities().Has(jms.DeadLetters), c.factory.Capabilities().Has(jms.Queues)
 	to := c.deadLetterTo
 	if to.IsZero() && c.volatile() && m.Persistent && hasDeadLetters {
 		to = jms.DeadLetterQueue // left to itself, a broker keeps nothing for such a subscriber
+	}
+	if to.IsZero() && !hasDeadLetters && hasQueues && c.from != jms.DeadLetterQueue {
+		to = jms.DeadLetterQueue
 	}
 	if !to.IsZero() {
 		if err := owner.DeadLetter(m, cause, to); !errors.Is(err, jms.ErrUnsupported) {
@@ -64,6 +68,7 @@ func (r *runner) deadLetter(m *jms.Message, cause error) (kept bool, err error) 
 	if !to.IsZero() && owner.Unreadable(m) == nil {
 		err := r.sendDeadLetter(m, cause, to)
 		if err == nil {
+			defer owner.Flush() // a batched acknowledgement that a cut loses would double the copy
 			return true, owner.Acknowledge(m)
 		}
 		if jms.Retryable(err) || !hasDeadLetters {
@@ -71,10 +76,15 @@ func (r *runner) deadLetter(m *jms.Message, cause error) (kept bool, err error) 
 		}
 		c.logger.Error("cannot send a dead letter, so the broker will take it", "id", m.ID, "to", to, "error", err)
 	}
-	if hasDeadLetters {
+	if hasDeadLetters || hasQueues {
 		return m.Persistent && !c.volatile(), owner.DeadLetter(m, cause, jms.Destination{})
 	}
 	return false, owner.Acknowledge(m) // it has been reported, and there is nowhere to keep it
+}
+
+func causeText(cause error) string {
+	text := cause.Error()
+	return strings.ToValidUTF8(text[:min(len(text), maxCause)], "")
 }
 
 // sendDeadLetter sends a lasting copy, for a broker that cannot move the message itself.
@@ -85,9 +95,8 @@ func (r *runner) sendDeadLetter(m *jms.Message, cause error, to jms.Destination)
 		opts = append(opts, template.Priority(m.Priority))
 	}
 	if can.Has(jms.MessageProperties) {
-		text := cause.Error()
 		m = m.CloneWithID()
-		m.SetProperty(causeProperty, strings.ToValidUTF8(text[:min(len(text), maxCause)], ""))
+		m.SetProperty(causeProperty, causeText(cause))
 		m.SetProperty(originProperty, m.Destination.String())
 		if c.consumer.Durable != "" {
 			m.SetProperty(clientIDProperty, c.clientID)

@@ -2,6 +2,7 @@ package container
 
 import (
 	"fmt"
+	"runtime/pprof"
 	"time"
 
 	"github.com/petrel/petrel/container/internal/flow"
@@ -17,13 +18,14 @@ import (
 
 // work is the body of every goroutine.
 func (s *subscription) work() {
+	pprof.SetGoroutineLabels(s.runner.handlers)
 	s.c.mu.Lock()
 	defer s.exit()
 	s.crew.waking = false
 	for !s.ending() {
 		if s.polls && s.wantsMessage() {
 			if m := s.feed.source.Poll(); m != nil {
-				s.admit(m, m.GroupID, nil)
+				s.admit(m, m.GroupID, nil, nil)
 				continue
 			}
 		}
@@ -50,16 +52,17 @@ func (s *subscription) work() {
 func (s *subscription) exit() {
 	defer s.c.mu.Unlock()
 	s.crew.size--
+	s.recruit()
 	if s.crew.draining && s.crew.size == 0 {
 		close(s.crew.drained)
 	}
-	s.recruit()
 }
 
 func (s *subscription) ending() bool { return s.crew.draining || s.intake.Err() != nil }
 
 // recruit calls up one more goroutine if there is something for it to do.
 func (s *subscription) recruit() {
+	s.startReplies()
 	if s.crew.waking || !s.wantsMessage() && !s.canStart() || s.ending() {
 		return
 	}
@@ -80,7 +83,11 @@ func (s *subscription) behindRetry() bool {
 	return s.backlog.Waiting()+s.backlog.Retries() > 0 && s.inOrder()
 }
 
-func (s *subscription) hasRoom() bool { return s.pool.active < s.c.most && !s.c.paused }
+func (s *subscription) onHold() bool { return s.c.paused || s.alarms.pace.isSet() }
+
+func (s *subscription) hasRoom() bool {
+	return s.pool.active() < s.c.most && !s.onHold() && s.replies.hasRoom()
+}
 
 func (s *subscription) wantsMessage() bool {
 	b, batch := &s.backlog, s.c.batchSize
@@ -112,26 +119,27 @@ func (s *subscription) receiveUnlocked() {
 	s.c.mu.Unlock()
 	m, err := s.feed.source.Receive(s.intake)
 	var key string
+	var value *decoded
 	var noKey error
 	switch {
 	case err != nil:
 		s.lose(err)
 	case s.c.keyOf != nil:
-		key, noKey = s.c.keyOf(s.c.codec, m)
+		key, value, noKey = s.c.keyOf(s.c.codec, m)
 	default:
 		key = m.GroupID
 	}
 	s.c.mu.Lock()
 	s.crew.receiving = false
 	if err == nil {
-		s.admit(m, key, noKey)
+		s.admit(m, key, value, noKey)
 	}
 }
 
 // admit adds a message to the backlog. NoKey is why OrderBy failed, if it did.
-func (s *subscription) admit(m *jms.Message, key string, noKey error) {
+func (s *subscription) admit(m *jms.Message, key string, value *decoded, noKey error) {
 	s.received++
-	j := job{Message: held{message: m}, Key: key}
+	j := job{Message: held{message: m, id: m.ID, since: time.Since(epoch), decoded: value}, Key: key}
 	s.runner.recall(&j)
 	switch unreadable := s.feed.owner.Unreadable(m); {
 	case unreadable != nil:
@@ -174,7 +182,7 @@ func (s *subscription) backlogChanged() {
 			s.backlogChanged()
 		})
 	}
-	s.prefetch.follow(&s.backlog, s.inOrder(), s.c.outage.Open())
+	s.prefetch.follow(&s.backlog, s.inOrder(), s.c.outage.Open(), s.onHold())
 }
 
 // abandonStale stops waiting for the retries that a failover took back. They
@@ -183,6 +191,8 @@ func (s *subscription) abandonStale() {
 	s.c.mu.Lock()
 	defer s.c.mu.Unlock()
 	if s.c.current == s {
+		// Their copies must wait until it is known which of these replies were sent.
+		s.replies.alone = len(s.replies.jobs)
 		s.backlog.Abandon(func(h held) bool { return h.message.Stale() })
 		s.backlogChanged()
 		s.recruit()
@@ -201,8 +211,14 @@ func (s *subscription) claim() *worker {
 	w.jobs = s.backlog.Take(w.jobs[:0], limit, !outage.Open() || limit == 0)
 	w.timed = s.prefetch.adapts && s.prefetch.window.Sample()
 	first := &w.jobs[0]
+	w.mayQueue, w.behindReplies = s.mayQueueReply(first), len(s.replies.jobs) > 0
+	now := time.Since(epoch)
+	for i := range w.jobs {
+		w.jobs[i].Message.since = now
+	}
 	if !first.Chore {
 		outage.Started(first.Failures == 0)
+		s.spendTurns(len(w.jobs))
 	}
 	if s.c.batches && !first.Chore && !first.Alone && first.Failures == 0 {
 		s.batchDue = false
@@ -220,7 +236,7 @@ func (s *subscription) runUnlocked(w *worker) {
 	var o outcome
 	defer func() {
 		s.c.mu.Lock()
-		if tries {
+		if tries && !o.queued {
 			s.informBreaker(first, untried, &o)
 		}
 		s.finish(w, &o)
@@ -255,14 +271,13 @@ func (s *subscription) informBreaker(j *job, untried bool, o *outcome) {
 func (s *subscription) watchOutage() {
 	if outage := &s.c.outage; outage.Open() {
 		s.set(&s.alarms.probe, outage.Round(), func() {
-			outage.Tick(s.pool.active > 0 || s.backlog.Len() > 0)
+			outage.Tick(s.pool.active() > 0 || s.backlog.Len()+len(s.replies.jobs) > 0)
 			s.watchOutage()
 		})
 	}
 }
 
-// finish takes back a worker and acts on what became of its jobs.
-func (s *subscription) finish(w *worker, o *outcome) {
+func (s *subscription) count(o *outcome) {
 	totals := &s.c.totals
 	totals.Handled += uint64(o.handled)
 	if o.err != nil {
@@ -274,8 +289,18 @@ func (s *subscription) finish(w *worker, o *outcome) {
 	if o.dropped {
 		totals.Dropped++
 	}
-	if w.timed && o.handled > 0 {
-		s.prefetch.window.Observe(o.took / time.Duration(o.handled))
+}
+
+// finish takes back a worker and acts on what became of its jobs.
+func (s *subscription) finish(w *worker, o *outcome) {
+	s.count(o)
+	if w.timed && (o.handled > 0 || o.queued) {
+		// Under a rate limit the workers clear a window no faster than it allows.
+		s.prefetch.window.Observe(max(o.took/time.Duration(max(o.handled, 1)), s.c.rateInterval*time.Duration(s.c.most)))
+	}
+	if o.queued {
+		s.replies.push(w.jobs[0])
+		s.startReplies()
 	}
 	// A lone job that went stale meanwhile was missed by abandonStale.
 	if o.kept && (len(w.jobs) > 1 || !w.jobs[0].Message.message.Stale()) {
@@ -318,15 +343,21 @@ func (s *subscription) resize() error {
 	s.prefetch.reset(c.most, c.startingPrefetch())
 	s.backlogChanged()
 	s.recruit()
-	if !s.prefetch.adapts && !c.consumer.PrefetchSet && s.prefetch.size < c.most {
+	if !s.prefetch.changes && s.prefetch.size > 0 && s.prefetch.size < c.most {
 		return fmt.Errorf("listener %s runs at most %d handlers until it is stopped and started: %w", c.name, s.prefetch.size, c.factory.Require(jms.PrefetchChanges))
 	}
 	return nil
 }
 
+// busy reports whether a handler runs or a reply is being sent.
+func (s *subscription) busy() bool {
+	q := &s.replies
+	return q.sending || s.pool.active() > q.waiters || q.waiters > 0 && len(q.jobs) == 0
+}
+
 // settled reports whether nothing will happen until a message or a timer arrives.
 func (s *subscription) settled() bool {
-	if s.pool.active > 0 || s.crew.waking || s.canStart() || s.wantsMessage() {
+	if s.busy() || s.crew.waking || s.canStart() || s.wantsMessage() {
 		return false
 	}
 	if !s.crew.receiving {

@@ -44,6 +44,24 @@ type delayedError struct {
 
 func (e delayedError) Unwrap() error { return e.error }
 
+// PauseFor is for a failure that the next messages would meet too, such as an
+// HTTP 429. The container starts no handler for d, and then goes on by itself.
+// The failure counts as any other, and its retry waits at least as long. It
+// returns nil for nil.
+func PauseFor(d time.Duration, err error) error {
+	if err == nil {
+		return nil
+	}
+	return pausingError{err, d}
+}
+
+type pausingError struct {
+	error
+	pause time.Duration
+}
+
+func (e pausingError) Unwrap() error { return e.error }
+
 // PanicError is a panic in a handler.
 type PanicError struct {
 	Value any

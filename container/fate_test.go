@@ -156,6 +156,19 @@ func TestOneGroupsRetryStopsNoOtherUnderASetPrefetch(t *testing.T) {
 	}
 }
 
+func TestACopiedDeadLetterIsAcknowledgedAtOnce(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.fill(1)
+		// No broker moves a message to a topic, so the container sends a copy.
+		l := f.listen(orders, container.Handle(func(context.Context, int) error { return container.Permanent(errDown) }),
+			container.DeadLetterTo(events), container.OptimizeAcknowledge(true), container.Prefetch(100))
+		require.EqualValues(f, 1, l.Stats().DeadLettered)
+		f.broker.DropConnections()
+		pass(time.Minute)
+		assert.EqualValues(f, 1, l.Stats().DeadLettered)
+	})
+}
+
 func TestThePrefetchIsBoundedInBytesButStarvesNoWorker(t *testing.T) {
 	const large = 3 << 20
 	for workers, mostHeld := range map[int]int{1: 24, 30: 40} {

@@ -1,6 +1,7 @@
 package container
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -17,20 +18,26 @@ type feed struct {
 	session    *jms.Session
 	source     *jms.Consumer
 	owner      *jms.Owner
-	sender     *template.Template // for dead letters, and for replies unless there is a ReplyTemplate
+	sender     *template.Template // for dead letters
+	replies    *template.Template // the ReplyTemplate, or else sender
 }
 
-// openFeed subscribes. Lost is called when a failover takes back the messages in hand.
-func (c *Container) openFeed(ctx context.Context, prefetch int, lost func()) (f *feed, err error) {
+// openFeed subscribes. Prefetch is called once the broker, and so what it can do,
+// is known. Lost is called when a failover takes back the messages in hand.
+func (c *Container) openFeed(ctx context.Context, prefetch func() int, lost func()) (f *feed, err error) {
 	f = new(feed)
 	if f.sender, err = template.New(c.factory); err != nil {
 		return nil, err
 	}
+	f.replies = cmp.Or(c.replyTemplate, f.sender)
 	if f.conn, f.disconnect, err = connect(ctx, c.factory, c.clientID); err != nil {
 		return nil, err
 	}
 	if f.session, err = f.conn.NewSession(jms.IndividualAcknowledge); err == nil {
-		opts := append(slices.Clone(c.consumerOpts), jms.Prefetch(prefetch), jms.StrictPrefetch(true))
+		opts := append(slices.Clone(c.consumerOpts), jms.Prefetch(prefetch()), jms.StrictPrefetch(true))
+		if c.pulls() {
+			opts = append(opts, jms.OptimizeAcknowledge(false))
+		}
 		if f.source, err = f.session.NewConsumer(ctx, c.from, opts...); err == nil {
 			f.owner, err = f.source.Own(lost)
 		}

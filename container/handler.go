@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/petrel/petrel/codec"
@@ -39,6 +40,34 @@ type Delivery struct {
 	Session *jms.Session
 
 	runner *runner
+	// worker is set if the handler may leave its reply for the reply queue, and
+	// behindReplies if that queue may still hold replies to earlier messages.
+	worker        *worker
+	behindReplies bool
+	// decoded has what OrderBy made of each message, until a handler takes it.
+	decoded []*decoded
+}
+
+// decoded is a message's body as OrderBy read it.
+type decoded struct {
+	value any // a pointer to it
+	// The rest shows whether middleware has changed the message since.
+	message     *jms.Message
+	body        jms.Body
+	contentType string
+}
+
+// decodeAt returns m, the delivery's ith message, as a T.
+func decodeAt[T any](d *Delivery, i int, m *jms.Message) (T, error) {
+	if i < len(d.decoded) && d.decoded[i] != nil {
+		earlier := d.decoded[i]
+		d.decoded[i] = nil
+		v, ok := earlier.value.(*T)
+		if ok && earlier.message == m && earlier.contentType == m.ContentType && (d.runner.c.ownsBody || reflect.DeepEqual(&earlier.body, &m.Body)) {
+			return *v, nil
+		}
+	}
+	return codec.As[T](d.codec(), m)
 }
 
 // Listener returns the container's name.
@@ -67,7 +96,7 @@ func (d *Delivery) codec() codec.Codec {
 
 // Decode returns the message as a T, by the container's codec. Its error is [Permanent].
 func Decode[T any](d *Delivery) (T, error) {
-	v, err := codec.As[T](d.codec(), d.Message)
+	v, err := decodeAt[T](d, 0, d.Message)
 	return v, Permanent(err)
 }
 
@@ -99,7 +128,22 @@ type adapter struct {
 	batches bool
 	// answersSender means that replies can go only to the request's reply-to or to SendTo.
 	answersSender bool
+	// endsWithReply means that no code of the program runs after the reply.
+	endsWithReply bool
+	takes         reflect.Type // nil if it is not known
 	err           error
+}
+
+// taking records the type that messages are decoded into.
+func (h adapter) taking(t reflect.Type) adapter {
+	h.takes = t
+	switch t {
+	case reflect.TypeFor[*Delivery](), reflect.TypeFor[Delivery]():
+		h.err = fmt.Errorf("a body cannot be decoded into %v; use HandlerFunc, or DeliveryFrom in the handler", t)
+	case reflect.TypeFor[jms.Message]():
+		h.err = errors.New("a body cannot be decoded into jms.Message; take *jms.Message")
+	}
+	return h
 }
 
 func describe(h Handler) adapter {
@@ -130,7 +174,7 @@ func Handle[T any](f func(context.Context, T) error) Handler {
 			return err
 		}
 		return f(ctx, v)
-	})
+	}).taking(reflect.TypeFor[T]())
 }
 
 // HandleBatch makes a handler that takes up to [BatchSize] messages at once.
@@ -144,12 +188,12 @@ func HandleBatch[T any](f func(context.Context, []T) error) Handler {
 		}
 		values := make([]T, len(messages))
 		for i, m := range messages {
-			if values[i], err = codec.As[T](d.codec(), m); err != nil {
+			if values[i], err = decodeAt[T](d, i, m); err != nil {
 				return Permanent(err)
 			}
 		}
 		return f(ctx, values)
-	})
+	}).taking(reflect.TypeFor[T]())
 	h.batches = true
 	return h
 }
@@ -171,7 +215,7 @@ func RouteBy(property string, routes map[string]Handler) Handler {
 func route(by string, needs jms.Capabilities, routes map[string]Handler, nameOf func(*jms.Message) string) Handler {
 	routes = maps.Clone(routes)
 	names := slices.Sorted(maps.Keys(routes))
-	router := adapter{needs: needs, HandlerFunc: func(ctx context.Context, d *Delivery) error {
+	router := adapter{needs: needs, endsWithReply: true, HandlerFunc: func(ctx context.Context, d *Delivery) error {
 		name := nameOf(d.Message)
 		h, ok := routes[name]
 		if !ok {
@@ -193,6 +237,7 @@ func route(by string, needs jms.Capabilities, routes map[string]Handler, nameOf 
 			router.err = errors.Join(router.err, fmt.Errorf("route %q: %w", name, h.err))
 		}
 		router.needs |= h.needs
+		router.endsWithReply = router.endsWithReply && h.endsWithReply
 	}
 	return router
 }

@@ -3,6 +3,7 @@ package container
 import (
 	"fmt"
 	"log/slog"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -19,12 +20,14 @@ type Option func(*settings)
 func Name(name string) Option { return func(s *settings) { s.name = name } }
 
 // ConcurrentConsumers is how many workers are kept when idle, 1 by default. The
-// maximum rises to match it.
+// maximum rises to match it, unless [MaxConcurrentConsumers] set that.
 func ConcurrentConsumers(n int) Option { return func(s *settings) { s.minWorkers = n } }
 
 // MaxConcurrentConsumers is how many handlers may run at once. With 1, the
 // default, all messages are handled in order.
-func MaxConcurrentConsumers(n int) Option { return func(s *settings) { s.maxWorkers = &n } }
+func MaxConcurrentConsumers(n int) Option {
+	return func(s *settings) { s.maxWorkers, s.maxIsFirm = &n, true }
+}
 
 // Concurrency sets both limits as Spring writes them: "3-10", or "10" for 1 to 10.
 func Concurrency(limits string) Option {
@@ -39,7 +42,7 @@ func Concurrency(limits string) Option {
 			s.refuse(`concurrency %q is not a maximum such as "10" or a range such as "3-10"`, limits)
 			return
 		}
-		s.minWorkers, s.maxWorkers = least, &most
+		s.minWorkers, s.maxWorkers, s.maxIsFirm = least, &most, false
 	}
 }
 
@@ -49,11 +52,25 @@ func IdleTimeout(d time.Duration) Option { return func(s *settings) { s.idleTime
 // TaskExecutor makes handlers wait for a place in a pool that other containers may share.
 func TaskExecutor(e *Executor) Option { return func(s *settings) { s.executor = e } }
 
+// RateLimit starts at most so many messages in each period, evenly spaced.
+// Retries count, and so does each message of a batch. It is for this container
+// alone, not for its replicas together.
+func RateLimit(messages int, per time.Duration) Option {
+	return func(s *settings) {
+		if messages < 1 || per <= 0 {
+			s.refuse("RateLimit is %d in %v, and both must be more than 0", messages, per)
+			return
+		}
+		s.rateInterval = (per-1)/time.Duration(messages) + 1
+	}
+}
+
 // Prefetch is the most messages that the container holds, running or waiting,
 // for all its workers together, apart from up to 1,000 that wait for a retry or
-// behind one. With 0 it asks for each message when a worker is
-// free. If neither this nor the URL sets it, it starts at twice the maximum
-// concurrency and grows, up to 64 MiB, while handlers are fast; but a topic subscription that
+// behind one. It never caps the concurrency: there is always room for one message,
+// or batch, for each worker. With 0 a message comes only when a worker is free.
+// If neither this nor the URL sets it, it starts at twice the maximum concurrency
+// and grows, up to 64 MiB, while handlers are fast; but a topic subscription that
 // is not durable takes the client's default.
 func Prefetch(n int) Option { return ConsumerOptions(jms.Prefetch(n)) }
 
@@ -90,19 +107,25 @@ func ClientID(id string) Option { return func(s *settings) { s.clientID = id } }
 func Transacted(on bool) Option { return func(s *settings) { s.transacted = on } }
 
 // OrderBy handles messages with the same key one after another, in place of
-// those with the same group. An empty key orders nothing. T may be *jms.Message.
+// those with the same group. An empty key orders nothing. T is the handler's type
+// or *jms.Message. The handler gets the same value, so key must not change it.
 func OrderBy[T any](key func(T) string) Option {
 	return func(s *settings) {
 		if key == nil {
 			s.refuse("the OrderBy function is nil")
 		}
-		s.keyOf = func(c codec.Codec, m *jms.Message) (_ string, err error) {
+		s.keyType = reflect.TypeFor[T]()
+		s.keyOf = func(c codec.Codec, m *jms.Message) (_ string, _ *decoded, err error) {
 			defer catchPanic(&err)
-			v, err := codec.As[T](c, m)
-			if err != nil {
-				return "", err
+			read := &struct {
+				decoded
+				v T
+			}{decoded: decoded{message: m, body: m.Body, contentType: m.ContentType}}
+			if read.v, err = codec.As[T](c, m); err != nil {
+				return "", nil, err
 			}
-			return key(v), nil
+			read.value = &read.v
+			return key(read.v), &read.decoded, nil
 		}
 	}
 }
@@ -131,6 +154,7 @@ func Use(middleware ...Middleware) Option {
 }
 
 // HandlerTimeout ends a handler's context after d. By default there is no limit.
+// A handler that goes on regardless is logged, with its message's id.
 func HandlerTimeout(d time.Duration) Option { return func(s *settings) { s.handlerTimeout = d } }
 
 // ShutdownTimeout is how long running handlers get to finish before their

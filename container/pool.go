@@ -18,28 +18,35 @@ type worker struct {
 	messages   []*jms.Message // those of the jobs that are not stale
 	transactor *template.Transactor
 	timed      bool
-	lastUsed   int // in idle ticks
+	// mayQueue lets the handler leave its reply here, for the reply queue.
+	// behindReplies is set if that queue held any when the jobs started.
+	mayQueue, behindReplies bool
+	reply                   *reply
+	place                   int // in the pool's busy list
+	lastUsed                int // in idle ticks
 }
 
 // pool holds a subscription's workers. The container's lock guards it.
 type pool struct {
-	active    int
+	busy      []*worker
 	free      []*worker // the most recently used last
 	idleTicks int
 	closed    bool
 	retiring  sync.WaitGroup
 }
 
-func (p *pool) size() int { return p.active + len(p.free) }
+func (p *pool) active() int { return len(p.busy) }
+
+func (p *pool) size() int { return len(p.busy) + len(p.free) }
 
 func (p *pool) take() *worker {
-	p.active++
-	last := len(p.free) - 1
-	if last < 0 {
-		return &worker{}
+	var w *worker
+	if last := len(p.free) - 1; last >= 0 {
+		w, p.free = p.free[last], p.free[:last]
+	} else {
+		w = &worker{}
 	}
-	w := p.free[last]
-	p.free = p.free[:last]
+	w.place, p.busy = len(p.busy), append(p.busy, w)
 	return w
 }
 
@@ -47,7 +54,9 @@ func (p *pool) take() *worker {
 func (p *pool) put(w *worker, most int) {
 	clear(w.jobs)
 	w.lastUsed = p.idleTicks
-	p.active--
+	last := len(p.busy) - 1
+	p.busy[w.place], p.busy[last].place = p.busy[last], w.place
+	p.busy = slices.Delete(p.busy, last, last+1)
 	if p.size() < most && !p.closed {
 		p.free = append(p.free, w)
 	} else {

@@ -23,12 +23,22 @@ func (c *Container) volatile() bool { return c.from.IsTopic() && c.consumer.Dura
 // a broker may trim what waits beyond the prefetch, as ActiveMQ does as shipped.
 func (c *Container) sizesPrefetch() bool { return !c.consumer.PrefetchSet && !c.volatile() }
 
-// startingPrefetch is just enough to keep every worker busy, if the container chooses it.
+// pulls reports whether a message may come only when a worker is free for it.
+func (c *Container) pulls() bool { return c.consumer.PrefetchSet && c.consumer.Prefetch == 0 }
+
+// pullsByWindow reports whether a window of one place for each worker should stand
+// in for pulls. Those do not add up, so each would wait a round trip for the last.
+func (c *Container) pullsByWindow() bool {
+	return c.pulls() && c.most > 1 && c.rateInterval == 0 && !c.volatile() && c.factory.Capabilities().Has(jms.PrefetchChanges)
+}
+
+// startingPrefetch has a place for every worker. If the container chooses it, it is just enough to keep them busy.
 func (c *Container) startingPrefetch() int {
+	places := min(min(c.most, maxPrefetch)*min(c.batchSize, maxPrefetch), maxPrefetch)
 	if !c.sizesPrefetch() {
-		return c.consumer.Prefetch
+		return max(c.consumer.Prefetch, places)
 	}
-	n := 2 * min(c.most, maxPrefetch) * min(c.batchSize, maxPrefetch)
+	n := 2 * places
 	if c.consumer.OptimizeAcknowledge && !c.transacted {
 		n *= 2 // up to two thirds of the window are finished but not yet acknowledged
 	}
@@ -41,11 +51,12 @@ func (c *Container) startingPrefetch() int {
 // prefetcher keeps the broker's window in step with the workers and the
 // backlog. The container's lock guards it.
 type prefetcher struct {
-	feed    *feed
-	size    int  // what the broker was last given
-	changes bool // whether it can be given another
-	adapts  bool // whether the size follows the handlers' speed
-	window  flow.Window
+	feed     *feed
+	size     int  // what the broker was last given
+	changes  bool // whether it can be given another
+	adapts   bool // whether the size follows the handlers' speed
+	onDemand bool // whether it stands in for pulls
+	window   flow.Window
 }
 
 // reset starts again from floor, which is let in whatever the messages' size.
@@ -58,7 +69,7 @@ func (p *prefetcher) reset(workers, floor int) {
 
 // follow makes room for what cannot run yet, so that it holds up nothing else.
 // A prefetch that the user chose gives way only to failures.
-func (p *prefetcher) follow(b *flow.Backlog[held], inOrder, probing bool) {
+func (p *prefetcher) follow(b *flow.Backlog[held], inOrder, probing, paused bool) {
 	if !p.changes {
 		return
 	}
@@ -67,7 +78,11 @@ func (p *prefetcher) follow(b *flow.Backlog[held], inOrder, probing bool) {
 		retries += b.Retries() // at other times these wait only for a worker
 	}
 	switch {
+	case p.onDemand && paused:
+		size = 1
 	case inOrder:
+	case p.onDemand:
+		size += min(retries+b.Followers(), flow.MaxWindow)
 	case p.adapts:
 		p.window.Hold(retries + b.Followers())
 		size = p.window.Size()

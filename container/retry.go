@@ -19,6 +19,9 @@ func decide(policy jms.RedeliveryPolicy, n int, err error, expiration, now time.
 	if delayed, ok := errors.AsType[delayedError](err); ok {
 		delay = delayed.delay
 	}
+	if pausing, ok := errors.AsType[pausingError](err); ok {
+		delay = max(delay, pausing.pause)
+	}
 	if expiration.After(now) && !expiration.After(now.Add(delay)) {
 		return 0, false // as a dead letter it has its cause, which an expired message lacks
 	}
@@ -51,10 +54,13 @@ func (r *runner) failed(jobs []job, err error, mode jms.RetryMode, o *outcome) {
 		h.message = h.message.Original()
 		r.feed.owner.TakeRequest(h.message) // one made before a panic
 	}
+	if pausing, ok := errors.AsType[pausingError](err); ok {
+		r.c.PauseFor(pausing.pause)
+	}
 	j := &jobs[0]
 	m := j.Message.message
 	switch {
-	case r.handlers.Err() != nil:
+	case r.handlers.Err() != nil || errors.Is(err, errAbandoned):
 		return // cancelled at shutdown, through no fault of the message
 	case len(jobs) == 1 && r.lostWith(m, err):
 		r.c.report("a handler failed because its connection did", Failure{Err: err, Message: m, Attempt: j.Failures + 1})

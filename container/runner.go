@@ -18,13 +18,16 @@ type runner struct {
 	feed *feed
 	// intake ends when nothing more may start, and handlers when what runs must stop.
 	intake, handlers context.Context
+	awaitReplies     func() error
 }
 
 // outcome is what became of a worker's jobs. The zero value means that they are
 // the broker's again.
 type outcome struct {
 	handled int
-	took    time.Duration
+	// queued means that the handler succeeded, and left its reply for the reply queue.
+	queued bool
+	took   time.Duration
 	// err is the handler's, and blamed whether it counted against a message.
 	err    error
 	blamed bool
@@ -59,17 +62,27 @@ func (r *runner) run(w *worker, mode jms.RetryMode, o *outcome) {
 		// After a failover, a try at the same message may have failed since this copy came.
 		o.kept = r.recall(&w.jobs[i]) || o.kept
 	}
-	if o.kept || !w.gather() {
+	if !o.kept {
+		r.try(w, mode, o)
+	}
+}
+
+// try makes one attempt at a worker's jobs, and deals with its failure.
+func (r *runner) try(w *worker, mode jms.RetryMode, o *outcome) {
+	if !r.gather(w) {
 		return
 	}
-
 	err := errGoexit
 	defer func() {
-		if err == nil {
-			o.handled = len(w.messages)
-		} else {
+		switch {
+		case err != nil:
 			r.failed(w.tried(), err, mode, o)
+		case w.reply != nil:
+			w.jobs[0].Message.reply, o.queued = w.reply, true
+		default:
+			o.handled = len(w.messages)
 		}
+		w.reply = nil
 		clear(w.messages)
 	}()
 	defer catchPanic(&err)
@@ -83,15 +96,17 @@ func (r *runner) run(w *worker, mode jms.RetryMode, o *outcome) {
 }
 
 // gather picks out the messages that are still the container's, and reports whether there are any.
-func (w *worker) gather() bool {
+func (r *runner) gather(w *worker) bool {
 	w.messages = w.messages[:0]
 	for i := range w.jobs {
 		j := &w.jobs[i]
 		m := j.Message.message
-		if m.Stale() {
+		// A reply in doubt is seen through, so that the request's next copy is known for a duplicate.
+		inDoubt := j.Message.reply != nil && j.Message.reply.inDoubt && r.intake.Err() == nil
+		if !inDoubt && !r.feed.owner.Wanted(m) {
 			continue
 		}
-		if j.Message.started {
+		if j.Message.started && j.Message.reply == nil {
 			m.DeliveryCount++
 		}
 		m.DeliveryCount = max(m.DeliveryCount, j.Failures+1)
@@ -111,48 +126,93 @@ func (w *worker) tried() []job {
 	return w.jobs[i : i+1]
 }
 
-// attempt calls the handler and, if it succeeds, acknowledges.
-func (r *runner) attempt(w *worker) (err error) {
-	if !r.c.transacted {
-		if err := r.call(r.handlers, w, nil); err != nil {
+// attempt calls the handler and, if it succeeds and leaves no reply to send, acknowledges.
+func (r *runner) attempt(w *worker) error {
+	switch {
+	case w.jobs[0].Message.reply != nil:
+		return r.sendQueued(w)
+	case !r.c.transacted:
+		err := r.call(r.handlers, w, nil)
+		if err == nil && w.reply == nil {
+			r.acknowledge(w)
+		}
+		return err
+	}
+	return r.transact(r.handlers, w, func(ctx context.Context) error {
+		if err := r.call(ctx, w, w.transactor.Session()); err != nil || w.reply != nil {
 			return err
 		}
-		for _, m := range w.messages {
-			if err := r.feed.owner.Acknowledge(m); err != nil {
-				r.c.logger.Warn("a message was handled but not acknowledged, so it will come again", "id", m.ID, "error", err)
+		if w.behindReplies {
+			if err := r.awaitReplies(); err != nil {
+				return err
 			}
 		}
-		return nil
-	}
+		return r.acknowledgeIn(w)
+	})
+}
 
+func (r *runner) acknowledge(w *worker) {
+	for _, m := range w.messages {
+		if err := r.feed.owner.Acknowledge(m); err != nil {
+			r.c.logger.Warn("a message was handled but not acknowledged, so it will come again", "id", m.ID, "error", err)
+		}
+	}
+}
+
+func (r *runner) acknowledgeIn(w *worker) error {
+	for _, m := range w.messages {
+		if err := r.feed.owner.AcknowledgeIn(w.transactor.Session(), m); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// transact runs work in a transaction of the worker's session.
+func (r *runner) transact(ctx context.Context, w *worker, work func(context.Context) error) (err error) {
 	if w.transactor == nil {
 		if w.transactor, err = template.NewTransactor(r.c.factory, r.feed.conn); err != nil {
 			return err
 		}
 	}
-	session := w.transactor.Session()
-	return w.transactor.Run(r.handlers, func(ctx context.Context) error {
-		if err := r.call(ctx, w, session); err != nil {
-			return err
-		}
-		for _, m := range w.messages {
-			if err := r.feed.owner.AcknowledgeIn(session, m); err != nil {
-				return err
-			}
-		}
-		return nil
+	return w.transactor.Run(ctx, work)
+}
+
+// limit applies the handler timeout.
+func (r *runner) limit(ctx context.Context) (context.Context, context.CancelFunc) {
+	if r.c.handlerTimeout == 0 {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, r.c.handlerTimeout)
+}
+
+// watchOverrun logs a handler that is still running a little after its timeout.
+func (r *runner) watchOverrun(id string) *time.Timer {
+	timeout := r.c.handlerTimeout
+	return time.AfterFunc(max(timeout, timeout+min(timeout, cancelGrace)), func() {
+		r.c.logger.Error("a handler ignores its timeout, and still holds its worker", "id", id, "timeout", timeout)
 	})
 }
 
 func (r *runner) call(ctx context.Context, w *worker, session *jms.Session) error {
+	ctx, cancel := r.limit(ctx)
+	defer cancel()
 	if r.c.handlerTimeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, r.c.handlerTimeout)
-		defer cancel()
+		defer r.watchOverrun(w.messages[0].ID).Stop()
 	}
-	dc := &deliveryContext{ctx, Delivery{Message: w.messages[0], Session: session, runner: r}}
+	dc := &deliveryContext{ctx, Delivery{Message: w.messages[0], Session: session, runner: r, behindReplies: w.behindReplies}}
+	if w.mayQueue {
+		dc.delivery.worker = w
+	}
 	if r.c.batches {
 		dc.delivery.Batch = append(dc.delivery.Batch, w.messages...)
+	}
+	// A codec of the program's may read more than the body, and middleware may change that.
+	if r.c.keyOf != nil && (r.c.ownsBody || !r.c.codecSet) {
+		for i := range w.jobs {
+			h := &w.jobs[i].Message
+			dc.delivery.decoded, h.decoded = append(dc.delivery.decoded, h.decoded), nil
+		}
 	}
 	err := r.c.handler.Handle(dc, &dc.delivery)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {

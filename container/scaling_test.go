@@ -87,7 +87,7 @@ func TestPrefetchBoundsWhatIsHeld(t *testing.T) {
 				return errDown
 			}
 			return nil
-		}), container.Concurrency("10"), container.Prefetch(5), mode)
+		}), container.Concurrency("3"), container.Prefetch(5), mode)
 		for range 60 {
 			stats := l.Stats()
 			require.LessOrEqual(f, stats.Active+stats.Waiting+stats.Retrying, 5)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"time"
 
 	"github.com/petrel/petrel/codec"
@@ -18,10 +19,12 @@ type settings struct {
 	logger    *slog.Logger
 	autoStart bool
 
-	minWorkers  int
-	maxWorkers  *int
-	idleTimeout time.Duration
-	executor    *Executor
+	minWorkers   int
+	maxWorkers   *int
+	maxIsFirm    bool // the minimum may not lift it
+	rateInterval time.Duration
+	idleTimeout  time.Duration
+	executor     *Executor
 
 	consumerOpts []jms.ConsumerOption
 	consumer     jms.ConsumerSettings // those options, merged with the URL's and the factory's
@@ -31,11 +34,16 @@ type settings struct {
 	codec      codec.Codec
 	codecSet   bool
 	middleware []Middleware
-	keyOf      func(codec.Codec, *jms.Message) (string, error)
-	batches    bool
-	batchSet   bool
-	batchSize  int
-	batchWait  time.Duration
+	keyOf      func(codec.Codec, *jms.Message) (string, *decoded, error)
+	keyType    reflect.Type
+	// ownsBody means that nothing can change a message between OrderBy and a typed handler.
+	ownsBody bool
+	// endsWithReply means that no code of the program relies on a reply having been sent.
+	endsWithReply bool
+	batches       bool
+	batchSet      bool
+	batchSize     int
+	batchWait     time.Duration
 
 	sendTo        jms.Destination
 	replyTemplate *template.Template
@@ -66,7 +74,10 @@ func newSettings(factory *jms.ConnectionFactory, from jms.Destination, h adapter
 	for _, opt := range opts {
 		opt(&s)
 	}
+	s.ownsBody = h.takes != nil && len(s.middleware) == 0
+	s.endsWithReply = h.endsWithReply && len(s.middleware) == 0
 	s.checkValues(h)
+	s.checkKeyType(h)
 	s.checkSubscription(factory, from)
 	s.checkProtocol(factory, h)
 
@@ -109,6 +120,9 @@ func (s *settings) checkValues(h adapter) {
 	atLeast("ConcurrentConsumers", s.minWorkers, 1)
 	if s.maxWorkers != nil {
 		atLeast("MaxConcurrentConsumers", *s.maxWorkers, 1)
+		if s.maxIsFirm && *s.maxWorkers < s.minWorkers {
+			s.refuse("MaxConcurrentConsumers is %d, which is below the ConcurrentConsumers of %d", *s.maxWorkers, s.minWorkers)
+		}
 	}
 	if s.executor != nil {
 		atLeast("the executor's size", s.executor.size, 1)
@@ -145,6 +159,23 @@ func (s *settings) checkValues(h adapter) {
 		if wrap == nil {
 			s.refuse("a middleware is nil")
 		}
+	}
+}
+
+// checkKeyType refuses an OrderBy that would read the body as something else, and most likely find no key.
+func (s *settings) checkKeyType(h adapter) {
+	if s.keyType == nil || h.takes == nil {
+		return
+	}
+	pointee := func(t reflect.Type) reflect.Type {
+		if t.Kind() == reflect.Pointer {
+			return t.Elem()
+		}
+		return t
+	}
+	message := reflect.TypeFor[*jms.Message]()
+	if s.keyType != message && h.takes != message && pointee(s.keyType) != pointee(h.takes) {
+		s.refuse("OrderBy takes %v, but the handler takes %v", s.keyType, h.takes)
 	}
 }
 

@@ -21,7 +21,7 @@ const (
 	Connecting
 	// Running is subscribed and handling messages.
 	Running
-	// Paused is subscribed, between Pause and Resume.
+	// Paused is subscribed, during a Pause or PauseFor.
 	Paused
 	// Probing is subscribed, with tries postponed by the breaker. It counts as ready.
 	Probing
@@ -52,6 +52,8 @@ type Stats struct {
 	// Waiting messages were prefetched and have not been tried. Retrying ones
 	// have failed and are held here, which leaves out those that wait at the broker.
 	Waiting, Retrying int
+	// Replying messages have been handled, and their replies are not yet confirmed.
+	Replying int
 	// Prefetch is the window that the broker has been given.
 	Prefetch int
 
@@ -78,7 +80,8 @@ func (c *Container) Stats() Stats {
 	stats.State, _ = c.stateLocked()
 	stats.DroppedReplies = c.droppedReplies.Load()
 	if s := c.current; s != nil {
-		stats.Workers, stats.Active, stats.Prefetch = s.pool.size(), s.pool.active, s.prefetch.size
+		stats.Workers, stats.Active, stats.Prefetch = s.pool.size(), s.pool.active(), s.prefetch.size
+		stats.Replying = len(s.replies.jobs)
 		stats.Retrying = s.backlog.Waiting() + s.backlog.Retries()
 		stats.Waiting = s.backlog.Len() - stats.Retrying + s.feed.source.Stats().Buffered
 		stats.AckFrames = s.feed.conn.Stats().AckFrames
@@ -100,7 +103,7 @@ func (c *Container) stateLocked() (State, error) {
 		return Standby, nil
 	case lost != nil:
 		return Recovering, lost
-	case c.paused:
+	case c.isPaused():
 		return Paused, nil
 	case c.outage.Open():
 		return Probing, nil
@@ -161,7 +164,7 @@ func (c *Container) settled() bool {
 	case c.current == nil:
 		return true
 	case state == Recovering:
-		return c.current.pool.active == 0
+		return !c.current.busy()
 	}
 	return c.current.settled()
 }

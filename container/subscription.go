@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/pprof"
 	"sync"
 	"time"
 
@@ -42,9 +43,10 @@ type subscription struct {
 	pool     pool
 	prefetch prefetcher
 	backlog  flow.Backlog[held]
+	replies  replyQueue
 	received uint64
 	batchDue bool
-	alarms   struct{ retry, probe, batch, idle alarm }
+	alarms   struct{ retry, probe, batch, idle, pace, reply alarm }
 	// retryAt is when the retry alarm rings, if it is set.
 	retryAt time.Time
 }
@@ -62,6 +64,10 @@ type crew struct {
 // held is a message that the container has taken from the consumer.
 type held struct {
 	message *jms.Message
+	id      string        // the message's, where no handler can change it
+	since   time.Duration // when it was taken or last started, from the epoch
+	decoded *decoded      // by OrderBy, for the first try
+	reply   *reply        // if not nil, the handler has succeeded and only this is left to do
 	// cause, on a chore, is why the message is to be dead-lettered.
 	cause error
 	// postponement, on a chore with no cause, is how long it is to wait at the broker.
@@ -73,16 +79,23 @@ type held struct {
 type job = flow.Job[held]
 
 func (c *Container) subscribe(ctx context.Context) (_ *subscription, err error) {
-	c.mu.Lock()
-	prefetch := c.startingPrefetch()
-	c.mu.Unlock()
-	s := &subscription{c: c, polls: prefetch > 0 && c.keyOf == nil}
-	s.crew.wake.L, s.crew.drained = &c.mu, make(chan struct{})
-	if s.feed, err = c.openFeed(ctx, prefetch, s.abandonStale); err != nil {
+	s := &subscription{c: c}
+	s.crew.wake.L, s.crew.drained, s.replies.emptied.L = &c.mu, make(chan struct{}), &c.mu
+	p := &s.prefetch
+	s.feed, err = c.openFeed(ctx, func() int {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		p.onDemand = c.pullsByWindow()
+		if p.onDemand || !c.pulls() {
+			p.size = c.startingPrefetch()
+		}
+		return p.size
+	}, s.abandonStale)
+	if err != nil {
 		return nil, err
 	}
-	changes := prefetch > 0 && c.factory.Capabilities().Has(jms.PrefetchChanges)
-	s.prefetch = prefetcher{feed: s.feed, size: prefetch, changes: changes, adapts: changes && c.sizesPrefetch()}
+	p.feed, p.changes = s.feed, p.size > 0 && c.factory.Capabilities().Has(jms.PrefetchChanges)
+	p.adapts, s.polls = p.changes && c.sizesPrefetch(), p.size > 0 && c.keyOf == nil
 	return s, nil
 }
 
@@ -93,12 +106,14 @@ func (s *subscription) serve(ctx context.Context) (reason, unclean error) {
 	s.intake, s.lose = context.WithCancelCause(ctx)
 	s.patience, s.cutShort = context.WithCancel(context.Background())
 	defer s.cutShort()
-	handlers, cancelHandlers := context.WithCancel(context.WithoutCancel(ctx))
+	handlers, cancelHandlers := context.WithCancel(pprof.WithLabels(context.WithoutCancel(ctx),
+		pprof.Labels("petrel.listener", c.name, "petrel.destination", c.from.String())))
 	defer cancelHandlers()
-	s.runner = runner{c: c, feed: s.feed, intake: s.intake, handlers: handlers}
+	s.runner = runner{c: c, feed: s.feed, intake: s.intake, handlers: handlers, awaitReplies: s.awaitReplies}
 
 	c.mu.Lock()
 	c.current, c.state, c.cause = s, Running, nil
+	s.keepPace()
 	if err := s.resize(); err != nil {
 		c.logger.Warn("the concurrency changed while connecting", "error", err)
 	}
@@ -129,6 +144,9 @@ func (s *subscription) drain(cancelHandlers func()) error {
 	s.alarms.probe.stop()
 	s.alarms.batch.stop()
 	s.alarms.idle.stop()
+	s.alarms.pace.stop()
+	s.alarms.reply.stop()
+	s.startReplies()
 	s.crew.wake.Broadcast()
 	if s.crew.size == 0 {
 		close(s.crew.drained)
@@ -141,7 +159,7 @@ func (s *subscription) drain(cancelHandlers func()) error {
 	}
 	waited := min(time.Since(began).Round(time.Millisecond), c.shutdownTimeout)
 	c.mu.Lock()
-	running := s.pool.active
+	running := s.pool.active() + len(s.replies.jobs)
 	c.mu.Unlock()
 	cancelHandlers()
 	if !s.awaitDrained(context.Background(), cancelGrace) {
@@ -168,6 +186,9 @@ func (s *subscription) awaitDrained(ctx context.Context, limit time.Duration) bo
 func (s *subscription) close() error {
 	c := s.c
 	c.mu.Lock()
+	if !s.replies.sending {
+		s.pool.retire(&s.replies.worker)
+	}
 	s.pool.close()
 	c.current = nil
 	left := s.backlog.Drain()

@@ -214,6 +214,9 @@ func (s *subscription) unpark(d *delivery) {
 // of the messages that the program holds, so that it can send others.
 func (c *Consumer) widenLocked() {
 	s, mode := c.sub, c.session.mode
+	if s != nil && s.finished > 0 && c.owner != nil {
+		s.flushIfDue() // finished messages must not keep a worker idle
+	}
 	if s == nil || !s.alive() || c.settings.strictPrefetch || c.prefetch == 0 || c.pauses > 0 ||
 		mode == AutoAcknowledge || mode == DupsOKAcknowledge {
 		return

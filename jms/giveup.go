@@ -22,7 +22,13 @@ func (c *Consumer) deadLetterLocked(d *delivery, cause error, to Destination) er
 // Only an extended subscription may name the queue.
 func (c *Consumer) giveUpLocked(d *delivery, cause error, to Destination) {
 	s := d.sub
-	if !c.conn.factory.capabilities.Has(DeadLetters) || !s.usable() {
+	can := c.conn.factory.Capabilities()
+	if !can.Has(DeadLetters) && can.Has(Queues) && !c.volatile && s.usable() {
+		c.conn.report(fmt.Errorf("message %s stays in %s, because the broker cannot dead-letter it: %w", d.id, c.from, cause))
+		s.hold(d)
+		return
+	}
+	if !can.Has(DeadLetters) || !s.usable() {
 		c.conn.discarded.Add(1)
 		c.conn.report(&DiscardError{Message: d.message(false), Err: cause})
 		s.settle(driver.Ack{Kind: driver.Consumed}, d)
@@ -33,10 +39,7 @@ func (c *Consumer) giveUpLocked(d *delivery, cause error, to Destination) {
 			c.recordLocked(d, driver.Retry{}) // it stays, and whoever gets it next starts afresh
 		}
 		if !s.extended {
-			// ActiveMQ deletes a dead letter that is poisoned. Left unsettled, it
-			// goes back to its queue when the consumer ends.
-			d.state, d.body, d.properties = rejected, Body{}, nil
-			s.park(d)
+			s.hold(d) // ActiveMQ deletes a dead letter that is poisoned
 			return
 		}
 	}
@@ -46,6 +49,12 @@ func (c *Consumer) giveUpLocked(d *delivery, cause error, to Destination) {
 	text := cause.Error()
 	text = strings.ToValidUTF8(text[:min(len(text), maxCauseLength)], "")
 	s.settle(driver.Ack{Kind: driver.Poison, Cause: text, DeadLetterQueue: to.Name()}, d)
+}
+
+// hold leaves a delivery unsettled, so that it goes back to its queue when the consumer ends.
+func (s *subscription) hold(d *delivery) {
+	d.state, d.body, d.properties = rejected, Body{}, nil
+	s.park(d)
 }
 
 // isDeadLetter leaves out a dead letter that a program has sent back to its origin.

@@ -70,6 +70,9 @@ func Redelivery(policy RedeliveryPolicy) ConsumerDefault {
 		if err := policy.check(); err != nil {
 			return fmt.Errorf("%w: Redelivery: %w", ErrInvalidOption, err)
 		}
+		if policy.forgetsLimit() {
+			return fmt.Errorf("%w: Redelivery: the policy has a back-off but no MaxRedeliveries; set that, or use RedeliveryPolicy{} for no retries", ErrInvalidOption)
+		}
 		return nil
 	})
 }

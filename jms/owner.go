@@ -68,6 +68,34 @@ func (o *Owner) Acknowledge(m *Message) error {
 	return c.acknowledgeLocked(m.delivery)
 }
 
+// Flush sends the acknowledgements that wait for a batch.
+func (o *Owner) Flush() { o.consumer.flush() }
+
+// Wanted reports whether m should still be handled. It should not if it is
+// [Message.Stale], or if a copy from before a reconnect has been acknowledged
+// since m was received. In that case m is acknowledged too.
+func (o *Owner) Wanted(m *Message) bool {
+	c, d := o.consumer, m.delivery
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.takenBackLocked(d) {
+		return false
+	}
+	if d.state == handed && c.audit.isRepeat(d) {
+		c.conn.duplicates.Add(1)
+		c.consumeLocked(d)
+		return false
+	}
+	return true
+}
+
+// Snapshot returns a copy of a reply that shares no memory which the program
+// could change, and the size of its body.
+func (o *Owner) Snapshot(reply *Message) (*Message, int, error) {
+	clone, err := reply.snapshot()
+	return clone, len(clone.Body.data), err
+}
+
 // AcknowledgeIn adds m to a transaction, as [Session.Acknowledge] does where there is no owner.
 func (o *Owner) AcknowledgeIn(s *Session, m *Message) error { return s.acknowledge(m, o) }
 
@@ -122,7 +150,8 @@ func (o *Owner) DeadLetter(m *Message, cause error, to Destination) error {
 	if !to.IsZero() && (!d.sub.extended || !d.sub.usable() || to.kind != driver.Queue || strings.Contains(to.Name(), ",")) {
 		return fmt.Errorf("%w: the broker cannot be asked to move a message to %s", ErrUnsupported, to)
 	}
-	return c.deadLetterLocked(d, cause, to)
+	c.giveUpLocked(d, cause, to)
+	return nil
 }
 
 // LimitBytes bounds the unsettled messages at about limit bytes, but lets in as

@@ -13,7 +13,8 @@ import (
 // stores them, and for other brokers the factory remembers them.
 type RedeliveryPolicy struct {
 	// MaxRedeliveries is how many deliveries may follow the first before the
-	// message is dead-lettered. -1 is no limit.
+	// message is dead-lettered. -1 is no limit. With 0, leave the delays unset:
+	// [Redelivery] refuses a back-off that would never be used.
 	MaxRedeliveries int
 	// InitialDelay comes before the first redelivery.
 	InitialDelay time.Duration
@@ -62,6 +63,13 @@ func (p RedeliveryPolicy) DelayAfter(failures int) time.Duration {
 		return time.Duration(min(delay, longest))
 	}
 	return time.Duration(min(delay, longest) * (1 + p.Jitter*(2*rand.Float64()-1)))
+}
+
+// forgetsLimit reports whether p has delays of its own but no redelivery to use them.
+func (p RedeliveryPolicy) forgetsLimit() bool {
+	standard := DefaultRedeliveryPolicy()
+	return p.MaxRedeliveries == 0 && (p.Multiplier > 1 || p.MaxDelay > 0 ||
+		p.InitialDelay+p.Delay > 0 && (p.InitialDelay != standard.InitialDelay || p.Delay != standard.Delay))
 }
 
 func (p RedeliveryPolicy) check() error {

@@ -101,6 +101,10 @@ func (m *Message) Stale() bool {
 	c := d.sub.consumer
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	return c.takenBackLocked(d)
+}
+
+func (c *Consumer) takenBackLocked(d *delivery) bool {
 	return d.state == withdrawn || d.state != settled && c.staleLocked(d)
 }
 

@@ -165,6 +165,17 @@ func (s *Session) acknowledge(m *Message, by *Owner) error {
 	return nil
 }
 
+// HasWork reports whether the session's transaction has sent or received anything.
+func (s *Session) HasWork() bool {
+	if s.mode != Transacted || s.turn.take(s.conn.life, nil) != nil {
+		return s.mode == Transacted
+	}
+	defer s.turn.give()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.txLink != nil || len(s.held) > 0
+}
+
 func (s *Session) checkTransacted(call string) error {
 	if s.mode != Transacted {
 		return fmt.Errorf("%w: %s needs a transacted session, and this one is %s", ErrWrongMode, call, s.mode)

@@ -209,6 +209,18 @@ listeners:
 	assert.EqualValues(t, 7, b.Peek(out)[0].Priority)
 }
 
+func TestRateLimitAndNoRetriesInAFile(t *testing.T) {
+	b, app := runFile(t, `
+defaults: {redelivery: {delay: 1m, multiplier: 2}, breaker: {failures: 0}}
+listeners: {h: {destination: in, rateLimit: 2/h, redelivery: {maxRedeliveries: 0}}}`, container.Handle(fail))
+	for range 5 {
+		b.Send(in, "x")
+	}
+	b.Advance(time.Hour)
+	assert.EqualValues(t, 3, app.Listener("h").Stats().DeadLettered)
+	assert.Contains(t, mistakesIn(t, connected+"listeners: {orders: {destination: in, rateLimit: 100}}")[0], `"100" is not a rate`)
+}
+
 func TestAMistakeNamesTheFileThatHasIt(t *testing.T) {
 	got := mistakesIn(t, "listeners:\n  orders: {prefetch: many}",
 		wiring.YAML("base.yaml", []byte(connected+"listeners:\n  orders:\n    destination: in\n    idleTimeout: 5")))

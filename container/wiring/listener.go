@@ -77,7 +77,8 @@ var listenerSettings = settings[listenerSpec]{
 	option("concurrency", `Workers, as "3-10". "10" means 1 to 10.`, concurrency, container.Concurrency),
 	option("concurrentConsumers", "The fewest workers.", integer(1), container.ConcurrentConsumers),
 	option("maxConcurrentConsumers", "The most workers.", integer(1), container.MaxConcurrentConsumers),
-	option("prefetch", "Messages held at once. 0 pulls one at a time. Unset, it adapts.", integer(0), container.Prefetch),
+	option("prefetch", "Messages held at once, but at least one for each worker. 0 takes one when a worker is free. Unset, it adapts.", integer(0), container.Prefetch),
+	option("rateLimit", `The most messages to start, as "100/s".`, rate, func(limit container.Option) container.Option { return limit }),
 	option("optimizeAcknowledge", "Acknowledge in batches.", boolean, container.OptimizeAcknowledge),
 	value("acknowledge", "Every mode acknowledges only after the handler succeeds; dups-ok does so in batches.",
 		oneOf("auto", "client", "individual", "dups-ok", "transacted"), func(l *listenerSpec, mode string) {
@@ -162,6 +163,31 @@ func edited[P any](base P, edits []func(*P), with func(P) container.Option) []co
 		edit(&base)
 	}
 	return []container.Option{with(base)}
+}
+
+// redeliveryOption lets "maxRedeliveries: 0" stand beside the delays that a listener inherits.
+func redeliveryOption(policy jms.RedeliveryPolicy) container.Option {
+	if policy.MaxRedeliveries == 0 {
+		policy.InitialDelay, policy.Delay, policy.Multiplier, policy.MaxDelay = 0, 0, 0, 0
+	}
+	return container.Redelivery(policy)
+}
+
+// rate reads "100/s" or "5/10m".
+var rate = shape[container.Option]{
+	parse: func(s string) (container.Option, error) {
+		count, period, _ := strings.Cut(strings.ReplaceAll(s, " ", ""), "/")
+		if period == strings.TrimLeft(period, "0123456789.") {
+			period = "1" + period
+		}
+		messages, countErr := strconv.Atoi(count)
+		per, periodErr := time.ParseDuration(period)
+		if countErr != nil || periodErr != nil || messages < 1 || per <= 0 {
+			return nil, fmt.Errorf(`%.60q is not a rate such as "100/s" or "5/10m"`, s)
+		}
+		return container.RateLimit(messages, per), nil
+	},
+	schema: schema{Type: []string{"string"}, Pattern: `^\d+ ?/ ?[\d.]* ?(ms|s|m|h)$|` + placeholderPattern},
 }
 
 var destination = shape[jms.Destination]{parse: jms.ParseDestination, schema: schema{Type: []string{"string"}}}

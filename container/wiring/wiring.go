@@ -304,7 +304,7 @@ func (p *plan) draft(l *listenerSpec) (draft, bool) {
 	consumer, _ := connection.factory.ConsumerSettings(l.destination)
 	d := draft{l.reference, connection.factory, l.destination, handler, slices.Concat(
 		own, p.listenerOptions, l.inherited, handler.options, l.options, executor,
-		edited(consumer.Redelivery, l.redelivery, container.Redelivery),
+		edited(consumer.Redelivery, l.redelivery, redeliveryOption),
 		edited(container.DefaultRecoveryPolicy(), l.recovery, container.Recovery),
 		edited(container.DefaultBreakerPolicy(), l.breaker, container.Breaker),
 	), nil}

@@ -68,14 +68,14 @@ func optimizedDrain(c *client) {
 	got.assertEachOnce(c, messages)
 }
 
-func prefetchIsABound(c *client) {
+func prefetchDoesNotCapTheWorkers(c *client) {
 	for _, transacted := range []bool{false, true} {
 		var got tally
 		c.fill(60)
-		l := c.listen(c.queue, got.taking(20*time.Millisecond), container.Concurrency("10"), container.Prefetch(5), container.Transacted(transacted))
+		l := c.listen(c.queue, got.taking(20*time.Millisecond), container.Concurrency("10"), container.Prefetch(1), container.Transacted(transacted))
 		l.awaitHandled(60)
 		l.end()
-		assert.Equal(c, 5, got.peak, "ten workers would run all that is held")
+		assert.Equal(c, 10, got.peak, "there is a place for each worker")
 		got.assertEachOnce(c, 60)
 	}
 }

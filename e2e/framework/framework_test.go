@@ -32,7 +32,7 @@ func TestActiveMQ(t *testing.T) {
 		{"GrowsAndShrinks", growsAndShrinks},
 		{"OptimizeAcknowledge", optimizeAcknowledge},
 		{"OptimizedDrain", optimizedDrain},
-		{"PrefetchIsABound", prefetchIsABound},
+		{"PrefetchDoesNotCapTheWorkers", prefetchDoesNotCapTheWorkers},
 		{"PrefetchZero", prefetchZero},
 		{"DeadLetters", deadLetters},
 		{"TransactedSends", transactedSends},

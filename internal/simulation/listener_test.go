@@ -65,6 +65,9 @@ func newListener(r *rand.Rand, name string, from jms.Destination, o ordering) *l
 			Multiplier: pick(r, 1.0, 2), NonBlocking: oneIn(r, 6),
 		},
 	}
+	if l.policy.MaxRedeliveries == 0 {
+		l.policy.InitialDelay, l.policy.Multiplier = 0, 1
+	}
 	if from.IsQueue() && oneIn(r, 3) {
 		l.replicas = 2
 	}

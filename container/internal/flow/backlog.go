@@ -225,19 +225,28 @@ func (b *Backlog[M]) Abandon(gone func(M) bool) {
 			l.pushBack(mark(l.popFront()))
 		}
 	}
-	heads := append(b.retries.drain(nil), b.waiting...)
-	b.waiting = nil
+	heads := append(b.retries.appendTo(nil), b.waiting...)
+	b.retries, b.waiting = deque[Job[M]]{}, nil
 	for _, job := range heads {
 		b.place(mark(job))
 	}
 }
 
+// All returns the jobs that the backlog holds, in no particular order.
+func (b *Backlog[M]) All() []Job[M] {
+	jobs := b.chores.appendTo(b.retries.appendTo(b.singles.appendTo(b.fresh.appendTo(slices.Clone(b.waiting)))))
+	for _, l := range b.lanes {
+		jobs = l.appendTo(jobs)
+	}
+	return jobs
+}
+
 // Drain empties the backlog and returns what it held, in no particular order.
 // Jobs that Take handed out may still be passed to Done.
 func (b *Backlog[M]) Drain() []Job[M] {
-	jobs := b.chores.drain(b.retries.drain(b.singles.drain(b.fresh.drain(b.waiting))))
+	jobs := b.All()
 	for _, l := range b.lanes {
-		jobs = l.drain(jobs)
+		l.deque = deque[Job[M]]{}
 	}
 	*b = Backlog[M]{lanes: b.lanes}
 	return jobs

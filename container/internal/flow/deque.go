@@ -40,10 +40,10 @@ func (q *deque[T]) grow() {
 	q.ring, q.head = ring, 0
 }
 
-// drain moves everything to the end of out.
-func (q *deque[T]) drain(out []T) []T {
-	for q.len > 0 {
-		out = append(out, q.popFront())
+// appendTo copies everything to the end of out.
+func (q *deque[T]) appendTo(out []T) []T {
+	for i := range q.len {
+		out = append(out, q.ring[(q.head+i)&(len(q.ring)-1)])
 	}
 	return out
 }

@@ -1,0 +1,12 @@
+package template
+
+import "github.com/petrel/petrel/jms"
+
+// Encode returns v as a message by the template's codec, for a framework that
+// sends it later. A *jms.Message is returned as it is.
+func (t *Template) Encode(v any) (*jms.Message, error) {
+	if m, ok := v.(*jms.Message); ok && m != nil {
+		return m, nil
+	}
+	return t.codec.Encode(v)
+}
