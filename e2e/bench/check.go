@@ -43,6 +43,8 @@ type tally struct {
 	count atomic.Int64
 	// shared says that several consumers take from the queue, so that each sees gaps.
 	shared bool
+	// unordered says that a consumer has several workers, so that it sees any order.
+	unordered bool
 
 	mu   sync.Mutex
 	seen map[[2]int]uint64 // a bit for each message, by stream and number / 64
@@ -62,6 +64,8 @@ func (c *checker) check(body []byte) error {
 		return err
 	case stream >= len(c.next):
 		return fmt.Errorf("a message came from stream %d, which nobody sends", stream)
+	case c.unordered:
+		return c.mark(stream, seq)
 	case seq < c.next[stream]:
 		return fmt.Errorf("message %d of stream %d came twice or out of order", seq, stream)
 	case seq > c.next[stream] && !c.shared:
@@ -79,7 +83,7 @@ func (t *tally) mark(stream, seq int) error {
 	defer t.mu.Unlock()
 	word, bit := [2]int{stream, seq / 64}, uint64(1)<<(seq%64)
 	if t.seen[word]&bit != 0 {
-		return fmt.Errorf("message %d of stream %d went to two consumers", seq, stream)
+		return fmt.Errorf("message %d of stream %d went to two consumers or workers", seq, stream)
 	}
 	if t.seen == nil {
 		t.seen = map[[2]int]uint64{}

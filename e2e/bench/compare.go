@@ -107,6 +107,7 @@ func (r results) tables() []table {
 	versus := func(t *table, label string, m metric, workload string, ours, theirs side, target float64) {
 		t.add(label, m, r.median(m, workload, ours), r.median(m, workload, theirs), target)
 	}
+	versus(&nats, "Realistic: JSON, headers and groups", rate, realistic.name, petrelGo, natsGo, 2.5)
 	for _, h := range headlines {
 		versus(&inGo, h.label, h.metric, h.workload, petrelGo, activeMQJava, h.inGo)
 		versus(&broker, h.label, h.metric, h.workload, petrelJava, activeMQJava, h.broker)
@@ -133,7 +134,7 @@ func (r results) tables() []table {
 			versus(&sizes, w.name, rate, w.name, petrelGo, activeMQGo, 0)
 		}
 	}
-	return slices.DeleteFunc([]table{inGo, broker, nats, client, layers, scale, sizes}, func(t table) bool { return len(t.Lines) == 0 })
+	return slices.DeleteFunc(append(r.everydayTables(), inGo, broker, nats, client, layers, scale, sizes), func(t table) bool { return len(t.Lines) == 0 })
 }
 
 // meanCPU is 0 unless every headline workload was run.

@@ -20,6 +20,7 @@ func (s side) String() string { return s.broker + "-" + s.client }
 const (
 	petrel   = "petrel"
 	activeMQ = "activemq"
+	rabbitMQ = "rabbitmq"
 	// natsDefault confirms without a sync, and natsAlways has sync_interval: always.
 	natsDefault = "nats"
 	natsAlways  = "natsalways"
@@ -32,6 +33,7 @@ var (
 	activeMQJava   = side{activeMQ, "java"}
 	activeMQGo     = side{activeMQ, "go"}
 	activeMQSpring = side{activeMQ, "spring"}
+	rabbitMQGo     = side{rabbitMQ, "go"}
 	natsGo         = side{natsDefault, "go"}
 	natsAlwaysGo   = side{natsAlways, "go"}
 )
@@ -102,8 +104,12 @@ func (l *lab) launch(kind string) (*server, time.Duration, error) {
 	var program string
 	switch kind {
 	case petrel:
+		stomp, errPort := freeAddress()
 		program, err = l.petrelPath()
-		s.command = []string{program, "serve", "--data", data, "--listen", s.url}
+		s.stompURL, err = "stomp://"+stomp, errors.Join(err, errPort)
+		s.command = []string{program, "serve", "--data", data, "--listen", s.stompURL, "--listen", s.url}
+	case rabbitMQ:
+		err = l.configureRabbitMQ(s, data)
 	case activeMQ:
 		s.command = []string{l.ActiveMQ, "run", data, s.url}
 	default:
@@ -121,17 +127,30 @@ func (l *lab) launch(kind string) (*server, time.Duration, error) {
 	return s, took, err
 }
 
-// broker returns the one broker of a kind that the workloads share.
-func (l *lab) broker(kind string) (_ *server, err error) {
-	if l.brokers[kind] == nil {
-		l.brokers[kind], _, err = l.launch(kind)
+// broker returns the broker of a kind that the workloads share, or the one that w has to itself.
+func (l *lab) broker(kind string, w workload) (broker *server, err error) {
+	key := kind
+	if w.feature == threeReplicas || w.feature == selectors {
+		key += "-" + w.name
 	}
-	return l.brokers[kind], err
+	if l.brokers[key] != nil {
+		return l.brokers[key], nil
+	}
+	if w.feature == threeReplicas {
+		broker, err = l.launchCluster(kind)
+	} else {
+		broker, _, err = l.launch(kind)
+	}
+	if err == nil && w.feature == selectors {
+		err = fill(l.scope, framework{broker.url}, async, &queue{name: "bench." + w.name}, min(unmatched, l.Backlog))
+	}
+	l.brokers[key] = broker
+	return broker, err
 }
 
 // measure runs a workload once.
 func (l *lab) measure(s side, w workload, length time.Duration) (sample, error) {
-	broker, err := l.broker(s.broker)
+	broker, err := l.broker(s.broker, w)
 	if err != nil {
 		return sample{}, err
 	}
@@ -143,6 +162,10 @@ func (l *lab) measure(s side, w workload, length time.Duration) (sample, error) 
 			return sample{}, err
 		}
 		return java.run(broker.url, broker.pid(), 0, length.Seconds(), w.name)
+	case w.feature == overSTOMP:
+		c = framework{broker.stompURL}
+	case s.broker == rabbitMQ:
+		c = rabbitMQClient{broker.url}
 	case s.client == "jms":
 		c = plainJMS{broker.url}
 	case s.broker == natsDefault || s.broker == natsAlways:
@@ -153,7 +176,7 @@ func (l *lab) measure(s side, w workload, length time.Duration) (sample, error) 
 		return timeRequests(l.scope, c, broker, length)
 	case w.mode == drain:
 		return l.measureDrain(s, c, broker, w, length)
-	case w.queues > 1:
+	case w.queues > 1 || w.feature == selectors:
 		// The same queues each time, or the broker would hold more with every round.
 		return timeStream(l.scope, c, broker, w, &queue{name: "bench." + w.name}, length)
 	}

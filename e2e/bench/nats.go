@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"strings"
 
 	"github.com/nats-io/nats.go"
@@ -31,7 +32,7 @@ func (n natsClient) subscribe(s *scope, subject string, handle nats.MsgHandler) 
 	return conn.Flush()
 }
 
-func (n natsClient) consume(s *scope, w workload, name string, handle func([]byte) error) error {
+func (n natsClient) consume(s *scope, w workload, name string, _ int, handle func([]byte) error) error {
 	if !w.persistent() {
 		return n.subscribe(s, name, func(m *nats.Msg) { s.check(handle(m.Data)) })
 	}
@@ -43,9 +44,13 @@ func (n natsClient) consume(s *scope, w workload, name string, handle func([]byt
 	if err != nil {
 		return err
 	}
-	stream, err := js.CreateOrUpdateStream(s, jetstream.StreamConfig{
+	config := jetstream.StreamConfig{
 		Name: strings.ReplaceAll(name, ".", "_"), Subjects: []string{name}, Retention: jetstream.WorkQueuePolicy, Storage: jetstream.FileStorage,
-	})
+	}
+	if w.feature == threeReplicas {
+		config.Replicas = replicas
+	}
+	stream, err := js.CreateOrUpdateStream(s, config)
 	if err != nil {
 		return err
 	}
@@ -53,9 +58,14 @@ func (n natsClient) consume(s *scope, w workload, name string, handle func([]byt
 	if err != nil {
 		return err
 	}
+	want := w.order()
 	running, err := consumer.Consume(func(m jetstream.Msg) {
 		s.check(m.Ack())
-		s.check(handle(m.Data()))
+		if w.json {
+			s.check(want.handleJSON(m.Data(), handle))
+		} else {
+			s.check(handle(m.Data()))
+		}
 	})
 	if err != nil {
 		return err
@@ -76,17 +86,34 @@ func (n natsClient) produce(s *scope, w workload, name string, confirmed func())
 	js, err := jetstream.New(conn,
 		jetstream.WithPublishAsyncAckHandler(func(jetstream.JetStream, *nats.Msg, *jetstream.PubAck) { confirmed() }),
 		jetstream.WithPublishAsyncErrHandler(func(_ jetstream.JetStream, _ *nats.Msg, err error) { s.fail(err) }))
+	sample := w.order()
 	return producer{send: func(ctx context.Context, _ int, body []byte) (err error) {
-		switch w.mode {
-		case withCallback:
+		switch {
+		case w.json:
+			err = publishOrder(js, name, sample.numbered(numberOf(body)))
+		case w.mode == withCallback:
 			_, err = js.PublishAsync(name, body)
-		case synchronous:
+		case w.mode == synchronous:
 			_, err = js.Publish(ctx, name, body)
 		default:
 			err = conn.Publish(name, body)
 		}
 		return err
 	}}, err
+}
+
+func publishOrder(js jetstream.JetStream, subject string, o order) error {
+	data, err := json.Marshal(o)
+	if err != nil {
+		return err
+	}
+	h := headersOf(o.Number)
+	header := nats.Header{"correlationId": {h.correlationID}, "type": {orderType}, "group": {h.group}}
+	for _, p := range h.properties {
+		header.Set(p.name, textOf(p.value))
+	}
+	_, err = js.PublishMsgAsync(&nats.Msg{Subject: subject, Header: header, Data: data})
+	return err
 }
 
 func (n natsClient) echo(s *scope, name string) (func([]byte) ([]byte, error), error) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -26,6 +27,9 @@ func newFactory(s *scope, url string, persistent bool) (*jms.ConnectionFactory, 
 
 // destinations returns where to send, and what to consume.
 func destinations(w workload, name string) (to []jms.Destination, from jms.Destination) {
+	if w.feature == virtualTopic {
+		name = "VirtualTopic." + name
+	}
 	switch {
 	case w.topic:
 		return []jms.Destination{jms.Topic(name)}, jms.Topic(name)
@@ -45,25 +49,16 @@ func callback(s *scope, confirmed func()) func(jms.SendResult, error) {
 	}
 }
 
-func (f framework) consume(s *scope, w workload, name string, handle func([]byte) error) error {
-	_, from := destinations(w, name)
-	if w.mode != transacted {
-		return f.listen(s, from, container.Handle(func(_ context.Context, body []byte) error { return handle(body) }))
-	}
-	return f.listen(s, from, container.HandleBatch(func(_ context.Context, bodies [][]byte) error {
-		for _, body := range bodies {
-			s.check(handle(body))
-		}
-		return nil
-	}), container.Transacted(true), container.BatchSize(commitEvery))
-}
-
 func (f framework) listen(s *scope, from jms.Destination, h container.Handler, opts ...container.Option) error {
 	factory, err := newFactory(s, f.url, true)
 	if err != nil {
 		return err
 	}
-	listener, err := container.New(factory, from, h, append(opts, container.ErrorHandler(func(f container.Failure) { s.fail(f.Err) }))...)
+	listener, err := container.New(factory, from, h, append(opts, container.ErrorHandler(func(f container.Failure) {
+		if !errors.Is(f.Err, errOnPurpose) {
+			s.fail(f.Err)
+		}
+	}))...)
 	if err != nil {
 		return err
 	}
@@ -74,7 +69,7 @@ func (f framework) listen(s *scope, from jms.Destination, h container.Handler, o
 	return s.Err()
 }
 
-func (f framework) template(s *scope, persistent bool) (*template.Template, error) {
+func (f framework) template(s *scope, persistent bool, opts ...template.Option) (*template.Template, error) {
 	factory, err := newFactory(s, f.url, persistent)
 	if err != nil {
 		return nil, err
@@ -82,27 +77,11 @@ func (f framework) template(s *scope, persistent bool) (*template.Template, erro
 	if _, err := factory.Shared(s, jms.ForSending); err != nil {
 		return nil, err
 	}
-	return template.New(factory)
-}
-
-func (f framework) produce(s *scope, w workload, name string, confirmed func()) (producer, error) {
-	tmpl, err := f.template(s, w.persistent())
-	if err != nil {
-		return producer{}, err
-	}
-	to, _ := destinations(w, name)
-	done := callback(s, confirmed)
-	return producer{transact: tmpl.Transact, send: func(ctx context.Context, queue int, body []byte) error {
-		if w.mode == withCallback {
-			return tmpl.SendAsync(ctx, to[queue], body, done)
-		}
-		_, err := tmpl.Send(ctx, to[queue], body)
-		return err
-	}}, nil
+	return template.New(factory, opts...)
 }
 
 func (f framework) echo(s *scope, name string) (func([]byte) ([]byte, error), error) {
-	err := f.listen(s, jms.Queue(name), container.Reply(func(_ context.Context, body []byte) ([]byte, error) { return body, nil }))
+	err := f.listen(s, jms.Queue(name), echoHandler)
 	if err != nil {
 		return nil, err
 	}
@@ -126,7 +105,7 @@ func (p plainJMS) session(s *scope, w workload) (*jms.Session, error) {
 	return conn.NewSession(jms.AutoAcknowledge)
 }
 
-func (p plainJMS) consume(s *scope, w workload, name string, handle func([]byte) error) error {
+func (p plainJMS) consume(s *scope, w workload, name string, _ int, handle func([]byte) error) error {
 	session, err := p.session(s, w)
 	if err != nil {
 		return err

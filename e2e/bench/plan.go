@@ -49,10 +49,12 @@ type turn struct {
 	side
 }
 
+func (o options) selects(t turn) bool { return o.Workloads.has(t.name) && o.Peers.has(t.side.String()) }
+
 func (o options) turns(workloads []workload) (turns []turn) {
 	for _, w := range workloads {
 		for _, s := range sides(w) {
-			if o.Workloads.has(w.name) && o.Peers.has(s.String()) {
+			if o.selects(turn{w, s}) {
 				turns = append(turns, turn{w, s})
 			}
 		}
@@ -63,7 +65,7 @@ func (o options) turns(workloads []workload) (turns []turn) {
 // run measures all that the options select.
 func (l *lab) run() (results, error) {
 	r := results{}
-	for _, step := range []func(results) error{l.runStarts, l.runHeadline, l.runFurther, l.runBacklog} {
+	for _, step := range []func(results) error{l.runEveryday, l.runStarts, l.runHeadline, l.runFurther, l.runBacklog} {
 		if err := step(r); err != nil {
 			return nil, err
 		}

@@ -21,6 +21,10 @@ type server struct {
 	address string
 	cmd     *exec.Cmd
 	exited  chan struct{}
+	// stompURL is set for Petrel.
+	stompURL string
+	// nodes are a cluster's processes. It has none of its own.
+	nodes []*server
 }
 
 func freeAddress() (string, error) {
@@ -91,6 +95,16 @@ func (s *server) memory(field string) (float64, error) {
 	return kib / 1024, err
 }
 
+func (s *server) cpuSeconds() (seconds float64) {
+	if s.nodes == nil {
+		return cpuSeconds(s.pid())
+	}
+	for _, node := range s.nodes {
+		seconds += node.cpuSeconds()
+	}
+	return seconds
+}
+
 // cpuSeconds is a process's user and system time, or 0 if it has ended.
 func cpuSeconds(pid int) (seconds float64) {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
@@ -112,13 +126,13 @@ type stopwatch struct {
 }
 
 func startStopwatch(broker *server) stopwatch {
-	return stopwatch{broker: broker, brokerCPU: cpuSeconds(broker.pid()), clientCPU: cpuSeconds(os.Getpid()), began: time.Now()}
+	return stopwatch{broker: broker, brokerCPU: broker.cpuSeconds(), clientCPU: cpuSeconds(os.Getpid()), began: time.Now()}
 }
 
 func (w stopwatch) stop(messages int64) sample {
 	seconds := time.Since(w.began).Seconds()
 	return sample{
 		Messages: messages, Seconds: seconds, PerSecond: float64(messages) / seconds,
-		BrokerCPU: cpuSeconds(w.broker.pid()) - w.brokerCPU, ClientCPU: cpuSeconds(os.Getpid()) - w.clientCPU,
+		BrokerCPU: w.broker.cpuSeconds() - w.brokerCPU, ClientCPU: cpuSeconds(os.Getpid()) - w.clientCPU,
 	}
 }

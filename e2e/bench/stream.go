@@ -54,6 +54,10 @@ func timeStream(ctx context.Context, c client, broker *server, w workload, q *qu
 		if err != nil {
 			return err
 		}
+		if w.rampUp() > 0 {
+			result = r.timeSteadyPart(broker, send, length)
+			return nil
+		}
 		watch := startStopwatch(broker)
 		defer time.AfterFunc(length, func() { r.stopping.Store(true) }).Stop()
 		send(math.MaxInt)
@@ -73,6 +77,23 @@ func timeStream(ctx context.Context, c client, broker *server, w workload, q *qu
 		}
 	}
 	return result, nil
+}
+
+// timeSteadyPart leaves out the start and the end, in which only some messages
+// flow because the others wait for a retry.
+func (r *stream) timeSteadyPart(broker *server, send func(messages int), length time.Duration) (result sample) {
+	var timing sync.WaitGroup
+	timing.Go(func() {
+		time.Sleep(r.rampUp())
+		watch, before := startStopwatch(broker), r.slowest()
+		time.Sleep(length)
+		result = watch.stop(max(r.slowest()-before, 1))
+		r.stopping.Store(true)
+	})
+	send(math.MaxInt)
+	timing.Wait()
+	r.await(func() bool { return r.slowest() >= r.sent.Load() })
+	return result
 }
 
 // fill adds messages that nobody consumes yet.
@@ -97,7 +118,7 @@ func timeDrain(ctx context.Context, c client, broker *server, w workload, q *que
 		messages := int64(q.sent - q.received)
 		consumer := checker{&r.tallies[0], filler(w.size), []int{q.received}}
 		var watch stopwatch
-		err := c.consume(s, w, q.name, func(body []byte) error {
+		err := c.consume(s, w, q.name, 0, func(body []byte) error {
 			if consumer.count.Load() == 0 {
 				watch = startStopwatch(broker)
 			}
@@ -124,12 +145,13 @@ func (r *stream) subscribe(c client, onBacklog bool) error {
 		r.tallies = make([]tally, r.consumers)
 	}
 	r.tallies[0].shared = !r.topic && r.consumers > 1
-	want := filler(r.size)
+	r.tallies[0].unordered = r.workers > 1
+	want := r.body()
 	for i := range r.consumers {
 		consumer := checker{&r.tallies[i%len(r.tallies)], want, make([]int, r.producers*r.queues)}
 		consumer.next[0] = r.queue.received
 		isBehind := func() bool { return consumer.count.Load() < r.sent.Load()+r.lead() || r.ending.Load() }
-		err := c.consume(r.scope, r.workload, r.queue.name, func(body []byte) error {
+		err := c.consume(r.scope, r.workload, r.queue.name, i, func(body []byte) error {
 			if onBacklog {
 				r.await(isBehind)
 			}
@@ -152,9 +174,9 @@ func (r *stream) connect(c client) (send func(messages int), err error) {
 		if s.producer, err = c.produce(r.scope, r.workload, r.queue.name, func() { r.advance(&r.confirmed) }); err != nil {
 			return nil, err
 		}
-		s.stream, s.firstStream, s.bodies = r, i*r.queues, [][]byte{filler(r.size)}
+		s.stream, s.firstStream, s.bodies = r, i*r.queues, [][]byte{r.body()}
 		// A body must stay as it is until its callback has run.
-		for r.mode == withCallback && len(s.bodies) < int(r.window()) {
+		for len(s.bodies) < r.buffers() {
 			s.bodies = append(s.bodies, bytes.Clone(s.bodies[0]))
 		}
 	}
@@ -179,7 +201,7 @@ type sender struct {
 
 func (s *sender) run(messages int) (err error) {
 	for s.count < messages && !s.stopping.Load() && err == nil {
-		if s.mode == transacted {
+		if s.mode == transacted || s.mode == batched {
 			err = s.transact(s.scope, s.sendBatch)
 		} else {
 			err = s.sendOne(s.scope)

@@ -14,6 +14,7 @@ const (
 	withCallback
 	nonPersistent
 	transacted
+	batched
 	requestReply
 	// drain times only the consumer, on a queue that was filled before.
 	drain
@@ -24,7 +25,8 @@ const (
 	standardSize = 1024
 	// confirmWindow is how many sends with a callback may be unconfirmed.
 	confirmWindow = 1000
-	commitEvery   = 100
+	// commitEvery is also the size of a batch.
+	commitEvery = 100
 	// maxLead is how far producers may run ahead of the slowest consumer, so that rates are sustained ones.
 	maxLead    = 4000
 	stallAfter = 10 * time.Second
@@ -41,6 +43,11 @@ type workload struct {
 	size                 int
 	// queues, if above 1, are sent to in turn and read through a wildcard.
 	queues int
+	// json sends an [order] in place of bytes, and headers adds [headers].
+	json, headers bool
+	feature       feature
+	// workers, if set, is each consumer's concurrency.
+	workers int
 }
 
 var (
@@ -76,7 +83,31 @@ func (w workload) with(name string, change func(*workload)) workload {
 
 func (w workload) persistent() bool { return w.mode != nonPersistent && w.mode != requestReply }
 
-func (w workload) lead() int64 { return int64(min(maxLead, maxLeadBytes/w.size)) }
+func (w workload) lead() int64 {
+	if w.feature == retries {
+		return 10 * maxLead // a second's failures wait within it
+	}
+	return int64(min(maxLead, maxLeadBytes/w.size))
+}
+
+// body is what producers stamp and consumers check. With JSON, the client turns it into an order and back.
+func (w workload) body() []byte {
+	if w.json {
+		return filler(headerSize)
+	}
+	return filler(w.size)
+}
+
+// buffers is how many bodies a producer may have in use at once.
+func (w workload) buffers() int {
+	switch w.mode {
+	case withCallback:
+		return int(w.window())
+	case batched:
+		return commitEvery
+	}
+	return 1
+}
 
 func (w workload) window() int64 { return min(confirmWindow, w.lead()) }
 
@@ -84,8 +115,8 @@ func freshName() string { return "bench." + strconv.FormatInt(time.Now().UnixNan
 
 // A client is one library on one broker. What it opens lasts until its scope closes.
 type client interface {
-	// consume subscribes before it returns. An error from handle is reported to the scope.
-	consume(s *scope, w workload, name string, handle func(body []byte) error) error
+	// consume subscribes consumer n before it returns. An error from handle is reported to the scope.
+	consume(s *scope, w workload, name string, n int, handle func(body []byte) error) error
 	// produce calls confirmed for each send with a callback that succeeds.
 	produce(s *scope, w workload, name string, confirmed func()) (producer, error)
 	// echo starts a responder, and returns a function that makes one request of it.
