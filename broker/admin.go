@@ -122,6 +122,8 @@ type Faults struct {
 	BeforeSend func(*Message) error
 	// Published sees each message as it reaches a queue or a topic.
 	Published func(*Message)
+	// AtStep is asked at each send, delivery, acknowledgement and commit whether to cut its connection.
+	AtStep func(Step) Cut
 	// StoreFull makes the store look full.
 	StoreFull bool
 }

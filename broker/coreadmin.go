@@ -77,6 +77,9 @@ func (a coreAdmin) SetFaults(f Faults) {
 	if f.Published != nil {
 		faults.Published = func(m *message.Message) { f.Published(messageOf(m)) }
 	}
+	if f.AtStep != nil {
+		faults.AtStep = func(s core.Step) core.Cut { return core.Cut(f.AtStep(Step{StepKind(s.Kind), s.Destination, s.From})) }
+	}
 	a.Core.SetFaults(faults)
 }
 

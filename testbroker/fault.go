@@ -157,7 +157,12 @@ func (b *Broker) changeFaults(change func([]*fault) []*fault) {
 	if running == nil {
 		return
 	}
+	var atStep func(broker.Step) broker.Cut
+	if b.exploration != nil {
+		atStep = b.exploredStep
+	}
 	running.SetFaults(broker.Faults{
+		AtStep:    atStep,
 		StoreFull: slices.ContainsFunc(active, func(f *fault) bool { return f.fillsStore }),
 		BeforeSend: func(m *broker.Message) error {
 			for _, f := range active {

@@ -15,6 +15,7 @@ import (
 // Send sends v as a template would, and returns once the broker has it.
 func (b *Broker) Send(to jms.Destination, v any, options ...template.SendOption) jms.SendResult {
 	b.t.Helper()
+	b.restartIfDue()
 	ctx, cancel := b.deadline()
 	defer cancel()
 	sent, err := b.tmpl.Send(ctx, to, v, options...)
@@ -26,6 +27,7 @@ func (b *Broker) Send(to jms.Destination, v any, options ...template.SendOption)
 // acknowledged, or those of a topic since [Broker.Subscribe]. It does not wait.
 func (b *Broker) Peek(d jms.Destination) []*jms.Message {
 	b.t.Helper()
+	b.restartIfDue()
 	ctx, cancel := b.deadline()
 	defer cancel()
 	if d.IsTopic() {
@@ -52,6 +54,7 @@ func Peek[T any](b *Broker, d jms.Destination) []T {
 // [Broker.Subscribe], and takes it.
 func (b *Broker) Receive(d jms.Destination) *jms.Message {
 	b.t.Helper()
+	b.restartIfDue()
 	ctx, cancel := b.deadline()
 	defer cancel()
 	var m *jms.Message

@@ -35,7 +35,9 @@ type settings struct {
 	codec     codec.Codec
 	client    []jms.Option
 	configure []func(*broker.Config)
-	err       error // of an option
+	// exploration is set in a run of Explore.
+	exploration *exploration
+	err         error // of an option
 }
 
 // Option changes a default of [Start].

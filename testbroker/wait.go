@@ -196,8 +196,9 @@ func (b *Broker) wait(what string, obstacle func(context.Context) error) {
 	defer cancel()
 	var reason error
 	for pause := time.Duration(0); ; pause = min(2*pause+20*time.Microsecond, 20*time.Millisecond) {
+		b.restartIfDue()
 		err := obstacle(ctx)
-		if err == nil {
+		if err == nil && !b.restartIsDue() {
 			return
 		}
 		if ctx.Err() != nil {

@@ -106,12 +106,15 @@ func (c *Core) Browse(s Selection) iter.Seq2[Browsed, error] {
 	}
 }
 
+// mover puts a message, which is about to leave a backlog, somewhere else.
+type mover func(m *message.Message, from *backlog, seq uint64) error
+
 // errLeave has remove pass over a message.
 var errLeave = errors.New("it stays")
 
 // remove takes the selected messages that are not in flight, a page at a time.
 // Each goes to move, if that is set, in the batch that removes it.
-func (c *Core) remove(s Selection, move func(*message.Message) error) (count int, err error) {
+func (c *Core) remove(s Selection, move mover) (count int, err error) {
 	cur, err := c.open(&s)
 	if err != nil {
 		return 0, err
@@ -142,7 +145,7 @@ func (c *Core) remove(s Selection, move func(*message.Message) error) (count int
 }
 
 // take removes a page's message for an operator.
-func (l *lane) take(item pageItem, move func(*message.Message) error) error {
+func (l *lane) take(item pageItem, move mover) error {
 	b, e := l.backlog, l.entries.find(item.seq)
 	switch {
 	case b.destroyed:
@@ -154,7 +157,7 @@ func (l *lane) take(item pageItem, move func(*message.Message) error) error {
 		b.core.totals.Dropped++
 	default:
 		b.core.disk.RefreshUsage()
-		if err := move(b.addressed(item.msg)); err != nil {
+		if err := move(b.addressed(item.msg), b, item.seq); err != nil {
 			return err
 		}
 	}
@@ -175,7 +178,7 @@ func (c *Core) Move(s Selection, to address.Address) (int, error) {
 	if to == s.Queue {
 		return 0, fmt.Errorf("%w: the messages are in %q already", ErrDestination, to)
 	}
-	return c.remove(s, func(m *message.Message) error {
+	return c.remove(s, func(m *message.Message, _ *backlog, _ uint64) error {
 		if !c.disk.Fits(m.Size()) {
 			return c.disk.noSpace("store", c.limits.Store)
 		}
@@ -195,8 +198,8 @@ func (c *Core) Move(s Selection, to address.Address) (int, error) {
 // Retry returns the selected dead letters to where they failed: their queue, or
 // their durable subscription alone. Those that name neither, or a subscription that is gone, stay.
 func (c *Core) Retry(s Selection) (int, error) {
-	return c.remove(s, func(dead *message.Message) error {
-		err := c.replay(nil, dead)
+	return c.remove(s, func(dead *message.Message, from *backlog, seq uint64) error {
+		err := c.replay(nil, dead, from, seq)
 		if errors.Is(err, errNoOrigin) || errors.Is(err, ErrNoSubscription) {
 			return errLeave
 		}

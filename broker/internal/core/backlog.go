@@ -13,7 +13,7 @@ import (
 
 // The memory of a backlog and of a lane that hold nothing.
 const (
-	backlogWeight = 768
+	backlogWeight = 896
 	laneWeight    = 480
 )
 
@@ -35,6 +35,7 @@ type backlog struct {
 	readership
 	filters filters
 	groups  grouping
+	strict  strictGroups
 	returns returns
 
 	cache  cacheShare
@@ -52,6 +53,8 @@ type listing struct {
 	description store.List
 	extra       listExtra
 	inSpill     bool
+	// lastAccepted is the key of the newest message, which may not have arrived yet.
+	lastAccepted store.Key
 }
 
 // listExtra is the Core's own part of a stored list.
@@ -171,6 +174,7 @@ func (b *backlog) lane(band uint8) *lane {
 func (b *backlog) accept(m *message.Message, seq uint64, band uint8) {
 	disk := b.core.disk
 	a := arrival{backlog: b, msg: m, seq: seq, band: band}
+	b.lastAccepted = store.Key{List: b.list, Band: band, Seq: seq}
 	if b.destination != nil && isAddressedDeadLetter(m) && m.Destination == b.destination.address {
 		b.markAsDeadLetterQueue()
 	}
@@ -180,7 +184,7 @@ func (b *backlog) accept(m *message.Message, seq uint64, band uint8) {
 			b.extra.Expires = true
 			b.saveDescription()
 		}
-		disk.StageAdd(store.Key{List: b.list, Band: band, Seq: seq}, m, max(m.Expiration, 0))
+		disk.StageAdd(b.lastAccepted, m, max(m.Expiration, 0))
 		disk.NeedSync()
 		b.lane(band).markAheadOfArrival()
 	} else if b.expected == 0 {
@@ -261,6 +265,7 @@ func (b *backlog) destroy() {
 	}
 	b.stopTimers()
 	b.cache.holder.Leave()
+	b.endStrictGroups()
 	if !b.browsing {
 		c.totals.Dropped += uint64(b.count)
 	}

@@ -181,7 +181,6 @@ func (b *backlog) deadLetter(e *entry, m *message.Message, rules policy.DeadLett
 	b.counts.DeadLettered++
 	c.totals.DeadLettered++
 	c.adviseOfMessage("MessageDLQd", m)
-	e.finish()
 	d := c.destinations[dead.Destination]
 	if d == nil { // whatever the limit on destinations: the message has nowhere else to go
 		d = c.create(dead.Destination, nil, nil)
@@ -190,6 +189,8 @@ func (b *backlog) deadLetter(e *entry, m *message.Message, rules policy.DeadLett
 		d.queue.markAsDeadLetterQueue()
 	}
 	d.publish(dead, "")
+	b.followHead(e.seq, d.queue)
+	e.finish()
 }
 
 func (b *backlog) markAsDeadLetterQueue() {

@@ -178,7 +178,7 @@ func TestAPanicUnderTheLockEndsTheTermAndStoresNoHalfStep(t *testing.T) {
 	withRig(t, policy.Messaging{}, func(t *testing.T, r *rig) {
 		c := r.client()
 		c.send(orders, "a", "b")
-		_, err := r.remove(Selection{Queue: orders}, func(m *message.Message) error {
+		_, err := r.remove(Selection{Queue: orders}, func(m *message.Message, _ *backlog, _ uint64) error {
 			if m.CorrelationID == "b" {
 				panic("a bug")
 			}

@@ -265,4 +265,7 @@ func (e *entry) finish() {
 		l.spilled--
 	}
 	l.noteRemoved(e.seq)
+	if g := b.strict.byHead[e.seq]; g != nil {
+		g.advance()
+	}
 }

@@ -14,6 +14,8 @@ type Faults struct {
 	BeforeSend func(*message.Message) error
 	// Published sees each message as it reaches a queue or a topic.
 	Published func(*message.Message)
+	// AtStep is asked at each Step whether to cut its connection.
+	AtStep func(Step) Cut
 	// StoreFull makes the store look full.
 	StoreFull bool
 }

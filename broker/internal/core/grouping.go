@@ -38,6 +38,9 @@ func (r *reader) leaveToGroup(e *entry) bool {
 		}
 		return true
 	}
+	if b.policy.StrictGroups && b.destination != nil && b.waitsInStrictGroup(e) {
+		return true
+	}
 	owner := b.groups.owners.OwnerOf(e.group)
 	if owner == nil || owner == &r.owner {
 		return false
@@ -121,6 +124,17 @@ func (r *reader) giveUpGroups() {
 		}
 	}
 	b.groups.owners.Leave(b.core.ledger, &r.owner)
+}
+
+// freeIdleGroups takes from their owners the groups that have no message in flight or reserved.
+func (b *backlog) freeIdleGroups() {
+	for _, r := range b.readers {
+		busy := map[groups.Key]bool{}
+		for e := range r.consumer.unacked.from(0) {
+			busy[e.group] = true
+		}
+		b.groups.owners.CloseIf(b.core.ledger, &r.owner, func(group groups.Key) bool { return !busy[group] && b.groups.reserved[group] == 0 })
+	}
 }
 
 // blockGroup has a group's messages wait until unblockGroup has been called as often.

@@ -1,6 +1,8 @@
 package core
 
 import (
+	"cmp"
+
 	"github.com/petrel/petrel/broker/internal/dedup"
 	"github.com/petrel/petrel/broker/store"
 )
@@ -13,6 +15,7 @@ type intake struct {
 	clientIDs   map[string]*Conn
 	branches    map[XID]*Tx
 	prepared    int
+	keys        *dedup.Keys
 	producers   *dedup.Windows
 	scheduler   scheduler
 	parked      parking
@@ -28,6 +31,7 @@ func (c *Core) startIntake() {
 	c.conns, c.clientIDs, c.branches = map[string]*Conn{}, map[string]*Conn{}, map[XID]*Tx{}
 	c.disk = c.startPipeline(c.cfg.Store, nil)
 	c.spill = c.startPipeline(nil, c.cfg.Spill)
+	c.keys = dedup.NewKeys(c.ledger, c.disk.StageValue, c.limits.KeyWindow)
 	c.producers = dedup.NewWindows(c.ledger, c.disk.StageValue)
 	c.startScheduler()
 }
@@ -57,11 +61,15 @@ func (c *Core) storesAreIdle() bool {
 // recoverIntake restores producers' windows and prepared transactions.
 func (c *Core) recoverIntake(lists map[store.ListID]*backlog) error {
 	s := c.cfg.Store
+	keys, err := c.readValues(dedup.KeySpace)
+	if err := cmp.Or(err, c.keys.Restore(keys)); err != nil {
+		return err
+	}
 	if err := s.Values(dedup.Space, c.producers.Restore); err != nil {
 		return err
 	}
 	var prepared [][]byte // first, since a store need not allow a scan inside a visit
-	err := s.Values(preparedSpace, func(_ string, value []byte) error {
+	err = s.Values(preparedSpace, func(_ string, value []byte) error {
 		prepared = append(prepared, value)
 		return nil
 	})

@@ -70,7 +70,7 @@ func checkIntake(t require.TestingT, c *Core, consumersAndProducers int64) {
 
 	for use, want := range map[memory.Use]int64{
 		memory.Clients: clients, memory.Outboxes: outboxes, memory.Transactions: transactions, memory.Parked: parked,
-		memory.Batches: c.disk.Memory() + c.spill.Memory(), memory.Jobs: c.scheduler.Memory(), memory.Duplicates: c.producers.Memory(),
+		memory.Batches: c.disk.Memory() + c.spill.Memory(), memory.Jobs: c.scheduler.Memory(), memory.Duplicates: c.producers.Memory() + c.keys.Memory(),
 	} {
 		require.Equal(t, want, c.ledger.Of(use), "memory for %s", use)
 	}

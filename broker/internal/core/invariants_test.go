@@ -75,7 +75,7 @@ func (a *audit) backlog(b *backlog) {
 	a.charged[memory.Names] += backlogWeight + int64(len(b.lanes))*laneWeight
 	a.charged[memory.Clients] += int64(len(b.readers)) * readerWeight
 	a.charged[memory.Groups] += b.groups.owners.Weight()
-	a.charged[memory.Entries] += int64(len(b.groups.blocked)) * blockedGroupWeight
+	a.charged[memory.Entries] += int64(len(b.groups.blocked))*blockedGroupWeight + int64(len(b.strict.byKey))*strictGroupWeight
 	for i, r := range b.readers {
 		require.True(a.t, r.inBacklog == i && r.consumer.readers[r.inConsumer] == r, "a reader's indexes")
 		reserved := 0

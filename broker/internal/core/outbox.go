@@ -125,6 +125,9 @@ func (conn *Conn) Take(used []Event) []Event {
 		})
 	}
 	conn.feedStarved()
+	if c.faults.AtStep != nil {
+		return conn.cutDeliveries(events)
+	}
 	return events
 }
 

@@ -54,6 +54,7 @@ func (p *pipeline) Seal() bool {
 	c := p.core
 	if !p.temporary && !c.panicked {
 		c.producers.StageChanged()
+		c.keys.StageChanged()
 	}
 	return !c.panicked
 }

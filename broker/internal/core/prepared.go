@@ -26,6 +26,7 @@ type preparedRecord struct {
 	Fanouts    []fanout     `json:"fanouts,omitempty"` // one for each send, unless an earlier release stored the record
 	Acks       []store.Key  `json:"acks"`
 	Resendable []message.ID `json:"resendable"`
+	Keyed      []keyedSend  `json:"keyed,omitempty"`
 }
 
 // Prepare stores an XA transaction, which Confirm then vouches for. One that did
@@ -103,7 +104,7 @@ func (tx *Tx) unlockToEncode() (data []byte) {
 	b, sends := tx.branch, tx.sends
 	record := preparedRecord{
 		Format: b.xid.Format, Global: []byte(b.xid.Global), Branch: []byte(b.xid.Branch), User: b.user,
-		ClientID: tx.clientID, Resendable: tx.resendable, Acks: storedKeys(tx.acks),
+		ClientID: tx.clientID, Resendable: tx.resendable, Keyed: tx.keyed, Acks: storedKeys(tx.acks),
 	}
 	encode := func() {
 		for _, out := range sends {
@@ -152,7 +153,7 @@ func (c *Core) restorePrepared(data []byte, lists map[store.ListID]*backlog) err
 		return fmt.Errorf("a prepared transaction does not decode: %w", err)
 	}
 	xid := XID{record.Format, string(record.Global), string(record.Branch)}
-	tx := &Tx{core: c, clientID: record.ClientID, resendable: record.Resendable, branch: &branch{xid: xid, user: record.User, prepared: true}}
+	tx := &Tx{core: c, clientID: record.ClientID, resendable: record.Resendable, keyed: record.Keyed, branch: &branch{xid: xid, user: record.User, prepared: true}}
 	for i, payload := range record.Sends {
 		m, err := message.Decode(payload, nil)
 		if err != nil {
@@ -174,7 +175,7 @@ func (c *Core) restorePrepared(data []byte, lists map[store.ListID]*backlog) err
 			return err
 		}
 	}
-	tx.charge(txMemory + int64(len(tx.resendable))*idMemory)
+	tx.charge(txMemory + int64(len(tx.resendable))*idMemory + int64(len(tx.keyed))*keyedSendMemory)
 	c.branches[xid] = tx
 	c.prepared++
 	return nil

@@ -36,6 +36,8 @@ type reader struct {
 	// reserved counts the entries in its positions' reserved lines. It is owed if it is in backlog.owed.
 	reserved int
 	owed     bool
+	// leads says that it has just joined others that own groups, so its first turn is before theirs.
+	leads bool
 }
 
 type readerState uint8
@@ -131,6 +133,10 @@ func (consumer *Consumer) attach(b *backlog) {
 	b.readers, consumer.readers = append(b.readers, r), append(consumer.readers, r)
 	b.core.ledger.Charge(memory.Clients, readerWeight)
 	consumer.countQueues(1)
+	r.leads = b.groups.owners.Len() > 0
+	if b.policy.RebalanceGroups {
+		b.freeIdleGroups()
+	}
 	b.filters.add(r)
 	b.offerExclusive(r)
 	b.offerRejected()
@@ -227,9 +233,10 @@ func (r *reader) takeTurns() {
 	b := r.backlog
 	r.become(hasTurn)
 	r.prev = b.last
-	for r.prev != nil && r.prev.priority() < r.priority() {
+	for r.prev != nil && (r.prev.priority() < r.priority() || r.leads && r.prev.priority() == r.priority()) {
 		r.prev = r.prev.prev
 	}
+	r.leads = false
 	r.next = *b.linkAfter(r.prev)
 	*b.linkAfter(r.prev), *b.linkBefore(r.next) = r, r
 	if r.reserved > 0 {

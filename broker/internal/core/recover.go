@@ -9,7 +9,7 @@ import (
 const (
 	formatSpace = "core"
 	// formatVersion covers all that the Core stores: lists, records, jobs and values.
-	// Version 2 only adds to 1: retries, marks, and messages that several queues share.
+	// Version 2 only adds to 1: retries, marks, keys, groups, and messages that several queues share.
 	formatVersion = "2"
 )
 
@@ -41,7 +41,7 @@ func (c *Core) recover() error {
 	if err != nil {
 		return err
 	}
-	for _, next := range []func(map[store.ListID]*backlog) error{c.recoverMarks, c.recoverRetries, c.recoverIntake} {
+	for _, next := range []func(map[store.ListID]*backlog) error{c.recoverMarks, c.recoverRetries, c.recoverStrictGroups, c.recoverIntake} {
 		if err := next(lists); err != nil {
 			return err
 		}

@@ -41,7 +41,7 @@ func (c *Core) originOf(who Identity, dead *message.Message) (*backlog, *message
 }
 
 // replay returns a dead letter to where it failed, and to nowhere else.
-func (c *Core) replay(who Identity, dead *message.Message) error {
+func (c *Core) replay(who Identity, dead *message.Message, from *backlog, seq uint64) error {
 	b, m, err := c.originOf(who, dead)
 	switch {
 	case err != nil:
@@ -50,6 +50,7 @@ func (c *Core) replay(who Identity, dead *message.Message) error {
 		return c.disk.noSpace("store", c.limits.Store)
 	case b.destination != nil:
 		b.destination.publish(m, "")
+		from.followHead(seq, b)
 	default:
 		b.accept(m, c.nextSeq(), bandOf(b.policy, m))
 	}
@@ -63,7 +64,7 @@ func (consumer *Consumer) Replay(ref Ref) error {
 	return conn.change(func() error {
 		e, dead, err := consumer.unlockAndRead(ref)
 		if err == nil {
-			err = conn.core.replay(conn.who, dead)
+			err = conn.core.replay(conn.who, dead, e.lane.backlog, e.seq)
 		}
 		if err != nil {
 			return err

@@ -48,6 +48,9 @@ type pendingSend struct {
 	copies int
 	// screened says that Faults.BeforeSend has passed it, and it has only waited for its turn since.
 	screened, loseConfirmation bool
+	// cut is the answer of Faults.AtStep, which is asked once.
+	asked bool
+	cut   Cut
 }
 
 // sendAdmitted takes the lock. It answers a send with its refusal, if it has one.
@@ -88,6 +91,13 @@ func (conn *Conn) unlockToRoute(s *pendingSend, refusal error) error {
 	if refusal != nil {
 		return refusal
 	}
+	if !s.asked {
+		s.asked, s.cut = true, conn.cutAt(StepSend, m.Destination)
+	}
+	if s.cut == CutBefore || s.cut == CutAfter && s.Tx != nil { // the transaction ends with its connection either way
+		conn.evict(errCut)
+		return nil
+	}
 	served, err := c.unlockToServe(conn, m)
 	switch {
 	case served:
@@ -108,7 +118,8 @@ func (conn *Conn) unlockToRoute(s *pendingSend, refusal error) error {
 // changes nothing and says why not.
 func (conn *Conn) trySend(s *pendingSend, turns *turns) (err error) {
 	c, m := conn.core, s.Message
-	if conn.login.MayResend && c.producers.Has(conn.scope.Of(m.ID)) {
+	key := conn.scope.KeyOf(m)
+	if conn.login.MayResend && c.producers.Has(conn.scope.Of(m.ID)) || c.hasKey(key) {
 		c.totals.Duplicates++
 		if m.Persistent { // the original may still be on its way to disk
 			conn.dependOnGatheredBatch()
@@ -151,10 +162,11 @@ func (conn *Conn) trySend(s *pendingSend, turns *turns) (err error) {
 		c.disk.StageValue(v)
 	}
 	changedStore := conn.noteChange(before)
+	c.addKey(key, changedStore)
 	if conn.login.MayResend {
 		c.producers.Add(conn.scope.Of(m.ID), changedStore)
 	}
-	conn.answer(s.Token, changedStore, s.loseConfirmation)
+	conn.answer(s.Token, changedStore, s.loseConfirmation || s.cut == CutAfter)
 	return nil
 }
 

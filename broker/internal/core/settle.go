@@ -102,6 +102,13 @@ func (consumer *Consumer) unlockAndSettle(s *Settlement) error {
 			return fmt.Errorf("%w: consumer %s counts %d messages up to %s, but holds %d", ErrUnmatched, consumer.options.ID, s.Count, s.Last.ID, held)
 		}
 	}
+	switch consumer.cutAcks(entries, s.Outcome) {
+	case CutBefore:
+		consumer.conn.evict(errCut)
+		return nil
+	case CutAfter:
+		defer consumer.conn.evict(errCut)
+	}
 	for _, v := range s.Values {
 		consumer.conn.core.disk.StageValue(v)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/dedup"
 	"github.com/petrel/petrel/broker/internal/memory"
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/store"
@@ -25,6 +26,7 @@ type Tx struct {
 	sends    []outgoing
 	// resendable is the ids to remember against duplicates.
 	resendable []message.ID
+	keyed      []keyedSend
 	acks       []txAck
 	// load is that of the sends when they were made, and weight what the transaction has charged.
 	load   load
@@ -114,6 +116,10 @@ func (tx *Tx) send(conn *Conn, s *pendingSend) error {
 	if err := tx.hold(weight); err != nil {
 		return err
 	}
+	if key := conn.scope.KeyOf(m); key != (dedup.Key{}) {
+		tx.keyed = append(tx.keyed, keyedSend{key, len(tx.sends), len(tx.sends) + len(copies)})
+		tx.charge(keyedSendMemory)
+	}
 	tx.sends, tx.load = append(tx.sends, copies...), tx.load.plus(wanted)
 	tx.loseConfirmation = tx.loseConfirmation || lose
 	if conn.login.MayResend {
@@ -191,6 +197,12 @@ func (tx *Tx) tryCommit(conn *Conn, token Token, turns *turns) error {
 			return err
 		}
 	}
+	cut := conn.cutAt(StepCommit, address.Address{})
+	if cut == CutBefore {
+		conn.evict(errCut)
+		return nil
+	}
+	tx.loseConfirmation = tx.loseConfirmation || cut == CutAfter
 	tx.apply(conn, token)
 	return nil
 }
@@ -225,9 +237,7 @@ func (tx *Tx) apply(conn *Conn, token Token) {
 	c := tx.core
 	before := c.disk.Mark()
 	commitAcks(tx.acks)
-	for _, out := range tx.sends {
-		c.place(out, tx.clientID)
-	}
+	tx.placeSends()
 	tx.close()
 	changedStore := conn.noteChange(before)
 	for _, id := range tx.resendable {

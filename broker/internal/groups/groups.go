@@ -99,6 +99,16 @@ func (t *Table[C]) Close(ledger *memory.Ledger, group Key) bool {
 	return true
 }
 
+// CloseIf closes those of an owner's groups for which idle is true.
+func (t *Table[C]) CloseIf(ledger *memory.Ledger, owner *Owner[C], idle func(Key) bool) {
+	owner.keys = slices.DeleteFunc(owner.keys, func(key Key) bool {
+		if t.slots[key] == owner && key > buckets && idle(key) {
+			t.free(ledger, key, owner)
+		}
+		return t.slots[key] != owner
+	})
+}
+
 // Leave frees all the groups of an owner.
 func (t *Table[C]) Leave(ledger *memory.Ledger, owner *Owner[C]) {
 	for _, key := range owner.keys {
