@@ -22,6 +22,11 @@ type endpoint struct {
 // name identifies the endpoint, with no options or login.
 func (e *endpoint) name() string { return e.uri.Bare().String() }
 
+// expected is what the URL says of the broker.
+func (e *endpoint) expected() driver.Broker {
+	return driver.Broker{Name: e.uri.Scheme + "://", Capabilities: e.Capabilities()}
+}
+
 // openEndpoints reads a URL into s, applies opts over it, and returns its brokers.
 func (s *settings) openEndpoints(url string, opts []Option) ([]*endpoint, error) {
 	u, err := uri.Parse(url)

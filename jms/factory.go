@@ -20,7 +20,7 @@ type ConnectionFactory struct {
 	url          string
 	settings     settings
 	endpoints    []*endpoint
-	capabilities Capabilities
+	capabilities knownCapabilities
 	// life ends when the factory closes, and with it any Connect under way.
 	life   context.Context
 	cancel context.CancelFunc
@@ -62,9 +62,8 @@ func NewConnectionFactory(url string, opts ...Option) (*ConnectionFactory, error
 		return nil, err
 	}
 	f.url = parsed.String()
-	f.capabilities = f.endpoints[0].Capabilities()
 	for _, e := range f.endpoints {
-		f.capabilities &= e.Capabilities()
+		f.capabilities.narrow(e.expected())
 	}
 	if err := f.Require(f.settings.producer.needs()); err != nil {
 		return nil, err
@@ -90,18 +89,6 @@ func (f *ConnectionFactory) Logger() *slog.Logger { return f.settings.logger }
 
 // ClientID returns the id that Connect uses unless it is given another.
 func (f *ConnectionFactory) ClientID() string { return f.settings.clientID }
-
-// Capabilities returns what the URL's protocol can do.
-func (f *ConnectionFactory) Capabilities() Capabilities { return f.capabilities }
-
-// Require returns an [ErrUnsupported] that names those of needs which the
-// protocol lacks, or nil.
-func (f *ConnectionFactory) Require(needs Capabilities) error {
-	if missing := needs &^ f.capabilities; missing != 0 {
-		return fmt.Errorf("%w: %s:// lacks %s", ErrUnsupported, f.endpoints[0].uri.Scheme, missing)
-	}
-	return nil
-}
 
 // CheckSend returns the error that a producer for d, which may be zero, would
 // meet with these options before it reached a broker. A framework calls it to fail early.

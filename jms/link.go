@@ -81,7 +81,9 @@ func (l *link) Redirected(urls []string, move bool) {
 			named = append(named, e)
 		}
 	}
-	move = move && len(named) > 0 && named[0] != l.endpoint
+	// A client that left a preferred broker would come straight back.
+	settled := policy.returnToPreferred && l.endpoint.preferred
+	move = move && !settled && len(named) > 0 && named[0] != l.endpoint
 	if move {
 		c.moveTo = named
 	}

@@ -136,6 +136,7 @@ func (c *Connection) dial(ctx context.Context, e *endpoint, login driver.Login) 
 	if l.conn, err = e.Connect(ctx, login, l); err != nil {
 		return nil, fmt.Errorf("%w to %s: %w", ErrUnreachable, e.name(), err)
 	}
+	c.factory.recognize(l)
 	return l, nil
 }
 

@@ -17,6 +17,7 @@ func (s *settings) readConnectionOptions(u uri.URI, o *uri.Options) {
 	if u.User != nil {
 		password, _ = u.User.Password()
 	}
+	o.String("jms.username", &user) // as Qpid JMS spells it
 	o.String("jms.userName", &user)
 	o.String("jms.password", &password)
 	if user != "" || password != "" {
@@ -24,12 +25,15 @@ func (s *settings) readConnectionOptions(u uri.URI, o *uri.Options) {
 	}
 	o.String("jms.clientID", &s.clientID)
 	readPositive(o, "jms.closeTimeout", &s.closeTimeout)
+	readPositive(o, "jms.connectTimeout", &s.connectTimeout)
 	readPositive(o, "jms.connectResponseTimeout", &s.connectTimeout)
 	o.Bool("jms.checkForDuplicates", &s.checkForDuplicates)
 	o.Int("jms.auditDepth", &s.auditDepth, 1)
 	o.Bool("jms.copyMessageOnSend", &s.copyOnSend)
 
 	send := &s.producer.send
+	o.Bool("jms.forceAsyncSend", &send.useAsync)
+	o.Bool("jms.forceSyncSend", &send.alwaysSync)
 	o.Bool("jms.useAsyncSend", &send.useAsync)
 	o.Bool("jms.alwaysSyncSend", &send.alwaysSync)
 	o.Bool("jms.useCompression", &send.compress)
@@ -37,17 +41,29 @@ func (s *settings) readConnectionOptions(u uri.URI, o *uri.Options) {
 	readBounded(o, "jms.producerWindowSize", &s.producer.window, math.MaxInt32)
 
 	s.consumer.readOptions(o)
+	ignoreJavaOptions(o)
+}
 
+// ignoreJavaOptions takes those of ActiveMQ's client and of Qpid JMS that mean nothing here.
+func ignoreJavaOptions(o *uri.Options) {
 	o.Ignore("a session has no thread of its own", "jms.alwaysSessionAsync", "jms.useDedicatedTaskRunner",
-		"jms.maxThreadPoolSize", "jms.optimizedMessageDispatch", "jms.warnAboutUnstartedConnectionTimeout")
-	o.Ignore("an acknowledgement never waits; Close and Ping confirm that the broker has it", "jms.sendAcksAsync")
+		"jms.maxThreadPoolSize", "jms.optimizedMessageDispatch", "jms.warnAboutUnstartedConnectionTimeout", "jms.useDaemonThread")
+	o.Ignore("an acknowledgement never waits; Close and Ping confirm that the broker has it", "jms.sendAcksAsync", "jms.forceAsyncAcks")
 	o.Ignore("the broker says whether a temporary destination exists", "jms.watchTopicAdvisories")
 	o.Ignore("duplicates are remembered for each consumer, whoever sent them", "jms.auditMaximumProducerNumber")
-	o.Ignore("object bodies are never deserialized", "jms.trustAllPackages", "jms.trustedPackages", "jms.objectMessageSerializationDefered")
+	o.Ignore("object bodies are never deserialized", "jms.trustAllPackages", "jms.trustedPackages", "jms.objectMessageSerializationDefered",
+		"jms.deserializationPolicy.allowList", "jms.deserializationPolicy.denyList")
 	o.Ignore("ids are made at random", "jms.clientIDPrefix", "jms.connectionIDPrefix")
 	o.Ignore("a connection always keeps its Stats", "jms.statsEnabled")
 	o.Ignore("maps and lists may always nest in a body", "jms.nestedMapAndListEnabled")
 	o.Ignore("a transaction that a failure interrupts is rolled back at once", "jms.consumerFailoverRedeliveryWaitPeriod")
+	o.Ignore("every message has a timestamp", "jms.disableTimeStampsByDefault")
+	o.Ignore("an acknowledgement names exactly the messages that it covers", "jms.transactedIndividualAck")
+	o.Ignore("the client has no XA transactions", "jms.rmIdFromConnectionId", "jms.xaAckMode")
+	o.Ignore("the client has no blob messages or input streams", "jms.prefetchPolicy.inputStreamPrefetch", "jms.blobTransferPolicy.uploadUrl",
+		"jms.blobTransferPolicy.brokerUploadUrl", "jms.blobTransferPolicy.defaultUploadUrl", "jms.blobTransferPolicy.bufferSize")
+	o.Ignore("a call's context bounds it", "jms.requestTimeout")
+	o.Ignore("a connection has its client id from the start", "jms.awaitClientID")
 }
 
 func (s *consumerSettings) readOptions(o *uri.Options) {
@@ -134,6 +150,7 @@ func (s *reconnectSettings) readFailoverOptions(o *uri.Options) {
 	o.Ignore("a spare connection would save only one handshake", "backup", "backupPoolSize")
 	o.Ignore("a tracked send is kept until the broker confirms it, within MaxInFlight", "maxCacheSize")
 	o.Ignore("producers are always restored", "trackTransactionProducers")
+	o.Ignore("addresses come only from this URL and from the brokers", "updateURIsURL", "rebalanceUpdateURIs")
 }
 
 // readDestinationOptions takes the options of a name such as "Q?consumer.exclusive=true".

@@ -196,3 +196,23 @@ func TestImpossibleSettingsAreRefusedBeforeConnecting(t *testing.T) {
 	_, err = factory.ConsumerSettings(Queue("q"), Durable("d"))
 	assert.ErrorIs(t, err, ErrInvalidDestination)
 }
+
+func TestURLsOfOtherClientsAreUnderstood(t *testing.T) {
+	for _, url := range []string{
+		"activemq:tcp://h:61616?connection.AsyncSend=true&nms.PrefetchPolicy.QueuePrefetch=7&transport.useInactivityMonitor=false",
+		"ActiveMQ://h:61616?nms.AsyncSend=true&nms.prefetchPolicy.all=7",
+		"activemq:failover:(tcp://h:61616?transport.UseInactivityMonitor=false)?transport.randomize=false&connection.asyncSend=true&nms.PrefetchPolicy.All=7",
+		"tcp://h:61616?jms.forceAsyncSend=true&jms.prefetchPolicy.all=7",
+	} {
+		factory, err := NewConnectionFactory(url, Logger(slog.New(slog.DiscardHandler)))
+		must.NoError(t, err)
+		assert.Equal(t, []any{"tcp://h:61616", true, 7},
+			[]any{factory.endpoints[0].name(), factory.settings.producer.send.useAsync, factory.settings.consumer.queuePrefetch}, url)
+	}
+
+	var log strings.Builder
+	_, err := NewConnectionFactory("failover:(tcp://h?wireFormat.host=v&connectAttemptTimeout=1)?rebalanceUpdateURIs=true"+
+		"&jms.blobTransferPolicy.uploadUrl=u&jms.transactedIndividualAck=true", Logger(slog.New(slog.NewTextHandler(&log, nil))))
+	must.NoError(t, err)
+	assert.Equal(t, 5, strings.Count(log.String(), "has no effect"), log.String())
+}

@@ -3,12 +3,19 @@
 package drivers
 
 import (
+	"bufio"
 	"context"
+	"errors"
+	"io"
+	"net"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/petrel/petrel/container"
 	"github.com/petrel/petrel/e2e/peer"
 	"github.com/petrel/petrel/internal/conformance"
 	"github.com/petrel/petrel/jms"
@@ -37,7 +44,18 @@ func TestOnMosquitto(t *testing.T) {
 
 func TestOnActiveMQ(t *testing.T) {
 	t.Parallel()
-	b := peer.ActiveMQWith(t, conformance.ActiveMQElements, "stomp", "mqtt")
+	b := peer.ActiveMQWith(t, conformance.ActiveMQElements, "tcp", "stomp", "mqtt")
+	t.Run("maps over STOMP", func(t *testing.T) {
+		entries := map[string]any{
+			"z": true, "b": int8(-8), "s": int16(16), "i": int32(32), "l": int64(1 << 60), "f": float32(1.5), "d": 2e-9,
+			"text": " <é>\r\n", "bytes": make([]byte, 100), "c": jms.Char('x'), "nested": map[string]any{"list": []any{"a", int32(1)}},
+		}
+		_, err := newTemplate(t, b.URL("tcp")).Send(patient(t), jms.Queue("maps"), jms.NewMapMessage(entries))
+		require.NoError(t, err)
+		got, err := template.Receive[*jms.Message](patient(t), newTemplate(t, b.URL("stomp")), jms.Queue("maps"))
+		require.NoError(t, err)
+		require.Equal(t, jms.Map(entries), got.Body)
+	})
 	t.Run("STOMP", func(t *testing.T) {
 		conformance.Run(t, conformance.Target{URL: b.URL("stomp"), Configured: true, Skip: map[string]string{
 			"AGroupStaysWithOneConsumer": "ActiveMQ does not show a STOMP consumer the message's group",
@@ -46,59 +64,91 @@ func TestOnActiveMQ(t *testing.T) {
 	t.Run("MQTT", func(t *testing.T) { conformance.Run(t, conformance.Target{URL: b.URL("mqtt")}) })
 }
 
+func patient(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func newTemplate(t *testing.T, url string) *template.Template {
+	factory, err := jms.NewConnectionFactory(url)
+	require.NoError(t, err)
+	t.Cleanup(func() { factory.Close() })
+	tmpl, err := template.New(factory)
+	require.NoError(t, err)
+	return tmpl
+}
+
+// No URL here names the broker, so the drivers have to recognise it.
 func TestOnRabbitMQ(t *testing.T) {
 	t.Parallel()
 	b := peer.RabbitMQ(t)
-	t.Run("STOMP", func(t *testing.T) {
-		factory, err := jms.NewConnectionFactory(b.URL("stomp"))
-		require.NoError(t, err)
-		defer factory.Close()
-		_, err = factory.Connect(t.Context())
-		require.ErrorContains(t, err, "stomp.dialect=rabbitmq", "RabbitMQ takes the host for a virtual host")
+	for protocol, skip := range map[string]map[string]string{
+		"stomp": {"ATemporaryTopicDelivers": "RabbitMQ has temporary queues only"},
+		"amqp":  {"ASubscriberKeepsWhatItHadPrefetched": "RabbitMQ rejects a send that meets the queue of a lost subscriber while it is being deleted"},
+	} {
+		t.Run(protocol, func(t *testing.T) {
+			shown := conformance.Run(t, conformance.Target{URL: b.URL(protocol), Skip: skip})
+			tmpl := newTemplate(t, b.URL(protocol))
+			serveRequests(t, tmpl, jms.Queue("requests-"+protocol))
+			require.Empty(t, (tmpl.Factory().Capabilities() &^ shown).String(), "claimed, but shown by no case")
 
-		conformance.Run(t, conformance.Target{URL: b.URL("stomp") + "?stomp.dialect=rabbitmq", Skip: map[string]string{
-			"ATemporaryTopicDelivers": "RabbitMQ has temporary queues only",
-		}})
-	})
-	amqpOnRabbitMQ(t, b)
-}
+			quorum := jms.Queue("quorum-" + protocol)
+			declareQuorumQueue(t, b, quorum.Name())
+			_, err := tmpl.Send(patient(t), quorum, "agreed")
+			require.NoError(t, err)
+			got, err := template.Receive[string](patient(t), newTemplate(t, b.URL(protocol)), quorum)
+			require.NoError(t, err)
+			require.Equal(t, "agreed", got)
+		})
+	}
 
-// amqpOnRabbitMQ restarts the broker, which only the test that started it may do.
-func amqpOnRabbitMQ(t *testing.T, b *peer.Broker) {
-	url := b.URL("amqp") + "?amqp.broker=rabbitmq"
-	named, err := jms.NewConnectionFactory(url)
-	require.NoError(t, err)
-	defer named.Close()
-	t.Run("AMQP", func(t *testing.T) {
-		shown := conformance.Run(t, conformance.Target{URL: url})
-		require.Empty(t, (named.Capabilities() &^ shown).String(), "claimed, but shown by no case")
-	})
-
-	// With no amqp.broker option, the driver has to recognise RabbitMQ.
-	factory, err := jms.NewConnectionFactory(b.URL("amqp"), jms.Credentials("guest", "guest"))
-	require.NoError(t, err)
-	defer factory.Close()
-	tmpl, err := template.New(factory)
-	require.NoError(t, err)
-	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
-	defer cancel()
-	orders := jms.Queue("orders/eu")
-
-	_, err = tmpl.Send(ctx, orders, "delayed", template.Delay(time.Hour))
-	require.ErrorIs(t, err, jms.ErrUnsupported)
-	_, err = factory.Connect(ctx, jms.Credentials("guest", "wrong"))
+	tmpl, orders := newTemplate(t, b.URL("amqp")), jms.Queue("orders/eu 100%")
+	_, err := tmpl.Factory().Connect(patient(t), jms.Credentials("guest", "wrong"))
 	require.ErrorIs(t, err, jms.ErrLoginRefused)
-
-	_, err = tmpl.Send(ctx, orders, "kept")
+	_, err = tmpl.Send(patient(t), orders, "kept")
 	require.NoError(t, err)
 	// A clean stop drops whatever is not durable, and does not put RabbitMQ's own crash recovery on trial.
 	b.Stop()
 	b.Start()
-	_, err = template.Receive[string](ctx, tmpl, orders)
-	require.ErrorContains(t, err, "amqp.broker=rabbitmq")
-	tmpl, err = template.New(named)
-	require.NoError(t, err)
-	got, err := template.Receive[string](ctx, tmpl, orders)
+	got, err := template.Receive[string](patient(t), tmpl, orders)
 	require.NoError(t, err)
 	require.Equal(t, "kept", got)
+}
+
+// serveRequests has a listener answer a request on its second try.
+func serveRequests(t *testing.T, tmpl *template.Template, queue jms.Destination) {
+	var tries atomic.Int32
+	listener, err := container.New(tmpl.Factory(), queue, container.Reply(func(_ context.Context, n int) (int, error) {
+		if tries.Add(1) == 1 {
+			return 0, errors.New("not yet")
+		}
+		return 2 * n, nil
+	}), container.Redelivery(jms.RedeliveryPolicy{MaxRedeliveries: 1}))
+	require.NoError(t, err)
+	ctx, stop := context.WithCancel(patient(t))
+	ended := make(chan error, 1)
+	go func() { ended <- listener.Run(ctx) }()
+	answer, err := template.Request[int](ctx, tmpl, queue, 21)
+	stop()
+	require.NoError(t, errors.Join(err, <-ended))
+	require.Equal(t, 42, answer)
+}
+
+func declareQuorumQueue(t *testing.T, b *peer.Broker, name string) {
+	socket, err := net.Dial("tcp", strings.TrimPrefix(b.URL("stomp"), "stomp://"))
+	require.NoError(t, err)
+	defer socket.Close()
+	frames := bufio.NewReader(socket)
+	for _, step := range [][2]string{
+		{"CONNECT\naccept-version:1.2\nhost:/", "CONNECTED"},
+		{"SUBSCRIBE\nid:1\nreceipt:1\nx-queue-type:quorum\ndestination:/queue/" + name, "RECEIPT"},
+		{"UNSUBSCRIBE\nid:1\nreceipt:2", "RECEIPT"},
+	} {
+		_, err = io.WriteString(socket, step[0]+"\n\n\x00")
+		require.NoError(t, err)
+		answer, err := frames.ReadString(0)
+		require.NoError(t, err)
+		require.Contains(t, answer, step[1])
+	}
 }

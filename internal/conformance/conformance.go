@@ -3,6 +3,7 @@
 package conformance
 
 import (
+	"errors"
 	"slices"
 	"sync"
 	"testing"
@@ -56,7 +57,8 @@ type testCase struct {
 func Run(t *testing.T, target Target) (shown jms.Capabilities) {
 	factory, err := jms.NewConnectionFactory(target.URL, target.Options...)
 	require.NoError(t, err)
-	require.NoError(t, factory.Close())
+	_, err = factory.Connect(t.Context()) // so that the factory knows its broker
+	require.NoError(t, errors.Join(err, factory.Close()))
 	able := factory.Capabilities() &^ target.Lacks
 
 	cases := slices.Concat(schedulingCases, connectionCases, failoverCases, messageCases, sendingCases,
@@ -78,7 +80,7 @@ func Run(t *testing.T, target Target) (shown jms.Capabilities) {
 				if reason, ok := target.Skip[c.name]; ok {
 					t.Skip(reason)
 				}
-				c.run(newFixture(t, target, able))
+				c.run(newFixture(t, target, factory.Capabilities()))
 				mu.Lock()
 				defer mu.Unlock()
 				if !t.Failed() {

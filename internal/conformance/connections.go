@@ -8,6 +8,22 @@ import (
 )
 
 var connectionCases = []testCase{
+	{"CallsObeyTheirContextWhenTheSocketIsFull", 0, func(f *fixture) {
+		p := f.proxy()
+		conn := f.connectTo(p.url, expectErrors)
+		producer := f.producer(conn, f.destination())
+		f.sendWith(producer, "first")
+		p.full.Store(true)
+		large := jms.NewBytesMessage(make([]byte, 3<<20))
+		for range 5 {
+			_, err := producer.Send(f.briefly(), large)
+			f.ErrorIs(err, context.DeadlineExceeded)
+		}
+		f.ErrorIs(conn.Ping(f.briefly()), context.DeadlineExceeded)
+		_, err := f.session(conn, jms.AutoAcknowledge).NewConsumer(f.briefly(), f.destination())
+		f.ErrorIs(err, context.DeadlineExceeded)
+		_ = conn.Shutdown(f.briefly()) // it fails only if a send had got far enough to be in doubt
+	}},
 	{"ABrokerThatIsDownIsNamed", 0, func(f *fixture) {
 		p := f.proxy()
 		p.down.Store(true)

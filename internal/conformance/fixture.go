@@ -23,18 +23,19 @@ type fixture struct {
 	*testing.T
 	*require.Assertions
 	target Target
-	able   jms.Capabilities
-	ctx    context.Context
+	// claimed is what the driver says of this broker, and able is that without the target's Lacks.
+	claimed, able jms.Capabilities
+	ctx           context.Context
 	// name is unique to the case.
 	name   string
 	shared *jms.Connection
 	sender *jms.Producer
 }
 
-func newFixture(t *testing.T, target Target, able jms.Capabilities) *fixture {
+func newFixture(t *testing.T, target Target, claimed jms.Capabilities) *fixture {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	t.Cleanup(cancel)
-	return &fixture{T: t, Assertions: require.New(t), target: target, able: able, ctx: ctx, name: "c" + strings.ToLower(rand.Text()[:12])}
+	return &fixture{T: t, Assertions: require.New(t), target: target, claimed: claimed, able: claimed &^ target.Lacks, ctx: ctx, name: "c" + strings.ToLower(rand.Text()[:12])}
 }
 
 func (f *fixture) queue() jms.Destination { return jms.Queue(f.name) }

@@ -143,6 +143,7 @@ func refusals(f *fixture) {
 	attempts := map[jms.Capabilities]func() error{
 		jms.Queues:                subscribe(f.queue()),
 		jms.CompositeDestinations: subscribe(jms.Composite(f.topic(), jms.Topic("other"))),
+		jms.VirtualTopics:         subscribe(jms.VirtualTopicQueue("group", f.name)),
 		jms.Selectors:             subscribe(f.topic(), jms.Selector("a = 1")),
 		jms.DurableSubscriptions:  subscribe(f.topic(), jms.Durable("d")),
 		jms.NoLocalConsumers:      subscribe(f.topic(), jms.NoLocal(true)),
@@ -168,7 +169,10 @@ func refusals(f *fixture) {
 		jms.Statistics:            func() error { _, err := f.conn().BrokerStatistics(f.ctx); return err },
 		jms.Browsing:              func() error { _, err := f.session(f.conn(), 0).NewBrowser(f.queue()); return err },
 	}
-	claimed, refused := f.factory(f.target.URL).Capabilities(), 0
+	claimed, refused := f.claimed, 0
+	if !claimed.Has(jms.Queues) {
+		delete(attempts, jms.VirtualTopics) // it is refused for being a queue
+	}
 	for capability, attempt := range attempts {
 		if !claimed.Has(capability) {
 			err := attempt()

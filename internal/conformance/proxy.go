@@ -16,6 +16,8 @@ type proxy struct {
 	url string
 	// deaf drops what the client sends, and mute what the broker does.
 	deaf, mute atomic.Bool
+	// full stops reading from the client, until the case ends.
+	full atomic.Bool
 	// down hangs up on every new connection.
 	down atomic.Bool
 
@@ -42,6 +44,12 @@ func (f *fixture) proxy() *proxy {
 	p := &proxy{url: strings.Replace(f.target.URL, u.Address(), address, 1)}
 
 	var accepting, copying sync.WaitGroup
+	ended := make(chan struct{})
+	stall := func() {
+		if p.full.Load() {
+			<-ended
+		}
+	}
 	accepting.Go(func() {
 		for {
 			client, err := listener.Accept()
@@ -59,11 +67,12 @@ func (f *fixture) proxy() *proxy {
 			p.mu.Lock()
 			p.sockets = append(p.sockets, client, server)
 			p.mu.Unlock()
-			copying.Go(func() { relay(server, client, &p.deaf) })
-			copying.Go(func() { relay(client, server, &p.mute) })
+			copying.Go(func() { relay(server, client, &p.deaf, stall) })
+			copying.Go(func() { relay(client, server, &p.mute, func() {}) })
 		}
 	})
 	f.Cleanup(func() {
+		close(ended)
 		listener.Close()
 		accepting.Wait()
 		p.cut()
@@ -72,7 +81,7 @@ func (f *fixture) proxy() *proxy {
 	return p
 }
 
-func relay(to, from net.Conn, drop *atomic.Bool) {
+func relay(to, from net.Conn, drop *atomic.Bool, stall func()) {
 	defer to.Close()
 	defer from.Close()
 	buffer := make([]byte, 16<<10)
@@ -81,6 +90,7 @@ func relay(to, from net.Conn, drop *atomic.Bool) {
 		if err != nil {
 			return
 		}
+		stall()
 		// A stream with a hole in it must not resume.
 		if dropped = dropped || drop.Load(); !dropped {
 			if _, err := to.Write(buffer[:n]); err != nil {

@@ -81,7 +81,7 @@ var topicCases = []testCase{
 		}
 		f.Less(received, count/2)
 	}},
-	{"AVirtualTopicFeedsEachGroupsQueue", jms.Queues | jms.CompositeDestinations, func(f *fixture) {
+	{"AVirtualTopicFeedsEachGroupsQueue", jms.Queues | jms.VirtualTopics, func(f *fixture) {
 		billing := f.consumer(jms.AutoAcknowledge, jms.VirtualTopicQueue("billing", f.name))
 		f.NoError(f.consumer(jms.AutoAcknowledge, jms.VirtualTopicQueue("audit", f.name)).Close())
 		f.send(jms.VirtualTopic(f.name), "a", "b")

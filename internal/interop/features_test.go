@@ -1,6 +1,7 @@
 package interop
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"os"
@@ -16,37 +17,59 @@ import (
 	"github.com/petrel/petrel/testbroker"
 )
 
-// The table says yes exactly where a conformance case that needs the feature has
-// passed, and a driver claims no more than that.
+// Petrel's column has a protocol exactly where a conformance case that needs the
+// feature has passed, and a driver claims no more than that. The other columns
+// are what each driver allows on a broker that the URL names.
 func TestConformanceAndTheTableOfFeatures(t *testing.T) {
 	t.Parallel()
-	var columns []jms.Capabilities
+	petrel := map[testbroker.Protocol]jms.Capabilities{}
 	for _, protocol := range protocols {
 		t.Run(string(protocol), func(t *testing.T) {
 			b := testbroker.Start(t, testbroker.Over(protocol), testbroker.LogLevel(slog.LevelError),
 				testbroker.Configure(func(c *broker.Config) { c.Policies = conformance.PetrelPolicies() }))
 			shown := conformance.Run(t, conformance.Target{URL: b.InProcessURL(), Configured: true, Extended: protocol != testbroker.MQTT})
 			require.Empty(t, (b.Factory().Capabilities() &^ shown).String(), "claimed, but shown by no case")
-			columns = append(columns, shown)
+			petrel[protocol] = shown
 		})
 	}
-	if len(columns) < len(protocols) {
+	if len(petrel) < len(protocols) {
 		t.Skip("the table needs every protocol's result")
 	}
 
+	columns := [][4]jms.Capabilities{
+		{petrel[testbroker.OpenWire], petrel[testbroker.AMQP], petrel[testbroker.STOMP], petrel[testbroker.MQTT]},
+		allowed("activemq", "activemq", "activemq"),
+		allowed("artemis", "artemis", "artemis"),
+		allowed("", "rabbitmq", "rabbitmq"),
+		allowed("generic", "generic", "plain"),
+	}
 	var table strings.Builder
-	table.WriteString("| Feature | OpenWire | AMQP | STOMP | MQTT |\n|---|---|---|---|---|\n")
+	table.WriteString("| Feature | Petrel | ActiveMQ Classic | Artemis | RabbitMQ 4 | Unknown |\n|---|---|---|---|---|---|\n")
 	for feature := jms.Capabilities(1); feature < driver.AllCapabilities; feature <<= 1 {
 		fmt.Fprintf(&table, "| %s |", feature)
-		for _, shown := range columns {
-			if shown.Has(feature) {
-				table.WriteString(" yes |")
-			} else {
-				table.WriteString(" no |")
+		for _, column := range columns {
+			cell := ""
+			for i, capabilities := range column {
+				if capabilities.Has(feature) {
+					cell += " " + "OASM"[i:i+1]
+				}
 			}
+			table.WriteString(cmp.Or(cell, " none") + " |")
 		}
 		table.WriteString("\n")
 	}
 	page := strings.ReplaceAll(string(must(os.ReadFile("../../docs/protocols.md"))), "\r\n", "\n")
 	require.True(t, strings.Contains(page, table.String()+"\n"), "docs/protocols.md should have this table:\n%s", &table)
+}
+
+// allowed takes a broker's name in each driver's option, or none if it lacks the protocol.
+func allowed(openWire, amqp, stomp string) (column [4]jms.Capabilities) {
+	for i, url := range []string{"tcp://h?openwire.broker=" + openWire, "amqp://h?amqp.broker=" + amqp, "stomp://h?stomp.dialect=" + stomp, "mqtt://h"} {
+		if !strings.HasSuffix(url, "=") {
+			factory := must(jms.NewConnectionFactory(url))
+			column[i] = factory.Capabilities()
+			factory.Close()
+		}
+	}
+	return column
 }

@@ -30,7 +30,7 @@ type Options struct {
 
 // Options returns a new reader with no option taken.
 func (u URI) Options() *Options {
-	return &Options{uri: u, taken: make([]bool, len(u.options))}
+	return &Options{uri: u, taken: make([]bool, len(u.options)), foldCase: u.foldCase}
 }
 
 // TolerateCase makes a name in the wrong letter case count, with a note.

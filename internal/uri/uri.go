@@ -35,6 +35,8 @@ type URI struct {
 	Components []URI
 
 	options []option
+	// foldCase says that the options' names count in any letter case.
+	foldCase bool
 }
 
 type option struct{ name, value string }
@@ -51,7 +53,13 @@ func Parse(text string) (URI, error) {
 	if len(text) > maxLength {
 		return URI{}, fmt.Errorf("URI of %d bytes is longer than the limit of %d", len(text), maxLength)
 	}
-	u, err := parse(text, 0)
+	var u URI
+	var err error
+	if prefix := nmsPattern.FindString(text); prefix != "" {
+		u, err = parseNMS(text[len(prefix):])
+	} else {
+		u, err = parse(text, 0)
+	}
 	if err != nil {
 		return URI{}, fmt.Errorf("URI %q: %w", Redact(text), err)
 	}

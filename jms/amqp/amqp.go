@@ -6,8 +6,8 @@
 // Brokers differ in their addresses and features. The driver recognises Petrel,
 // ActiveMQ, Artemis and RabbitMQ when it connects, and refuses with
 // ErrUnsupported what that broker would ignore. The URL option amqp.broker
-// names the broker beforehand, so that the refusal comes when a template or a
-// listener is built. There are no transactions, because go-amqp has none.
+// names the broker beforehand, so that the refusal comes as soon as a template
+// or a listener is built. There are no transactions, because go-amqp has none.
 package amqp
 
 import (
@@ -51,6 +51,8 @@ func newEndpoint(target driver.Target) (driver.Endpoint, error) {
 	// go-amqp takes a frame size of exactly 512 to mean its default.
 	options.Int("amqp.maxFrameSize", &e.maxFrameSize, wire.MinMaxFrameSize+1)
 	options.Int64("wireFormat.maxFrameSize", &e.maxMessageSize, 1)
+	options.Ignore("it tunes Qpid JMS", "amqp.traceFrames", "amqp.drainTimeout", "amqp.channelMax", "amqp.allowNonSecureRedirects",
+		"transport.useEpoll", "transport.useKQueue", "transport.traceBytes", "transport.useOpenSSL")
 	if e.idleTimeout == 0 {
 		e.idleTimeout = -1 // go-amqp's word for none
 	}

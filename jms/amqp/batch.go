@@ -2,12 +2,15 @@ package amqp
 
 import (
 	"context"
+	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/petrel/petrel/internal/transport"
 	wire "github.com/petrel/petrel/internal/wire/amqp"
+	"github.com/petrel/petrel/jms/internal/drivers"
 )
 
 const (
@@ -24,6 +27,10 @@ type batcher struct {
 	writer *transport.Writer
 	idle   chan struct{}
 	linger *time.Timer
+	// backedUp is set while the socket does not keep up. unread counts what the
+	// broker has sent meanwhile, which may call for answers.
+	backedUp atomic.Bool
+	unread   atomic.Int64
 
 	mu      sync.Mutex
 	pending []byte
@@ -125,8 +132,37 @@ func (b *batcher) endRangeLocked() {
 	}
 }
 
+var errHasRoom = errors.New("there is room")
+
+// awaitRoom holds a send back while the socket does not keep up.
+func (b *batcher) awaitRoom(ctx context.Context) error {
+	if !b.backedUp.Load() {
+		return nil
+	}
+	// The error keeps the writer from queueing anything.
+	err := b.writer.Append(ctx, func(out []byte) ([]byte, error) {
+		b.noteBacklog(len(out))
+		return out, errHasRoom
+	})
+	switch {
+	case errors.Is(err, errHasRoom):
+		return nil
+	case errors.Is(err, ctx.Err()):
+		return err
+	}
+	return drivers.Lost(err)
+}
+
+func (b *batcher) noteBacklog(bytes int) {
+	b.backedUp.Store(bytes >= batchBytes)
+	if bytes < batchBytes {
+		b.unread.Store(0)
+	}
+}
+
+// flush never waits, because a call that is inside go-amqp's write cannot be interrupted.
 func (b *batcher) flush() error {
-	return b.writer.Append(context.Background(), func(out []byte) ([]byte, error) {
+	return b.writer.AppendNow(func(out []byte) ([]byte, error) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.endRangeLocked()
@@ -136,6 +172,7 @@ func (b *batcher) flush() error {
 		}
 		b.lingering = false
 		b.linger.Stop()
+		b.noteBacklog(len(out))
 		return out, nil
 	})
 }

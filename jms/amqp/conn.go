@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -51,7 +52,7 @@ type temporary struct {
 func newConn(e *endpoint, sock *socket, client *goamqp.Conn, events driver.Events) *conn {
 	c := &conn{
 		endpoint: e, sock: sock, client: client, events: events,
-		dialect:     dialects[e.broker],
+		dialect:     recognize(e.broker, client.Properties()),
 		sessions:    map[*goamqp.Session]struct{}{},
 		consumers:   map[*consumer]struct{}{},
 		producers:   map[*producer]struct{}{},
@@ -59,14 +60,12 @@ func newConn(e *endpoint, sock *socket, client *goamqp.Conn, events driver.Event
 		aliases:     map[string]driver.Destination{},
 		durables:    map[string]driver.ConsumerSpec{},
 	}
-	if c.dialect == nil {
-		product, _ := client.Properties()["product"].(string)
-		c.dialect = dialectOf(product)
-	}
 	c.extended = client.Properties()[wire.Extensions] == int32(extension.Version)
 	c.settlements.handle, c.confirmations.handle = settlement.send, (*consumer).confirmDue
 	return c
 }
+
+func (c *conn) Broker() driver.Broker { return c.dialect.broker() }
 
 // spawn runs f on a goroutine that Close waits for. Once it waits, f can only
 // find the connection ended, and returns at once.
@@ -201,6 +200,9 @@ func (c *conn) CreateTemporary(ctx context.Context, d driver.Destination) error 
 	if err := c.dialect.require(driver.TemporaryDestinations); err != nil {
 		return err
 	}
+	if c.dialect.managed {
+		return c.declareTemporary(ctx, d)
+	}
 	session, link, err := attach(ctx, c, func(s *goamqp.Session) (*goamqp.Sender, error) {
 		return s.NewSender(context.Background(), "", &goamqp.SenderOptions{
 			DynamicAddress:     true,
@@ -219,6 +221,9 @@ func (c *conn) CreateTemporary(ctx context.Context, d driver.Destination) error 
 }
 
 func (c *conn) DeleteDestination(ctx context.Context, d driver.Destination) error {
+	if c.dialect.managed {
+		return c.deleteTemporary(ctx, d)
+	}
 	c.mu.Lock()
 	node, ok := c.temporaries[d]
 	if ok {
@@ -295,10 +300,17 @@ func (c *conn) Rollback(context.Context, driver.TxID) error { return errNoTransa
 
 func (c *conn) Close(ctx context.Context) error {
 	defer c.abort()
-	defer context.AfterFunc(ctx, c.sock.abort)()
 	if c.lost() != nil {
 		return nil
 	}
+	defer context.AfterFunc(ctx, c.sock.abort)()
+	if err := c.leave(ctx); err != nil {
+		return cmp.Or(ctx.Err(), err) // the end of ctx closes the socket
+	}
+	return nil
+}
+
+func (c *conn) leave(ctx context.Context) error {
 	if err := c.settlements.wait(ctx); err != nil {
 		return err
 	}

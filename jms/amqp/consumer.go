@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"cmp"
 	"container/list"
 	"context"
 	"crypto/rand"
@@ -112,12 +113,17 @@ func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink dri
 		pulls:    make(chan time.Duration, 1), stopped: make(chan struct{}),
 	}
 	address, options := c.address(spec.Destination), c.receiverOptions(spec)
+	if c.dialect.managed {
+		if address, err = c.declareSource(ctx, spec.Destination); err != nil {
+			return nil, err
+		}
+	}
 	r.session, r.link, err = attach(ctx, c, func(s *goamqp.Session) (*goamqp.Receiver, error) {
 		r.tap = c.sock.watch(options.Name, func() { c.confirmations.add(r) })
 		return s.NewReceiver(context.Background(), address, options)
 	})
 	if err != nil {
-		return nil, err
+		return nil, blameSelector(err, spec.Selector)
 	}
 	if spec.Durable != "" {
 		c.mu.Lock()
@@ -336,7 +342,11 @@ func (r *consumer) Close(ctx context.Context, lastSeen driver.Tag) error {
 		r.conn.spawn(func() { _ = r.conn.end(context.Background(), r.session) })
 		return err
 	}
-	return r.conn.end(ctx, r.session)
+	var err error
+	if r.conn.dialect.managed && isTopic(r.spec.Destination) {
+		err = r.conn.unbind(ctx, r.link.Address(), r.spec.Destination)
+	}
+	return cmp.Or(r.conn.end(ctx, r.session), err)
 }
 
 // confirmSettlements waits until they are on their way, ahead of the end of the

@@ -47,6 +47,8 @@ func (c *conn) decode(wrapped *goamqp.Message, source driver.Destination) driver
 		d.BrokerSequence = int64(wire.TagSequence(wrapped.DeliveryTag))
 		d.UserID, _ = annotations[wire.AnnotationUser].(string)
 		d.FirstInGroup, _ = annotations[wire.AnnotationFirstInGroup].(bool)
+	} else if key, ok := annotations["x-routing-key"].(string); ok && c.dialect.managed && source.Kind == driver.Topic {
+		d.Destination.Name = key // senders over other protocols set no to field
 	} else if p.To != "" {
 		d.Destination = c.destination(p.To, annotatedKind(annotations[wire.AnnotationDestinationType], source.Kind))
 	}

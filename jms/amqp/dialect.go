@@ -1,13 +1,15 @@
 package amqp
 
 import (
-	"fmt"
+	"cmp"
+	"net/url"
 	"strings"
 
 	goamqp "github.com/Azure/go-amqp"
 
 	wire "github.com/petrel/petrel/internal/wire/amqp"
 	"github.com/petrel/petrel/jms/driver"
+	"github.com/petrel/petrel/jms/internal/drivers"
 )
 
 // dialect is what the specification leaves to each broker.
@@ -27,6 +29,8 @@ type dialect struct {
 	flagsRedelivery bool
 	// dropsEnd says that the end of a session is not always answered.
 	dropsEnd bool
+	// managed says that an address declares nothing: see rabbitmq.go.
+	managed bool
 }
 
 const (
@@ -47,7 +51,7 @@ var petrel = &dialect{
 	product: wire.Product,
 	capabilities: jmsBroker | draining | driver.CompositeDestinations | driver.Schedules | driver.JobManagement |
 		driver.ExclusiveConsumers | driver.ConsumerPriorities | driver.RetroactiveConsumers |
-		driver.PendingLimits | driver.DeadLetterCauses | driver.Statistics,
+		driver.PendingLimits | driver.DeadLetterCauses | driver.Statistics | driver.VirtualTopics,
 	queuePrefix: wire.NodeQueue.Prefix(), topicPrefix: wire.NodeTopic.Prefix(), restWildcard: ">", relays: true,
 }
 
@@ -55,7 +59,7 @@ var dialects = map[string]*dialect{
 	"petrel": petrel,
 	"activemq": {
 		product:      "ActiveMQ",
-		capabilities: jmsBroker | driver.CompositeDestinations | driver.Schedules,
+		capabilities: jmsBroker | driver.CompositeDestinations | driver.Schedules | driver.VirtualTopics,
 		queuePrefix:  petrel.queuePrefix, topicPrefix: petrel.topicPrefix, restWildcard: ">", relays: true,
 	},
 	"artemis": {
@@ -67,11 +71,30 @@ var dialects = map[string]*dialect{
 	// where it goes, so dead letters are not promised.
 	"rabbitmq": {
 		product:      "RabbitMQ",
-		capabilities: everywhere | driver.Expiry,
-		queuePrefix:  "/queue/", topicPrefix: "/topic/", restWildcard: "#",
-		queueDurability: goamqp.DurabilityConfiguration, flagsRedelivery: true, dropsEnd: true,
+		capabilities: everywhere | driver.Expiry | driver.TemporaryDestinations,
+		queuePrefix:  "/queues/", topicPrefix: "/exchanges/" + topicExchange + "/", restWildcard: "#",
+		flagsRedelivery: true, managed: true,
 	},
-	"generic": {product: "this broker", capabilities: everywhere | driver.Expiry, restWildcard: ">"},
+	"generic": {product: "an unknown broker", capabilities: everywhere | driver.Expiry, restWildcard: ">"},
+}
+
+// rabbitMQ3 is the plugin that spoke AMQP 1.0 before RabbitMQ 4.
+var rabbitMQ3 = &dialect{
+	product:      "RabbitMQ 3",
+	capabilities: everywhere | driver.Expiry,
+	queuePrefix:  "/queue/", topicPrefix: "/topic/", restWildcard: "#",
+	queueDurability: goamqp.DurabilityConfiguration, flagsRedelivery: true, dropsEnd: true,
+}
+
+// recognize goes by the properties of the broker's open frame, unless the URL has named it.
+func recognize(named string, properties map[string]any) *dialect {
+	product, _ := properties["product"].(string)
+	version, _ := properties["version"].(string)
+	d := cmp.Or(dialects[named], dialectOf(product))
+	if d.managed && strings.HasPrefix(version, "3.") {
+		return rabbitMQ3
+	}
+	return d
 }
 
 func dialectOf(product string) *dialect {
@@ -83,21 +106,12 @@ func dialectOf(product string) *dialect {
 	return dialects["generic"]
 }
 
-func (d *dialect) require(wanted driver.Capabilities) error {
-	if missing := wanted &^ d.capabilities; missing != 0 {
-		return fmt.Errorf("%w: %s over AMQP with %s (with the URL option amqp.broker=%s, this is known beforehand and avoided where possible)",
-			driver.ErrUnsupported, missing, d.product, d.option())
-	}
-	return nil
+func (d *dialect) broker() driver.Broker {
+	return driver.Broker{Name: d.product, Capabilities: d.capabilities}
 }
 
-func (d *dialect) option() string {
-	for name, known := range dialects {
-		if known == d {
-			return name
-		}
-	}
-	return ""
+func (d *dialect) require(wanted driver.Capabilities) error {
+	return drivers.Require(d.broker(), wanted)
 }
 
 func nodeType(kind driver.DestinationKind) wire.NodeType { return wire.NodeType(kind - driver.Queue) }
@@ -110,9 +124,27 @@ func capabilityOf(d driver.Destination) []string {
 	return []string{string(nodeType(d.Kind).Capability())}
 }
 
-// slashed reports whether a slash separates the parts of an address, so that
-// one in a name is escaped.
-func (d *dialect) slashed() bool { return strings.HasPrefix(d.queuePrefix, "/") }
+// escape protects a name where a slash separates the parts of an address.
+func (d *dialect) escape(name string) string {
+	switch {
+	case d.managed:
+		return strings.ReplaceAll(url.QueryEscape(name), "+", "%20")
+	case d == rabbitMQ3:
+		return strings.ReplaceAll(name, "/", "%2F")
+	}
+	return name
+}
+
+func (d *dialect) unescape(name string) string {
+	switch {
+	case d.managed:
+		plain, _ := url.PathUnescape(name) // a name that another sender did not escape stays as it is
+		return cmp.Or(plain, name)
+	case d == rabbitMQ3:
+		return strings.ReplaceAll(name, "%2F", "/")
+	}
+	return name
+}
 
 func (d *dialect) prefix(kind driver.DestinationKind) string {
 	switch {
@@ -125,25 +157,16 @@ func (d *dialect) prefix(kind driver.DestinationKind) string {
 }
 
 func (d *dialect) address(destination driver.Destination) string {
-	name := destination.Name
-	if name == ">" || strings.HasSuffix(name, ".>") {
-		name = name[:len(name)-1] + d.restWildcard
-	}
-	if d.slashed() {
-		name = strings.ReplaceAll(name, "/", "%2F")
-	}
-	return d.prefix(destination.Kind) + name
+	return d.prefix(destination.Kind) + d.escape(drivers.WithRestWildcard(destination.Name, d.restWildcard))
 }
 
 // destination reads an address, which is of the given kind unless it says otherwise.
 func (d *dialect) destination(address string, kind driver.DestinationKind) driver.Destination {
-	for stated := driver.Queue; stated <= driver.TempTopic; stated++ {
+	// The given kind goes first, since a temporary one may have no prefix of its own.
+	for _, stated := range [...]driver.DestinationKind{kind, driver.Queue, driver.Topic, driver.TempQueue, driver.TempTopic} {
 		prefix := d.prefix(stated)
 		if name, ok := strings.CutPrefix(address, prefix); ok && prefix != "" {
-			if d.slashed() {
-				name = strings.ReplaceAll(name, "%2F", "/")
-			}
-			return driver.Destination{Kind: stated, Name: name}
+			return driver.Destination{Kind: stated, Name: d.unescape(name)}
 		}
 	}
 	return driver.Destination{Kind: kind, Name: address}

@@ -14,11 +14,10 @@ import (
 )
 
 func (c *conn) encode(s *driver.Send) (*goamqp.Message, error) {
-	repeats := s.Schedule.Period > 0 || s.Schedule.Repeat != 0 || s.Schedule.Cron != ""
-	err := c.dialect.require(needs(s.Destination) | drivers.When(s.Schedule.Delay > 0, driver.Delays) |
-		drivers.When(repeats, driver.Schedules) | drivers.When(s.GroupID != "", driver.Groups))
-	if err != nil {
-		return nil, err
+	if c.dialect != petrel {
+		if err := c.dialect.require(needs(s.Destination) | drivers.SendNeeds(s)); err != nil {
+			return nil, err
+		}
 	}
 	m := &goamqp.Message{
 		// With no header a message is not durable, and go-amqp's zero priority is 0, not 4.

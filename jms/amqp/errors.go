@@ -39,6 +39,16 @@ func refusal(e *goamqp.Error) *driver.BrokerError {
 	return &driver.BrokerError{Kind: kind, Code: string(e.Condition), Text: e.Description}
 }
 
+// blameSelector is for Apache's brokers, which refuse a bad selector as an
+// invalid field without naming the field.
+func blameSelector(err error, selector string) error {
+	refusal, ok := errors.AsType[*driver.BrokerError](err)
+	if ok && selector != "" && refusal.Kind == nil && refusal.Code == string(goamqp.ErrCondInvalidField) {
+		refusal.Kind = driver.ErrInvalidSelector
+	}
+	return err
+}
+
 // refusalIn returns the error of a rejection that was read at the socket, or nil for another state.
 func refusalIn(state *wire.State) error {
 	if state.Error == nil {

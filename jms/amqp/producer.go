@@ -36,6 +36,8 @@ type sender struct {
 	// room has an element for each outcome that is awaited.
 	room   chan struct{}
 	broken atomic.Bool
+	// toExchange says that released means only that nobody subscribes.
+	toExchange bool
 }
 
 // outcome is a send that awaits the broker's answer.
@@ -80,13 +82,18 @@ func (p *producer) sender(ctx context.Context, d driver.Destination) (*sender, e
 			options.TargetDurability = c.dialect.queueDurability
 		}
 	}
+	if c.dialect.managed {
+		if err := c.declareQueue(ctx, d); err != nil {
+			return nil, err
+		}
+	}
 	session, link, err := attach(ctx, c, func(s *goamqp.Session) (*goamqp.Sender, error) {
 		return s.NewSender(context.Background(), address, options)
 	})
 	if err != nil {
 		return nil, err
 	}
-	s = &sender{session: session, link: link, room: make(chan struct{}, maxUnanswered)}
+	s = &sender{session: session, link: link, room: make(chan struct{}, maxUnanswered), toExchange: c.dialect.managed && isTopic(d)}
 	s.outcomes.handle = func(o outcome) { p.report(s, o) }
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -135,6 +142,9 @@ func (p *producer) Send(ctx context.Context, send *driver.Send) error {
 	if err := c.settlements.wait(ctx); err != nil {
 		return err
 	}
+	if err := c.sock.output.awaitRoom(ctx); err != nil {
+		return cmp.Or(c.lost(), err)
+	}
 	route := send.Destination
 	if p.relayed {
 		route = driver.Destination{}
@@ -149,9 +159,8 @@ func (p *producer) Send(ctx context.Context, send *driver.Send) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		answer, err := s.link.SendWithReceipt(ctx, message, nil)
+		err = p.transfer(ctx, s, message, send.Receipt)
 		if err == nil {
-			s.outcomes.add(outcome{answer, send.Receipt})
 			return nil
 		}
 		<-s.room
@@ -180,11 +189,18 @@ func (p *producer) report(s *sender, o outcome) {
 		if err = translate(err); errors.Is(err, driver.ErrConnectionLost) {
 			return
 		}
-	} else {
+	} else if _, released := state.(*goamqp.StateReleased); !released || !s.toExchange {
 		err = outcomeError(state)
+		if released && p.conn.dialect.managed {
+			s.broken.Store(true) // the queue is gone, and a new link declares it again
+		}
 	}
-	if o.receipt != nil {
-		o.receipt.Confirm(err)
+	p.confirm(o.receipt, err)
+}
+
+func (p *producer) confirm(receipt driver.Receipt, err error) {
+	if receipt != nil {
+		receipt.Confirm(err)
 	} else if err != nil {
 		p.conn.events.Failed(err)
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
-	"time"
 
 	wire "github.com/petrel/petrel/internal/wire/amqp"
 	"github.com/petrel/petrel/jms/driver"
@@ -25,14 +24,6 @@ const (
 	frameOverhead = 64
 )
 
-// lastWriteTimeout limits the writing that follows the end of the reading.
-// go-amqp reports that a connection has ended only once its writer has returned.
-const lastWriteTimeout = time.Second
-
-func (s *socket) endWrites() {
-	_ = s.Conn.SetWriteDeadline(time.Now().Add(lastWriteTimeout)) // on a closed socket they have ended
-}
-
 func (s *socket) Read(p []byte) (int, error) {
 	err := s.screen()
 	for err == nil && s.screened.Len() == 0 {
@@ -41,7 +32,6 @@ func (s *socket) Read(p []byte) (int, error) {
 		}
 	}
 	if err != nil {
-		s.endWrites()
 		return 0, err
 	}
 	return s.screened.Read(p)
@@ -147,7 +137,7 @@ func (s *socket) noteTransferLocked(frame wire.Frame) (kept []byte, err error) {
 }
 
 func (s *socket) noteControlLocked(frame wire.Frame, size int) error {
-	if s.writing.Load() && s.queued.Add(int64(size)+4*frameOverhead) > maxQueuedBytes {
+	if s.output.backedUp.Load() && s.output.unread.Add(int64(size)+4*frameOverhead) > maxQueuedBytes {
 		return fmt.Errorf("%w: the broker goes on sending, but does not read the answers", driver.ErrProtocol)
 	}
 	switch frame.Kind {
@@ -163,8 +153,6 @@ func (s *socket) noteControlLocked(frame wire.Frame, size int) error {
 		if t := s.ingoing[frame.Channel]; t != nil && d.Role == wire.Sender && t.requests.answer(t.arrived.Load(), refusalIn(&d.State)) {
 			t.answered()
 		}
-	case wire.KindClose:
-		s.endWrites()
 	case wire.KindAttach:
 		t, attach := claim(s.answerable, frame)
 		if s.ingoing[frame.Channel] = t; t != nil {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	wire "github.com/petrel/petrel/internal/wire/amqp"
@@ -28,9 +27,6 @@ type socket struct {
 	screened bytes.Buffer
 	// greeted and opened say that the SASL header, and the one after it, have come.
 	greeted, opened bool
-	// writing is set during Write, and queued is the bytes that go-amqp has been given meanwhile.
-	writing atomic.Bool
-	queued  atomic.Int64
 
 	mu sync.Mutex
 	// violation is what the broker did wrong, if that ended the connection.
@@ -85,9 +81,6 @@ func (s *socket) Write(p []byte) (int, error) {
 	if frame.Kind != wire.KindTransfer && frame.Kind != wire.KindDisposition {
 		s.noteOutgoing(frame)
 	}
-	s.writing.Store(true)
-	defer s.queued.Store(0)
-	defer s.writing.Store(false)
 	if err := s.output.write(p, frame); err != nil {
 		return 0, err
 	}

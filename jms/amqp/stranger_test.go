@@ -20,9 +20,12 @@ import (
 // stranger is a broker that does what Petrel never would. It requires SASL,
 // gives every send one outcome, and stops answering at one kind of frame.
 type stranger struct {
-	product string
-	outcome wire.Kind
-	deafAt  wire.Kind
+	product, version string
+	// shutWindow takes no transfers, and refusal turns down every link.
+	shutWindow bool
+	refusal    *wire.Error
+	outcome    wire.Kind
+	deafAt     wire.Kind
 	// misbehave, if set, writes what it likes once a consumer has given credit.
 	misbehave func(conn net.Conn, channel uint16)
 
@@ -84,6 +87,10 @@ func (s *stranger) serve(conn net.Conn) {
 
 func (s *stranger) answer(frame wire.Frame) (out []byte) {
 	say := func(body wire.Performative) { out = wire.AppendFrame(out, frame.Type, frame.Channel, body) }
+	window := uint32(100)
+	if s.shutWindow {
+		window = 0
+	}
 	switch frame.Kind {
 	case wire.KindSASLInit:
 		var choice wire.SASLInit
@@ -92,23 +99,31 @@ func (s *stranger) answer(frame wire.Frame) (out []byte) {
 		say(wire.SASLOutcome{})
 		out = append(out, wire.ProtocolHeader...)
 	case wire.KindOpen:
-		say(wire.Open{MaxFrameSize: 1 << 20, ChannelMax: 100, Properties: wire.Append(nil, wire.Map{{Key: wire.Symbol("product"), Value: s.product}})})
+		say(wire.Open{MaxFrameSize: 1 << 20, ChannelMax: 100, Properties: wire.Append(nil, wire.Map{{Key: wire.Symbol("product"), Value: s.product}, {Key: wire.Symbol("version"), Value: s.version}})})
 	case wire.KindBegin:
-		say(wire.Begin{RemoteChannel: wire.Some(frame.Channel), IncomingWindow: 100, OutgoingWindow: 100})
+		say(wire.Begin{RemoteChannel: wire.Some(frame.Channel), IncomingWindow: window, OutgoingWindow: 100})
 	case wire.KindAttach:
 		var attach wire.Attach
 		must(0, attach.Decode(frame.Fields))
 		s.attaches <- attach
 		attach.Role, attach.InitialDeliveryCount = !attach.Role, 3<<30
 		attach.MaxMessageSize = 0 // which makes go-amqp forget its own limit
+		if s.refusal != nil {
+			attach.Source, attach.Target = nil, nil
+			say(attach)
+			say(wire.Detach{Closed: true, Error: s.refusal})
+			break
+		}
 		say(attach)
 		if attach.Role == wire.Receiver {
-			say(wire.Flow{NextIncomingID: wire.Some[uint32](0), IncomingWindow: 100, Handle: wire.Some(attach.Handle), LinkCredit: wire.Some[uint32](1)})
+			say(wire.Flow{NextIncomingID: wire.Some[uint32](0), IncomingWindow: window, Handle: wire.Some(attach.Handle), LinkCredit: wire.Some[uint32](1)})
 		}
 	case wire.KindTransfer:
 		say(wire.Disposition{Role: wire.Receiver, Settled: true, State: wire.State{Outcome: s.outcome}})
 	case wire.KindDetach:
-		say(wire.Detach{})
+		if s.refusal == nil {
+			say(wire.Detach{})
+		}
 	case wire.KindEnd:
 		say(wire.End{})
 	case wire.KindClose:
@@ -148,7 +163,7 @@ func TestAddressesAndCapabilitiesFollowTheBroker(t *testing.T) {
 		"apache-activemq-artemis": {"a/b", "prices.#"},
 		"RabbitMQ":                {"/queue/a%2Fb", "/topic/prices.#"},
 	} {
-		broker := &stranger{product: product}
+		broker := &stranger{product: product, version: "3.10.8"}
 		s := session(t, broker.start(t), jms.AutoAcknowledge)
 		must(s.NewProducer(t.Context(), jms.Queue("a/b")))
 		must(s.NewConsumer(t.Context(), jms.Topic("prices.>")))
@@ -159,11 +174,11 @@ func TestAddressesAndCapabilitiesFollowTheBroker(t *testing.T) {
 }
 
 func TestWhatTheBrokerWouldIgnoreIsRefused(t *testing.T) {
-	s := session(t, (&stranger{product: "RabbitMQ"}).start(t), jms.AutoAcknowledge)
+	s := session(t, (&stranger{product: "RabbitMQ", version: "3.10.8"}).start(t), jms.AutoAcknowledge)
 	producer := must(s.NewProducer(t.Context(), orders))
 	_, err := producer.Send(t.Context(), jms.NewTextMessage("m"), jms.Delay(time.Second))
 	require.ErrorIs(t, err, jms.ErrUnsupported)
-	require.ErrorContains(t, err, "delays over AMQP with RabbitMQ")
+	require.ErrorContains(t, err, "RabbitMQ 3 over amqp+vm:// lacks delays")
 	_, err = producer.Send(t.Context(), &jms.Message{Properties: jms.Properties{"AMQ_SCHEDULED_DELAY": 5}})
 	require.ErrorIs(t, err, jms.ErrUnsupported)
 	_, err = s.NewConsumer(t.Context(), orders, jms.Selector("a = 1"))
@@ -208,4 +223,26 @@ func TestOversizedFrameIsRefusedUnread(t *testing.T) {
 	_, err := factoryFor(t, url).Connect(t.Context())
 	require.ErrorIs(t, err, jms.ErrProtocol)
 	require.ErrorContains(t, err, "above the limit")
+}
+
+func TestASendObeysItsContextWhileTheSessionWindowIsShut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		producer := must(session(t, (&stranger{shutWindow: true}).start(t), jms.AutoAcknowledge).NewProducer(t.Context(), orders))
+		for range 3 {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			began := time.Now()
+			_, err := producer.Send(ctx, jms.NewTextMessage("m"))
+			cancel()
+			require.ErrorIs(t, err, context.DeadlineExceeded)
+			require.Less(t, time.Since(began), 1100*time.Millisecond)
+		}
+	})
+}
+
+func TestArtemisIsRecognisedAndSoIsItsBadSelector(t *testing.T) {
+	factory := (&stranger{product: "apache-activemq-artemis", refusal: &wire.Error{Condition: "amqp:invalid-field", Description: "Invalid filter"}}).start(t)
+	require.True(t, factory.Capabilities().Has(jms.Pulling))
+	_, err := session(t, factory, jms.AutoAcknowledge).NewConsumer(t.Context(), orders, jms.Selector("a = = 1"))
+	require.ErrorIs(t, err, jms.ErrInvalidSelector)
+	require.False(t, factory.Capabilities().Has(jms.Pulling))
 }

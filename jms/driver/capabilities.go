@@ -77,6 +77,8 @@ const (
 	Advisories
 	// Statistics report its counters.
 	Statistics
+	// VirtualTopics copy a topic's messages to a queue for each group of consumers.
+	VirtualTopics
 
 	// AllCapabilities is every one of the above.
 	AllCapabilities Capabilities = 1<<iota - 1
@@ -90,7 +92,7 @@ var capabilityNames = [...]string{
 	"compression", "producer windows", "transactions", "selectors", "durable subscriptions",
 	"no-local consumers", "exclusive consumers", "consumer priorities", "retroactive consumers",
 	"pending message limits", "browsing", "prefetch 0", "changing the prefetch",
-	"dead letters", "dead-letter causes", "delivery counts", "advisories", "statistics",
+	"dead letters", "dead-letter causes", "delivery counts", "advisories", "statistics", "virtual topics",
 }
 
 // Has reports whether c holds all of want.
@@ -105,4 +107,16 @@ func (c Capabilities) String() string {
 		}
 	}
 	return strings.Join(names, ", ")
+}
+
+// Broker is what a connection's handshake told of its peer.
+type Broker struct {
+	Name         string
+	Capabilities Capabilities
+}
+
+// Recognizer is a [Conn] whose protocol leaves some capabilities to the broker.
+type Recognizer interface {
+	// Broker's answer does not change during the life of the connection.
+	Broker() Broker
 }

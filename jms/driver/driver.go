@@ -54,6 +54,8 @@ type Options interface {
 
 // Endpoint is one broker address.
 type Endpoint interface {
+	// Capabilities are the most that a broker at this address may have. A
+	// connection that is a [Recognizer] says what the one it met really has.
 	Capabilities() Capabilities
 	// Connect dials and logs in. The context bounds only the call. If it fails,
 	// events is not called.

@@ -77,6 +77,7 @@ func (c *consumer) Ack(a driver.Ack) error {
 	}
 	for tags := a.Tags; len(tags) > 0; {
 		r := startRun(tags[0].(*tag))
+		r.unique = c.conn.dialect.classic // elsewhere a range reaches only the destination that it names
 		for tags = tags[1:]; len(tags) > 0 && r.extend(tags[0].(*tag)); {
 			tags = tags[1:]
 		}

@@ -21,9 +21,11 @@ type conn struct {
 	id       wire.ConnectionID
 	clientID string
 	extended bool
-	events   driver.Events
-	socket   net.Conn
-	writer   *transport.Writer
+	// dialect is set once the login is answered, before there is any consumer.
+	dialect *dialect
+	events  driver.Events
+	socket  net.Conn
+	writer  *transport.Writer
 	// life ends, with the reason as its cause, when the socket does.
 	life    context.Context
 	cancel  context.CancelCauseFunc
@@ -37,6 +39,7 @@ type conn struct {
 	mu sync.Mutex
 	// open is set from a successful login until Close: only then is an end reported.
 	open         bool
+	brokerID     wire.BrokerID
 	waiting      map[int32]driver.Receipt
 	consumers    map[int64]*consumer
 	lastConsumer int64
@@ -214,7 +217,10 @@ func (c *conn) Rollback(ctx context.Context, tx driver.TxID) error {
 	return c.request(ctx, c.transactionInfo(tx, wire.TxRollback))
 }
 
-func (c *conn) Ping(ctx context.Context) error { return c.request(ctx, &wire.FlushCommand{}) }
+// Ping repeats what the login said, as Artemis refuses a FlushCommand.
+func (c *conn) Ping(ctx context.Context) error {
+	return c.request(ctx, &wire.ConnectionControl{FaultTolerant: true})
+}
 
 func (c *conn) Close(ctx context.Context) error {
 	defer c.stop()

@@ -1,11 +1,14 @@
 package openwire
 
 import (
+	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 	"github.com/petrel/petrel/jms/driver"
+	"github.com/petrel/petrel/jms/internal/drivers"
 )
 
 type consumer struct {
@@ -19,7 +22,10 @@ type consumer struct {
 }
 
 func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink driver.Sink) (driver.Consumer, error) {
-	if err := checkLengths(spec.Destination.Name, spec.Selector, spec.Durable); err != nil {
+	advisory := spec.Destination.Kind == driver.Topic && strings.HasPrefix(spec.Destination.Name, "ActiveMQ.Advisory.")
+	needs := drivers.ConsumerNeeds(spec) | drivers.When(advisory, driver.Advisories)
+	err := cmp.Or(drivers.Require(c.Broker(), needs), checkLengths(spec.Destination.Name, spec.Selector, spec.Durable))
+	if err != nil {
 		return nil, err
 	}
 	c.mu.Lock()
@@ -40,7 +46,7 @@ func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink dri
 		// Artemis tells clients' subscriptions apart by this field, not by the connection's client id.
 		info.ClientID = c.clientID
 	}
-	err := c.create(ctx, info, &wire.RemoveInfo{ObjectID: id, LastDeliveredSequenceID: wire.NothingDelivered})
+	err = c.create(ctx, info, &wire.RemoveInfo{ObjectID: id, LastDeliveredSequenceID: wire.NothingDelivered})
 	if err != nil {
 		consumer.forget()
 		return nil, err
@@ -49,6 +55,9 @@ func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink dri
 }
 
 func (c *consumer) SetPrefetch(prefetch int) error {
+	if err := drivers.Require(c.conn.Broker(), driver.PrefetchChanges); err != nil {
+		return err
+	}
 	return c.conn.post(&wire.ConsumerControl{ConsumerID: c.id, Destination: c.from, Prefetch: int32(prefetch)}, nil)
 }
 

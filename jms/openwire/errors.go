@@ -12,19 +12,22 @@ import (
 
 // exceptionKinds is keyed by simple name, since the package is javax or jakarta.
 var exceptionKinds = map[string]error{
-	"SecurityException":                driver.ErrForbidden,
-	"JMSSecurityException":             driver.ErrForbidden,
-	"InvalidClientIDException":         driver.ErrClientIDInUse,
-	"InvalidSelectorException":         driver.ErrInvalidSelector,
-	"InvalidDestinationException":      driver.ErrInvalidDestination,
-	"DestinationDoesNotExistException": driver.ErrInvalidDestination,
-	"ResourceAllocationException":      driver.ErrBrokerFull,
-	"TransactionRolledBackException":   driver.ErrRolledBack,
-	"MessageFormatException":           driver.ErrInvalidMessage,
-	"MaxFrameSizeExceededException":    driver.ErrTooLarge,
-	"BrokerStoppedException":           driver.ErrConnectionLost,
-	"TransportDisposedIOException":     driver.ErrConnectionLost,
-	"InactivityIOException":            driver.ErrConnectionLost,
+	"SecurityException":                        driver.ErrForbidden,
+	"JMSSecurityException":                     driver.ErrForbidden,
+	"InvalidClientIDException":                 driver.ErrClientIDInUse,
+	"InvalidSelectorException":                 driver.ErrInvalidSelector,
+	"ActiveMQInvalidFilterExpressionException": driver.ErrInvalidSelector,
+	"ActiveMQSecurityException":                driver.ErrForbidden,
+	"ActiveMQAddressFullException":             driver.ErrBrokerFull,
+	"InvalidDestinationException":              driver.ErrInvalidDestination,
+	"DestinationDoesNotExistException":         driver.ErrInvalidDestination,
+	"ResourceAllocationException":              driver.ErrBrokerFull,
+	"TransactionRolledBackException":           driver.ErrRolledBack,
+	"MessageFormatException":                   driver.ErrInvalidMessage,
+	"MaxFrameSizeExceededException":            driver.ErrTooLarge,
+	"BrokerStoppedException":                   driver.ErrConnectionLost,
+	"TransportDisposedIOException":             driver.ErrConnectionLost,
+	"InactivityIOException":                    driver.ErrConnectionLost,
 }
 
 func brokerError(t *wire.Throwable) *driver.BrokerError {

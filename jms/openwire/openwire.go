@@ -3,11 +3,14 @@
 package openwire
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/petrel/petrel/internal/transport"
@@ -26,6 +29,8 @@ func init() { driver.Register("openwire", open) }
 type endpoint struct {
 	dial   func(context.Context) (net.Conn, error)
 	format wire.Format
+	// dialect is nil unless the URL names the broker.
+	dialect *dialect
 }
 
 func open(target driver.Target) (driver.Endpoint, error) {
@@ -41,10 +46,17 @@ func open(target driver.Target) (driver.Endpoint, error) {
 		f.MaxInactivity = 0
 	}
 	o.Ignore("each side sends keep-alives whenever the inactivity check is on", "useKeepAlive", "keepAliveResponseRequired")
-	return &endpoint{dial: target.Dial, format: f}, nil
+	o.Ignore("wireFormat.maxInactivityDuration sets the inactivity check", "readCheckTime", "writeCheckTime", "initialDelayTime")
+	o.Ignore("jms.connectResponseTimeout bounds the handshake", "connectAttemptTimeout", "negotiateTimeout")
+	o.Ignore(fmt.Sprintf("the oldest version is always %d", oldestVersion), "minmumWireFormatVersion")
+	o.Ignore("the client describes itself", "wireFormat.host", "wireFormat.providerName", "wireFormat.providerVersion",
+		"wireFormat.platformDetails", "wireFormat.includePlatformDetails")
+	var broker string
+	o.OneOf("openwire.broker", &broker, slices.Sorted(maps.Keys(dialects))...)
+	return &endpoint{dial: target.Dial, format: f, dialect: dialects[broker]}, nil
 }
 
-func (*endpoint) Capabilities() driver.Capabilities { return driver.AllCapabilities }
+func (e *endpoint) Capabilities() driver.Capabilities { return cmp.Or(e.dialect, petrel).Capabilities }
 
 func (e *endpoint) Connect(ctx context.Context, login driver.Login, events driver.Events) (driver.Conn, error) {
 	socket, err := e.dial(ctx)
@@ -64,6 +76,9 @@ func (e *endpoint) Connect(ctx context.Context, login driver.Login, events drive
 		c.stop()
 		return nil, err
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.dialect = cmp.Or(e.dialect, dialectOf(format.PeerName, c.brokerID))
 	return c, nil
 }
 

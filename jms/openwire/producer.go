@@ -8,6 +8,7 @@ import (
 
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 	"github.com/petrel/petrel/jms/driver"
+	"github.com/petrel/petrel/jms/internal/drivers"
 )
 
 type producer struct {
@@ -45,6 +46,11 @@ func (c *conn) NewProducer(ctx context.Context, spec driver.ProducerSpec) (drive
 }
 
 func (p *producer) Send(ctx context.Context, s *driver.Send) error {
+	if !p.conn.dialect.classic {
+		if err := drivers.Require(p.conn.Broker(), drivers.SendNeeds(s)); err != nil {
+			return err
+		}
+	}
 	m, err := p.out.translate(s, p.id)
 	if err != nil {
 		return err

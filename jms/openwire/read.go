@@ -35,6 +35,10 @@ func (c *conn) read(reader *wire.Reader) error {
 			} else {
 				c.confirm(cmd.CorrelationID, refusal)
 			}
+		case *wire.BrokerInfo:
+			c.mu.Lock()
+			c.brokerID = cmd.BrokerID
+			c.mu.Unlock()
 		case *wire.ProducerAck:
 			c.freeWindow(cmd)
 		case *wire.ConnectionError:
@@ -80,6 +84,9 @@ func (c *conn) dispatch(d *wire.MessageDispatch, in *inbound, oversize error) er
 	default:
 		consumer.arrivals++
 		delivery := in.translate(d, consumer.arrivals)
+		if !c.dialect.classic {
+			delivery.BrokerSequence = 0
+		}
 		if oversize != nil {
 			drivers.MarkOversize(delivery, oversize)
 		}

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -24,6 +26,8 @@ type conn struct {
 	// lastID numbers receipts, subscriptions and pings.
 	lastID  atomic.Int64
 	workers sync.WaitGroup
+	// refused is the last ERROR frame.
+	refused atomic.Pointer[driver.BrokerError]
 	// done is closed once err is set.
 	done chan struct{}
 	end  sync.Once
@@ -34,12 +38,17 @@ type conn struct {
 	consumers map[string]*consumer
 	// temporaries holds this connection's own; false marks a deleted one.
 	temporaries map[driver.Destination]bool
+	// declared holds queues that are known to exist, on RabbitMQ only.
+	declared map[string]bool
+	// subscribing holds the receipts that SUBSCRIBE frames await.
+	subscribing map[int64]struct{}
 }
 
 func startConn(socket net.Conn, reader *wire.Reader, agreed terms, events driver.Events) *conn {
 	c := &conn{
 		terms: agreed, events: events, done: make(chan struct{}),
 		receipts: map[int64]driver.Receipt{}, consumers: map[string]*consumer{}, temporaries: map[driver.Destination]bool{},
+		declared: map[string]bool{}, subscribing: map[int64]struct{}{},
 	}
 	// A failed write closes the socket, and the reader then reports the end,
 	// perhaps with the broker's own account of it.
@@ -88,7 +97,8 @@ func (c *conn) readFrames(reader *wire.Reader) error {
 		case wire.Receipt:
 			c.confirm(frame, nil)
 		case wire.Error:
-			lastWords = refusal(frame)
+			c.refused.Store(refusal(frame))
+			lastWords = c.refused.Load()
 			if !c.confirm(frame, lastWords) {
 				c.events.Failed(lastWords)
 			}
@@ -101,11 +111,23 @@ func (c *conn) readFrames(reader *wire.Reader) error {
 // confirm reports whether anyone was waiting for the frame.
 func (c *conn) confirm(frame *wire.Frame, outcome error) bool {
 	id, _ := strconv.ParseInt(frame.Get(wire.HeaderReceiptID), 10, 64)
+	if id == 0 && (c.dialect == artemis || c.dialect == rabbitMQ) && errors.Unwrap(outcome) != nil {
+		id = c.oldestSubscribe() // they do not say which SUBSCRIBE they refuse
+	}
 	receipt := c.takeReceipt(id)
 	if receipt != nil {
 		receipt.Confirm(outcome)
 	}
 	return receipt != nil
+}
+
+func (c *conn) oldestSubscribe() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.subscribing) == 0 {
+		return 0
+	}
+	return slices.Min(slices.Collect(maps.Keys(c.subscribing)))
 }
 
 func (c *conn) expect(receipt driver.Receipt) int64 {
@@ -121,6 +143,7 @@ func (c *conn) takeReceipt(id int64) driver.Receipt {
 	defer c.mu.Unlock()
 	receipt := c.receipts[id]
 	delete(c.receipts, id)
+	delete(c.subscribing, id)
 	return receipt
 }
 
@@ -146,6 +169,11 @@ func (c *conn) request(ctx context.Context, command wire.Command, headers ...wir
 	outcome := make(answer, 1)
 	id := c.expect(outcome)
 	defer c.takeReceipt(id)
+	if command == wire.Subscribe {
+		c.mu.Lock()
+		c.subscribing[id] = struct{}{}
+		c.mu.Unlock()
+	}
 	if err := c.post(command, append(headers, header(wire.HeaderReceipt, strconv.FormatInt(id, 10)))...); err != nil {
 		return err
 	}
@@ -169,7 +197,7 @@ func txHeader(tx driver.TxID) wire.Header {
 }
 
 func (c *conn) Begin(tx driver.TxID) error {
-	if err := c.dialect.require(driver.Transactions); err != nil {
+	if err := c.require(driver.Transactions); err != nil {
 		return err
 	}
 	return c.post(wire.Begin, txHeader(tx))
@@ -197,10 +225,14 @@ func (c *conn) Ping(ctx context.Context) error {
 
 func (c *conn) Close(ctx context.Context) error {
 	err := c.request(ctx, wire.Disconnect)
-	c.finish(net.ErrClosed)
-	c.workers.Wait()
+	c.hangUp()
 	if errors.Is(err, driver.ErrConnectionLost) {
 		return nil
 	}
 	return err
+}
+
+func (c *conn) hangUp() {
+	c.finish(net.ErrClosed)
+	c.workers.Wait()
 }

@@ -21,8 +21,13 @@ import (
 type consumer struct {
 	conn    *conn
 	id      string
+	kind    driver.DestinationKind
 	browser bool
 	sink    driver.Sink
+
+	// prefetch, and the tags that were reported as Delivered, make up the window on Petrel.
+	prefetch  int
+	delivered map[string]struct{}
 
 	// Under the connection's lock.
 	closing bool
@@ -31,11 +36,12 @@ type consumer struct {
 }
 
 func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink driver.Sink) (driver.Consumer, error) {
-	headers, err := c.subscriptionHeaders(spec)
+	headers, err := c.subscriptionHeaders(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
-	sub := &consumer{conn: c, id: strconv.FormatInt(c.lastID.Add(1), 10), browser: spec.Browser, sink: sink}
+	sub := &consumer{conn: c, id: strconv.FormatInt(c.lastID.Add(1), 10), kind: spec.Destination.Kind, browser: spec.Browser, sink: sink}
+	sub.prefetch, sub.delivered = spec.Prefetch, map[string]struct{}{}
 	if c.dialect == rabbitMQ && spec.Destination.Kind != driver.Topic {
 		sub.held = map[string]struct{}{}
 	}
@@ -53,8 +59,8 @@ func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink dri
 	return sub, nil
 }
 
-func (c *conn) subscriptionHeaders(spec driver.ConsumerSpec) ([]wire.Header, error) {
-	if err := c.dialect.require(drivers.ConsumerNeeds(spec)); err != nil {
+func (c *conn) subscriptionHeaders(ctx context.Context, spec driver.ConsumerSpec) ([]wire.Header, error) {
+	if err := c.require(drivers.ConsumerNeeds(spec)); err != nil {
 		return nil, err
 	}
 	from, err := c.pathOf(spec.Destination)
@@ -66,11 +72,21 @@ func (c *conn) subscriptionHeaders(spec driver.ConsumerSpec) ([]wire.Header, err
 	switch c.dialect {
 	case activeMQ:
 		headers = append(headers, header(wire.HeaderPrefetch, prefetch))
+		if c.xmlMaps {
+			headers = append(headers, header(wire.HeaderTransformation, anyAsXML))
+		}
 	case artemis:
-		headers = append(headers, header("subscription-type", routingType(spec.Destination)))
+		if spec.Durable != "" && spec.Selector != "" {
+			return nil, fmt.Errorf("%w: over STOMP, Artemis would keep the selector that a durable subscription first had", driver.ErrUnsupported)
+		}
+		headers = append(headers, header("subscription-type", routingType(spec.Destination)), numberHeader("consumer-window-size", artemisWindow(spec.Prefetch)))
+		from.name = drivers.WithRestWildcard(from.name, "#")
 	case rabbitMQ:
 		headers = append(headers, header("prefetch-count", prefetch))
 		if from, err = rabbitPattern(from, spec.Destination.Kind); err != nil {
+			return nil, err
+		}
+		if from, err = c.declare(ctx, from); err != nil {
 			return nil, err
 		}
 	}
@@ -96,7 +112,7 @@ func (c *conn) subscriptionHeaders(spec driver.ConsumerSpec) ([]wire.Header, err
 }
 
 func (c *conn) Unsubscribe(ctx context.Context, name string) error {
-	if err := c.dialect.require(driver.DurableSubscriptions); err != nil {
+	if err := c.require(driver.DurableSubscriptions); err != nil {
 		return err
 	}
 	// The id is required, and names no subscription of this connection.
@@ -120,6 +136,12 @@ func (c *conn) deliver(frame *wire.Frame, d *driver.Delivery) error {
 		return nil
 	}
 	c.decode(frame, d)
+	switch {
+	case c.dialect == artemis:
+		decodeArtemis(frame, d, sub.kind)
+	case c.xmlMaps:
+		decodeTransformed(d)
+	}
 	if frame.Oversize != nil {
 		drivers.MarkOversize(d, fmt.Errorf("%w (wireFormat.maxFrameSize)", frame.Oversize))
 	}
@@ -222,12 +244,15 @@ func decodeHeader(d *driver.Delivery, name, value string) {
 
 // Ack sends NACK only for poison, since ActiveMQ dead-letters at once on a NACK.
 func (s *consumer) Ack(a driver.Ack) error {
+	if err := s.follow(a.Kind, a.Tags...); err != nil {
+		return err
+	}
 	c, command := s.conn, wire.Ack
 	switch a.Kind {
 	case driver.Delivered, driver.Withdrawn:
 		return nil
 	case driver.Poison:
-		if err := c.dialect.require(driver.DeadLetters); err != nil {
+		if err := c.require(driver.DeadLetters); err != nil {
 			return err
 		}
 		command = wire.Nack
@@ -260,9 +285,7 @@ func (s *consumer) Ack(a driver.Ack) error {
 	})
 }
 
-func (s *consumer) SetPrefetch(int) error { return s.conn.dialect.require(driver.PrefetchChanges) }
-
-func (s *consumer) Pull(time.Duration) error { return s.conn.dialect.require(driver.Pulling) }
+func (s *consumer) Pull(time.Duration) error { return s.conn.require(driver.Pulling) }
 
 func (s *consumer) Close(ctx context.Context, lastSeen driver.Tag) error {
 	defer s.forget()

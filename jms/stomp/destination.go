@@ -22,6 +22,8 @@ var destinationPrefixes = []struct {
 	{wire.RemoteTempTopicPrefix, driver.TempTopic},
 	{rabbitQueuePrefix, driver.TempQueue},
 	{"/reply-queue/", driver.TempQueue},
+	{artemisQueuePrefix, driver.Queue},
+	{artemisTopicPrefix, driver.Topic},
 }
 
 // parseDestination takes a name with no known prefix for a queue, as ActiveMQ does.
@@ -48,6 +50,8 @@ func (c *conn) pathOf(d driver.Destination) (path, error) {
 		return path{}, fmt.Errorf("%w: STOMP cannot carry the NUL in %q", driver.ErrInvalidDestination, d.Name)
 	case strings.IndexByte(d.Name, ',') >= 0:
 		return c.compositePath(d)
+	case c.dialect == artemis: // A prefix would become part of the address.
+		return path{name: d.Name}, nil
 	case d.Kind == driver.Queue:
 		return path{wire.QueuePrefix, d.Name}, nil
 	case d.Kind == driver.Topic:
@@ -58,7 +62,7 @@ func (c *conn) pathOf(d driver.Destination) (path, error) {
 }
 
 func (c *conn) compositePath(d driver.Destination) (path, error) {
-	if err := c.dialect.require(driver.CompositeDestinations); err != nil {
+	if err := c.require(driver.CompositeDestinations); err != nil {
 		return path{}, err
 	}
 	kinds := map[string]driver.DestinationKind{
@@ -104,7 +108,7 @@ func (c *conn) temporaryPath(d driver.Destination) (path, error) {
 // CreateTemporary subscribes for a moment, because a broker makes a temporary
 // destination on its first use.
 func (c *conn) CreateTemporary(ctx context.Context, d driver.Destination) error {
-	if err := c.dialect.require(driver.TemporaryDestinations); err != nil {
+	if err := c.require(driver.TemporaryDestinations); err != nil {
 		return err
 	}
 	c.mu.Lock()

@@ -1,34 +1,31 @@
 package stomp
 
 import (
-	"fmt"
-
 	"github.com/petrel/petrel/jms/driver"
+	"github.com/petrel/petrel/jms/internal/drivers"
 )
 
 // dialect is one family of brokers. STOMP leaves nearly everything beyond
 // sending and acknowledging to each broker's own headers, and a broker ignores
 // those that it does not know.
-type dialect struct {
-	name         string
-	capabilities driver.Capabilities
-}
+type dialect struct{ driver.Broker }
 
+const carrying = driver.Queues | driver.Headers | driver.MessageProperties | driver.TextBodies
+
+// Only ActiveMQ's transactions are known to be atomic. RabbitMQ's just put frames
+// off until COMMIT, and Artemis acts on an ACK at once. A NACK deletes the
+// message on Artemis, and on RabbitMQ unless the queue was set up for it.
 var (
-	plain = &dialect{"plain", driver.Queues | driver.Headers | driver.MessageProperties | driver.TextBodies | driver.Transactions}
+	plain    = &dialect{driver.Broker{Name: "an unknown broker", Capabilities: carrying}}
+	rabbitMQ = &dialect{driver.Broker{Name: "RabbitMQ", Capabilities: carrying | driver.Expiry | driver.TemporaryDestinations}}
+	artemis  = &dialect{driver.Broker{Name: "Artemis", Capabilities: carrying | driver.Priorities | driver.Expiry |
+		driver.Groups | driver.Delays | driver.Selectors | driver.DurableSubscriptions | driver.NoLocalConsumers}}
+	activeMQ = &dialect{driver.Broker{Name: "ActiveMQ", Capabilities: artemis.Capabilities | driver.Transactions |
+		driver.TemporaryDestinations | driver.CompositeDestinations | driver.Schedules | driver.ExclusiveConsumers |
+		driver.ConsumerPriorities | driver.RetroactiveConsumers | driver.PendingLimits | driver.Browsing |
+		driver.DeadLetters | driver.VirtualTopics}}
 
-	// A NACK is a dead letter on RabbitMQ only if the queue was set up for it,
-	// and a loss otherwise. Its transactions only put frames off until COMMIT,
-	// and are not atomic.
-	rabbitMQ = &dialect{"rabbitmq", plain.capabilities&^driver.Transactions | driver.Expiry | driver.TemporaryDestinations}
-
-	// Artemis acts on an ACK at once, even in a transaction.
-	artemis = &dialect{"artemis", plain.capabilities &^ driver.Transactions}
-
-	activeMQ = &dialect{"activemq", plain.capabilities | driver.TemporaryDestinations | driver.CompositeDestinations |
-		driver.Priorities | driver.Expiry | driver.Groups | driver.Delays | driver.Schedules |
-		driver.Selectors | driver.DurableSubscriptions | driver.NoLocalConsumers | driver.ExclusiveConsumers |
-		driver.ConsumerPriorities | driver.RetroactiveConsumers | driver.PendingLimits | driver.Browsing | driver.DeadLetters}
+	dialects = map[string]*dialect{"activemq": activeMQ, "artemis": artemis, "rabbitmq": rabbitMQ, "plain": plain}
 )
 
 // dialectOf takes the name in a CONNECTED frame's server header.
@@ -45,18 +42,14 @@ func dialectOf(server string) *dialect {
 	}
 }
 
-// routingType tells Artemis what a destination is. Left alone it makes a topic of
-// each, and drops what is sent to a queue with no consumer.
-func routingType(d driver.Destination) string {
-	if d.Kind == driver.Queue {
-		return "ANYCAST"
+// Broker tells Petrel from ActiveMQ, whose dialect it speaks.
+func (t *terms) Broker() driver.Broker {
+	broker := t.dialect.Broker
+	if t.petrel {
+		broker.Name = "Petrel"
 	}
-	return "MULTICAST"
+	broker.Capabilities |= drivers.When(t.extended, extendedCapabilities)
+	return broker
 }
 
-func (d *dialect) require(needs driver.Capabilities) error {
-	if missing := needs &^ d.capabilities; missing != 0 {
-		return fmt.Errorf("%w: STOMP with stomp.dialect=%s has no %s", driver.ErrUnsupported, d.name, missing)
-	}
-	return nil
-}
+func (t *terms) require(needs driver.Capabilities) error { return drivers.Require(t.Broker(), needs) }

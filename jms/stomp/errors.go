@@ -19,12 +19,14 @@ var petrelRefusals = map[wire.Refusal]error{
 }
 
 // STOMP has no error codes, so other brokers' refusals are known by their
-// words: ActiveMQ's body starts with a Java class, RabbitMQ's message is a label.
+// words: ActiveMQ's body starts with a Java class, RabbitMQ's message is a label,
+// and Artemis's is a sentence.
 var tellingWords = []struct {
 	words string
 	kind  error
 }{
 	{"InvalidSelectorException", driver.ErrInvalidSelector},
+	{"Invalid selector", driver.ErrInvalidSelector},
 	{"InvalidClientIDException", driver.ErrClientIDInUse},
 	{"InvalidDestinationException", driver.ErrInvalidDestination},
 	{"ResourceAllocationException", driver.ErrBrokerFull},
@@ -33,8 +35,11 @@ var tellingWords = []struct {
 	{"Bad CONNECT", driver.ErrLoginRefused},
 	{"SecurityException", driver.ErrForbidden},
 	{"is not authorized", driver.ErrForbidden},
+	{"does not have permission", driver.ErrForbidden},
+	{"Destination does not exist", driver.ErrInvalidDestination},
 	{"access_refused", driver.ErrForbidden},
 	{"Invalid destination", driver.ErrInvalidDestination},
+	{"resource_locked", driver.ErrInvalidDestination},
 	{"not_found", driver.ErrInvalidDestination},
 	{"maximum data length", driver.ErrTooLarge},
 	{"maximum frame size", driver.ErrTooLarge},
@@ -66,8 +71,8 @@ func loginRefusal(frame *wire.Frame) error {
 	if err.Kind == driver.ErrForbidden { //nolint:errorlint // Kind is a bare sentinel.
 		err.Kind = driver.ErrLoginRefused
 	}
-	if strings.Contains(err.Text, "Virtual host") {
-		err.Text += " (for RabbitMQ, set stomp.dialect=rabbitmq or stomp.host in the URL)"
+	if isUnknownVirtualHost(err) {
+		err.Text += " (the URL option stomp.host names it)"
 	}
 	return err
 }

@@ -30,10 +30,18 @@ func (p producer) Send(ctx context.Context, s *driver.Send) error {
 	if err != nil {
 		return err
 	}
+	if p.dialect == rabbitMQ {
+		if to, err = p.declare(ctx, to); err != nil {
+			return err
+		}
+	}
 	var replyTo path
 	if s.ReplyTo.Kind != 0 {
 		if replyTo, err = p.pathOf(s.ReplyTo); err != nil {
 			return err
+		}
+		if p.dialect == artemis {
+			replyTo.prefix = artemisReplyPrefix(s.ReplyTo)
 		}
 	}
 	var receipt int64
@@ -68,12 +76,10 @@ func (p producer) Send(ctx context.Context, s *driver.Send) error {
 }
 
 func (p producer) check(s *driver.Send) error {
-	needs := drivers.When(s.Priority != drivers.DefaultPriority, driver.Priorities) |
-		drivers.When(!s.Expiration.IsZero(), driver.Expiry) |
-		drivers.When(s.GroupID != "", driver.Groups) |
-		drivers.When(s.Schedule != driver.Schedule{}, driver.Delays)
-	if err := p.dialect.require(needs); err != nil {
-		return err
+	if p.dialect != activeMQ {
+		if err := p.require(drivers.SendNeeds(s)); err != nil {
+			return err
+		}
 	}
 	if !carriable(s.CorrelationID) || !carriable(s.Type) || !carriable(s.GroupID) || !carriable(s.ContentType) {
 		return fmt.Errorf("%w: a STOMP header must be UTF-8 without NUL", driver.ErrInvalidMessage)
@@ -117,7 +123,7 @@ func (p producer) encodeHeaders(e *wire.Encoder, s *driver.Send) {
 		e.Optional(wire.HeaderMediaType, s.ContentType)
 	}
 	if p.dialect == artemis {
-		e.Header("destination-type", routingType(s.Destination))
+		e.Header(artemisRoutingType, routingType(s.Destination))
 	}
 	if p.petrel { // It keeps the id, and adds content-type itself.
 		e.Header(wire.HeaderMessageID, s.ID)
@@ -146,13 +152,17 @@ func encodeProperties(e *wire.Encoder, properties map[string]any) {
 }
 
 // encodeBodyType marks text as text. ActiveMQ takes a body with no length for
-// text, and would show the explicit mark to Java consumers as a property.
+// text, and would show the explicit mark to Java consumers as a property. Artemis
+// does the same, but adds a length on delivery, so it needs the mark as well.
 func (p producer) encodeBodyType(e *wire.Encoder, body driver.Body) {
 	if body.Kind == driver.TextBody {
-		if p.dialect == activeMQ && bytes.IndexByte(body.Data, 0) < 0 {
+		needsLength := bytes.IndexByte(body.Data, 0) >= 0 || p.dialect != activeMQ && p.dialect != artemis
+		if needsLength || p.dialect == artemis {
+			e.Header(wire.HeaderBodyType, "text")
+		}
+		if !needsLength {
 			return
 		}
-		e.Header(wire.HeaderBodyType, "text")
 	}
 	e.Int(wire.HeaderContentLength, int64(len(body.Data)))
 }

@@ -6,6 +6,7 @@
 //
 //	stomp.dialect            activemq (also Petrel), artemis, rabbitmq or plain; by default the broker's name decides
 //	stomp.host               the virtual host; by default the URL's host, or "/" for RabbitMQ
+//	stomp.maps               false stops ActiveMQ from rendering maps and objects as XML, so that they have no body
 //	stomp.heartBeat          the interval in both directions; 10s by default, 0 for none
 //	wireFormat.maxFrameSize  the longest frame, in bytes; 100 MiB by default
 package stomp
@@ -15,7 +16,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -34,36 +37,48 @@ type endpoint struct {
 	// dialect is nil unless the URL names one.
 	dialect      *dialect
 	host         string
+	hostGiven    bool
+	maps         bool
 	heartBeat    time.Duration
 	maxFrameSize int
 }
 
 func newEndpoint(target driver.Target) (driver.Endpoint, error) {
-	e := &endpoint{dial: target.Dial, host: target.Host, heartBeat: 10 * time.Second, maxFrameSize: 100 << 20}
+	e := &endpoint{dial: target.Dial, host: target.Host, maps: true, heartBeat: 10 * time.Second, maxFrameSize: 100 << 20}
 	var name string
-	if target.Options.OneOf("stomp.dialect", &name, activeMQ.name, artemis.name, rabbitMQ.name, plain.name) {
-		e.dialect = map[string]*dialect{activeMQ.name: activeMQ, artemis.name: artemis, rabbitMQ.name: rabbitMQ, plain.name: plain}[name]
-	}
+	target.Options.OneOf("stomp.dialect", &name, slices.Sorted(maps.Keys(dialects))...)
+	e.dialect = dialects[name]
 	if e.dialect == rabbitMQ {
-		e.host = "/"
+		e.host = rabbitDefaultHost
 	}
-	target.Options.String("stomp.host", &e.host)
+	e.hostGiven = target.Options.String("stomp.host", &e.host)
+	target.Options.Bool("stomp.maps", &e.maps)
 	target.Options.Duration("stomp.heartBeat", &e.heartBeat)
 	e.heartBeat = max(e.heartBeat, 0)
 	target.Options.Int("wireFormat.maxFrameSize", &e.maxFrameSize, 1)
 	return e, nil
 }
 
-// Capabilities are ActiveMQ's unless the URL says otherwise. If the broker then
-// turns out to be another, the connection refuses what that one lacks.
+// Capabilities are Petrel's unless the URL names a dialect.
 func (e *endpoint) Capabilities() driver.Capabilities {
-	return cmp.Or(e.dialect, activeMQ).capabilities
+	return cmp.Or(e.dialect, activeMQ).Capabilities | drivers.When(e.dialect == nil, extendedCapabilities)
 }
 
 func (e *endpoint) Connect(ctx context.Context, login driver.Login, events driver.Events) (driver.Conn, error) {
 	if strings.ContainsAny(login.User+login.Password+login.ClientID+e.host, "\r\n\x00") {
 		return nil, fmt.Errorf("%w: STOMP cannot carry a line break or NUL in a login, client id or host", driver.ErrInvalidOption)
 	}
+	c, err := e.connect(ctx, e.host, login, events)
+	if !e.hostGiven && isUnknownVirtualHost(err) {
+		c, err = e.connect(ctx, rabbitDefaultHost, login, events)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (e *endpoint) connect(ctx context.Context, host string, login driver.Login, events driver.Events) (*conn, error) {
 	socket, err := e.dial(ctx)
 	if err != nil {
 		return nil, err
@@ -71,7 +86,7 @@ func (e *endpoint) Connect(ctx context.Context, login driver.Login, events drive
 	watch := &heartbeat.Watch{Conn: socket}
 	reader := wire.NewReader(watch, e.maxFrameSize)
 	stop := context.AfterFunc(ctx, func() { socket.Close() })
-	agreed, err := e.handshake(socket, reader, login)
+	agreed, err := e.handshake(socket, reader, host, login)
 	if !stop() {
 		err = ctx.Err()
 	}
@@ -81,6 +96,7 @@ func (e *endpoint) Connect(ctx context.Context, login driver.Login, events drive
 	}
 	reader.Version, watch.Interval = agreed.version, agreed.heartBeat.Receive
 	reader.SkipUpTo = drivers.MaxSkipped
+	agreed.another = func(ctx context.Context) (*conn, error) { return e.connect(ctx, host, login, unheeded{}) }
 	return startConn(socket, reader, agreed, events), nil
 }
 
@@ -90,14 +106,18 @@ type terms struct {
 	heartBeat        wire.HeartBeat
 	dialect          *dialect
 	petrel, extended bool
-	maxFrameSize     int
+	// xmlMaps says that the broker is asked to render maps as XML.
+	xmlMaps      bool
+	maxFrameSize int
+	// another makes a second connection like this one.
+	another func(context.Context) (*conn, error)
 }
 
-func (e *endpoint) handshake(socket net.Conn, reader *wire.Reader, login driver.Login) (terms, error) {
+func (e *endpoint) handshake(socket net.Conn, reader *wire.Reader, host string, login driver.Login) (terms, error) {
 	offer := wire.HeartBeat{Send: e.heartBeat, Receive: e.heartBeat}
 	hello := wire.Encode(nil, wire.V12, wire.Connect)
 	hello.Header(wire.HeaderAcceptVersion, "1.1,1.2")
-	hello.Header(wire.HeaderHost, e.host)
+	hello.Header(wire.HeaderHost, host)
 	hello.Header(wire.HeaderHeartBeat, offer.String())
 	hello.Header(wire.HeaderSoftRefusals, "true")
 	hello.Header(wire.HeaderConnectionID, login.ConnectionID)
@@ -134,6 +154,7 @@ func (e *endpoint) handshake(socket net.Conn, reader *wire.Reader, login driver.
 		dialect:      cmp.Or(e.dialect, dialectOf(server)),
 		petrel:       server == "Petrel",
 		extended:     answer.Get(wire.HeaderExtensions) == strconv.Itoa(extension.Version),
+		xmlMaps:      e.maps && server == "ActiveMQ",
 		maxFrameSize: e.maxFrameSize,
 	}, nil
 }

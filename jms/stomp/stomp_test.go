@@ -1,6 +1,7 @@
 package stomp_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -158,24 +159,84 @@ func TestASilentBrokerIsGivenUpAndCallsObeyTheirContext(t *testing.T) {
 	})
 }
 
-func TestArtemisIsToldThatAQueueIsOneAndGetsNoTransaction(t *testing.T) {
-	routing := make(chan string, 2)
-	session := newSession(t, script(t, "CONNECTED\nversion:1.2\nserver:ActiveMQ-Artemis/2.56.0\n\n\x00", func(socket net.Conn) {
+// answering is a broker that gives each frame the answer that reply returns, or else a receipt.
+func answering(t *testing.T, server string, reply func(*wire.Frame) string) *jms.Session {
+	return newSession(t, script(t, "CONNECTED\nversion:1.2\nserver:"+server+"\n\n\x00", func(socket net.Conn) {
 		reader := wire.NewReader(socket, 4096)
+		reader.Version = wire.V12
 		for frame, err := reader.Read(); err == nil; frame, err = reader.Read() {
-			if frame.Command == wire.Send || frame.Command == wire.Subscribe {
-				routing <- frame.Get("destination-type") + "," + frame.Get("subscription-type")
-			}
-			_, _ = io.WriteString(socket, "RECEIPT\nreceipt-id:"+frame.Get(wire.HeaderReceipt)+"\n\n\x00")
+			_, _ = io.WriteString(socket, cmp.Or(reply(frame), receiptFor(frame)))
 		}
 	}))
-	require.NoError(t, send(t.Context(), session, jms.NewTextMessage("x")))
-	require.Equal(t, "ANYCAST,", <-routing)
-	_, err := session.NewConsumer(t.Context(), jms.Topic("prices"))
-	require.NoError(t, err)
-	require.Equal(t, ",MULTICAST", <-routing)
+}
 
-	transacted, err := session.Connection().NewSession(jms.Transacted)
+func receiptFor(frame *wire.Frame) string {
+	return "RECEIPT\nreceipt-id:" + frame.Get(wire.HeaderReceipt) + "\n\n\x00"
+}
+
+// receiveFrom gets a message with these headers and body from a broker of that name.
+func receiveFrom(t *testing.T, server string, from jms.Destination, message string) *jms.Message {
+	consumer, err := answering(t, server, func(frame *wire.Frame) string {
+		if frame.Command != wire.Subscribe {
+			return ""
+		}
+		return receiptFor(frame) + "MESSAGE\nack:1\nmessage-id:1\nsubscription:" + frame.Get(wire.HeaderID) + "\n" + message + "\x00"
+	}).NewConsumer(t.Context(), from)
 	require.NoError(t, err)
-	require.ErrorIs(t, send(t.Context(), transacted, jms.NewTextMessage("x")), jms.ErrUnsupported)
+	m, err := consumer.Receive(t.Context())
+	require.NoError(t, err)
+	return m
+}
+
+const artemis = "ActiveMQ-Artemis/2.56.0"
+
+func TestArtemisGetsBareAddressesWithTheirRoutingTypeAndAWindow(t *testing.T) {
+	seen := make(chan []string, 3)
+	session := answering(t, artemis, func(f *wire.Frame) string {
+		if f.Command == wire.Send {
+			seen <- []string{f.Get("destination"), f.Get("destination-type"), f.Get("reply-to"), f.Get("content-length")}
+		} else if f.Command == wire.Subscribe {
+			seen <- []string{f.Get("destination"), f.Get("subscription-type"), f.Get("consumer-window-size")}
+		}
+		return ""
+	})
+	require.NoError(t, send(t.Context(), session, &jms.Message{Body: jms.Text("x"), ReplyTo: jms.Topic("replies")}))
+	require.Equal(t, []string{"orders", "ANYCAST", "topic://replies", ""}, <-seen)
+	_, err := session.NewConsumer(t.Context(), jms.Topic("prices.>"), jms.Prefetch(10))
+	require.NoError(t, err)
+	require.Equal(t, []string{"prices.#", "MULTICAST", "10240"}, <-seen)
+	_, err = session.NewConsumer(t.Context(), orders, jms.Prefetch(1))
+	require.NoError(t, err)
+	require.Equal(t, []string{"orders", "ANYCAST", "0"}, <-seen)
+}
+
+func TestArtemisHeadersAreNoProperties(t *testing.T) {
+	m := receiveFrom(t, artemis, jms.Topic("prices.>"),
+		"destination:prices.eu\ndestination-type:MULTICAST\n__AMQ_CID:c\n_AMQ_GROUP_ID:g\nreply-to:queue\\c//r\nregion:eu\n\nx")
+	require.Equal(t, []any{jms.Topic("prices.eu"), jms.Queue("r"), "g", jms.Properties{"region": "eu"}},
+		[]any{m.Destination, m.ReplyTo, m.GroupID, m.Properties})
+}
+
+func TestArtemisRefusesASelectorWithNoReceiptID(t *testing.T) {
+	_, err := answering(t, artemis, func(*wire.Frame) string { return "ERROR\nmessage:Invalid selector \"a = = 1\"\n\n\x00" }).
+		NewConsumer(t.Context(), orders, jms.Selector("a = = 1"))
+	require.ErrorIs(t, err, jms.ErrInvalidSelector)
+}
+
+func TestOnlyActiveMQIsTrustedWithTransactions(t *testing.T) {
+	for _, server := range []string{artemis, "RabbitMQ/4.2.5", "Other/1", "ActiveMQ/6.3.1"} {
+		_, err := answering(t, server, func(*wire.Frame) string { return "" }).Connection().NewSession(jms.Transacted)
+		require.Equal(t, server != "ActiveMQ/6.3.1", errors.Is(err, jms.ErrUnsupported), "%s: %v", server, err)
+	}
+}
+
+func TestActiveMQsXMLBecomesAMap(t *testing.T) {
+	const head = "destination:/queue/orders\ntransformation:jms-map-xml\n\n"
+	m := receiveFrom(t, "ActiveMQ/6.3.1", orders, head+
+		"<map><entry><string>a</string><list><char>é</char><null/></list></entry><entry><string>b</string><string> &lt; </string></entry></map>")
+	require.Equal(t, jms.Map(map[string]any{"a": []any{jms.Char('é'), nil}, "b": " < "}), m.Body)
+	require.Empty(t, m.Properties)
+
+	_, err := receiveFrom(t, "ActiveMQ/6.3.1", orders, head+"<map><entry><string>a</string><date/></entry></map>").Body.Map()
+	require.ErrorContains(t, err, `type "date"`)
 }

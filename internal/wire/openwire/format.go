@@ -41,6 +41,8 @@ type Format struct {
 	MaxInactivity time.Duration
 	// InitialDelay is the wait before silence begins to count.
 	InitialDelay time.Duration
+	// PeerName and PeerVersion are the provider that the peer's offer named, if any.
+	PeerName, PeerVersion string
 }
 
 // DefaultFormat is what Java offers, with a limit on frames, and with a cache that
@@ -127,6 +129,8 @@ func (f Format) Agree(peer *WireFormatInfo) (Format, error) {
 		return time.Duration(min(ours.Milliseconds(), number(key))) * time.Millisecond
 	}
 	f = f.offered()
+	f.PeerName, _ = offer["ProviderName"].(string)
+	f.PeerVersion, _ = offer["ProviderVersion"].(string)
 	f.Version = min(f.Version, int(peer.Version))
 	f.Tight = f.Tight && offer["TightEncodingEnabled"] == true
 	f.Cache = f.Cache && offer["CacheEnabled"] == true

@@ -221,7 +221,7 @@ func TestNegotiationTakesTheLesserOffer(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, Format{
 		Version: 10, Cache: true, CacheSize: minCacheSize, MaxFrameSize: DefaultMaxFrameSize,
-		MaxInactivity: time.Second, InitialDelay: 10 * time.Second,
+		MaxInactivity: time.Second, InitialDelay: 10 * time.Second, PeerName: "Petrel",
 	}, agreed)
 }
 

@@ -4,6 +4,8 @@ package drivers
 import (
 	"fmt"
 	"math"
+	"regexp"
+	"strings"
 
 	"github.com/petrel/petrel/internal/wire/extension"
 	"github.com/petrel/petrel/jms/driver"
@@ -33,7 +35,31 @@ func ConsumerNeeds(spec driver.ConsumerSpec) driver.Capabilities {
 		When(spec.Exclusive, driver.ExclusiveConsumers) |
 		When(spec.Retroactive, driver.RetroactiveConsumers) |
 		When(spec.Priority != 0, driver.ConsumerPriorities) |
-		When(spec.PendingLimit != 0, driver.PendingLimits)
+		When(spec.PendingLimit != 0, driver.PendingLimits) |
+		When(spec.Destination.Kind == driver.Queue && virtualTopicQueue.MatchString(spec.Destination.Name), driver.VirtualTopics)
+}
+
+var virtualTopicQueue = regexp.MustCompile(`^Consumer\.[^.]+\.VirtualTopic\.`)
+
+// SendNeeds returns what a message asks of the broker. It counts ActiveMQ's
+// scheduling properties that were set by hand, which others pass on at once.
+func SendNeeds(s *driver.Send) driver.Capabilities {
+	has := func(property string) bool { return s.Properties[property] != nil }
+	repeats := s.Schedule.Period > 0 || s.Schedule.Repeat != 0 || s.Schedule.Cron != "" ||
+		has("AMQ_SCHEDULED_PERIOD") || has("AMQ_SCHEDULED_REPEAT") || has("AMQ_SCHEDULED_CRON")
+	return When(repeats, driver.Schedules) |
+		When(s.Schedule.Delay > 0 || has("AMQ_SCHEDULED_DELAY"), driver.Delays) |
+		When(s.Priority != DefaultPriority, driver.Priorities) |
+		When(!s.Expiration.IsZero(), driver.Expiry) |
+		When(s.GroupID != "", driver.Groups)
+}
+
+// Require refuses what a broker lacks.
+func Require(broker driver.Broker, needs driver.Capabilities) error {
+	if missing := needs &^ broker.Capabilities; missing != 0 {
+		return fmt.Errorf("%w: %s lacks %s", driver.ErrUnsupported, broker.Name, missing)
+	}
+	return nil
 }
 
 // ErrNotExtended is for an extension that is used on a connection without them.
@@ -53,4 +79,12 @@ const MaxSkipped = 1 << 30
 // MarkOversize makes a delivery unreadable, because its body was over the limit and was skipped.
 func MarkOversize(d *driver.Delivery, cause error) {
 	d.Body, d.Expand = driver.Body{Kind: d.Body.Kind, Err: fmt.Errorf("%w: %w", driver.ErrTooLarge, cause)}, nil
+}
+
+// WithRestWildcard writes a final ">", which matches all further segments, as another broker does.
+func WithRestWildcard(name, wildcard string) string {
+	if name == ">" || strings.HasSuffix(name, ".>") {
+		return name[:len(name)-1] + wildcard
+	}
+	return name
 }
