@@ -41,8 +41,12 @@ func capped(t *testing.T, usage string) *peer.Broker {
 }
 
 func cappedWith(t *testing.T, resident int64, usage string, connectors ...string) *peer.Broker {
+	return cappedAt(t, memoryLimit, resident, usage, connectors...)
+}
+
+func cappedAt(t *testing.T, limit, resident int64, usage string, connectors ...string) *peer.Broker {
 	broker := peer.PetrelWith(t, peer.Configured(t, fmt.Sprintf(
-		`<systemUsage><systemUsage><memoryUsage><memoryUsage limit="%d"/></memoryUsage>%s</systemUsage></systemUsage>`, memoryLimit, usage)), connectors...)
+		`<systemUsage><systemUsage><memoryUsage><memoryUsage limit="%d"/></memoryUsage>%s</systemUsage></systemUsage>`, limit, usage)), connectors...)
 	broker.CapMemory(2 * uint64(resident)) // the kernel counts all that is mapped, thread stacks included
 	bystander := connect(t, broker.URL("tcp"), jms.AutoAcknowledge)
 	alive := jms.Topic("alive")

@@ -31,8 +31,8 @@ func TestConnectionsAreBoundedOnEachPort(t *testing.T) {
 	})
 }
 
-// countedCap allows for 100,000 queues or subscriptions, which the memory limit does not cover.
-const countedCap = 640 * mib
+// These allow for 100,000 queues or subscriptions, so that their count is the first limit that they meet.
+const countedMemory, countedCap = 320 * mib, 640 * mib
 
 // Commands go one way but for those at the limit, which is much quicker.
 func TestCountsAreBounded(t *testing.T) {
@@ -74,7 +74,7 @@ func TestCountsAreBounded(t *testing.T) {
 			if c.what == "durable subscriptions" && !peer.Long() {
 				t.Skip("it stores 100,000 of them; set PETREL_LONG=1")
 			}
-			client := cappedWith(t, countedCap, "", "tcp").OpenWire(t, openwire.ConnectionInfo{ConnectionID: id, ClientID: "c"})
+			client := cappedAt(t, countedMemory, countedCap, "", "tcp").OpenWire(t, openwire.ConnectionInfo{ConnectionID: id, ClientID: "c"})
 			const margin = 5
 			for i := range c.limit - margin {
 				client.Send(c.make(client, i+1))

@@ -3,10 +3,12 @@ package core
 import (
 	"runtime"
 	"strconv"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/memory"
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/policy"
@@ -142,4 +144,37 @@ func TestTheLedgerIsCloseToTheHeap(t *testing.T) {
 			runtime.KeepAlive(c)
 		})
 	}
+}
+
+func TestAWildcardOverMoreQueuesThanTheCacheHoldsReadsEachMessageAboutOnce(t *testing.T) {
+	withReads(t, 4<<20, func(t *testing.T, r *rig, counted *reads) {
+		const queues, each = 300, 24
+		c, body := r.client(), make([]byte, 2048)
+		c.flood(orders, queues*each, func(i int, m *message.Message) { m.Destination, m.Body = queueNumber(i%queues), body })
+		c.subscribe(ConsumerOptions{Destination: address.Queue("tenant.>"), Prefetch: 50})
+		require.Len(t, c.drain(), queues*each)
+		require.Less(t, counted.records.Load(), int64(2*queues*each))
+	})
+}
+
+func TestTheWritersOfAWideFanOutAreWokenAfterOthers(t *testing.T) {
+	withRig(t, policy.Messaging{}, func(t *testing.T, r *rig) {
+		var crowd, before atomic.Int32
+		listen := func(to address.Address, wake func()) {
+			conn := r.Open(wake)
+			require.NoError(t, conn.Login(Login{}))
+			_, err := conn.Subscribe(ConsumerOptions{Destination: to, Prefetch: 1})
+			require.NoError(t, err)
+		}
+		for range 200 {
+			listen(prices, func() { crowd.Add(1) })
+		}
+		listen(orders, func() { before.Store(crowd.Load() + 1) })
+		c := r.client()
+		c.Send(Send{Message: c.bulky(prices, "wide", false)}, Send{Message: c.bulky(orders, "narrow", false)})
+		r.settle()
+		require.EqualValues(t, 200, crowd.Load())
+		require.Positive(t, before.Load())
+		require.Less(t, before.Load(), int32(200))
+	})
 }

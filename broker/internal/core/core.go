@@ -49,6 +49,7 @@ type Core struct {
 	intake
 	dispatcher
 	upkeep
+	crowd
 
 	ledger *memory.Ledger
 	totals Totals
@@ -83,6 +84,7 @@ func New(cfg Config) (*Core, error) {
 	}
 	c.ledger = memory.NewLedger(c.limits.Memory)
 	c.startGuard()
+	c.losing = make(chan struct{}, 1)
 	err := c.startRegistry()
 	if err != nil {
 		return nil, err

@@ -15,6 +15,9 @@ const (
 	loadedInFlight = 16 << 20
 	// A consumer of many queues waits for the disk in so many at once.
 	queuesAtDisk = 16
+	// Each of them delivers a run of as many messages as others wait, up to longestRun.
+	// With one each, the cache would drop a queue's page before its next turn.
+	longestRun = 16
 )
 
 // dispatcher is the dispatching that is put off until the lock's holder is done, so that a run of changes costs one pass.
@@ -174,7 +177,9 @@ func (r *reader) takeOne(end int) (delivered bool) {
 		e := r.nextIn(l, end)
 		if e != nil {
 			r.deliver(e)
-			if consumer.atCredit.len() > 0 { // its other queues go next
+			r.run++
+			if waiting := consumer.atCredit.len(); waiting > 0 && r.run >= min(waiting, longestRun) { // its other queues go next
+				r.run = 0
 				r.awaitCredit()
 				consumer.touch()
 			}
@@ -219,6 +224,7 @@ func (r *reader) nextIn(l *lane, end int) *entry {
 		case consumer.filters && !consumer.selectsEntry(e):
 			r.pass(e)
 		case consumer.mustWaitFor(e):
+			r.run = 0
 			r.awaitCredit()
 			return nil
 		case e.place == stored && !l.markAheadOfDelivery(e, consumer):

@@ -35,6 +35,7 @@ func (conn *Conn) Close(lastSeen uint64) {
 
 // Lost ends a connection whose socket broke. It does nothing after Close.
 func (conn *Conn) Lost() {
+	defer conn.core.waitForTurnToBeLost()()
 	_ = conn.change(func() error {
 		conn.beginToEnd(SeenAll, !conn.login.Blameless)
 		conn.unlockUntilEnded()

@@ -64,7 +64,7 @@ type trouble struct {
 }
 
 func (t *trouble) weight() int64 {
-	const own = 96
+	const own = 128
 	if t.header == nil {
 		return own
 	}

@@ -174,6 +174,15 @@ func (q *fifo[T]) push(item T) {
 	q.items = append(q.items, item)
 }
 
+func (q *fifo[T]) pushFront(item T) {
+	if q.head == 0 {
+		q.items = slices.Insert(q.items, 0, item)
+		return
+	}
+	q.head--
+	q.items[q.head] = item
+}
+
 func (q *fifo[T]) pop() T {
 	var none T
 	item := q.items[q.head]

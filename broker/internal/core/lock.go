@@ -102,9 +102,11 @@ func (c *Core) unlockAndWake() {
 	var few [16]func()
 	wake := few[:0]
 	for _, conn := range c.toWake {
-		if conn.write != nil && len(c.toWake) <= fewWriters && len(conn.events) <= FewEvents {
+		switch {
+		case conn.write != nil && len(c.toWake) <= fewWriters && len(conn.events) <= FewEvents:
 			wake = append(wake, conn.write)
-		} else {
+		case c.wakeInTurn(conn):
+		default:
 			wake = append(wake, conn.wake)
 		}
 	}

@@ -135,6 +135,9 @@ func (b *backlog) laneToReadAhead() *lane {
 			continue
 		}
 		someTakeAll := len(b.readers) > len(b.filters.others)+b.filters.keyedCount
+		if len(b.readers) == 1 && b.readers[0].consumer.atCredit.len() > longestRun { // its turn is far off
+			return nil
+		}
 		if someTakeAll && b.readyWeight() < b.window()/2 && l.ready.len < 4*fewEntries && !b.hasTooManyEntries() || b.excess() > 0 {
 			return l
 		}

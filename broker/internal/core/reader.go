@@ -26,6 +26,8 @@ type reader struct {
 	prev, next *reader
 	// positions is made at first need, by band.
 	positions *[store.Bands]*position
+	// run is how many messages it has delivered in this turn among its consumer's queues.
+	run int
 	// waitsIn is the lane that it needs the disk for.
 	waitsIn *lane
 	// field and keys, if set, say which messages its selector can match.
@@ -253,11 +255,17 @@ func (r *reader) owe() {
 
 func (r *reader) awaitCredit() {
 	r.become(awaitsCredit)
-	r.consumer.atCredit.push(r)
+	if waiting := &r.consumer.atCredit; r.run > 0 && r.run < min(waiting.len(), longestRun) {
+		waiting.pushFront(r)
+	} else {
+		r.run = 0
+		waiting.push(r)
+	}
 }
 
 func (r *reader) awaitDisk(l *lane) {
 	r.become(awaitsDisk)
+	r.run = max(r.run, 1) // so that it keeps its turn for what is read
 	r.waitsIn = l
 	r.consumer.atDisk++
 	r.backlog.atDisk = append(r.backlog.atDisk, r)
