@@ -35,6 +35,9 @@ var commands = [...]Command{
 	Subscribe, Unsubscribe, Connect, Stomp, Connected, Disconnect, Error,
 }
 
+// abbreviations are the spellings of early clients.
+var abbreviations = map[string]Command{"SUB": Subscribe, "UNSUB": Unsubscribe}
+
 // isHandshake reports whether the frame travels before a version is agreed,
 // and so has no escapes in its headers.
 func (c Command) isHandshake() bool { return c == Connect || c == Stomp || c == Connected }

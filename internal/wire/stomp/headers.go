@@ -42,11 +42,14 @@ const (
 	HeaderPriority            = "priority"
 	HeaderRedelivered         = "redelivered"
 	HeaderReplyTo             = "reply-to"
+	HeaderRequestID           = "request-id"
+	HeaderResponseID          = "response-id"
 	HeaderRetroactive         = "activemq.retroactive"
 	HeaderSelector            = "selector"
 	HeaderSubscriptionName    = "activemq.subscriptionName"
 	HeaderTimestamp           = "timestamp"
 	HeaderTransformation      = "transformation"
+	HeaderTransformationError = "transformation-error"
 	HeaderType                = "type"
 	HeaderUserID              = "JMSXUserID"
 )
@@ -70,8 +73,8 @@ const (
 
 // The headers that Petrel adds. Other brokers ignore them or carry them as properties.
 const (
-	// HeaderSoftRefusals, on CONNECT, asks that the connection outlive the ERROR
-	// for a frame that was well formed but refused.
+	// HeaderSoftRefusals, on CONNECT, asks that the connection outlive the ERROR for a
+	// frame that was well formed but refused. Only Petrel's first release needs to be asked.
 	HeaderSoftRefusals = "petrel.soft-refusals"
 	// HeaderConnectionID, on CONNECT, names the connection across reconnects. The
 	// client then names its messages too, and one that it sends twice is dropped.

@@ -27,6 +27,9 @@ var (
 )
 
 // Reader reads frames from a stream. One goroutine may use it.
+//
+// It takes what ActiveMQ takes from clients that bend the specification: a line with no
+// colon is a header with no value, and a body or a content-length where none belongs is ignored.
 type Reader struct {
 	// Version decides how headers are decoded. Set it once it is agreed.
 	Version Version
@@ -81,8 +84,8 @@ func (r *Reader) readRest(headersStart int, stripCR bool) (*Frame, error) {
 	}
 	r.frame.Body = r.in.Bytes()[bodyStart:bodyEnd:bodyEnd]
 	r.in.Discard(bodyEnd + 1)
-	if !r.frame.Command.mayHaveBody() && len(bytes.Trim(r.frame.Body, "\r\n")) > 0 {
-		return nil, fmt.Errorf("%w: %s cannot have a body", ErrMalformed, r.frame.Command)
+	if !r.frame.Command.mayHaveBody() {
+		r.frame.Body = nil
 	}
 	return &r.frame, nil
 }
@@ -90,7 +93,7 @@ func (r *Reader) readRest(headersStart int, stripCR bool) (*Frame, error) {
 func (r *Reader) skipHeartBeats() error {
 	for {
 		for i, c := range r.in.Bytes() {
-			if c != '\n' && c != '\r' {
+			if c != '\n' && c != '\r' && c != ' ' && c != 0 { // some clients pad their frames
 				r.in.Discard(i)
 				return nil
 			}
@@ -129,12 +132,16 @@ func (r *Reader) readCommand() (int, error) {
 	if end < 0 {
 		return 0, fmt.Errorf("%w: %q does not begin a command", ErrMalformed, r.in.Bytes()[:longestCommandLine])
 	}
-	line := bytes.TrimSuffix(r.in.Bytes()[:end], []byte{'\r'})
+	line := bytes.TrimSpace(r.in.Bytes()[:end])
 	for _, command := range commands {
 		if string(line) == string(command) {
 			r.frame.Command = command
 			return end + 1, nil
 		}
+	}
+	if command, found := abbreviations[string(line)]; found {
+		r.frame.Command = command
+		return end + 1, nil
 	}
 	return 0, fmt.Errorf("%w: unknown command %q", ErrMalformed, line)
 }
@@ -161,8 +168,11 @@ func (r *Reader) findBody(lineStart int) (headersEnd, bodyStart int, err error) 
 // parseHeaders slices one string, so a frame's headers cost one allocation.
 // Its errors quote no header, because one may hold a password.
 func (r *Reader) parseHeaders(block string, stripCR bool) error {
-	if !utf8.ValidString(block) || strings.IndexByte(block, 0) >= 0 {
-		return fmt.Errorf("%w: headers must be UTF-8 text without NUL", ErrMalformed)
+	if strings.IndexByte(block, 0) >= 0 {
+		return fmt.Errorf("%w: a header cannot hold NUL", ErrMalformed)
+	}
+	if !utf8.ValidString(block) {
+		block = strings.ToValidUTF8(block, "\uFFFD")
 	}
 	escaped := r.Version >= V11 && !r.frame.Command.isHandshake() && strings.IndexByte(block, '\\') >= 0
 	for block != "" {
@@ -172,18 +182,13 @@ func (r *Reader) parseHeaders(block string, stripCR bool) error {
 		if stripCR {
 			line = strings.TrimSuffix(line, "\r")
 		}
-		colon := strings.IndexByte(line, ':')
-		if colon < 1 {
-			return fmt.Errorf("%w: header %d is not name:value", ErrMalformed, len(r.frame.Headers)+1)
+		var header Header
+		header.Name, header.Value, _ = strings.Cut(line, ":")
+		if header.Name == "" {
+			return fmt.Errorf("%w: header %d has no name", ErrMalformed, len(r.frame.Headers)+1)
 		}
-		header := Header{line[:colon], line[colon+1:]}
 		if escaped {
-			var nameOK, valueOK bool
-			header.Name, nameOK = unescape(header.Name, r.Version)
-			header.Value, valueOK = unescape(header.Value, r.Version)
-			if !nameOK || !valueOK {
-				return fmt.Errorf(`%w: header %d has an undefined escape; write a backslash as \\`, ErrMalformed, len(r.frame.Headers)+1)
-			}
+			header = Header{Unescape(header.Name, r.Version), Unescape(header.Value, r.Version)}
 		}
 		r.frame.Headers = append(r.frame.Headers, header)
 	}
@@ -193,38 +198,25 @@ func (r *Reader) parseHeaders(block string, stripCR bool) error {
 	return nil
 }
 
-func unescape(text string, version Version) (plain string, ok bool) {
-	if strings.IndexByte(text, '\\') < 0 {
-		return text, true
+var (
+	unescaper11 = strings.NewReplacer(`\c`, ":", `\n`, "\n", `\\`, `\`)
+	unescaper12 = strings.NewReplacer(`\c`, ":", `\n`, "\n", `\\`, `\`, `\r`, "\r")
+)
+
+// Unescape decodes a header's name or value. A backslash that begins no escape stands for itself.
+func Unescape(text string, version Version) string {
+	switch {
+	case strings.IndexByte(text, '\\') < 0:
+		return text
+	case version >= V12:
+		return unescaper12.Replace(text)
 	}
-	var out strings.Builder
-	out.Grow(len(text))
-	for {
-		before, after, found := strings.Cut(text, `\`)
-		out.WriteString(before)
-		switch {
-		case !found:
-			return out.String(), true
-		case after == "":
-			return "", false
-		case after[0] == 'c':
-			out.WriteByte(':')
-		case after[0] == 'n':
-			out.WriteByte('\n')
-		case after[0] == '\\':
-			out.WriteByte('\\')
-		case after[0] == 'r' && version >= V12:
-			out.WriteByte('\r')
-		default:
-			return "", false
-		}
-		text = after[1:]
-	}
+	return unescaper11.Replace(text)
 }
 
 func (r *Reader) contentLength() (length uint64, found bool, err error) {
 	header, found := r.frame.Lookup(HeaderContentLength)
-	if !found {
+	if !found || !r.frame.Command.mayHaveBody() {
 		return 0, false, nil
 	}
 	length, err = strconv.ParseUint(strings.TrimSpace(header), 10, 63)

@@ -36,6 +36,11 @@ func TestHeadersAreDecodedByVersion(t *testing.T) {
 		"CONNECT has no escape": {stomp.V12, "CONNECT\nk:a\\tb\n\n\x00", `a\tb`},
 		"1.1 keeps CR":          {stomp.V11, "SEND\nk:a\r\n\n\x00", "a\r"},
 		"1.1 from telnet":       {stomp.V11, "SEND\r\nk:a\r\n\r\n\x00", "a"},
+		"no escape is kept":     {stomp.V12, "SEND\nk:a\\tb\\\n\n\x00", `a\tb\`},
+		"a line with no colon":  {stomp.V12, "SEND\nflag\nk:a\n\n\x00", "a"},
+		"Latin-1":               {stomp.V12, "SEND\nk:caf\xe9\n\n\x00", "caf\uFFFD"},
+		"a stray length":        {stomp.V12, "ACK\ncontent-length:9\nk:a\n\nxy\x00", "a"},
+		"padding":               {stomp.V12, "\x00 SUB \nk:a\n\n\x00", "a"},
 		"1.0 trims":             {stomp.V10, "SEND\nk: a\\n \n\n\x00", `a\n`},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -53,14 +58,9 @@ func TestBadFramesAreRefused(t *testing.T) {
 		"SEND\n\nbody":                        io.ErrUnexpectedEOF,
 		"send\n\n\x00":                        stomp.ErrMalformed,
 		"GET /index.html HTTP/1.1":            stomp.ErrMalformed,
-		"SEND\nk:a\\tb\n\n\x00":               stomp.ErrMalformed,
-		"SEND\nk:a\\\n\n\x00":                 stomp.ErrMalformed,
-		"SEND\nno colon\n\n\x00":              stomp.ErrMalformed,
 		"SEND\n:v\n\n\x00":                    stomp.ErrMalformed,
-		"SEND\nk:\xff\n\n\x00":                stomp.ErrMalformed,
 		"SEND\ncontent-length:-1\n\n\x00":     stomp.ErrMalformed,
 		"SEND\ncontent-length:1\n\nab\x00":    stomp.ErrMalformed,
-		"ACK\nid:1\n\nbody\x00":               stomp.ErrMalformed,
 		"SEND\ncontent-length:9999999999\n\n": stomp.ErrTooLarge,
 	} {
 		_, err := reader(strings.NewReader(input), stomp.V12).Read()

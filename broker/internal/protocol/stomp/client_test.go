@@ -102,11 +102,18 @@ func (c *client) receive(body string) *wire.Frame {
 	return frame
 }
 
-// refused expects an ERROR, and then the end of the connection.
+// refused expects an ERROR.
 func (c *client) refused(words string) *wire.Frame {
 	c.t.Helper()
 	frame := c.expect(wire.Error)
 	require.Contains(c.t, frame.Get("message"), words)
+	return frame
+}
+
+// dropped expects an ERROR, and then the end of the connection.
+func (c *client) dropped(words string) *wire.Frame {
+	c.t.Helper()
+	frame := c.refused(words)
 	require.Nil(c.t, c.next())
 	return frame
 }

@@ -29,31 +29,29 @@ func TestTheHighestCommonVersionIsChosen(t *testing.T) {
 	}
 	c := dial(t, b.InProcessURL())
 	c.send("CONNECT", "", "accept-version:2.0")
-	require.Equal(t, "1.0,1.1,1.2", c.refused("supported versions").Get("version"))
+	require.Equal(t, "1.0,1.1,1.2", c.dropped("supported versions").Get("version"))
 }
 
-func TestAFaultyFrameGetsAnErrorAndEndsOnlyItsConnection(t *testing.T) {
+func TestAFaultyFrameGetsAnErrorAndOnlyAnUnreadableOneEndsItsConnection(t *testing.T) {
 	b := start(t)
 	bystander := connect(t, b)
 	for frame, words := range map[string]string{
-		"SEND\n\n":                                                                 "destination",
-		"SEND\ndestination:/queue/\n\n":                                            "no name",
-		"SEND\ndestination:/queue/a.*\n\n":                                         "wildcard",
-		"SEND\ndestination:/remote-temp-queue/x\n\n":                               "does not exist",
-		"SEND\ndestination:q\npersistent:yes\n\n":                                  "true or false",
-		"SEND\ndestination:q\nexpires:soon\n\n":                                    "whole number",
-		"SEND\ndestination:q\namq-msg-type:map\n\n":                                "text or bytes",
-		"SEND\ndestination:q\ntransaction:none\n\n":                                "no such transaction",
-		"SEND\ndestination:q\nk:\\t\n\n":                                           "undefined escape",
-		"SEND\ncontent-length:999999999999\n\n":                                    "too large",
-		"SUBSCRIBE\ndestination:q\n\n":                                             `"id"`,
-		"SUBSCRIBE\nid:1\ndestination:q\nack:no\n\n":                               "client-individual",
-		"SUBSCRIBE\nid:1\ndestination:q\nselector:(\n\n":                           "selector",
-		"SUBSCRIBE\nid:1\ndestination:q\n\n\x00SUBSCRIBE\nid:1\ndestination:r\n\n": "already has",
-		"UNSUBSCRIBE\nid:9\n\n":                                                    "no subscription",
-		"ACK\n\n":                                                                  `"id"`,
-		"ACK\nid:nonsense\n\n":                                                     "not an id",
-		"BEGIN\ntransaction:t\n\n\x00BEGIN\ntransaction:t\n\n":                     "already begun",
+		"SEND\n\n":                                             "destination",
+		"SEND\ndestination:/queue/\n\n":                        "no name",
+		"SEND\ndestination:/queue/a.*\n\n":                     "wildcard",
+		"SEND\ndestination:/remote-temp-queue/x\n\n":           "does not exist",
+		"SEND\ndestination:q\npersistent:yes\n\n":              "true or false",
+		"SEND\ndestination:q\nexpires:soon\n\n":                "whole number",
+		"SEND\ndestination:q\namq-msg-type:map\n\n":            "text or bytes",
+		"SEND\ndestination:q\ntransaction:none\n\n":            "no such transaction",
+		"SEND\ncontent-length:999999999999\n\n":                "too large",
+		"SUBSCRIBE\ndestination:q\n\n":                         `"id"`,
+		"SUBSCRIBE\nid:1\ndestination:q\nack:no\n\n":           "client-individual",
+		"SUBSCRIBE\nid:1\ndestination:q\nselector:(\n\n":       "selector",
+		"UNSUBSCRIBE\nid:9\n\n":                                "no subscription",
+		"ACK\n\n":                                              `"id"`,
+		"ACK\nid:nonsense\n\n":                                 "not an id",
+		"BEGIN\ntransaction:t\n\n\x00BEGIN\ntransaction:t\n\n": "already begun",
 		"COMMIT\n\n":                   `"transaction"`,
 		"ABORT\ntransaction:t\n\n":     "no such transaction",
 		"CONNECT\n\n":                  "cannot send",
@@ -62,7 +60,12 @@ func TestAFaultyFrameGetsAnErrorAndEndsOnlyItsConnection(t *testing.T) {
 		c := connect(t, b)
 		_, err := io.WriteString(c.socket, frame+"\x00")
 		require.NoError(t, err)
-		c.refused(words)
+		if words == "too large" || words == "cannot send" || words == "malformed" {
+			c.dropped(words)
+		} else {
+			c.refused(words)
+			c.expectNothing(b)
+		}
 	}
 	bystander.expectNothing(b)
 }
@@ -75,8 +78,8 @@ func TestAnErrorFollowsEarlierReceiptsAndNamesItsOwn(t *testing.T) {
 	require.Equal(t, "2", c.refused("destination").Get("receipt-id"))
 }
 
-func TestSoftRefusalsKeepTheConnection(t *testing.T) {
-	c := connect(t, start(t), "petrel.soft-refusals:true")
+func TestARefusalSaysItsSort(t *testing.T) {
+	c := connect(t, start(t))
 	c.send("SUBSCRIBE", "", "id:1", "destination:q", "selector:(", "receipt:1")
 	require.Equal(t, "selector", c.expect(wire.Error).Get("petrel.refusal"))
 	c.do("SEND", "", "destination:q")
@@ -99,7 +102,7 @@ func TestAnEndlessFrameIsCutAtTheConnectorsLimit(t *testing.T) {
 		if strings.Contains(opening, "SEND") {
 			c.expect(wire.Connected)
 		}
-		c.refused("too large")
+		c.dropped("too large")
 	}
 }
 
@@ -168,12 +171,14 @@ func TestLoginAndPermissions(t *testing.T) {
 	}))
 	c := dial(t, b.InProcessURL())
 	c.send("CONNECT", "", "accept-version:1.2", "login:ann", "passcode:hunter2")
-	require.Equal(t, "login refused: wrong password", c.refused("login").Get("message"))
+	require.Equal(t, "login refused: wrong password", c.dropped("login").Get("message"))
+
+	connect(t, b, "login:ann", `passcode:a\cb\\c`) // escaped, as ActiveMQ expects it
 
 	// The COMMIT is on its way before the refusal is known.
 	c = connect(t, b, "login:ann", `passcode:a:b\c`)
 	_, err := io.WriteString(c.socket, "BEGIN\ntransaction:t\n\n\x00SEND\ndestination:open\ntransaction:t\n\n\x00"+
-		"SEND\ndestination:secret\ntransaction:t\nreceipt:1\n\n\x00COMMIT\ntransaction:t\n\n\x00")
+		"SEND\ndestination:secret\ntransaction:t\n\n\x00COMMIT\ntransaction:t\n\n\x00")
 	require.NoError(t, err)
 	c.refused("not authorized")
 	b.Settle()
@@ -185,7 +190,7 @@ func TestAClientIDHasOneConnection(t *testing.T) {
 	connect(t, b, "client-id:one")
 	c := dial(t, b.InProcessURL())
 	c.send("CONNECT", "", "client-id:one")
-	c.refused("already connected")
+	c.dropped("already connected")
 }
 
 func TestDisconnectIsConfirmedAndAbortsTransactions(t *testing.T) {

@@ -47,10 +47,7 @@ func (c *client) encodeAnswer(out *protocol.Output, event *core.Event) error {
 	receipt, _ := event.Token.Ref.(receiptID)
 	if event.Err != nil {
 		c.encodeError(out, string(receipt), event.Err)
-		if c.softRefusals {
-			return nil
-		}
-		return event.Err
+		return nil
 	}
 	switch ref := event.Token.Ref.(type) {
 	case receiptID:

@@ -61,17 +61,24 @@ func (c *client) replay(frame *wire.Frame) error {
 	return consumer.Replay(ref)
 }
 
-// resize serves a SUBSCRIBE that only changes the window of a subscription.
+// resize serves a SUBSCRIBE that only changes the window or the prefetch of a subscription.
 func (c *client) resize(frame *wire.Frame) error {
-	sub := c.subscriptions[frame.Get(wire.HeaderResize)]
+	sub := c.subscription(frame.Get(wire.HeaderResize))
 	if sub == nil {
 		return fmt.Errorf("this connection has no subscription %.100q", frame.Get(wire.HeaderResize))
 	}
-	window, err := count(frame, wire.HeaderWindowBytes, math.MaxInt64)
-	if err == nil {
+	window, windowErr := count(frame, wire.HeaderWindowBytes, math.MaxInt64)
+	prefetch, prefetchErr := count(frame, wire.HeaderPrefetch, math.MaxInt32)
+	if err := errors.Join(windowErr, prefetchErr); err != nil {
+		return err
+	}
+	if has(frame, wire.HeaderWindowBytes) {
 		sub.consumer.SetWindowBytes(window)
 	}
-	return err
+	if prefetch > 0 {
+		sub.consumer.SetPrefetch(min(int(prefetch), topicPrefetch))
+	}
+	return nil
 }
 
 // lastSeen is the last delivery that a leaving client's program saw. Unless the

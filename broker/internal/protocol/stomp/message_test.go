@@ -84,13 +84,15 @@ func TestMapMessages(t *testing.T) {
 		"":             `{"age":7,"name":"\u003cAnn\u003e","none":null,"raw":"AQ=="}`,
 		"jms-map-json": `{"map":{"entry":[{"string":"age","int":7},{"string":["name",`,
 		"jms-map-xml":  "<map>\n  <entry>\n    <string>age</string>\n    <int>7</int>",
+		"jms-json":     `{"map":{"entry":[`,
+		"jms-xml":      "<map>",
 	} {
 		b.Send(jms.Queue("q"), jms.NewMapMessage(entries))
 		c := connect(t, b)
 		c.do("SUBSCRIBE", "", "id:s", "destination:q", "transformation:"+transformation)
 		body := string(c.expect(wire.Message).Body)
 		require.True(t, strings.HasPrefix(body, want), body)
-		if transformation != "" {
+		if strings.HasPrefix(transformation, "jms-map") {
 			c.do("SEND", body, "destination:back", "transformation:"+transformation)
 			got, err := b.Receive(jms.Queue("back")).Body.Map()
 			require.NoError(t, err)

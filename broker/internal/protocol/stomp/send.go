@@ -2,6 +2,7 @@ package stomp
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -19,8 +20,15 @@ import (
 
 const defaultPriority = 4
 
-// headerDeliveryMode is JMS's name for persistence, which ActiveMQ takes from a SEND too.
+// headerDeliveryMode is JMS's name for persistence.
 const headerDeliveryMode = "JMSDeliveryMode"
+
+// jmsNames has the headers that ActiveMQ also takes from a SEND under their names in JMS.
+var jmsNames = map[string]string{
+	"JMSCorrelationID": wire.HeaderCorrelationID, "JMSType": wire.HeaderType, "JMSReplyTo": wire.HeaderReplyTo,
+	"JMSPriority": wire.HeaderPriority, "JMSExpiration": wire.HeaderExpires, "JMSTimestamp": wire.HeaderTimestamp,
+	"JMSRedelivered": wire.HeaderRedelivered, headerDeliveryMode: headerDeliveryMode,
+}
 
 // derivedMediaType is the Native of a message whose contentType property the
 // broker copied from content-type, and that STOMP consumers should not see.
@@ -35,13 +43,6 @@ func (c *client) send(frame *wire.Frame) error {
 	if err != nil {
 		return err
 	}
-	if tx != nil && !c.softRefusals {
-		// Without a token a failure dooms the transaction, whose COMMIT may be
-		// read before the ERROR has closed the connection.
-		c.session.Send(core.Send{Message: m, Tx: tx})
-		c.confirm(frame)
-		return nil
-	}
 	c.session.Send(core.Send{Message: m, Tx: tx, Token: tokenOf(frame)})
 	return nil
 }
@@ -53,11 +54,25 @@ func (c *client) decodeMessage(frame *wire.Frame) (*message.Message, error) {
 	m := &message.Message{Priority: defaultPriority}
 	dropRepeats(frame)
 	properties := make([]wire.Header, 0, 8)
+	var overrides []wire.Header
 	for _, header := range frame.Headers {
+		switch {
+		case strings.HasPrefix(header.Name, "JMS") && jmsNames[header.Name] != "":
+			overrides = append(overrides, wire.Header{Name: jmsNames[header.Name], Value: header.Value})
 		// ActiveMQ passes on a reply-to that it cannot read as a destination.
-		if !wire.IsReserved(header.Name) && header.Name != headerDeliveryMode || header.Name == wire.HeaderReplyTo && !isPath(header.Value) {
+		case !wire.IsReserved(header.Name), header.Name == wire.HeaderReplyTo && !isPath(header.Value):
 			properties = append(properties, header)
-		} else if err := c.decodeHeader(m, header); err != nil {
+		default:
+			if err := c.decodeHeader(m, header); err != nil {
+				return nil, err
+			}
+		}
+	}
+	for _, header := range overrides {
+		if header.Value == "" {
+			continue
+		}
+		if err := c.decodeHeader(m, header); err != nil {
 			return nil, err
 		}
 	}
@@ -76,9 +91,14 @@ func (c *client) decodeMessage(frame *wire.Frame) (*message.Message, error) {
 			m.NativeFormat, m.Native = message.FormatSTOMP, derivedMediaType
 		}
 	}
-	var err error
-	if m.Properties, err = encodeProperties(properties); err != nil {
-		return nil, err
+	transformed, err := transformInbound(m, frame)
+	if err != nil { // As on ActiveMQ, the message goes on as it is.
+		properties = slices.DeleteFunc(properties, func(h wire.Header) bool { return h.Name == wire.HeaderTransformationError })
+		properties = append(properties, wire.Header{Name: wire.HeaderTransformationError, Value: protocol.Remark(err.Error())})
+	}
+	m.Properties, err = encodeProperties(properties)
+	if err != nil || transformed {
+		return m, err
 	}
 	return m, decodeBody(m, frame)
 }
@@ -130,7 +150,8 @@ func (c *client) decodeHeader(m *message.Message, header wire.Header) (err error
 		persistent, err = parsePersistence(header)
 		m.Persistent = m.Persistent || persistent
 	case wire.HeaderExpires:
-		m.Expiration, err = parseInt(header, 0, math.MaxInt64)
+		n, err = parseInt(header, math.MinInt64, math.MaxInt64)
+		m.Expiration = max(n, 0)
 	case wire.HeaderTimestamp:
 		m.Timestamp, err = parseInt(header, 0, math.MaxInt64)
 	case wire.HeaderPriority:
@@ -165,7 +186,7 @@ func parsePersistence(header wire.Header) (bool, error) {
 }
 
 func parseBool(header wire.Header) (bool, error) {
-	value, err := strconv.ParseBool(strings.TrimSpace(header.Value))
+	value, err := strconv.ParseBool(cmp.Or(strings.ToLower(strings.TrimSpace(header.Value)), "false"))
 	if err != nil {
 		return false, fmt.Errorf("the header %s must be true or false, not %.40q", header.Name, header.Value)
 	}
@@ -201,9 +222,6 @@ func encodeProperties(headers []wire.Header) (encoded []byte, err error) {
 // decodeBody follows ActiveMQ: a body is text if it has no length, unless
 // amq-msg-type decides. But what is not UTF-8 stays bytes, so that nothing is lost.
 func decodeBody(m *message.Message, frame *wire.Frame) error {
-	if transformed, err := transformInbound(m, frame); transformed || err != nil {
-		return err
-	}
 	_, isBytes := frame.Lookup(wire.HeaderContentLength)
 	if kind, given := frame.Lookup(wire.HeaderBodyType); given {
 		if isBytes = strings.EqualFold(kind, "bytes"); !isBytes && !strings.EqualFold(kind, "text") {

@@ -55,14 +55,15 @@ type client struct {
 	session *core.Conn
 
 	// Fixed by CONNECT, before the writer has anything to do.
-	version      wire.Version
-	softRefusals bool
-	extended     bool
+	version  wire.Version
+	extended bool
 	// namesItself says that the client chose its connection's id and its messages' ids.
 	namesItself bool
+	hasClientID bool
 
 	// The reader's own.
-	subscriptions map[string]*subscription
+	// subscriptions is by their keys, the newest last. Some clients use one id for all.
+	subscriptions map[string][]*subscription
 	byNumber      map[uint64]*subscription
 	lastNumber    uint64
 	transactions  map[string]*transaction
@@ -93,11 +94,12 @@ func (a *adapter) Serve(conn *protocol.Conn) error {
 		case err == nil:
 		case errors.Is(err, io.EOF):
 			return nil
-		case c.softRefusals:
+		case frames.Version == 0, errors.Is(err, errCommand), errors.Is(err, core.ErrClosed):
+			return c.fail(receiptOf(frame), err)
+		default:
+			// As on ActiveMQ the connection goes on, or the frames behind this one would be lost.
 			c.noteRefusal(frame, err)
 			c.session.Confirm(core.Token{Ref: &failure{receipt: receiptOf(frame), err: err}})
-		default:
-			return c.fail(receiptOf(frame), err)
 		}
 		if frames.Version == 0 {
 			frames.Version, frames.MaxFrameSize, handle = c.version, conn.MaxFrameSize(), c.handle
@@ -111,7 +113,10 @@ func (c *client) fail(receipt string, err error) error {
 	return err
 }
 
-var errVersion = errors.New("the supported versions are " + wire.SupportedVersions)
+var (
+	errVersion = errors.New("the supported versions are " + wire.SupportedVersions)
+	errCommand = errors.New("a connected client cannot send")
+)
 
 func (c *client) connect(frame *wire.Frame) error {
 	if frame.Command != wire.Connect && frame.Command != wire.Stomp {
@@ -132,13 +137,16 @@ func (c *client) connect(frame *wire.Frame) error {
 	login.ClientID = strings.Clone(frame.Get(wire.HeaderClientID))
 	login.ID = strings.Clone(frame.Get(wire.HeaderConnectionID))
 	c.namesItself = login.ID != ""
+	c.hasClientID = login.ClientID != ""
 	login.MayResend = c.namesItself
-	if err := c.session.Login(login); err != nil {
+	if !c.namesItself {
+		login.ClientID = wire.Unescape(login.ClientID, c.version)
+	}
+	if err := c.logIn(login); err != nil {
 		return err
 	}
 	offered, _ := strconv.Atoi(frame.Get(wire.HeaderExtensions)) // anything else offers none
 	c.extended = offered >= extension.Version && c.version == wire.V12
-	c.softRefusals = frame.Get(wire.HeaderSoftRefusals) == "true"
 
 	ours := wire.HeartBeat{Send: theirs.Receive, Receive: theirs.Send}
 	answer := wire.Encode(nil, c.version, wire.Connected)
@@ -146,6 +154,9 @@ func (c *client) connect(frame *wire.Frame) error {
 	answer.Header(wire.HeaderServer, "Petrel")
 	answer.Header(wire.HeaderSession, cmp.Or(login.ClientID, c.session.ID()))
 	answer.Header(wire.HeaderHeartBeat, ours.String())
+	request := cmp.Or(frame.Get(wire.HeaderRequestID), frame.Get(wire.HeaderReceipt))
+	answer.Optional(wire.HeaderResponseID, request)
+	answer.Optional(wire.HeaderReceiptID, request)
 	if c.extended {
 		answer.Int(wire.HeaderExtensions, extension.Version)
 	}
@@ -156,6 +167,18 @@ func (c *client) connect(frame *wire.Frame) error {
 		Frame:    []byte(wire.HeartBeatFrame),
 	})
 	return nil
+}
+
+// logIn takes a name and a password as they are, which the specification demands,
+// or else with their escapes decoded, which is how ActiveMQ reads them.
+func (c *client) logIn(login core.Login) error {
+	err := c.session.Login(login)
+	user, password := wire.Unescape(login.User, c.version), wire.Unescape(login.Password, c.version)
+	if !errors.Is(err, core.ErrLogin) || user == login.User && password == login.Password {
+		return err
+	}
+	login.User, login.Password = user, password
+	return c.session.Login(login)
 }
 
 // handle returns io.EOF after DISCONNECT.
@@ -192,14 +215,14 @@ func (c *client) handle(frame *wire.Frame) error {
 	case wire.Abort:
 		err = c.abort(frame)
 	case wire.Disconnect:
-		for _, sub := range c.subscriptions {
+		for _, sub := range c.byNumber {
 			c.close(sub, core.SeenAll)
 		}
 		c.session.Close(core.SeenAll)
 		c.confirm(frame)
 		return io.EOF
 	default:
-		err = fmt.Errorf("a connected client cannot send %s", frame.Command)
+		err = fmt.Errorf("%w %s", errCommand, frame.Command)
 	}
 	if err == nil {
 		c.confirm(frame)

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -25,8 +27,8 @@ const (
 // subscription is one SUBSCRIBE.
 type subscription struct {
 	consumer *core.Consumer
-	// id may be empty in STOMP 1.0, and key is then the destination.
-	id, key        string
+	// id may be empty in STOMP 1.0, and key is then the destination. That version may also unsubscribe by path.
+	id, key, path  string
 	number         uint64
 	ack            string
 	transformation string
@@ -47,9 +49,6 @@ func (c *client) subscribe(frame *wire.Frame) error {
 	if err != nil {
 		return err
 	}
-	if c.subscriptions[sub.key] != nil {
-		return fmt.Errorf("%w: this connection already has the subscription %.100q", core.ErrInUse, sub.key)
-	}
 	c.lastNumber++
 	sub.number, sub.prefetch, sub.receipt = c.lastNumber, options.Prefetch, tokenOf(frame)
 	if sub.awaitsReceipt = sub.receipt.Ref != nil; sub.awaitsReceipt {
@@ -60,9 +59,9 @@ func (c *client) subscribe(frame *wire.Frame) error {
 		return err
 	}
 	if c.subscriptions == nil {
-		c.subscriptions, c.byNumber = map[string]*subscription{}, map[uint64]*subscription{}
+		c.subscriptions, c.byNumber = map[string][]*subscription{}, map[uint64]*subscription{}
 	}
-	c.subscriptions[sub.key], c.byNumber[sub.number] = sub, sub
+	c.subscriptions[sub.key], c.byNumber[sub.number] = append(c.subscriptions[sub.key], sub), sub
 	if sub.receipt.Ref != nil {
 		c.session.Confirm(core.Token{Ref: sub})
 	}
@@ -79,6 +78,9 @@ func (c *client) decodeSubscription(frame *wire.Frame) (sub *subscription, optio
 		return nil, options, err
 	}
 	sub = &subscription{}
+	if id != "" && c.version == wire.V10 && len(path) <= maxNameLength {
+		sub.path = strings.Clone(path)
+	}
 	if sub.key, err = keep(cmp.Or(id, path)); err != nil {
 		return nil, options, err
 	}
@@ -88,7 +90,7 @@ func (c *client) decodeSubscription(frame *wire.Frame) (sub *subscription, optio
 	if sub.transformation, err = keep(frame.Get(wire.HeaderTransformation)); err != nil {
 		return nil, options, err
 	}
-	switch ack := cmp.Or(frame.Get(wire.HeaderAck), wire.AckAuto); ack {
+	switch ack := cmp.Or(strings.ToLower(strings.TrimSpace(frame.Get(wire.HeaderAck))), wire.AckAuto); ack {
 	case wire.AckAuto, wire.AckClient, wire.AckIndividual:
 		sub.ack = strings.Clone(ack)
 	default:
@@ -105,6 +107,10 @@ func (c *client) decodeSubscription(frame *wire.Frame) (sub *subscription, optio
 		if err := decodeOption(&options, header); err != nil {
 			return nil, options, err
 		}
+	}
+	if !c.hasClientID && !options.Destination.IsQueue() {
+		// ActiveMQ makes up a client id, under which nobody can come back, so the backlog would grow for ever.
+		options.Subscription = ""
 	}
 	if options.DefaultPrefetch = options.Prefetch == 0; options.DefaultPrefetch {
 		options.Prefetch = defaultPrefetch(&options)
@@ -184,15 +190,30 @@ func (c *client) unsubscribe(frame *wire.Frame) error {
 	if err != nil {
 		return err
 	}
-	sub, durable := c.subscriptions[key], frame.Get(wire.HeaderSubscriptionName)
+	sub, durable := c.subscription(key), frame.Get(wire.HeaderSubscriptionName)
 	if sub != nil {
 		c.close(sub, lastSeen(frame))
 	}
-	if durable != "" {
+	if durable != "" && c.hasClientID {
 		return c.session.Unsubscribe(durable)
 	}
 	if sub == nil {
 		return fmt.Errorf("this connection has no subscription %.100q", key)
+	}
+	return nil
+}
+
+// subscription returns the newest with a key, or else one that STOMP 1.0 names by its destination, or nil.
+func (c *client) subscription(key string) *subscription {
+	if subs := c.subscriptions[key]; subs != nil {
+		return subs[len(subs)-1]
+	}
+	if c.version == wire.V10 && key != "" {
+		for _, sub := range c.byNumber {
+			if sub.path == key {
+				return sub
+			}
+		}
 	}
 	return nil
 }
@@ -211,7 +232,10 @@ func (c *client) close(sub *subscription, lastSeen uint64) {
 		lastSeen = lastSent
 	}
 	sub.consumer.Close(lastSeen)
-	delete(c.subscriptions, sub.key)
+	c.subscriptions[sub.key] = slices.DeleteFunc(c.subscriptions[sub.key], func(other *subscription) bool { return other == sub })
+	if len(c.subscriptions[sub.key]) == 0 {
+		delete(c.subscriptions, sub.key)
+	}
 	delete(c.byNumber, sub.number)
 }
 
@@ -314,10 +338,14 @@ func (c *client) findDelivery(frame *wire.Frame, ref *core.Ref) (*subscription, 
 	if ref.ID, ok = protocol.ParseMessageID(id); !ok {
 		return nil, fmt.Errorf("%w: %.100q is not an id that the broker gave out", core.ErrUnmatched, id)
 	}
-	if key, found := frame.Lookup(wire.HeaderSubscription); found {
-		return c.subscriptions[key], nil
+	key, named := frame.Lookup(wire.HeaderSubscription)
+	candidates := c.subscriptions[key]
+	if !named {
+		candidates = slices.Collect(maps.Values(c.byNumber))
+	} else if len(candidates) == 1 {
+		return candidates[0], nil
 	}
-	for _, sub := range c.subscriptions {
+	for _, sub := range candidates {
 		// Reporting a delivery finds out who holds it, and settles nothing.
 		if sub.ack != wire.AckAuto && sub.consumer.Settle(core.Settlement{Last: *ref, Single: true, Outcome: core.Reported}) == nil {
 			return sub, nil

@@ -11,7 +11,7 @@ import (
 
 func TestARefusalThatNobodyAwaitedFailsTheCommit(t *testing.T) {
 	b := start(t)
-	c := connect(t, b, "petrel.soft-refusals:true")
+	c := connect(t, b)
 	for _, refused := range [][]string{{"SEND", "priority:high"}, {"ACK", "id:7-7"}} {
 		c.send("BEGIN", "", "transaction:t")
 		c.send("SEND", "half", "destination:q", "transaction:t")

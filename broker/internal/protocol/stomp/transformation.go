@@ -25,6 +25,14 @@ const (
 	mapAsXML  = "jms-map-xml"
 )
 
+// The transformations for advisories, and the two that stand for a map's or an advisory's.
+const (
+	advisoryAsJSON = "jms-advisory-json"
+	advisoryAsXML  = "jms-advisory-xml"
+	anyAsJSON      = "jms-json"
+	anyAsXML       = "jms-xml"
+)
+
 // maxMarks bounds the tags or commas of a map, each of which takes a hundred times its size to decode.
 const maxMarks = 1 << 18
 
@@ -45,7 +53,17 @@ type xmlItem struct {
 // transformOutbound takes a body that package payload has made JSON of, and
 // returns it as the subscription asked for it.
 func transformOutbound(e *wire.Encoder, m *message.Message, transformation string, plain []byte) (body []byte, mediaType string, err error) {
-	if m.Kind != message.BodyMap || transformation != mapAsJSON && transformation != mapAsXML {
+	inXML := slices.Contains([]string{mapAsXML, advisoryAsXML, anyAsXML}, transformation)
+	asMap, asAdvisory, mediaType := mapAsJSON, advisoryAsJSON, "application/json"
+	if inXML {
+		asMap, asAdvisory, mediaType = mapAsXML, advisoryAsXML, "application/xml"
+	}
+	if m.NativeFormat == message.FormatAdvisory {
+		e.Header(wire.HeaderTransformation, asAdvisory)
+		body, err = encodeAdvisory(m, inXML)
+		return body, mediaType, err
+	}
+	if m.Kind != message.BodyMap || !inXML && !slices.Contains([]string{mapAsJSON, advisoryAsJSON, anyAsJSON}, transformation) {
 		return plain, "application/json", nil
 	}
 	encoded, err := payload.Inflated(m)
@@ -62,7 +80,7 @@ func transformOutbound(e *wire.Encoder, m *message.Message, transformation strin
 		value := entries[key]
 		tag, text := tagged(value)
 		if tag == "" { // XStream's nesting is not imitated.
-			e.Header("transformation-error", fmt.Sprintf("entry %q is a map or a list, so the body is plain JSON", key))
+			e.Header(wire.HeaderTransformationError, fmt.Sprintf("entry %q is a map or a list, so the body is plain JSON", key))
 			return plain, "application/json", nil
 		}
 		asXML.Entries = append(asXML.Entries, xmlEntry{[]xmlItem{{xml.Name{Local: "string"}, key}, {xml.Name{Local: tag}, text}}})
@@ -72,13 +90,13 @@ func transformOutbound(e *wire.Encoder, m *message.Message, transformation strin
 			asJSON = append(asJSON, json.RawMessage(jsonEntry(key, tag, value)))
 		}
 	}
-	e.Header(wire.HeaderTransformation, transformation)
-	if transformation == mapAsXML {
+	e.Header(wire.HeaderTransformation, asMap)
+	if inXML {
 		body, err = xml.MarshalIndent(asXML, "", "  ")
-		return body, "application/xml", err
+		return body, mediaType, err
 	}
 	body, err = json.Marshal(map[string]any{"map": map[string]any{"entry": asJSON}})
-	return body, "application/json", err
+	return body, mediaType, err
 }
 
 // jsonEntry puts the key first, which a Go map would not.
@@ -174,7 +192,7 @@ func transformInbound(m *message.Message, frame *wire.Frame) (transformed bool, 
 		m.Body, err = document.encode()
 	}
 	if err != nil {
-		return false, fmt.Errorf("%w: its body is not %s: %w", core.ErrMessage, frame.Get(wire.HeaderTransformation), err)
+		return false, fmt.Errorf("the body is not %s: %w", frame.Get(wire.HeaderTransformation), err)
 	}
 	return true, nil
 }
