@@ -1,5 +1,7 @@
 package jms
 
+import "slices"
+
 // Advisory is the event that a message on an advisory topic reports.
 type Advisory struct {
 	// Removed is set when the subject went away rather than appeared.
@@ -73,6 +75,9 @@ func advisories(event string, d Destination) Destination {
 	kind := ".Topic."
 	if d.IsQueue() {
 		kind = ".Queue."
+	}
+	if d.IsTemporary() && !slices.Contains([]string{"Consumer", "Producer", "Expired", "NoConsumer"}, event) {
+		kind = ".Temp" + kind[1:]
 	}
 	return Topic(advisoryPrefix + event + kind + d.Name())
 }

@@ -39,6 +39,7 @@ func (l *loader) readBroker(n *node) {
 
 	readMessaging(n, &config.Messaging)
 	l.readPlugins(n)
+	readInterceptors(n, &config.Messaging)
 	l.readStore(n)
 	l.readPorts(n)
 	refuseBridges(n)
@@ -54,6 +55,7 @@ func readMessaging(n *node, m *policy.Messaging) {
 	m.NoDurableSubscriptions = n.flag("rejectDurableConsumers", false)
 	m.OfflineSubscriptionTimeout = n.duration("offlineDurableSubscriberTimeout", 0)
 	m.Limits.ScheduleRepeats = n.count("maxSchedulerRepeatAllowed", 0)
+	m.Limits.KeyWindow = n.duration("keyWindow", 0)
 	for _, child := range n.objects("destinations") {
 		if destination := child.destination(); !destination.IsZero() {
 			child.check(policy.Messaging{Destinations: []address.Address{destination}})
@@ -61,7 +63,6 @@ func readMessaging(n *node, m *policy.Messaging) {
 		}
 	}
 	readPolicies(n, m)
-	readInterceptors(n, m)
 	if usage := n.one("systemUsage", "systemUsage"); usage != nil {
 		readUsage(usage, &m.Limits)
 	}
@@ -114,7 +115,6 @@ func refuseBridges(n *node) {
 	n.pass(Refused, "Petrel does not forward messages to other brokers, so they would not arrive", "networkConnectorURIs masterConnectorURI")
 	n.pass(Refused, javaGuard, "messageAuthorizationPolicy")
 	n.pass(Refused, "Petrel cannot run a Java class", "destinationFactory regionBroker")
-	n.passIf(true, Refused, noMirrors, "useMirroredQueues")
 	for _, service := range n.objects("services") {
 		service.dismiss(Refused, "Petrel cannot run a Java service, and cannot tell what would be lost without it")
 	}
@@ -140,7 +140,7 @@ func passBrokerTuning(n *node) {
 		persistenceTaskRunnerFactory persistenceThreadPriority rollbackOnlyOnAsyncException schedulePeriodForDiskUsageCheck
 		shutdownOnMasterFailure shutdownOnSlaveFailure start startAsync storeOpenWireVersion supportFailOver systemExitOnShutdown
 		systemExitOnShutdownExitCode taskRunnerFactory taskRunnerPriority tempDataStore timeBeforePurgeTempDestinations
-		useLoggingForShutdownErrors useShutdownHook useTempMirroredQueues vmConnectorURI waitForSlave waitForSlaveTimeout`)
+		useLoggingForShutdownErrors useShutdownHook vmConnectorURI waitForSlave waitForSlaveTimeout`)
 	n.pass(Unsupported, "backlogs that outgrow memory wait in the data directory", "tmpDataDirectory")
 	n.pass(Unsupported, "systemUsage is for producers and consumers alike", "producerSystemUsage consumerSystemUsage")
 	n.pass(Unsupported, "memoryUsage bounds the size of open transactions", "maxUncommittedCount")

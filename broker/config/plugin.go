@@ -41,7 +41,9 @@ func (l *loader) readPlugins(n *node) {
 		case "runtimeConfigurationPlugin":
 			plugin.dismiss(Unsupported, "a change to this file needs a restart; files of users and keys are read again when they change")
 		case "virtualSelectorCacheBrokerPlugin":
-			plugin.dismiss(Refused, "selectors are not remembered, so an absent consumer would miss messages while another is on its queue; remove it and set selectorAware=\"false\"")
+			m.SelectorCache = &policy.SelectorCache{LatestOnly: plugin.flag("singleSelectorPerDestination", false)}
+			plugin.pass(NotNeeded, "selectors are in the store from the moment of subscribing; ActiveMQ's file is not read", "persistFile persistInterval")
+			plugin.passIf(true, Unsupported, "a selector with LIKE is remembered too", "ignoreWildcardSelectors")
 		case "destinationPathSeparatorPlugin":
 			plugin.dismiss(Refused, "the separator is always a dot, so wildcards would match other destinations")
 		default:

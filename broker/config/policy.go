@@ -41,6 +41,8 @@ func readPolicy(n *node, purges bool) policy.Destination {
 		Prioritized:            n.flag("prioritizedMessages", false),
 		IgnoreConsumerPriority: !n.flag("useConsumerPriority", true),
 		AllConsumersExclusive:  n.flag("allConsumersExclusiveByDefault", false),
+		RebalanceGroups:        n.flag("rebalanceGroups", false),
+		StrictGroups:           n.flag("strictGroups", false),
 		NoPrefetchExtension:    !n.flag("usePrefetchExtension", true),
 		AlwaysRetroactive:      n.flag("alwaysRetroactive", false),
 		FailIfNoSpace:          n.flag("sendFailIfNoSpace", false),
@@ -52,7 +54,11 @@ func readPolicy(n *node, purges bool) policy.Destination {
 			Consumed: n.flag("advisoryForConsumed", false), Delivered: n.flag("advisoryForDelivery", false),
 			Discarded: n.flag("advisoryForDiscardingMessages", false), Full: n.flag("advisoryWhenFull", false),
 			NoConsumers: n.flag("sendAdvisoryIfNoConsumers", false), SlowConsumers: n.flag("advisoryForSlowConsumers", false),
+			Dispatched: n.flag("advisoryForDispatched", false), IncludeBody: n.flag("includeBodyForAdvisory", false),
 		},
+	}
+	if rules.Advise.IncludeBody && rules.Advise.Consumed {
+		n.about("includeBodyForAdvisory").mark(Different, "a Consumed advisory has no body if its consumer held so much that the body had left memory")
 	}
 	if prefetch := readPrefetch(n, "topicPrefetch"); prefetch != nil && !n.has("queue") {
 		rules.Prefetch = prefetch
@@ -156,6 +162,7 @@ func readDeadLetters(n *node) (rules policy.DeadLetter) {
 	rules.DiscardExpired = !n.flag("processExpired", true)
 	rules.KeepNonPersistent = n.flag("processNonPersistent", false)
 	rules.Expiration = n.duration("expiration", 0)
+	rules.MaxCrashes = n.count("maxCrashes", 0)
 	n.pass(NotNeeded, "a message moves to its dead-letter queue in one step, and so only once", "enableAudit maxAuditDepth maxProducersToAudit")
 	switch n.kind {
 	case "discarding":
@@ -236,7 +243,6 @@ func passPolicyTuning(n *node) {
 	n.pass(Unsupported, "the limits are for the whole broker", "maxDestinations storeUsageHighWaterMark")
 	n.pass(Refused, javaGuard, "messageInterceptorStrategy")
 	n.passIf(true, Unsupported, "a queue's consumers take turns; an exclusive consumer keeps the order", "strictOrderDispatch")
-	n.passIf(true, Unsupported, "that advisory is not sent", "advisoryForFastProducers advisoryForDispatched")
-	n.passIf(true, Unsupported, "an advisory carries no body", "includeBodyForAdvisory")
+	n.passIf(true, Unsupported, "that advisory is not sent", "advisoryForFastProducers")
 	n.pass(NotNeeded, "after a restart, a message that may have been delivered is always marked as redelivered", "persistJMSRedelivered")
 }

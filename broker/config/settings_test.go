@@ -206,3 +206,25 @@ func TestPersistJMSRedeliveredIsAcceptedAndNoCrashesAreCounted(t *testing.T) {
 	assertReported(t, file, 1, config.NotNeeded, "persistJMSRedelivered")
 	assert.Zero(t, file.Broker.Policies[0].DeadLetter.MaxCrashes)
 }
+
+func TestMirrorsSelectorCachesAndForwardsThatKeepTheUnmatched(t *testing.T) {
+	assert.Equal(t, []policy.Mirror{{Prefix: "VirtualTopic.Mirror.", Temporary: true}}, loadText(t, "<broker useMirroredQueues='true'/>").Broker.Mirrors)
+	const interceptors = `<destinationInterceptors><mirroredQueue prefix="" postfix=".copy"/><virtualDestinationInterceptor><virtualDestinations>
+		<virtualTopic selectorAware="true"/><compositeQueue name="in" forwardOnly="false" sendWhenNotMatched="true">
+		<forwardTo><queue physicalName="out"/></forwardTo></compositeQueue></virtualDestinations></virtualDestinationInterceptor></destinationInterceptors>`
+	assertReported(t, loadText(t, inBroker(interceptors)), 2, config.Different, "selectorAware")
+	file := loadText(t, inBroker(interceptors+`<plugins><virtualSelectorCacheBrokerPlugin persistFile="f" singleSelectorPerDestination="true"/></plugins>`))
+	assertReported(t, file, 2, config.Applied, "selectorAware")
+	assert.Equal(t, &policy.SelectorCache{LatestOnly: true}, file.Broker.SelectorCache)
+	assert.Equal(t, []policy.Mirror{{Postfix: ".copy", Temporary: true}}, file.Broker.Mirrors)
+	assert.False(t, file.Broker.Forwards[0].KeepCopy, "a matched message is only forwarded")
+}
+
+func TestPetrelsOwnAttributes(t *testing.T) {
+	file := loadText(t, `<broker keyWindow="60000">`+inPolicies(`<policyEntry queue=">" rebalanceGroups="true" strictGroups="true">
+		<deadLetterStrategy><sharedDeadLetterStrategy maxCrashes="3"/></deadLetterStrategy></policyEntry>`)+`</broker>`)
+	rules := file.Broker.Policies[0]
+	assert.Equal(t, time.Minute, file.Broker.Limits.KeyWindow)
+	assert.True(t, rules.RebalanceGroups && rules.StrictGroups)
+	assert.Equal(t, 3, rules.DeadLetter.MaxCrashes)
+}

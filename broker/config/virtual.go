@@ -7,24 +7,34 @@ import (
 	"github.com/petrel/petrel/broker/policy"
 )
 
-const noMirrors = "queues are not mirrored, so the copies would be lost; a compositeQueue with forwardOnly=\"false\" does the same for one queue"
+const mirrorPrefix = "VirtualTopic.Mirror."
 
 func readInterceptors(n *node, m *policy.Messaging) {
-	for _, interceptor := range n.objects("destinationInterceptors") {
-		if interceptor.kind == "mirroredQueue" {
-			interceptor.dismiss(Refused, noMirrors)
-			continue
-		}
-		if !interceptor.is("virtualDestinationInterceptor") {
-			continue
-		}
+	temporary := n.flag("useTempMirroredQueues", true)
+	interceptors := n.objects("destinationInterceptors")
+	if interceptors != nil {
 		m.NoStandardVirtualTopic = true
+		n.passIf(true, NotNeeded, "as in ActiveMQ, it has no effect beside destinationInterceptors; list a <mirroredQueue/> there", "useMirroredQueues")
+	} else if n.flag("useMirroredQueues", false) {
+		m.Mirrors = append(m.Mirrors, policy.Mirror{Prefix: mirrorPrefix, Temporary: temporary})
+	}
+	for _, interceptor := range interceptors {
+		if !interceptor.is("virtualDestinationInterceptor", "mirroredQueue") {
+			continue
+		}
+		if interceptor.kind == "mirroredQueue" {
+			mirror := policy.Mirror{Prefix: readPrefix(interceptor, "prefix", mirrorPrefix), Postfix: interceptor.text("postfix"), Temporary: temporary}
+			interceptor.pass(NotNeeded, tunesJava, "copyMessage")
+			interceptor.check(policy.Messaging{Mirrors: []policy.Mirror{mirror}})
+			m.Mirrors = append(m.Mirrors, mirror)
+			continue
+		}
 		interceptor.mark(Applied, "as in ActiveMQ, these replace the standard VirtualTopic.>")
 		for _, virtual := range interceptor.objects("virtualDestinations") {
 			switch {
 			case !virtual.is("virtualTopic", "compositeQueue", "compositeTopic"):
 			case virtual.kind == "virtualTopic":
-				m.VirtualTopics = append(m.VirtualTopics, readVirtualTopic(virtual))
+				m.VirtualTopics = append(m.VirtualTopics, readVirtualTopic(virtual, m))
 			default:
 				m.Forwards = append(m.Forwards, readForward(virtual))
 			}
@@ -32,10 +42,13 @@ func readInterceptors(n *node, m *policy.Messaging) {
 	}
 }
 
-func readVirtualTopic(n *node) policy.VirtualTopic {
+func readVirtualTopic(n *node, m *policy.Messaging) policy.VirtualTopic {
 	virtual := policy.VirtualTopic{
 		Name: cmp.Or(n.text("name"), ">"), Prefix: n.text("prefix"), Postfix: n.text("postfix"),
 		SelectorAware: n.flag("selectorAware", false),
+	}
+	if m.SelectorCache == nil {
+		n.passIf(true, Different, "a queue with no consumer gets every message, where ActiveMQ gives it none", "selectorAware")
 	}
 	n.pass(NotNeeded, "all copies are stored in one step", "concurrentSend transactedSend")
 	n.pass(NotNeeded, noNetwork, "local")
@@ -48,6 +61,10 @@ func readVirtualTopic(n *node) policy.VirtualTopic {
 func readForward(n *node) policy.Forward {
 	forward := policy.Forward{
 		From: address.Queue(n.required("name")), KeepCopy: !n.flag("forwardOnly", true), KeepUnmatched: n.flag("sendWhenNotMatched", false),
+	}
+	if forward.KeepCopy && forward.KeepUnmatched {
+		forward.KeepCopy = false
+		n.about("forwardOnly").mark(NotNeeded, "as in ActiveMQ, it has no effect beside sendWhenNotMatched")
 	}
 	if n.kind == "compositeTopic" {
 		forward.From.Kind = address.KindTopic

@@ -36,7 +36,7 @@ type IndividualDeadLetters struct {
 	QueueSuffix, TopicSuffix string
 	// TopicForQueues and TopicForTopics publish dead letters to a topic instead.
 	TopicForQueues, TopicForTopics bool
-	// PerSubscriber adds ".clientID.name" for a durable subscription.
+	// PerSubscriber adds ".clientID:name" for a durable subscription.
 	PerSubscriber bool
 }
 

@@ -79,7 +79,10 @@ type History struct {
 
 // Advisories turns on the advisory topics that are off by default.
 type Advisories struct {
-	Consumed, Delivered, Discarded, Full, NoConsumers, SlowConsumers bool
+	// Delivered reports a message that arrives at the destination, and Dispatched one that goes to a consumer.
+	Consumed, Delivered, Dispatched, Discarded, Full, NoConsumers, SlowConsumers bool
+	// IncludeBody leaves the body in the message that an advisory reports.
+	IncludeBody bool
 }
 
 // For returns the policy that applies to a destination.

@@ -15,9 +15,12 @@ type Messaging struct {
 	// prefix "Consumer.*.", which NoStandardVirtualTopic turns off.
 	VirtualTopics          []VirtualTopic
 	NoStandardVirtualTopic bool
-	Forwards               []Forward
-	Redeliveries           []Redelivery
-	Limits                 Limits
+	// SelectorCache, if set, has selector-aware virtual topics remember their consumers' selectors.
+	SelectorCache *SelectorCache
+	Mirrors       []Mirror
+	Forwards      []Forward
+	Redeliveries  []Redelivery
+	Limits        Limits
 
 	// OfflineSubscriptionTimeout deletes a durable subscription that has had no
 	// consumer for this long, counted afresh after a restart. Zero keeps it.
@@ -45,8 +48,23 @@ type VirtualTopic struct {
 	Name string
 	// A queue named Prefix + topic + Postfix gets a copy. Default prefix: "Consumer.*.".
 	Prefix, Postfix string
-	// SelectorAware copies a message only if a consumer of the queue selects it.
+	// SelectorAware copies a message only if a consumer of the queue selects it, or none is known.
 	SelectorAware bool
+}
+
+// SelectorCache is ActiveMQ's virtualSelectorCacheBrokerPlugin. A virtual topic's queue gets
+// what any of its consumers has ever selected, over restarts too, until the queue is deleted.
+type SelectorCache struct {
+	// LatestOnly has a consumer's selector replace the earlier ones (singleSelectorPerDestination).
+	LatestOnly bool
+}
+
+// Mirror copies what is sent to any queue to a topic named after it, as ActiveMQ's mirroredQueue does.
+type Mirror struct {
+	// The topic is Prefix + queue + Postfix. ActiveMQ's prefix is "VirtualTopic.Mirror.".
+	Prefix, Postfix string
+	// Temporary mirrors temporary queues as well.
+	Temporary bool
 }
 
 // Forward passes what is sent to one destination on to others, as ActiveMQ's

@@ -189,7 +189,7 @@ func (c *Core) Move(s Selection, to address.Address) (int, error) {
 		}
 		copies, err := c.resolve(nil, moved, nil)
 		for _, out := range copies {
-			c.place(out, "")
+			c.place(out)
 		}
 		return err
 	})

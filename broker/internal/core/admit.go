@@ -52,7 +52,7 @@ func (conn *Conn) admit(m *message.Message) error {
 		m.NativeFormat, m.Native = message.FormatNone, nil
 	}
 	if c.cfg.StampUser {
-		m.UserID = nameOf(who)
+		m.UserID = cmp.Or(nameOf(who), conn.login.User)
 	}
 	if c.cfg.ForcePersistent != nil {
 		m.Persistent = *c.cfg.ForcePersistent

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/petrel/petrel/broker/address"
@@ -26,7 +27,7 @@ type Advisory struct {
 	Owner    string         `json:"owner,omitempty"`
 	Consumer *ConsumerFacts `json:"consumer,omitempty"`
 	Producer *ProducerFacts `json:"producer,omitempty"`
-	// Message has no body.
+	// Message has a body only if its policy says so.
 	Message *message.Message `json:"-"`
 	Record  []byte           `json:"record,omitempty"`
 }
@@ -96,6 +97,8 @@ func (a *advice) address() address.Address {
 	switch {
 	case a.subject.IsZero():
 		return address.Topic(advisoryPrefix + a.topic)
+	case a.subject.IsTemporary() && !slices.Contains([]string{"Consumer", "Producer", "Expired", "NoConsumer"}, a.topic):
+		return address.Topic(advisoryPrefix + a.topic + "." + destinationAdvisories[a.subject.Kind] + "." + a.subject.Name)
 	case a.subject.IsQueue():
 		return address.Topic(advisoryPrefix + a.topic + ".Queue." + a.subject.Name)
 	}
@@ -118,7 +121,7 @@ func (c *Core) tell(topic *destination, a advice) {
 	m, seq := c.advisoryMessage(a), c.nextSeq()
 	c.eachCandidate(topic, m, func(s *subscription) {
 		if s.mayHear(&a) {
-			s.offer(m, seq, defaultBand, "")
+			s.offer(m, seq, defaultBand)
 		}
 	})
 }
@@ -141,7 +144,10 @@ func (c *Core) advisoryMessage(a advice) *message.Message {
 	}
 	if a.about != nil {
 		bare := a.about.Clone()
-		bare.Body, bare.Native, bare.NativeFormat, bare.Compressed = nil, nil, message.FormatNone, false
+		bare.Native, bare.NativeFormat = nil, message.FormatNone
+		if bare.Body == nil || !c.policyFor(a.subject).Advise.IncludeBody {
+			bare.Body, bare.Compressed = nil, false
+		}
 		a.report.Record = bare.Record()
 	}
 	properties := map[string]any{"originBrokerId": c.id, "originBrokerName": c.cfg.Name, "originBrokerURL": c.describe()["url"]}
@@ -158,9 +164,22 @@ func (c *Core) ownMessage(to address.Address, properties map[string]any) *messag
 	return m
 }
 
-func (c *Core) adviseOfMessage(topic string, m *message.Message) {
+func (c *Core) adviseOfMessage(topic string, m *message.Message) { c.advise(messageAdvisory(topic, m)) }
+
+func messageAdvisory(topic string, m *message.Message) advice {
 	// ActiveMQ's spelling.
-	c.advise(advice{topic: topic, subject: m.Destination, about: m, properties: map[string]any{"orignalMessageId": m.ID.String()}})
+	properties := map[string]any{"orignalMessageId": m.ID.String(), "orignalDestination": m.Destination.String()}
+	return advice{topic: topic, subject: m.Destination, about: m, properties: properties}
+}
+
+// adviseOfMessage also names the consumer, and for a discarded message how many it has lost.
+func (consumer *Consumer) adviseOfMessage(topic string, m *message.Message, discarded int64) {
+	a := messageAdvisory(topic, m)
+	a.properties["consumerId"] = consumer.options.ID.String()
+	if discarded > 0 {
+		a.properties["discardedCount"] = int32(discarded)
+	}
+	consumer.conn.core.advise(a)
 }
 
 func (conn *Conn) facts() ConnectionFacts {
@@ -217,9 +236,34 @@ func (consumer *Consumer) advise(removed bool) {
 	}
 }
 
-func (consumer *Consumer) slowAdvisory() advice {
-	return advice{
-		topic: "SlowConsumer", subject: consumer.parts[0], report: Advisory{Consumer: consumer.facts()},
-		properties: map[string]any{"consumerId": consumer.options.ID.String()},
+// maxSlowAdvisories bounds the topics of its wildcards on which one slow subscriber is reported.
+const maxSlowAdvisories = 256
+
+// adviseSlow reports the consumer on the queue that it lags on, or on each of its topics.
+func (consumer *Consumer) adviseSlow(b *backlog) {
+	var subjects []address.Address
+	if b.destination != nil {
+		subjects = append(subjects, b.destination.address)
+	} else if b.subscription != nil {
+		subjects = b.subscription.topics(maxSlowAdvisories)
 	}
+	for _, subject := range subjects {
+		b.core.advise(advice{
+			topic: "SlowConsumer", subject: subject, report: Advisory{Consumer: consumer.facts()},
+			properties: map[string]any{"consumerId": consumer.options.ID.String()},
+		})
+	}
+}
+
+// topics returns those that the subscription matches, up to a limit.
+func (s *subscription) topics(limit int) (found []address.Address) {
+	for _, pattern := range s.patterns {
+		for d := range s.backlog.core.names.Under(pattern) {
+			if len(found) == limit {
+				return found
+			}
+			found = append(found, d.address)
+		}
+	}
+	return found
 }

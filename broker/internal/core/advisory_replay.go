@@ -51,7 +51,7 @@ func (r *advisoryReplay) wants(topic string) bool {
 func (r *advisoryReplay) tellUnlocked(news bool, a advice) {
 	s := r.subscriber.subscription
 	if news && !r.subscriber.closed && !a.isAboutAdvisories() && s.matches(a.address()) {
-		s.offer(r.core.advisoryMessage(a), r.core.nextSeq(), defaultBand, "")
+		s.offer(r.core.advisoryMessage(a), r.core.nextSeq(), defaultBand)
 	}
 	r.unlockIfDue(1)
 }

@@ -188,7 +188,7 @@ func (b *backlog) deadLetter(e *entry, m *message.Message, rules policy.DeadLett
 	if d.queue != nil {
 		d.queue.markAsDeadLetterQueue()
 	}
-	d.publish(dead, "")
+	d.publish(dead)
 	b.followHead(e.seq, d.queue)
 	e.finish()
 }
@@ -265,7 +265,7 @@ func deadLetterAddress(origin address.Address, rules policy.DeadLetter, clientID
 	name := prefix + origin.Name + suffix
 	if own.PerSubscriber && subscription != "" {
 		// A client chose these, so they must not turn the name into a composite or a wildcard.
-		name += strings.NewReplacer(",", "_", "*", "_", ">", "_").Replace("." + clientID + "." + subscription)
+		name += strings.NewReplacer(",", "_", "*", "_", ">", "_").Replace("." + clientID + ":" + subscription)
 	}
 	if toTopic {
 		return address.Topic(name)

@@ -186,7 +186,7 @@ func containsLabel(deliveries []Event, label string) bool {
 
 func TestExpiredTopicMessageIsOneDeadLetter(t *testing.T) {
 	perSubscriber := policy.DeadLetter{Individual: &policy.IndividualDeadLetters{PerSubscriber: true}}
-	for to, rules := range map[address.Address]policy.DeadLetter{dlq: {}, address.Queue("ActiveMQ.DLQ.Topic.prices.c.y"): perSubscriber} {
+	for to, rules := range map[address.Address]policy.DeadLetter{dlq: {}, address.Queue("ActiveMQ.DLQ.Topic.prices.c:y"): perSubscriber} {
 		withRig(t, withPolicy(policy.Destination{MemoryLimit: 2000, DeadLetter: rules}), func(t *testing.T, r *rig) {
 			c := r.connect(Login{ClientID: "c"})
 			for _, name := range words("x y z") {

@@ -304,7 +304,7 @@ func (r *reader) deliver(e *entry) {
 	if b.policy.AbortSilentAfter > 0 && !consumer.silence.isSet() && !isAdvisory(m.Destination) {
 		consumer.watchSilence(b.policy)
 	}
-	if b.policy.Advise.Delivered {
-		c.adviseOfMessage("MessageDelivered", m)
+	if b.policy.Advise.Dispatched {
+		consumer.adviseOfMessage("MessageDispatched", m, 0)
 	}
 }

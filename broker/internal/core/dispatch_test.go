@@ -65,7 +65,7 @@ func TestAMessageIsOfferedOnlyToTheConsumersOfItsKey(t *testing.T) {
 		m.Persistent = false
 		require.NoError(t, r.locked(func() error {
 			b := r.destinations[orders].queue
-			b.destination.publish(m, "")
+			b.destination.publish(m)
 			require.True(t, b.first != nil && b.first == b.last, "one consumer has a turn")
 			return nil
 		}))

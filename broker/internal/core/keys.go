@@ -29,7 +29,7 @@ func (tx *Tx) placeSends() {
 	c, next := tx.core, 0
 	placeUpTo := func(end int) {
 		for ; next < end; next++ {
-			c.place(tx.sends[next], tx.clientID)
+			c.place(tx.sends[next])
 		}
 	}
 	for _, send := range tx.keyed {

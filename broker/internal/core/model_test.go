@@ -98,7 +98,7 @@ func TestCoreAgreesWithASimpleModel(t *testing.T) {
 		seeds = 3000
 	}
 	for seed := range seeds {
-		window, advise := []int64{3000, 0}[seed%2], policy.Advisories{Delivered: true}
+		window, advise := []int64{3000, 0}[seed%2], policy.Advisories{Dispatched: true}
 		settings := policy.Messaging{Limits: policy.Limits{Memory: 600_000}, Policies: []policy.Destination{
 			{MemoryLimit: window, Advise: advise}, {Match: modelBoxes[1], MemoryLimit: window, Advise: advise, Prioritized: true},
 		}}
@@ -121,7 +121,7 @@ func TestCoreAgreesWithASimpleModel(t *testing.T) {
 func (m *model) connectAll() {
 	m.owners = [3]map[string]*modelConsumer{{}, {}, {}}
 	m.witness = m.client()
-	m.witness.subscribe(ConsumerOptions{Destination: address.Topic(advisoryPrefix + "MessageDelivered.>"), Prefetch: 1 << 20})
+	m.witness.subscribe(ConsumerOptions{Destination: address.Topic(advisoryPrefix + "MessageDispatched.>"), Prefetch: 1 << 20})
 	for i := range m.clients {
 		m.reconnect(i)
 	}

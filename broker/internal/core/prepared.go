@@ -21,7 +21,6 @@ type preparedRecord struct {
 	Global     []byte       `json:"global"`
 	Branch     []byte       `json:"branch"`
 	User       string       `json:"user"`
-	ClientID   string       `json:"clientId"`
 	Sends      [][]byte     `json:"sends"`
 	Fanouts    []fanout     `json:"fanouts,omitempty"` // one for each send, unless an earlier release stored the record
 	Acks       []store.Key  `json:"acks"`
@@ -104,7 +103,7 @@ func (tx *Tx) unlockToEncode() (data []byte) {
 	b, sends := tx.branch, tx.sends
 	record := preparedRecord{
 		Format: b.xid.Format, Global: []byte(b.xid.Global), Branch: []byte(b.xid.Branch), User: b.user,
-		ClientID: tx.clientID, Resendable: tx.resendable, Keyed: tx.keyed, Acks: storedKeys(tx.acks),
+		Resendable: tx.resendable, Keyed: tx.keyed, Acks: storedKeys(tx.acks),
 	}
 	encode := func() {
 		for _, out := range sends {
@@ -153,7 +152,7 @@ func (c *Core) restorePrepared(data []byte, lists map[store.ListID]*backlog) err
 		return fmt.Errorf("a prepared transaction does not decode: %w", err)
 	}
 	xid := XID{record.Format, string(record.Global), string(record.Branch)}
-	tx := &Tx{core: c, clientID: record.ClientID, resendable: record.Resendable, keyed: record.Keyed, branch: &branch{xid: xid, user: record.User, prepared: true}}
+	tx := &Tx{core: c, resendable: record.Resendable, keyed: record.Keyed, branch: &branch{xid: xid, user: record.User, prepared: true}}
 	for i, payload := range record.Sends {
 		m, err := message.Decode(payload, nil)
 		if err != nil {

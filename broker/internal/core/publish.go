@@ -18,9 +18,9 @@ func bandOf(rules *policy.Destination, m *message.Message) uint8 {
 	return defaultBand
 }
 
-// publish gives a message from the client with that id to all that should have it.
+// publish gives a message to all that should have it.
 // They get it in a row and under one sequence number, so the store keeps one body.
-func (c *Core) publish(out outgoing, clientID string) {
+func (c *Core) publish(out outgoing) {
 	m, d := out.msg, out.destination
 	switch {
 	case out.Nowhere:
@@ -35,9 +35,9 @@ func (c *Core) publish(out outgoing, clientID string) {
 	switch {
 	case d == nil:
 	case out.Virtual:
-		d.publishVirtual(m, clientID)
+		d.publishVirtual(m)
 	default:
-		d.publish(m, clientID)
+		d.publish(m)
 	}
 }
 
@@ -76,10 +76,10 @@ func enqueueInAll(queues []*destination, m *message.Message, seq uint64) {
 	}
 }
 
-func (d *destination) publishVirtual(m *message.Message, clientID string) {
+func (d *destination) publishVirtual(m *message.Message) {
 	c := d.core
 	_ = d.createWantedQueues(false) // only a refusal is an error
-	seq, taken := d.broadcast(m, clientID)
+	seq, taken := d.broadcast(m)
 	queues := c.virtualTopics.queues.Get(d.address)
 	takers := make([]*destination, 0, queues.Len())
 	for q := range queues.All() {
@@ -95,11 +95,11 @@ func (d *destination) publishVirtual(m *message.Message, clientID string) {
 }
 
 // publish gives a message to the queue, or to each subscription that wants it, and to nothing else.
-func (d *destination) publish(m *message.Message, clientID string) {
+func (d *destination) publish(m *message.Message) {
 	if d.queue != nil {
 		d.enqueue(m, d.core.nextSeq())
 	} else {
-		d.broadcast(m, clientID)
+		d.broadcast(m)
 	}
 }
 
@@ -107,20 +107,22 @@ func (d *destination) publish(m *message.Message, clientID string) {
 func (d *destination) enqueue(m *message.Message, seq uint64) {
 	d.notePublished(m)
 	d.queue.accept(m, seq, bandOf(d.policy, m))
+	d.adviseDelivered(m)
 	if len(d.queue.readers) == 0 {
 		d.adviseUnheard(m)
 	}
 }
 
 // broadcast gives a message to a topic's subscriptions, and reports whether any took it.
-func (d *destination) broadcast(m *message.Message, clientID string) (seq uint64, taken bool) {
+func (d *destination) broadcast(m *message.Message) (seq uint64, taken bool) {
 	c := d.core
 	d.notePublished(m)
 	d.topic.counts.Enqueued++
 	d.replayFirst()
 	d.remember(m)
 	seq, band := c.nextSeq(), bandOf(d.policy, m)
-	c.eachCandidate(d, m, func(sub *subscription) { taken = sub.offer(m, seq, band, clientID) || taken })
+	c.eachCandidate(d, m, func(sub *subscription) { taken = sub.offer(m, seq, band) || taken })
+	d.adviseDelivered(m)
 	if !taken {
 		d.adviseUnheard(m)
 	}
@@ -133,6 +135,12 @@ func (d *destination) notePublished(m *message.Message) {
 	c.totals.Enqueued++
 	if c.faults.Published != nil {
 		c.faults.Published(d.addressed(m))
+	}
+}
+
+func (d *destination) adviseDelivered(m *message.Message) {
+	if d.policy.Advise.Delivered {
+		d.core.adviseOfMessage("MessageDelivered", d.addressed(m))
 	}
 }
 

@@ -110,6 +110,9 @@ func (c *Core) recoverRegistry(catalog store.Catalog) (map[store.ListID]*backlog
 	if err := c.cfg.Store.Values(virtualSubscriptionSpace, c.restoreVirtualSubscription); err != nil {
 		return nil, err
 	}
+	if err := c.cfg.Store.Values(selectorCacheSpace, c.restoreSelectors); err != nil {
+		return nil, err
+	}
 	for _, declared := range c.cfg.Destinations {
 		for _, a := range declared.Parts() {
 			d := c.restoreDestination(a)

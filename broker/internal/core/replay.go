@@ -49,7 +49,7 @@ func (c *Core) replay(who Identity, dead *message.Message, from *backlog, seq ui
 	case !c.disk.Fits(m.Size()):
 		return c.disk.noSpace("store", c.limits.Store)
 	case b.destination != nil:
-		b.destination.publish(m, "")
+		b.destination.publish(m)
 		from.followHead(seq, b)
 	default:
 		b.accept(m, c.nextSeq(), bandOf(b.policy, m))

@@ -52,6 +52,38 @@ func (consumer *Consumer) replayUnlocked(work *slicedWork, history bool) {
 	}
 }
 
+// replayVirtualUnlocked gives a virtual topic's queue what the topic has kept, if a retroactive
+// consumer finds the queue empty and has it to itself. So the queue never holds a message twice.
+func (consumer *Consumer) replayVirtualUnlocked(work *slicedWork, queue *destination) {
+	c, b := queue.core, queue.queue
+	if consumer.closed || consumer.options.Browse || queue.removed || len(b.readers) > 1 || b.count+b.expected > 0 {
+		return
+	}
+	steps := 0
+	for _, source := range queue.sources {
+		d := c.destinations[source.key]
+		if d == nil || d.topic.past == nil || !may(consumer.who, Read, d.address) || !consumer.options.Retroactive && !d.policy.AlwaysRetroactive {
+			continue
+		}
+		for _, m := range d.kept(true) {
+			steps++
+			if !m.ExpiredAt(c.now()) && consumer.selects(b.addressed(m)) {
+				b.accept(m, c.nextSeq(), bandOf(b.policy, m))
+			}
+		}
+	}
+	work.unlockIfDue(steps)
+}
+
+// kept returns what a topic that has a past keeps now.
+func (d *destination) kept(history bool) (kept []*message.Message) {
+	d.changePast(func(p *past) {
+		p.trimHistory(d.core, d.policy.History)
+		kept = p.messages(history)
+	})
+	return kept
+}
+
 // replayFirst brings the replays that are under way up to date with a topic that is about to get a message.
 func (d *destination) replayFirst() {
 	for r := range d.core.retention.replays.All() {
@@ -71,13 +103,9 @@ func (r *replay) give(d *destination) int {
 	if d.topic.past == nil {
 		return 0
 	}
-	var kept []*message.Message
-	d.changePast(func(p *past) {
-		p.trimHistory(c, d.policy.History)
-		kept = p.messages(r.history)
-	})
+	kept := d.kept(r.history)
 	for _, m := range kept {
-		if m.ExpiredAt(c.now()) || !s.admits(m, "") {
+		if m.ExpiredAt(c.now()) || !s.admits(m) {
 			continue
 		}
 		if err := s.backlog.roomFor(m, demand{bytes: m.Size()}); err != nil && !r.history {

@@ -44,7 +44,31 @@ func (d *destination) appendOutgoing(copies []outgoing, m *message.Message) ([]o
 	if err := d.createWantedQueues(true); err != nil {
 		return nil, err
 	}
-	return append(copies, d.outgoing(m)), nil
+	return d.appendMirrors(append(copies, d.outgoing(m)), m)
+}
+
+// appendMirrors adds the copies that the topics which mirror a queue get. Mirrors are
+// the operator's own rules, so the sender needs no permission on those topics.
+func (d *destination) appendMirrors(copies []outgoing, m *message.Message) ([]outgoing, error) {
+	c := d.core
+	for _, mirror := range c.cfg.Mirrors {
+		if d.queue == nil || d.owner != nil && !mirror.Temporary {
+			continue
+		}
+		name := address.Topic(mirror.Prefix + d.address.Name + mirror.Postfix)
+		if _, err := checkedParts(name); err != nil {
+			return nil, err
+		}
+		topic, err := c.ensure(nil, name)
+		if err != nil {
+			return nil, err
+		}
+		copies, err = topic.appendOutgoing(copies, d.addressed(m).Redirected(name))
+		if err != nil {
+			return nil, err
+		}
+	}
+	return copies, nil
 }
 
 // resolve appends to copies what must be stored for m to reach its destinations,
@@ -91,6 +115,10 @@ func (c *Core) split(who Identity, m *message.Message, targets []address.Address
 			continue
 		}
 		d, err := c.ensure(who, target)
+		if err != nil {
+			return nil, err
+		}
+		copies, err = d.appendMirrors(copies, m)
 		if err != nil {
 			return nil, err
 		}

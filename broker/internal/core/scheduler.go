@@ -185,7 +185,7 @@ func (s *scheduler) fire(job schedule.Stored) int {
 	s.Finish(job)
 	c.disk.NeedSync()
 	for _, out := range copies {
-		c.place(out, "")
+		c.place(out)
 	}
 	for _, turn := range next {
 		s.add(turn.Message, turn.At)

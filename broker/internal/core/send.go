@@ -156,7 +156,7 @@ func (conn *Conn) trySend(s *pendingSend, turns *turns) (err error) {
 
 	before := c.disk.Mark()
 	for _, out := range copies {
-		c.place(out, conn.login.ClientID)
+		c.place(out)
 	}
 	for _, v := range s.Values {
 		c.disk.StageValue(v)
@@ -181,12 +181,12 @@ func (c *Core) prepare(who Identity, m *message.Message) ([]outgoing, error) {
 }
 
 // place hands one result of prepare to its destination or to the schedule.
-func (c *Core) place(out outgoing, clientID string) {
+func (c *Core) place(out outgoing) {
 	if out.msg.Job != nil {
 		c.scheduler.add(out.msg, schedule.FirstDue(out.msg.Job, c.now()))
 		return
 	}
-	c.publish(out, clientID)
+	c.publish(out)
 }
 
 // undeliverable makes a dead letter of a message that was accepted, and now has no way to its destination.
@@ -208,7 +208,7 @@ func (c *Core) undeliverable(m *message.Message, why error) {
 	if d.queue != nil {
 		d.queue.markAsDeadLetterQueue()
 	}
-	d.publish(dead, "")
+	d.publish(dead)
 }
 
 // forward routes a message that the broker made or kept.
@@ -218,7 +218,7 @@ func (c *Core) forward(m *message.Message) {
 		c.drop(m, err.Error())
 	}
 	for _, out := range copies {
-		c.place(out, "")
+		c.place(out)
 	}
 }
 

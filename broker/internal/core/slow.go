@@ -16,8 +16,11 @@ func (consumer *Consumer) isSlow() bool {
 func (b *backlog) reportSlowConsumers() {
 	for consumer := range b.consumers() {
 		slow := consumer.isSlow()
+		if b.subscription != nil && !b.durable { // ActiveMQ allows such a subscriber a second prefetch
+			slow = slow && consumer.prefetch > 1 && b.undelivered() > int64(consumer.prefetch)
+		}
 		if slow && !consumer.reportedSlow {
-			b.core.advise(consumer.slowAdvisory())
+			consumer.adviseSlow(b)
 		}
 		// It stays reported until it has caught up, or every ack would report it again.
 		consumer.reportedSlow = slow || consumer.reportedSlow && b.undelivered() > 0
@@ -67,7 +70,7 @@ func (b *backlog) dropExcess() {
 			b.counts.Dropped++
 			b.core.totals.Dropped++
 			if b.policy.Advise.Discarded && e.msg != nil {
-				b.core.adviseOfMessage("MessageDiscarded", e.msg)
+				b.readers[0].consumer.adviseOfMessage("MessageDiscarded", e.msg, int64(b.counts.Dropped))
 			}
 			e.finish()
 		}

@@ -65,7 +65,7 @@ func (consumer *Consumer) start() error {
 		consumer.browse(distinctQueues(slices.Concat(named, queues)))
 	} else {
 		for _, d := range named {
-			consumer.attach(d.queue)
+			consumer.attachQueue(d)
 		}
 		consumer.registerWildcards()
 	}
@@ -78,6 +78,9 @@ func (consumer *Consumer) start() error {
 	// The replay comes first, since it must begin before the lock is released.
 	if s := consumer.subscription; fresh && (options.Retroactive || s.backlog.policy.AlwaysRetroactive) {
 		consumer.replayUnlocked(&work, true)
+	}
+	for _, d := range named {
+		consumer.replayVirtualUnlocked(&work, d)
 	}
 	if consumer.wildcard && !options.Browse {
 		consumer.attachMatchesUnlocked(&work, named)
@@ -222,6 +225,7 @@ func (consumer *Consumer) unregister() {
 	c.ledger.Release(memory.Filters, consumer.ownFilterWeight())
 	c.wildcardQueues.consumers.remove(c.ledger, consumer.patterns...)
 	consumer.patterns = nil
+	consumer.uncacheSelector()
 	if consumer.subscription != nil {
 		consumer.subscription.deactivate()
 	}

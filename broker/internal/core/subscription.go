@@ -20,6 +20,8 @@ type subscription struct {
 	memberships []membership
 	// consumer is nil while a durable subscription is offline.
 	consumer *Consumer
+	// local is the connection whose messages a no-local subscription refuses: its latest consumer's.
+	local string
 	// offered is the sequence number of the last message that it was offered.
 	offered uint64
 	// When it began to hold publishers back, and how many it had consumed then.
@@ -69,20 +71,20 @@ func (s *subscription) matches(topic address.Address) bool {
 	return slices.ContainsFunc(s.patterns, func(pattern address.Address) bool { return pattern.Matches(topic) })
 }
 
-// admits reports whether the subscription takes a message from the client with that id.
-func (s *subscription) admits(m *message.Message, clientID string) bool {
+// admits reports whether the subscription takes a message.
+func (s *subscription) admits(m *message.Message) bool {
 	b := s.backlog
-	if b.extra.NoLocal && clientID == b.description.ClientID || s.consumer != nil && !s.consumer.mayHave(m) {
+	if b.extra.NoLocal && m.ID.Producer.Connection == s.local || s.consumer != nil && !s.consumer.mayHave(m) {
 		return false
 	}
 	return (m.Persistent || s.consumer != nil || !b.extra.PersistentOnlyOffline) && s.selector.Matches(m)
 }
 
 // offer takes the message if the subscription admits it, and only once however many of its patterns match.
-func (s *subscription) offer(m *message.Message, seq uint64, band uint8, clientID string) bool {
+func (s *subscription) offer(m *message.Message, seq uint64, band uint8) bool {
 	again := s.offered == seq
 	s.offered = seq
-	if again || !s.admits(m, clientID) {
+	if again || !s.admits(m) {
 		return false
 	}
 	s.backlog.accept(m, seq, band)
@@ -104,6 +106,7 @@ func (consumer *Consumer) subscribe(topics []address.Address) (fresh bool, err e
 		s.makeDurable(consumer)
 	}
 	s.consumer, consumer.subscription, consumer.selector = consumer, s, s.selector
+	s.local = consumer.connection
 	s.countOnline(1)
 	s.offline.cancel()
 	consumer.attach(s.backlog)

@@ -137,7 +137,7 @@ func TestAdvisoriesReplayWhatExistsAndThenFollowChanges(t *testing.T) {
 }
 
 func TestPolicyAdvisoriesAreSent(t *testing.T) {
-	all := policy.Advisories{Consumed: true, Delivered: true, Discarded: true, NoConsumers: true, SlowConsumers: true}
+	all := policy.Advisories{Consumed: true, Delivered: true, Dispatched: true, Discarded: true, NoConsumers: true, SlowConsumers: true}
 	withRig(t, withPolicy(policy.Destination{Match: orders, Advise: all}), func(t *testing.T, r *rig) {
 		c, watcher := r.client(), r.client()
 		watcher.consume(address.Topic("ActiveMQ.Advisory.*.Queue.orders"))
@@ -152,7 +152,7 @@ func TestPolicyAdvisoriesAreSent(t *testing.T) {
 		for _, e := range watcher.pick(Delivery) {
 			topics = append(topics, e.Message.Destination.Name[len(advisoryPrefix):len(e.Message.Destination.Name)-len(".Queue.orders")])
 		}
-		require.Equal(t, words("NoConsumer Consumer MessageDelivered SlowConsumer MessageDiscarded MessageDelivered MessageConsumed"), topics)
+		require.Equal(t, words("MessageDelivered NoConsumer MessageDelivered Consumer MessageDispatched SlowConsumer MessageDiscarded MessageDispatched MessageConsumed"), topics)
 	})
 }
 

@@ -21,9 +21,8 @@ var commitLine = address.Address{Name: "commit"}
 type Tx struct {
 	core *Core
 	// conns is the connections that work in it; losing one rolls it back.
-	conns    []*Conn
-	clientID string
-	sends    []outgoing
+	conns []*Conn
+	sends []outgoing
 	// resendable is the ids to remember against duplicates.
 	resendable []message.ID
 	keyed      []keyedSend
@@ -60,7 +59,7 @@ func (tx *Tx) join(conn *Conn) error {
 	}
 	addTo(&conn.txs, tx)
 	tx.charge(txMemory)
-	tx.conns, tx.clientID = append(tx.conns, conn), conn.login.ClientID
+	tx.conns = append(tx.conns, conn)
 	return nil
 }
 

@@ -29,6 +29,8 @@ type virtualTopics struct {
 	subscriptions listTree[*virtualSubscription]
 	wanted        listTree[*virtualSubscription]
 	count         int
+	// selectors is what queues remember of their consumers, with a SelectorCache.
+	selectors map[*destination][]cachedSelector
 	// generation rises whenever a subscription may lack a queue that it had no need of before.
 	generation uint64
 }
@@ -38,10 +40,15 @@ type virtualQueue struct {
 	selectorAware bool
 }
 
-// takes reports whether the queue gets a message of its topic. With no consumer there is
-// no selector to go by, so it keeps everything for those that are away.
+// takes reports whether the queue gets a message of its topic. With no selector
+// to go by, present or remembered, it keeps everything for those that are away.
 func (q virtualQueue) takes(m *message.Message) bool {
-	return !q.selectorAware || len(q.queue.readers) == 0 || q.queue.selects(q.queue.addressed(m))
+	if !q.selectorAware {
+		return true
+	}
+	cache := q.core.virtualTopics.selectors[q.destination]
+	m = q.queue.addressed(m)
+	return len(q.queue.readers) == 0 && cache == nil || q.queue.selects(m) || cacheSelects(cache, m)
 }
 
 // virtualSubscription is what a consumer of "Consumer.A.VirtualTopic.>" leaves behind:
@@ -87,6 +94,9 @@ func (d *destination) joinVirtualTopics() {
 
 func (d *destination) leaveVirtualTopics() {
 	v := &d.core.virtualTopics
+	if v.selectors[d] != nil {
+		d.storeSelectors(nil)
+	}
 	if d.sources != nil {
 		v.queues.remove(d.core.ledger, d.sources...)
 		v.generation++

@@ -71,7 +71,7 @@ func (consumer *Consumer) attachMatchesUnlocked(work *slicedWork, named []*desti
 			return
 		}
 		if !d.removed && d.number < consumer.number && !slices.Contains(named, d) {
-			consumer.attach(d.queue)
+			consumer.attachQueue(d)
 			c.wildcardQueues.outgrown = c.wildcardQueues.matched > c.matchLimit()
 		}
 		work.unlockIfDue(1)
@@ -83,7 +83,7 @@ func (d *destination) attachWildcards() {
 	c := d.core
 	for consumer := range c.wildcardQueues.consumers.matching(d.address) {
 		if consumer.lastOffered != d.number && d.admitReader(consumer.who) == nil {
-			consumer.attach(d.queue)
+			consumer.attachQueue(d)
 		}
 		consumer.lastOffered = d.number
 	}

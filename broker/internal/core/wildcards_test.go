@@ -125,7 +125,7 @@ func TestRoutingASendAllocatesNothing(t *testing.T) {
 			copies, _ = r.resolve(nil, toTopic, copies)
 			r.reach(copies[0])
 			r.reach(copies[1])
-			r.publish(copies[1], "")
+			r.publish(copies[1])
 		}))
 	})
 }

@@ -70,6 +70,12 @@ func Compile(settings policy.Messaging, members func(address.Address) ([]address
 			return nil, err
 		}
 	}
+	for _, m := range settings.Mirrors {
+		parts, err := members(address.Topic(m.Prefix + "queue" + m.Postfix))
+		if err != nil || len(parts) > 1 {
+			return nil, fmt.Errorf("mirror: %q, a queue's name and %q do not make the name of one topic", m.Prefix, m.Postfix)
+		}
+	}
 	for _, f := range settings.Forwards {
 		if err := r.addForward(f, members); err != nil {
 			return nil, err
