@@ -254,8 +254,11 @@ func (s *subscription) informBreaker(j *job, untried bool, o *outcome) {
 			s.c.logger.Info("a handler succeeded, so intake is back to full speed")
 		}
 		outage.Succeeded()
+		s.runner.successes.Add(1)
 	case !o.blamed || IsPermanent(o.err):
 		outage.Inconclusive(untried)
+	case o.successes != s.runner.successes.Load():
+		// Failures wait for the broker and so finish together, but a success has come since this one.
 	default:
 		if outage.Failed(j.Message.message.ID, j.Failures) {
 			s.c.logger.Warn("different messages keep failing, so intake slows to a probe", "error", o.err)

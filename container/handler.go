@@ -86,6 +86,14 @@ func (d *Delivery) Destination() jms.Destination {
 	return d.runner.c.from
 }
 
+// Factory returns the container's, or nil for a Delivery that came from none.
+func (d *Delivery) Factory() *jms.ConnectionFactory {
+	if d.runner == nil {
+		return nil
+	}
+	return d.runner.c.factory
+}
+
 // codec falls back to the default so that a test can call a handler with a Delivery of its own.
 func (d *Delivery) codec() codec.Codec {
 	if d.runner == nil {

@@ -19,6 +19,22 @@ func downUntil(end time.Time) container.Handler {
 	return failing(new(recorder[int]), func(int) bool { return time.Now().Before(end) })
 }
 
+func TestScatteredFailuresThatAreReportedTogetherAreNoOutage(t *testing.T) {
+	inBubble(t, func(f *fixture) {
+		f.fill(100)
+		l := f.listen(orders, container.Handle(func(_ context.Context, n int) error {
+			time.Sleep(time.Duration(n) * time.Millisecond)
+			if n%10 == 0 {
+				return container.RetryAfter(time.Hour, errDown)
+			}
+			return nil
+		}), container.Concurrency("100"), container.ErrorHandler(func(container.Failure) { time.Sleep(time.Second) }))
+		pass(2 * time.Second)
+		assert.EqualValues(f, 10, l.Stats().Failed)
+		assert.Equal(f, container.Running, l.Stats().State)
+	})
+}
+
 func TestAnOutageSlowsIntakeAndSparesTheQueue(t *testing.T) {
 	for _, c := range []struct{ messages, workers, dead int }{{5000, 1, 3}, {5000, 10, 0}, {10, 2, 0}} {
 		inBubble(t, func(f *fixture) {

@@ -70,7 +70,7 @@ func (r *runner) failed(jobs []job, err error, mode jms.RetryMode, o *outcome) {
 		o.err, o.kept = err, true
 		return
 	}
-	o.err, o.blamed = err, true
+	o.err, o.blamed, o.successes = err, true, r.successes.Load()
 	j.Failures = r.feed.owner.History(m).Failures + 1
 	delay, retry := decide(r.c.redelivery, j.Failures, err, m.Expiration, r.c.clock.Now())
 	if retry {

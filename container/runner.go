@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/petrel/petrel/jms"
@@ -19,6 +20,8 @@ type runner struct {
 	// intake ends when nothing more may start, and handlers when what runs must stop.
 	intake, handlers context.Context
 	awaitReplies     func() error
+	// successes counts the tries that the breaker has been told succeeded.
+	successes atomic.Uint64
 }
 
 // outcome is what became of a worker's jobs. The zero value means that they are
@@ -31,6 +34,8 @@ type outcome struct {
 	// err is the handler's, and blamed whether it counted against a message.
 	err    error
 	blamed bool
+	// successes is the runner's count when the handler failed.
+	successes uint64
 	// kept jobs go back in the backlog, as they now are.
 	kept            bool
 	gaveUp, dropped bool

@@ -154,7 +154,11 @@ func (r *retryRequest) Confirm(err error) {
 	}
 	if err != nil {
 		s.check(fmt.Errorf("the retry of %s is kept only in memory: %w", d.id, err))
-		if d.state == returning {
+		switch {
+		case d.state != returning:
+		case r.Mode == driver.RetryAlone && !s.dropped:
+			c.buffer.pushAgain(d) // its owner has let go of it
+		default:
 			d.state = handed
 		}
 		return

@@ -114,7 +114,8 @@ const (
 
 // Retry sets m's [History]: so many failures in all, and the next try after
 // delay. It reports whether m is still the owner's to try again. That is so with
-// RetryKeep, and in every mode unless the broker is Petrel's and has agreed.
+// RetryKeep, and in every mode unless the broker is Petrel's. RetryWithGroup waits
+// for that broker to agree. RetryAlone does not: if it is refused, m is received again.
 // The history of a message that is [Message.Stale] is kept for when it comes again.
 func (o *Owner) Retry(ctx context.Context, m *Message, failures int, delay time.Duration, mode RetryMode) (kept bool) {
 	c, d := o.consumer, m.delivery
@@ -129,7 +130,7 @@ func (o *Owner) Retry(ctx context.Context, m *Message, failures int, delay time.
 		return false
 	}
 	request := c.recordLocked(d, driver.Retry{Failures: failures, Delay: max(delay, 0), Mode: mode})
-	for request != nil && mode != RetryKeep && !request.answered && !d.sub.dropped {
+	for request != nil && mode == RetryWithGroup && !request.answered && !d.sub.dropped {
 		if c.changed.wait(ctx, &c.mu) != nil {
 			break
 		}

@@ -13,15 +13,22 @@ var (
 	fromProperty = strings.NewReplacer("__dash__", "-", "__dot__", ".")
 )
 
+func propertyOf(field string) string {
+	if !strings.ContainsAny(field, "-.") {
+		return field // Replace would copy it
+	}
+	return toProperty.Replace(field)
+}
+
 // carrier shows a message's properties to a propagator.
 type carrier struct{ message *jms.Message }
 
 func (c carrier) Get(key string) string {
-	value, _ := c.message.Properties[toProperty.Replace(key)].(string)
+	value, _ := c.message.Properties[propertyOf(key)].(string)
 	return value
 }
 
-func (c carrier) Set(key, value string) { c.message.SetProperty(toProperty.Replace(key), value) }
+func (c carrier) Set(key, value string) { c.message.SetProperty(propertyOf(key), value) }
 
 func (c carrier) Keys() []string {
 	keys := make([]string, 0, len(c.message.Properties))

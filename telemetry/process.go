@@ -24,25 +24,31 @@ const (
 // span: a child of the message's "send" span or, for a batch, linked to each.
 func (t *Telemetry) Middleware(next container.Handler) container.Handler {
 	return container.HandlerFunc(func(ctx context.Context, d *container.Delivery) error {
-		start, messages := time.Now(), d.Batch
-		if messages == nil {
-			messages = []*jms.Message{d.Message}
-			ctx = t.propagator.Extract(ctx, carrier{d.Message})
-		}
-		name, attributes := describe(semconv.MessagingOperationTypeProcess, d.Destination())
-		attributes = append(attributes, listenerKey.String(d.Listener()))
-		ctx, span := t.tracer.Start(ctx, name,
-			trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(attributes...), trace.WithLinks(t.senders(messages)...))
-		if d.Batch == nil {
-			describeMessage(span, d.Message.ID, d.Message)
-			span.SetAttributes(deliveryCountKey.Int(d.Message.DeliveryCount))
+		start, subject := time.Now(), about(processing, d.Destination(), d.Factory())
+		subject.listener = d.Listener()
+		_, subject.subscription = d.Subscription()
+		series := t.series.of(subject)
+		var links []trace.Link
+		if d.Batch != nil {
+			links = t.senders(d.Batch)
 		} else {
-			span.SetAttributes(semconv.MessagingBatchMessageCount(len(messages)))
+			// Only a context that the message brought is a link, never one that the listener runs in.
+			outer := trace.SpanContextFromContext(ctx)
+			ctx = t.propagator.Extract(ctx, carrier{d.Message})
+			if sender := trace.SpanContextFromContext(ctx); sender.IsValid() && !sender.Equal(outer) {
+				links = []trace.Link{{SpanContext: sender}}
+			}
 		}
-		t.consumed.Add(ctx, int64(len(messages)), metric.WithAttributes(attributes...))
+		ctx, span := t.tracer.Start(ctx, series.spanName, append(series.start, trace.WithLinks(links...))...)
+		if d.Batch == nil {
+			describeMessage(span, d.Message.ID, d.Message, deliveryCountKey.Int(d.Message.DeliveryCount))
+		} else {
+			span.SetAttributes(semconv.MessagingBatchMessageCount(len(d.Batch)))
+		}
+		t.consumed.Add(ctx, int64(max(len(d.Batch), 1)), series.add...)
 
 		err := next.Handle(ctx, d) // the container has made any panic an error
-		t.processDuration.Record(ctx, time.Since(start).Seconds(), metric.WithAttributes(finish(span, attributes, err)...))
+		t.processDuration.Record(ctx, time.Since(start).Seconds(), series.finish(span, err).record...)
 		return err
 	})
 }

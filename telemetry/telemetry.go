@@ -11,7 +11,6 @@ import (
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/propagation"
 	semconv "go.opentelemetry.io/otel/semconv/v1.43.0"
@@ -28,6 +27,9 @@ type Telemetry struct {
 	tracer     trace.Tracer
 	meter      metric.Meter
 	propagator propagation.TextMapPropagator
+	// properties are those in which the propagator puts context.
+	properties []string
+	series     seriesCache
 
 	sent, consumed                     metric.Int64Counter
 	operationDuration, processDuration metric.Float64Histogram
@@ -73,40 +75,27 @@ func New(options ...Option) (*Telemetry, error) {
 	if err := errors.Join(sentErr, consumedErr, operationErr, processErr); err != nil {
 		return nil, fmt.Errorf("make instruments: %w", err)
 	}
+	var properties []string
+	for _, field := range c.propagator.Fields() {
+		properties = append(properties, propertyOf(field))
+	}
 	return &Telemetry{
-		tracer: c.tracers.Tracer(scope, trace.WithSchemaURL(semconv.SchemaURL)), meter: meter, propagator: c.propagator,
+		tracer: c.tracers.Tracer(scope, trace.WithSchemaURL(semconv.SchemaURL)), meter: meter, propagator: c.propagator, properties: properties,
 		sent: sent.Inst(), consumed: consumed.Inst(), operationDuration: operationDuration.Inst(), processDuration: processDuration.Inst(),
 	}, nil
 }
 
-// describe returns the span's name, and the attributes that suit metrics too.
-// A temporary destination's name is left out, since there is no end to them.
-func describe(operation attribute.KeyValue, d jms.Destination) (string, []attribute.KeyValue) {
-	name := operation.Value.AsString()
-	attributes := []attribute.KeyValue{semconv.MessagingSystemJMS, operation, semconv.MessagingOperationName(name)}
-	if d.IsTemporary() {
-		return name, append(attributes, semconv.MessagingDestinationTemporary(true))
+// describeMessage sets all the attributes together, since each call takes the span's lock and grows its list.
+func describeMessage(span trace.Span, id string, m *jms.Message, more ...attribute.KeyValue) {
+	if !span.IsRecording() {
+		return
 	}
-	return name + " " + d.Name(), append(attributes, semconv.MessagingDestinationName(d.Name()))
-}
-
-func describeMessage(span trace.Span, id string, m *jms.Message) {
+	attributes := append(make([]attribute.KeyValue, 0, len(more)+1), more...)
 	if id != "" {
-		span.SetAttributes(semconv.MessagingMessageID(id))
+		attributes = append(attributes, semconv.MessagingMessageID(id))
 	}
 	if m.CorrelationID != "" {
-		span.SetAttributes(semconv.MessagingMessageConversationID(m.CorrelationID))
+		attributes = append(attributes, semconv.MessagingMessageConversationID(m.CorrelationID))
 	}
-}
-
-// finish ends the span, and returns attributes with the kind of error added.
-func finish(span trace.Span, attributes []attribute.KeyValue, err error) []attribute.KeyValue {
-	defer span.End()
-	if err == nil {
-		return attributes
-	}
-	kind := semconv.ErrorType(err)
-	span.SetAttributes(kind)
-	span.SetStatus(codes.Error, err.Error())
-	return append(attributes, kind)
+	span.SetAttributes(attributes...)
 }

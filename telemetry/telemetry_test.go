@@ -131,6 +131,35 @@ func TestTraceFollowsAMessageAndItsReply(t *testing.T) {
 	})
 }
 
+func TestSpansAndMetricsNameTheServerAndTheSubscription(t *testing.T) {
+	f, news := setUp(t), jms.Topic("news")
+	factory, err := jms.NewConnectionFactory("failover:(" + f.broker.URL() + "," + f.broker.URL() + "?connectionTimeout=9000)")
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, factory.Close()) })
+	listener, err := container.New(factory, news, container.Handle(func(context.Context, string) error { return nil }),
+		container.Durable("audit"), container.ClientID("billing"), container.Use(f.otel.Middleware))
+	require.NoError(t, err)
+	f.broker.Run(listener)
+	tmpl, err := template.New(factory, f.otel.TemplateOptions()...)
+	require.NoError(t, err)
+	_, err = tmpl.Send(t.Context(), news, "x")
+	require.NoError(t, err)
+	f.broker.WaitFor("the message", func() bool { return listener.Stats().Handled == 1 })
+
+	server, subscription := attribute.String("server.address", "127.0.0.1"), attribute.String("messaging.destination.subscription.name", "audit")
+	assert.Contains(t, f.span("send news").Attributes(), server)
+	assert.Subset(t, f.span("process news").Attributes(), []attribute.KeyValue{server, subscription})
+	var collected metricdata.ResourceMetrics
+	require.NoError(t, f.metrics.Collect(t.Context(), &collected))
+	var consumed attribute.Set
+	for _, m := range collected.ScopeMetrics[0].Metrics {
+		if m.Name == "messaging.client.consumed.messages" {
+			consumed = m.Data.(metricdata.Sum[int64]).DataPoints[0].Attributes
+		}
+	}
+	assert.Subset(t, consumed.ToSlice(), []attribute.KeyValue{server, subscription})
+}
+
 func TestFailuresAndPanicsMarkTheSpan(t *testing.T) {
 	for want, handle := range map[string]func(context.Context, string) error{
 		"out of stock": func(context.Context, string) error { return errors.New("out of stock") },

@@ -10,3 +10,9 @@ func (t *Template) Encode(v any) (*jms.Message, error) {
 	}
 	return t.codec.Encode(v)
 }
+
+// PerFactory applies the option that choose makes for the template's factory.
+// It is for an option that many templates share, such as an interceptor.
+func PerFactory(choose func(*jms.ConnectionFactory) Option) Option {
+	return func(s *settings) { choose(s.factory)(s) }
+}

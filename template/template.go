@@ -19,7 +19,6 @@ import (
 // Template is safe for goroutines to share; most programs need only one. Where
 // a call takes a destination, the zero value means the [DefaultDestination].
 type Template struct {
-	factory *jms.ConnectionFactory
 	settings
 
 	producer lazy[*jms.Producer]
@@ -34,6 +33,7 @@ type Template struct {
 }
 
 type settings struct {
+	factory             *jms.ConnectionFactory
 	destination         jms.Destination
 	codec               codec.Codec
 	defaults            []SendOption
@@ -77,7 +77,7 @@ func New(factory *jms.ConnectionFactory, opts ...Option) (*Template, error) {
 	if factory == nil {
 		return nil, fmt.Errorf("template: %w: the factory is nil", jms.ErrInvalidOption)
 	}
-	t := &Template{factory: factory, settings: settings{codec: codec.Default(), requestTimeout: 30 * time.Second}}
+	t := &Template{settings: settings{factory: factory, codec: codec.Default(), requestTimeout: 30 * time.Second}}
 	for _, opt := range opts {
 		opt(&t.settings)
 	}
