@@ -87,7 +87,11 @@ func (s *database) write(batch *store.Batch) error {
 	if len(batch.Ops) == 0 && (batch.Lazy || !s.unsynced) {
 		return nil
 	}
-	changes := s.db.NewIndexedBatch()
+	var size int64
+	for i := range batch.Ops {
+		size += batch.Ops[i].Size()
+	}
+	changes := pebblekv.NewBatch(s.db, int(size))
 	if err := pebblekv.Apply(changes, s.ledger, batch.Ops); err != nil {
 		return err
 	}

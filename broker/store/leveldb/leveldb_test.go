@@ -117,7 +117,7 @@ func TestNewerFormatIsRefused(t *testing.T) {
 	}
 	before := files()
 	_, err := engine.Acquire(t.Context())
-	require.ErrorContains(t, err, "format version 2")
+	require.ErrorContains(t, err, "format version 3")
 	require.Equal(t, before, files())
 }
 
@@ -125,10 +125,12 @@ var writeFixture = flag.Bool("write-fixture", false, "write the current format's
 
 func TestOpensEveryFormatEverWritten(t *testing.T) {
 	first, second := storetest.Fixture()
+	// What each version adds to the one before.
+	added := map[int][]store.Op{1: slices.Concat(first, second), 2: {storetest.PutQueue(900), storetest.Add(900, patterned(300<<10), 900)}}
 	if *writeFixture {
 		dir := fmt.Sprint("testdata/v", pebblekv.FormatVersion)
 		require.NoDirExists(t, dir)
-		for _, ops := range [][]store.Op{first, second} {
+		for _, ops := range [][]store.Op{first, added[2], second} {
 			s := storetest.Acquire(t, New(Config{Dir: dir}))
 			storetest.Apply(t, s, ops...)
 			require.NoError(t, s.Close())
@@ -136,12 +138,69 @@ func TestOpensEveryFormatEverWritten(t *testing.T) {
 		require.NoError(t, os.Remove(filepath.Join(dir, "lock")))
 	}
 	want := storetest.NewState()
-	want.Apply(slices.Concat(first, second)...)
 	for version := 1; version <= pebblekv.FormatVersion; version++ {
+		want.Apply(added[version]...)
 		dir := t.TempDir()
 		require.NoError(t, os.CopyFS(dir, os.DirFS(fmt.Sprint("testdata/v", version))))
 		require.Equal(t, want, storetest.Read(t, storetest.Acquire(t, New(Config{Dir: dir}))))
 	}
+}
+
+// patterned returns bytes that compress well, and whose period divides no piece.
+func patterned(size int) []byte {
+	data := make([]byte, size)
+	for i := range data {
+		data[i] = byte(i % 7)
+	}
+	return data
+}
+
+func TestLargePayloadsAreStoredInPieces(t *testing.T) {
+	const piece = 256 << 10
+	s := storetest.Acquire(t, New(Config{Dir: t.TempDir()}))
+	db := s.(*database)
+	stored := func() (keys, longest int) {
+		iter, err := db.db.NewIter(&pebble.IterOptions{LowerBound: []byte("m"), UpperBound: []byte("n")})
+		require.NoError(t, err)
+		defer iter.Close()
+		for more := iter.First(); more; more = iter.Next() {
+			keys, longest = keys+1, max(longest, len(iter.Value()))
+		}
+		return keys, longest
+	}
+	storetest.Apply(t, s, storetest.PutQueue(1))
+	for i, c := range []struct{ size, head, pieces, version int }{
+		{0, 0, 1, 1}, {piece, 9, 1, 1}, {piece + 1, 9, 2, 2}, {2 * piece, piece + 9, 2, 2}, {5, 5, 1, 2},
+	} {
+		seq, data := uint64(i+1), patterned(c.size)
+		add := storetest.Add(seq, data[c.head:], 1)
+		add.Message.Head, add.Message.Body = data[:c.head], data[c.head:]
+		storetest.Apply(t, s, add)
+		entries, err := s.Scan(store.Query{List: 1, Band: add.Key.Band, UpTo: seq, MaxCount: 1, MaxBytes: 1})
+		require.NoError(t, err)
+		require.Equal(t, data, entries[0].Payload)
+		keys, longest := stored()
+		require.Equal(t, c.pieces, keys)
+		require.LessOrEqual(t, longest, piece)
+		totals, err := pebblekv.Load(db.db)
+		require.NoError(t, err)
+		require.EqualValues(t, c.version, totals.Version)
+
+		storetest.Apply(t, s, storetest.Remove(1, seq))
+		keys, _ = stored()
+		require.Zero(t, keys)
+	}
+}
+
+// The first release stored a payload of any size under one key.
+func TestLargePayloadOfVersion1IsRead(t *testing.T) {
+	s, data := storetest.Acquire(t, New(Config{Dir: t.TempDir()})), patterned(600<<10)
+	storetest.Apply(t, s, storetest.PutQueue(1), storetest.Add(1, data, 1))
+	want, db := storetest.Read(t, s), s.(*database).db
+	key := []byte("m\x00\x00\x00\x00\x00\x00\x00\x01")
+	require.NoError(t, db.DeleteRange(key, []byte("n"), nil))
+	require.NoError(t, db.Set(key, data, nil))
+	require.Equal(t, want, storetest.Read(t, s))
 }
 
 func BenchmarkAddAndRemove(b *testing.B) {

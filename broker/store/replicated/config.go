@@ -51,8 +51,8 @@ type Config struct {
 
 	// maxTick is shorter in tests.
 	maxTick time.Duration
-	// largeEntry takes the place of largeEntrySize in tests.
-	largeEntry int
+	// stuckTimeouts takes the place of the constant in tests.
+	stuckTimeouts int
 }
 
 // ZooKeeper says where the nodes publish their addresses. It has no part in elections.

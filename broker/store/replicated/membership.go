@@ -61,6 +61,11 @@ func (n *node) considerFounding() error {
 	if n.obstacleToFounding() != "" {
 		return nil
 	}
+	// Nothing that the workers owe to this Raft may reach the next.
+	if err := n.drain(); err != nil {
+		return err
+	}
+	n.finished.take()
 	if err := n.replica.found(n.engine.address); err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package replicated
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -13,7 +12,7 @@ import (
 
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
-	"google.golang.org/protobuf/proto"
+	"go.etcd.io/raft/v3/tracker"
 
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/replicated/internal/raftlog"
@@ -23,13 +22,17 @@ const (
 	heartbeatTicks = 2
 	// choreTicks is how often a node looks at its disk, and logs what it waits for.
 	choreTicks = 20
-	// messageSize is how many bytes of entries go to a peer, or to the state, at a time.
+	// messageSize is how many bytes of entries go to a peer at a time.
 	messageSize = 1 << 20
-	queueLength = 256
+	// inflightSize is how many bytes of entries a peer, or the state, may be behind with.
+	inflightSize = 16 * messageSize
+	queueLength  = 256
 )
 
 // node is one run of an Engine, from opening its files until it stops or fails.
 // One goroutine drives Raft and owns the fields, except where they say otherwise.
+// It leaves the disk to two others, one for the log and one for the state, so that
+// no heartbeat waits for a sync or for a batch to be applied.
 type node struct {
 	// Any goroutine may use these.
 	engine    *Engine
@@ -45,22 +48,27 @@ type node struct {
 	tasks     chan func() error
 	onDisk    atomic.Int64
 	full      atomic.Bool
+	// writes go to the log's goroutine, and applications to the state's. Both answer through finished.
+	writes       *mailbox[write]
+	applications *mailbox[application]
+	finished     *mailbox[*pb.Message]
+	// writeDue, if set, is when the write under way counts as stuck.
+	writeDue atomic.Pointer[time.Time]
 
 	replica *replica
 	raft    *raft.RawNode
 	roster  roster
 	// leader and raftTerm are as of the last Ready.
 	leader, raftTerm uint64
-	applier          chan application
 	claim            *claim
 	term             *term
 	// received is the state that came with the snapshot that Raft is looking at.
 	received string
+	// withheld is the data of the entry just proposed, if Raft was given only its start.
+	withheld []byte
 	ticks    int
 	// leaderless counts the ticks since the leader was known to be gone, or is -1.
 	leaderless int
-	// largeEntry is the index of the last large entry that this node sent as leader.
-	largeEntry uint64
 	upkeep
 }
 
@@ -68,15 +76,6 @@ type node struct {
 type envelope struct {
 	cluster uint64
 	*pb.Message
-}
-
-// application is committed entries on their way to the state.
-type application struct {
-	state   *state
-	entries []*pb.Entry
-	term    *term
-	// reached, if set, is closed once all before it is applied.
-	reached chan struct{}
 }
 
 func newNode(e *Engine) (*node, error) {
@@ -91,7 +90,7 @@ func newNode(e *Engine) (*node, error) {
 	n := &node{
 		engine: e, config: &e.config, log: e.config.Logger.With("node", formatID(r.Node())), id: r.Node(), replica: r,
 		proposals: make(chan proposal, pipelineDepth), inbox: make(chan envelope, queueLength),
-		tasks: make(chan func() error), applier: make(chan application, 64),
+		tasks: make(chan func() error), writes: newMailbox[write](), applications: newMailbox[application](), finished: newMailbox[*pb.Message](),
 		upkeep: upkeep{started: time.Now(), damaged: damaged, transfers: map[uint64]*transfer{}},
 	}
 	n.ctx, n.stop = context.WithCancelCause(context.Background())
@@ -104,8 +103,9 @@ func (n *node) startRaft() (err error) {
 	n.raft, err = raft.NewRawNode(&raft.Config{
 		ID: n.id, Storage: n.replica, Applied: n.replica.start.Index, Logger: raftLogger{n.log},
 		ElectionTick: n.config.electionTicks(), HeartbeatTick: heartbeatTicks,
-		MaxSizePerMsg: messageSize, MaxInflightMsgs: queueLength / 4, MaxInflightBytes: 16 * messageSize,
+		MaxSizePerMsg: messageSize, MaxInflightMsgs: queueLength / 4, MaxInflightBytes: inflightSize,
 		CheckQuorum: true, PreVote: true, DisableProposalForwarding: true, StepDownOnRemoval: true,
+		AsyncStorageWrites: true, MaxCommittedSizePerReady: inflightSize,
 	})
 	n.raftTerm = n.replica.HardState().GetTerm()
 	return err
@@ -114,6 +114,7 @@ func (n *node) startRaft() (err error) {
 // run returns nil when the engine has ended.
 func (n *node) run() error {
 	n.log.Info("cluster node started", "address", n.engine.address, "dir", n.config.Dir)
+	n.spawn(n.writeLog)
 	n.spawn(n.applyCommitted)
 	n.spawn(n.acceptPeers)
 	err := guarded(n.drive)
@@ -207,9 +208,11 @@ func (n *node) loop(ticks <-chan time.Time, end <-chan struct{}, finished func()
 		case task := <-n.tasks:
 			err = task()
 		case p := <-n.proposals:
-			n.propose(p)
+			err = n.propose(p)
 		case m := <-n.inbox:
 			err = n.step(m)
+		case <-n.finished.ready:
+			err = n.stepFinished()
 		}
 		// Whatever else has come shares the next sync.
 		for range len(n.inbox) {
@@ -218,7 +221,9 @@ func (n *node) loop(ticks <-chan time.Time, end <-chan struct{}, finished func()
 			}
 		}
 		for range len(n.proposals) {
-			n.propose(<-n.proposals)
+			if err == nil {
+				err = n.propose(<-n.proposals)
+			}
 		}
 		if err == nil {
 			err = n.advance()
@@ -229,9 +234,7 @@ func (n *node) loop(ticks <-chan time.Time, end <-chan struct{}, finished func()
 }
 
 func (n *node) tick() error {
-	if !n.waitsForLargeEntry() {
-		n.raft.Tick()
-	}
+	n.raft.Tick()
 	n.hurryElection()
 	if n.ticks++; n.ticks%heartbeatTicks != 0 {
 		return nil
@@ -280,13 +283,24 @@ func (n *node) step(m envelope) error {
 	return nil
 }
 
-func (n *node) propose(p proposal) {
+// propose gives Raft only the start of a large batch, since Raft copies what it is
+// given, and heartbeats would wait for that. advance completes the entry, which
+// Raft's log and messages share, before it goes anywhere.
+func (n *node) propose(p proposal) error {
 	if p.term != n.term || p.term.Err() != nil {
-		return
+		return nil
 	}
-	if n.raft.BasicStatus().GetTerm() != p.term.raftTerm || n.raft.Propose(p.data) != nil {
+	data, large := p.data, len(p.data) > inflightSize
+	if large {
+		data = data[:submitterSize]
+	}
+	if n.raft.BasicStatus().GetTerm() != p.term.raftTerm || n.raft.Propose(data) != nil {
 		n.endTerm(errDeposed)
+	} else if large {
+		n.withheld = p.data
+		return n.advance()
 	}
+	return nil
 }
 
 func (n *node) leads() bool { return n.leader == n.id }
@@ -335,27 +349,42 @@ func (n *node) advance() error {
 	for n.raft.HasReady() {
 		ready := n.raft.Ready()
 		n.noteLeader(ready)
-		// A leader's entries travel while it syncs them. Answers wait for the sync.
-		answers := slices.DeleteFunc(ready.Messages, func(m *pb.Message) bool {
-			early := m.GetType() == pb.MsgApp || m.GetType() == pb.MsgHeartbeat
-			if early {
-				n.allowFor(m.Entries)
-				n.send(m)
+		var completed *pb.Entry
+		if n.withheld != nil {
+			completed = ready.Entries[len(ready.Entries)-1]
+			completed.Data, n.withheld = n.withheld, nil
+		}
+		for _, m := range ready.Messages {
+			switch m.GetType() {
+			case pb.MsgStorageAppend:
+				if err := n.store(m); err != nil {
+					return err
+				}
+			case pb.MsgStorageApply:
+				n.applications.put(application{Message: m, state: n.replica.state, term: n.term})
+			case pb.MsgSnap:
+				n.startSnapshot(m)
+			case pb.MsgApp:
+				n.sendEntries(m, completed)
+			default:
+				n.peers.send(m)
 			}
-			return early
-		})
-		if err := n.persist(ready); err != nil {
-			return err
 		}
-		for _, m := range answers {
-			n.send(m)
-		}
-		if err := n.commit(ready.CommittedEntries); err != nil {
-			return err
-		}
-		n.raft.Advance(ready)
 	}
 	return nil
+}
+
+// sendEntries keeps large entries from piling up on the way to a peer. Where it leaves
+// entries out, Raft finds that they are missing and sends them again.
+func (n *node) sendEntries(m *pb.Message, completed *pb.Entry) {
+	n.raft.WithProgress(func(id uint64, _ raft.ProgressType, progress tracker.Progress) {
+		// Raft repeats a probe at each heartbeat, and has not counted a completed entry against inflightSize.
+		behind := progress.Match+pipelineDepth < m.GetIndex()
+		if id == m.GetTo() && (progress.State == tracker.StateProbe || behind && slices.Contains(m.Entries, completed)) {
+			m.Entries = nil
+		}
+	})
+	n.peers.send(m)
 }
 
 func (n *node) noteLeader(ready raft.Ready) {
@@ -370,90 +399,5 @@ func (n *node) noteLeader(ready raft.Ready) {
 	if n.term != nil && (!n.leads() || n.term.raftTerm != n.raftTerm) {
 		n.endTerm(errDeposed)
 		n.publish()
-	}
-}
-
-func isConfChange(entry *pb.Entry) bool { return entry.GetType() == pb.EntryConfChange }
-
-func (n *node) persist(ready raft.Ready) error {
-	if !raft.IsEmptyHardState(ready.HardState) {
-		n.replica.SetHardState(ready.HardState)
-	}
-	if !raft.IsEmptySnap(ready.Snapshot) {
-		if err := n.installSnapshot(ready.Snapshot.GetMetadata()); err != nil {
-			return err
-		}
-	}
-	// The commit index is worth a sync only when it changes who votes.
-	if ready.MustSync || slices.ContainsFunc(ready.CommittedEntries, isConfChange) {
-		return n.replica.Append(ready.Entries)
-	}
-	return nil
-}
-
-func (n *node) send(m *pb.Message) {
-	if m.GetType() == pb.MsgSnap {
-		n.startSnapshot(m)
-	} else {
-		n.peers.send(m)
-	}
-}
-
-func (n *node) commit(entries []*pb.Entry) error {
-	if len(entries) == 0 {
-		return nil
-	}
-	for _, entry := range entries {
-		if !isConfChange(entry) {
-			continue
-		}
-		var change pb.ConfChange
-		var next roster
-		if err := errors.Join(proto.Unmarshal(entry.Data, &change), json.Unmarshal(change.Context, &next)); err != nil {
-			return err
-		}
-		n.roster = next
-		n.raft.ApplyConfChange(&change)
-	}
-	return n.queue(application{state: n.replica.state, entries: entries, term: n.term})
-}
-
-func (n *node) queue(a application) error {
-	select {
-	case n.applier <- a:
-		return nil
-	case <-n.ctx.Done():
-		return context.Cause(n.ctx)
-	}
-}
-
-// applyCommitted runs apart from Raft, so that a large batch delays no heartbeat.
-func (n *node) applyCommitted() error {
-	for {
-		var a application
-		select {
-		case <-n.ctx.Done():
-			return nil
-		case a = <-n.applier:
-		}
-		if a.reached != nil {
-			close(a.reached)
-			continue
-		}
-		if err := a.state.apply(a.entries); err != nil {
-			return err
-		}
-		for _, entry := range a.entries {
-			if a.term != nil && submitter(entry) == a.term.id {
-				a.term.confirm()
-			}
-		}
-		// Dropped lists get a slice after each application, and all the idle time.
-		for more := true; more; more = more && len(n.applier) == 0 && n.ctx.Err() == nil {
-			var err error
-			if more, err = a.state.reclaim(); err != nil {
-				return err
-			}
-		}
 	}
 }

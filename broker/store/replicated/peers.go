@@ -12,7 +12,6 @@ import (
 	"time"
 
 	pb "go.etcd.io/raft/v3/raftpb"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/replicated/internal/mesh"
@@ -41,8 +40,6 @@ type card struct {
 	Full       bool `json:"full"`
 	// Commit tells a later master how far behind this node is, should it be away then.
 	Commit uint64 `json:"commit"`
-	// Busy says that the master waits for a large entry, and sends no heartbeats meanwhile.
-	Busy bool `json:"busy,omitempty"`
 	// Members is set by the master.
 	Members []store.Member `json:"members,omitempty"`
 }
@@ -51,8 +48,6 @@ type card struct {
 type peers struct {
 	node *node
 	own  atomic.Pointer[card]
-	// busyUntil, if set, is when the allowance for large entries runs out.
-	busyUntil atomic.Pointer[time.Time]
 
 	mu    sync.Mutex
 	links map[string]*link
@@ -65,8 +60,9 @@ type peers struct {
 // link is the way to whichever node is at an address.
 type link struct {
 	address string
-	outbox  chan *pb.Message
-	close   context.CancelFunc
+	// Entries have a connection of their own, so that no heartbeat, vote or answer waits behind one.
+	entries, control chan *pb.Message
+	close            context.CancelFunc
 	// card is nil while the link is down, and then trouble says why.
 	card    *card
 	trouble error
@@ -102,7 +98,8 @@ func (p *peers) keep(addresses []string) {
 	for _, address := range addresses {
 		if p.links[address] == nil && address != "" && address != p.node.engine.address {
 			ctx, cancel := context.WithCancel(p.node.ctx)
-			l := &link{address: address, outbox: make(chan *pb.Message, queueLength), close: cancel}
+			l := &link{address: address, close: cancel}
+			l.entries, l.control = make(chan *pb.Message, queueLength), make(chan *pb.Message, queueLength)
 			p.links[address] = l
 			p.node.workers.Go(func() { p.maintain(ctx, l) })
 		}
@@ -116,7 +113,7 @@ func (p *peers) maintain(ctx context.Context, l *link) {
 	}
 }
 
-// connect swaps cards until that fails. Raft's connection ends with it, so one
+// connect swaps cards until that fails. Raft's connections end with it, so one
 // that a partition has stalled is not waited for.
 func (p *peers) connect(ctx context.Context, l *link) error {
 	var sender sync.WaitGroup
@@ -128,10 +125,11 @@ func (p *peers) connect(ctx context.Context, l *link) error {
 		return err
 	}
 	defer conn.Close()
-	sender.Go(func() { cancel(p.stream(ctx, l)) })
+	sender.Go(func() { cancel(p.stream(ctx, l.address, l.entries)) })
+	sender.Go(func() { cancel(p.stream(ctx, l.address, l.control)) })
 	for ctx.Err() == nil {
 		var theirs card
-		if err := conn.Call(p.ownCard(), &theirs); err != nil {
+		if err := conn.Call(p.own.Load(), &theirs); err != nil {
 			return err
 		}
 		p.note(l, &theirs, nil)
@@ -151,57 +149,17 @@ func (p *peers) note(l *link, c *card, trouble error) {
 	}
 }
 
-// stream writes a link's Raft messages, all that are waiting in one go.
-func (p *peers) stream(ctx context.Context, l *link) (err error) {
-	var (
-		conn    *mesh.Conn
-		cluster uint64
-		frame   []byte
-	)
-	for err == nil {
-		var m *pb.Message
-		select {
-		case <-ctx.Done():
-			return nil
-		case m = <-l.outbox:
-		}
-		// A node that has no cluster yet answers whichever one is calling it.
-		if own := cmp.Or(p.own.Load().Cluster, p.at(l.address).Cluster); conn == nil || own != cluster {
-			if conn != nil {
-				conn.Close()
-			}
-			if conn, err = p.node.engine.network.Dial(ctx, l.address, raftConn); err != nil {
-				return err
-			}
-			if cluster, err = own, conn.Send(own); err != nil {
-				return err
-			}
-		}
-		if frame, err = (proto.MarshalOptions{}).MarshalAppend(reusable(frame), m); err == nil {
-			err = conn.Write(frame)
-		}
-		if err == nil && len(l.outbox) == 0 {
-			err = conn.Flush()
-		}
-	}
-	return err
-}
-
-// reusable empties a buffer, or lets it go if one large message has blown it up.
-func reusable(buffer []byte) []byte {
-	if cap(buffer) > 4*messageSize {
-		return nil
-	}
-	return buffer[:0]
-}
-
 // send drops what cannot go now. Raft finds out and sends it again.
 func (p *peers) send(m *pb.Message) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if l := p.routes[m.GetTo()]; l != nil {
+		outbox := l.control
+		if m.GetType() == pb.MsgApp {
+			outbox = l.entries
+		}
 		select {
-		case l.outbox <- m:
+		case outbox <- m:
 		default:
 		}
 	}
@@ -309,36 +267,8 @@ func (n *node) serveCards(conn *mesh.Conn) error {
 			return err
 		}
 		n.peers.mention(theirs.Address)
-		if err := conn.Send(n.peers.ownCard()); err != nil {
+		if err := conn.Send(n.peers.own.Load()); err != nil {
 			return err
-		}
-	}
-}
-
-func (n *node) serveRaft(conn *mesh.Conn) (err error) {
-	var cluster, from uint64
-	if err := conn.Receive(&cluster); err != nil {
-		return err
-	}
-	defer func() { n.do(func() error { return n.lostStream(from) }) }()
-	conn.SetTimeout(0) // followers have nothing to say to each other
-	var frame []byte
-	for {
-		if frame, err = conn.Read(reusable(frame)); err != nil {
-			return err
-		}
-		m := new(pb.Message)
-		if err := proto.Unmarshal(frame, m); err != nil {
-			return err
-		}
-		if m.GetType() == pb.MsgSnap || m.GetType() == pb.MsgProp {
-			return errors.New("a message of a type that nodes do not stream")
-		}
-		from = m.GetFrom()
-		select {
-		case n.inbox <- envelope{cluster, m}:
-		case <-n.ctx.Done():
-			return nil
 		}
 	}
 }

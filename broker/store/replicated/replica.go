@@ -14,7 +14,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
-	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/petrel/petrel/broker/store/internal/disk"
@@ -171,13 +170,14 @@ func (r *replica) InitialState() (*pb.HardState, *pb.ConfState, error) {
 	return hard, r.start.roster.confState(), nil
 }
 
+// Entries is raft.Storage's. It reads no file: whoever sends or applies the entries calls Fill.
+func (r *replica) Entries(from, to, maxSize uint64) ([]*pb.Entry, error) {
+	return r.Outline(from, to, maxSize)
+}
+
 // Snapshot is raft.Storage's. It only describes the state; sendSnapshot reads it.
 func (r *replica) Snapshot() (*pb.Snapshot, error) {
-	at, err := readProgress(r.state.db)
-	if err != nil {
-		return nil, raft.ErrSnapshotTemporarilyUnavailable
-	}
-	return at.snapshot(), nil
+	return r.state.progress.Load().snapshot(), nil
 }
 
 func (r *replica) close() error {

@@ -137,7 +137,7 @@ func (n *node) receiveSnapshot(conn *mesh.Conn) error {
 
 func receiveChunks(conn *mesh.Conn, db *pebble.DB) error {
 	for {
-		frame, err := conn.Read(nil)
+		frame, err := conn.Read()
 		if err != nil || len(frame) == 0 {
 			return err
 		}
@@ -152,17 +152,13 @@ func receiveChunks(conn *mesh.Conn, db *pebble.DB) error {
 }
 
 // installSnapshot switches to the received state, which Raft has accepted.
-func (n *node) installSnapshot(at *pb.SnapshotMetadata) error {
+func (n *node) installSnapshot(m *pb.Message) error {
 	n.stopTransfers(true)
-	reached := make(chan struct{})
-	if err := n.queue(application{reached: reached}); err != nil {
+	if err := n.drain(); err != nil {
 		return err
 	}
-	select {
-	case <-reached:
-	case <-n.ctx.Done():
-		return context.Cause(n.ctx)
-	}
+	n.noteHardState(m)
+	at := m.GetSnapshot().GetMetadata()
 	if err := n.replica.install(n.received, raftlog.Position{Index: at.GetIndex(), Term: at.GetTerm()}); err != nil {
 		return err
 	}

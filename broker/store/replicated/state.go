@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -36,9 +37,9 @@ var (
 type state struct {
 	db *pebble.DB
 	// damage is set when Pebble meets a wrong checksum.
-	damage  atomic.Pointer[error]
-	applied atomic.Uint64
-	live    atomic.Int64
+	damage   atomic.Pointer[error]
+	progress atomic.Pointer[progress]
+	live     atomic.Int64
 
 	// openMu is shared while db is used, and held to close it.
 	openMu sync.RWMutex
@@ -86,7 +87,7 @@ func (s *state) load() (at progress, err error) {
 		return at, err
 	}
 	at, err = readProgress(s.db)
-	s.applied.Store(at.Index)
+	s.progress.Store(new(at))
 	s.live.Store(s.ledger.Live)
 	return at, err
 }
@@ -153,16 +154,25 @@ func submitter(entry *pb.Entry) uint64 {
 func (s *state) apply(entries []*pb.Entry) error {
 	s.ledgerMu.Lock()
 	defer s.ledgerMu.Unlock()
-	changes := s.db.NewIndexedBatch()
+	changes := pebblekv.NewBatch(s.db, dataSize(entries))
 	if err := s.stage(changes, entries); err != nil {
 		return err
 	}
 	if err := changes.Commit(pebble.NoSync); err != nil {
 		return err
 	}
-	s.applied.Store(entries[len(entries)-1].GetIndex())
 	s.live.Store(s.ledger.Live)
-	return changes.Close()
+	return errors.Join(s.noteProgress(entries), changes.Close())
+}
+
+func (s *state) noteProgress(entries []*pb.Entry) (err error) {
+	at, last := *s.progress.Load(), entries[len(entries)-1]
+	at.Position = raftlog.Position{Index: last.GetIndex(), Term: last.GetTerm()}
+	if slices.ContainsFunc(entries, isConfChange) {
+		at, err = readProgress(s.db)
+	}
+	s.progress.Store(&at)
+	return err
 }
 
 // reclaim removes a slice of a dropped list, and reports whether there was one.

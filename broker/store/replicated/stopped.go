@@ -69,7 +69,7 @@ func (s *stoppedStore) open(config Config) (err error) {
 		return s.prepareToFound(config)
 	}
 	s.view, s.tail = view{tenure.New(), r.state, s.readTail}, r.state.db.NewIndexedBatch()
-	entries, err := r.Entries(r.start.Index+1, r.Last()+1, math.MaxUint64)
+	entries, err := r.Log.Entries(r.start.Index+1, r.Last()+1, math.MaxUint64)
 	if err != nil || len(entries) == 0 {
 		return err
 	}

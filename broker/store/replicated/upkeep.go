@@ -5,6 +5,8 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"github.com/petrel/petrel/broker/store"
 )
 
 // The log keeps some files beyond what the state needs, so that a node which was
@@ -24,6 +26,10 @@ type upkeep struct {
 	// flushed is an index up to which the state is durable.
 	flushed  uint64
 	flushing bool
+	// compacted is the index up to which the log was last asked to go.
+	compacted uint64
+	// inspecting says that a look at the disk is under way.
+	inspecting bool
 	// transfers has the latest snapshot on its way to each node.
 	transfers map[uint64]*transfer
 	seen      map[uint64]sighting
@@ -63,40 +69,60 @@ func (n *node) review() error {
 	n.noteAttendance()
 	if n.leads() {
 		n.reconcile()
+		n.yieldIfStuck()
 	}
-	if n.ticks%choreTicks == 0 {
-		if err := errors.Join(n.engine.lock.Check(), n.replica.Settle(), n.measure(), n.discardDamaged()); err != nil {
-			return err
-		}
+	if n.ticks%choreTicks == 0 && !n.inspecting {
+		n.startInspection()
 	}
-	return n.compact()
+	n.compact()
+	return nil
 }
 
-func (n *node) measure() error {
-	n.onDisk.Store(n.replica.Size() + int64(n.replica.state.db.Metrics().DiskSpaceUsage()))
-	free, err := n.engine.medium.log.Free()
+// startInspection does the chores that touch the disk, in the background.
+func (n *node) startInspection() {
+	s := n.replica.state
+	var obsolete []string
+	if self, _ := n.roster.member(n.id); self.Voter {
+		obsolete, n.damaged = n.damaged, nil
+	}
+	n.inspecting = true
+	n.spawn(func() error {
+		free, err := n.engine.medium.log.Free()
+		for _, path := range obsolete {
+			n.log.Info("this node is rebuilt, so its damaged files are removed", "dir", path)
+			err = errors.Join(err, os.RemoveAll(path))
+		}
+		if err := errors.Join(err, n.engine.lock.Check(), n.measure(s)); err != nil {
+			return err
+		}
+		n.writes.put(write{task: n.replica.Settle})
+		n.do(func() error { n.noteFreeSpace(free); n.inspecting = false; return nil })
+		return nil
+	})
+}
+
+func (n *node) measure(s *state) error {
+	err := s.whileOpen(func() error {
+		n.onDisk.Store(n.replica.Size() + int64(s.db.Metrics().DiskSpaceUsage()))
+		return nil
+	})
+	if errors.Is(err, store.ErrClosed) {
+		return nil
+	}
+	return err
+}
+
+func (n *node) noteFreeSpace(free int64) {
 	n.diskFull = free < n.config.Reserve
 	n.full.Store(n.diskFull || !n.roster.hasQuorum(func(id uint64) bool {
 		peer, _ := n.peers.find(id)
 		return !peer.Full
 	}))
-	return err
-}
-
-func (n *node) discardDamaged() (err error) {
-	if self, _ := n.roster.member(n.id); self.Voter {
-		for _, path := range n.damaged {
-			n.log.Info("this node is rebuilt, so its damaged files are removed", "dir", path)
-			err = errors.Join(err, os.RemoveAll(path))
-		}
-		n.damaged = nil
-	}
-	return err
 }
 
 // compact drops old files of the log, once a flush has made their entries
 // durable in the state.
-func (n *node) compact() error {
+func (n *node) compact() {
 	index := n.replica.Surplus(keptFiles)
 	for id, progress := range n.raft.Status().Progress {
 		if n.reachable(id) {
@@ -104,18 +130,21 @@ func (n *node) compact() error {
 		}
 	}
 	if index <= n.replica.Base() {
-		return nil
+		return
 	}
 	if n.flushed < index && !n.flushing {
 		n.startFlush()
 	}
-	return n.replica.Compact(min(index, n.flushed))
+	if index = min(index, n.flushed); index > n.compacted {
+		n.compacted = index
+		n.writes.put(write{task: func() error { return n.replica.Compact(index) }})
+	}
 }
 
 // startFlush makes what has been applied durable, in the background.
 func (n *node) startFlush() {
 	s := n.replica.state
-	applied := s.applied.Load()
+	applied := n.raft.BasicStatus().Applied
 	n.flushing = true
 	n.spawn(func() error {
 		done, err := s.startFlush()

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 
 	"github.com/petrel/petrel/broker/store"
@@ -83,9 +84,20 @@ func Marshal(dst []byte, batch *store.Batch) []byte {
 	dst = append(dst, version)
 	for i := range batch.Ops {
 		head, body, _ := Payload(&batch.Ops[i])
-		dst = append(append(AppendOp(dst, &batch.Ops[i]), head...), body...)
+		dst = appendYielding(append(AppendOp(dst, &batch.Ops[i]), head...), body)
 	}
 	return dst
+}
+
+// appendYielding copies a large payload in steps. Go cannot interrupt a copy, so
+// a collection that began during a long one would stop every goroutine until its end.
+func appendYielding(dst, payload []byte) []byte {
+	const step = 1 << 20
+	for ; len(payload) > step; payload = payload[step:] {
+		dst = append(dst, payload[:step]...)
+		runtime.Gosched()
+	}
+	return append(dst, payload...)
 }
 
 // Unmarshal decodes what Marshal wrote. The batch's payloads point into data,

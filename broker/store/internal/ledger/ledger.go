@@ -48,6 +48,8 @@ type Ledger struct {
 
 // Totals are what must be stored with each transaction, besides its Changes.
 type Totals struct {
+	// Version is the format's, as Decode found it.
+	Version  uint64
 	LastSeq  uint64
 	LastList store.ListID
 	Live     int64
@@ -80,10 +82,11 @@ func (t Totals) Encode(version uint64) []byte {
 // Decode reads what Encode wrote, and refuses a version above the given one.
 func (t *Totals) Decode(data []byte, version uint64) error {
 	r := batchcodec.NewReader(data)
-	if found := r.Uvarint(); found > version {
+	found := r.Uvarint()
+	if found > version {
 		return fmt.Errorf("the store has format version %d, and this Petrel reads up to %d: upgrade Petrel", found, version)
 	}
-	*t = Totals{r.Uvarint(), store.ListID(r.Uvarint()), int64(r.Uvarint())}
+	*t = Totals{found, r.Uvarint(), store.ListID(r.Uvarint()), int64(r.Uvarint())}
 	return r.Err()
 }
 

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -16,21 +15,22 @@ import (
 	"github.com/petrel/petrel/broker/store/internal/ledger"
 )
 
-// FormatVersion is the version of the layout.
-const FormatVersion = 1
+// FormatVersion is the newest version of the layout. Version 2 has payloads in pieces.
+// A store stays at version 1 until it takes one, so that an older Petrel can still read it.
+const FormatVersion = 2
 
 // The first byte of a key, then the rest of it and its value.
 const (
 	TotalsKey  = 't' // nothing: the format's version and the totals
 	listKey    = 'l' // list: its summary
 	entryKey   = 'e' // list, band, seq: size, deadline
-	messageKey = 'm' // seq: the payload
+	messageKey = 'm' // seq: the payload's first piece; seq, offset: each further one
 	refsKey    = 'r' // seq: the number of its entries, if more than one
 	valueKey   = 'v' // space, 0, name: the data
 )
 
 func numbered(kind byte, n uint64) []byte {
-	return binary.BigEndian.AppendUint64(append(make([]byte, 0, 18), kind), n)
+	return binary.BigEndian.AppendUint64(append(make([]byte, 0, 24), kind), n)
 }
 
 func keyOfEntry(key store.Key) []byte {
@@ -118,7 +118,7 @@ func scan(from pebble.Reader, query store.Query) (entries []store.Entry, err err
 	}
 	for i := 0; i < len(entries) && !query.IndexOnly; i++ {
 		entry := &entries[i]
-		if entry.Payload, err = payload(from, entry.Seq); err != nil && !query.PastDamage {
+		if entry.Payload, err = payload(from, entry.Seq, int(sizes[i])); err != nil && !query.PastDamage {
 			return nil, err
 		} else if err != nil {
 			entry.Damage, entry.Size = err, sizes[i]
@@ -127,52 +127,65 @@ func scan(from pebble.Reader, query store.Query) (entries []store.Entry, err err
 	return entries, nil
 }
 
-func payload(from pebble.Reader, seq uint64) (payload []byte, err error) {
-	found, err := Get(from, numbered(messageKey, seq), func(data []byte) error {
-		payload = bytes.Clone(data)
-		return nil
-	})
-	switch {
-	case pebble.IsCorruptionError(err):
-		return nil, fmt.Errorf("message %d is damaged: %w", seq, err)
-	case err != nil:
-		return nil, fmt.Errorf("message %d %w: %w", seq, store.ErrUnreadable, err)
-	case !found:
-		return nil, fmt.Errorf("message %d has an entry but no payload", seq)
-	}
-	return payload, nil
-}
-
 // transaction implements ledger.Tx.
-type transaction struct{ batch *pebble.Batch }
+type transaction struct {
+	batch  *pebble.Batch
+	ledger *ledger.Ledger
+}
 
 func (tx transaction) Scan(query store.Query) ([]store.Entry, error) { return scan(tx.batch, query) }
 
-func (tx transaction) Load(keys []store.Key) (map[store.Key]int64, map[uint64]int, error) {
-	sizes, refs := make(map[store.Key]int64, len(keys)), make(map[uint64]int, len(keys))
-	var number uint64
-	readNumber := func(data []byte) error {
-		r := batchcodec.NewReader(data)
-		number = r.Uvarint()
-		return r.Err()
+// Load looks keys up in their order with one iterator, which then reads each block once.
+func (tx transaction) Load(keys []store.Key) (sizes map[store.Key]int64, refs map[uint64]int, err error) {
+	if len(keys) == 0 {
+		return nil, nil, nil
 	}
+	iter, err := tx.batch.NewIter(nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer func() { err = errors.Join(err, iter.Close()) }()
+	sizes, refs = make(map[store.Key]int64, len(keys)), make(map[uint64]int, len(keys))
+	slices.SortFunc(keys, compareKeys)
 	for _, key := range keys {
-		stored, err := Get(tx.batch, keyOfEntry(key), readNumber)
+		size, stored, err := seekNumber(iter, keyOfEntry(key))
 		if stored {
-			sizes[key] = int64(number)
+			sizes[key] = int64(size)
 		} else if err == nil {
-			stored, err = Get(tx.batch, numbered(messageKey, key.Seq), func([]byte) error { return nil })
-		}
-		if stored && err == nil && refs[key.Seq] == 0 {
-			number = 1
-			_, err = Get(tx.batch, numbered(refsKey, key.Seq), readNumber)
-			refs[key.Seq] = int(number)
+			stored, err = Get(tx.batch, keyOfPiece(key.Seq, 0), func([]byte) error { return nil })
 		}
 		if err != nil {
 			return nil, nil, err
 		}
+		if stored {
+			refs[key.Seq] = 1
+		}
+	}
+	for _, seq := range slices.Sorted(maps.Keys(refs)) {
+		count, shared, err := seekNumber(iter, numbered(refsKey, seq))
+		if err != nil {
+			return nil, nil, err
+		}
+		if shared {
+			refs[seq] = int(count)
+		}
 	}
 	return sizes, refs, nil
+}
+
+// seekNumber returns the number that a key's value starts with, if there is such a key.
+func seekNumber(iter *pebble.Iterator, key []byte) (number uint64, found bool, err error) {
+	// The limit keeps a miss from stepping over all the deleted keys after it.
+	if iter.SeekGEWithLimit(key, append(key, 0)) != pebble.IterValid || !bytes.Equal(iter.Key(), key) {
+		return 0, false, iter.Error()
+	}
+	data, err := iter.ValueAndErr()
+	if err != nil {
+		return 0, false, err
+	}
+	r := batchcodec.NewReader(data)
+	number = r.Uvarint()
+	return number, true, r.Err()
 }
 
 func (tx transaction) Write(changes *ledger.Changes) (err error) {
@@ -190,7 +203,9 @@ func (tx transaction) Write(changes *ledger.Changes) (err error) {
 		if m.Before == 0 {
 			err = errors.Join(err, tx.putMessage(m.Seq, m.Message))
 		} else if m.After == 0 {
-			remove(numbered(messageKey, m.Seq))
+			for offset := 0; offset == 0 || offset < int(m.Size); offset += pieceSize {
+				remove(keyOfPiece(m.Seq, offset))
+			}
 		}
 		if m.After > 1 {
 			set(numbered(refsKey, m.Seq), binary.AppendUvarint(scratch[:0], uint64(m.After)))
@@ -234,16 +249,11 @@ func sortedEntries(changes *ledger.Changes) []entryChange {
 		}
 	}
 	slices.SortFunc(entries, func(a, b entryChange) int {
-		return cmp.Or(cmp.Compare(a.key.List, b.key.List), cmp.Compare(a.key.Band, b.key.Band), cmp.Compare(a.key.Seq, b.key.Seq))
+		return compareKeys(a.key, b.key)
 	})
 	return entries
 }
 
-// putMessage copies a payload straight into the batch.
-func (tx transaction) putMessage(seq uint64, m *store.Message) error {
-	key := numbered(messageKey, seq)
-	op := tx.batch.SetDeferred(len(key), len(m.Head)+len(m.Body))
-	copy(op.Key, key)
-	copy(op.Value[copy(op.Value, m.Head):], m.Body)
-	return op.Finish()
+func compareKeys(a, b store.Key) int {
+	return cmp.Or(cmp.Compare(a.List, b.List), cmp.Compare(a.Band, b.Band), cmp.Compare(a.Seq, b.Seq))
 }

@@ -16,14 +16,18 @@ import (
 	"github.com/petrel/petrel/broker/store/internal/ledger"
 )
 
+const memTableSize = 8 << 20
+
 // Options returns the options to open a database with. A commit that fails panics.
 func Options(files vfs.FS, cacheSize int64, log *slog.Logger) *pebble.Options {
 	return &pebble.Options{
-		FS: files, CacheSize: cacheSize, Logger: logger{log},
+		FS: files, Logger: logger{log},
+		// Pebble takes the memtables out of the cache: the one in use, and one that is flushed or kept for reuse.
+		CacheSize: cacheSize + 2*memTableSize,
 		// Named, so that a newer Pebble does not upgrade the files unasked. From
 		// this version on, a damaged write-ahead log is told from a torn one.
 		FormatMajorVersion: pebble.FormatWALSyncChunks,
-		MemTableSize:       8 << 20,
+		MemTableSize:       memTableSize,
 		EventListener: &pebble.EventListener{
 			BackgroundError: func(err error) { log.Error("the store's upkeep failed", "error", err) },
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
@@ -49,18 +53,27 @@ func Load(from pebble.Reader) (*ledger.Ledger, error) {
 		}))
 }
 
+// NewBatch returns an indexed batch for about so many bytes of payloads. A large
+// one gets its room at once, since to grow is to copy.
+func NewBatch(db *pebble.DB, size int) *pebble.Batch {
+	if size < 1<<20 {
+		return db.NewIndexedBatch()
+	}
+	return db.NewIndexedBatchWithSize(size + size/8)
+}
+
 // Apply writes operations to an indexed batch. Unless that commits, the ledger is wrong.
 func Apply(indexed *pebble.Batch, l *ledger.Ledger, ops []store.Op) error {
-	if err := l.Apply(transaction{indexed}, ops); err != nil {
+	if err := l.Apply(transaction{indexed, l}, ops); err != nil {
 		return err
 	}
-	return indexed.Set([]byte{TotalsKey}, l.Encode(FormatVersion), nil)
+	return indexed.Set([]byte{TotalsKey}, l.Encode(max(l.Version, 1)), nil)
 }
 
 // Reclaim removes a slice of a dropped list. If it fails, the ledger is wrong.
 func Reclaim(db *pebble.DB, l *ledger.Ledger) error {
 	changes := db.NewIndexedBatch()
-	if err := errors.Join(l.Reclaim(transaction{changes}), Apply(changes, l, nil)); err != nil {
+	if err := errors.Join(l.Reclaim(transaction{changes, l}), Apply(changes, l, nil)); err != nil {
 		return err
 	}
 	return errors.Join(changes.Commit(pebble.NoSync), changes.Close())

@@ -11,7 +11,6 @@ import (
 	"hash/crc32"
 	"io"
 	"net"
-	"slices"
 	"time"
 )
 
@@ -67,23 +66,26 @@ func (s *timedSocket) Write(p []byte) (written int, err error) {
 // SetTimeout says how long a read or write may make no progress; 0 is for ever.
 func (c *Conn) SetTimeout(timeout time.Duration) { c.socket.timeout = timeout }
 
-// Write buffers a frame.
-func (c *Conn) Write(frame []byte) error {
-	header := binary.BigEndian.AppendUint32(c.out.AvailableBuffer(), uint32(len(frame)))
-	if _, err := c.out.Write(binary.BigEndian.AppendUint32(header, crc32.Checksum(frame, castagnoli))); err != nil {
-		return err
+// Write buffers a frame, which may come in parts.
+func (c *Conn) Write(parts ...[]byte) error {
+	var size, sum uint32
+	for _, part := range parts {
+		size, sum = size+uint32(len(part)), crc32.Update(sum, castagnoli, part)
 	}
-	_, err := c.out.Write(frame)
+	_, err := c.out.Write(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32(c.out.AvailableBuffer(), size), sum))
+	for i := 0; i < len(parts) && err == nil; i++ {
+		_, err = c.out.Write(parts[i])
+	}
 	return err
 }
 
 // Flush sends what is buffered.
 func (c *Conn) Flush() error { return c.out.Flush() }
 
-// Read returns the next frame, in the given buffer if it fits.
-func (c *Conn) Read(buffer []byte) ([]byte, error) { return c.read(buffer, MaxFrame) }
+// Read returns the next frame.
+func (c *Conn) Read() ([]byte, error) { return c.read(MaxFrame) }
 
-func (c *Conn) read(buffer []byte, limit uint32) ([]byte, error) {
+func (c *Conn) read(limit uint32) ([]byte, error) {
 	var header [8]byte
 	if _, err := io.ReadFull(c.in, header[:]); err != nil {
 		return nil, err
@@ -92,11 +94,12 @@ func (c *Conn) read(buffer []byte, limit uint32) ([]byte, error) {
 	if size > limit {
 		return nil, fmt.Errorf("a frame of %d bytes is over the limit of %d", size, limit)
 	}
-	frame := buffer[:0]
-	for left := int(size); left > 0; left = int(size) - len(frame) {
+	var frame []byte
+	for len(frame) < int(size) {
 		// Memory is taken in proportion to what has come, in few steps.
-		start, more := len(frame), min(left, max(chunkSize, 15*len(frame)))
-		frame = slices.Grow(frame, more)[:start+more]
+		grown := make([]byte, min(int(size), max(chunkSize, 128*len(frame))))
+		start := copy(grown, frame)
+		frame = grown
 		if _, err := io.ReadFull(c.in, frame[start:]); err != nil {
 			return nil, err
 		}
@@ -118,7 +121,7 @@ func (c *Conn) Send(value any) error {
 
 // Receive reads what Send sent.
 func (c *Conn) Receive(value any) error {
-	frame, err := c.read(nil, chunkSize)
+	frame, err := c.read(chunkSize)
 	if err != nil {
 		return err
 	}

@@ -5,9 +5,10 @@ package raftlog
 import (
 	"errors"
 	"slices"
+	"sync"
 
-	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/petrel/petrel/broker/store/internal/disk"
 )
@@ -16,7 +17,7 @@ import (
 var ErrDamaged = errors.New("damaged")
 
 const (
-	// cacheSize is how many bytes of the newest committed entries stay in memory.
+	// cacheSize is how many bytes of the newest applied entries stay in memory.
 	cacheSize = 4 << 20
 	// maxSpares is how many files wait to be reused, which spares filling new ones.
 	maxSpares = 2
@@ -29,9 +30,16 @@ type Position struct {
 }
 
 // Log is the part of raft.Storage that is not the state machine's. One goroutine
-// at a time may use it. After an error it must be closed and opened again.
+// at a time may write, while any number read. After an error in a write it must be
+// closed and opened again.
 type Log struct {
-	dir      disk.Dir
+	dir    disk.Dir
+	buffer []byte
+	// sealPending says that the last seal has not been synced.
+	sealPending bool
+
+	// mu is held to change the rest, and by readers. It is never held while the disk works.
+	mu       sync.Mutex
 	manifest manifest
 	// hard is ahead of stored until the next write. Its commit index may count on
 	// that write's entries, so it must not reach the disk before them.
@@ -43,106 +51,42 @@ type Log struct {
 	// cache is the newest entries, which take cached bytes.
 	cache  []*pb.Entry
 	cached int
-	buffer []byte
-	// sealPending says that the last seal has not been synced.
-	sealPending bool
+	// applied is the index up to which entries may leave the cache.
+	applied uint64
 }
 
-// place is an entry's term and frame.
+// place is what is known of an entry without reading it.
 type place struct {
-	term    uint64
+	frame
+	term uint64
+	size int
+	// whole is set for an entry that is empty or changes the members, which Raft may need at any time.
+	whole *pb.Entry
+}
+
+// frame says where a frame lies.
+type frame struct {
 	segment *segment
 	offset  int64
-	size    int
-}
-
-// Node returns the id that was drawn when the log was made.
-func (l *Log) Node() uint64 { return l.manifest.Node }
-
-// State returns the name given to Reset, or "".
-func (l *Log) State() string { return l.manifest.State }
-
-// Base returns the index before the first entry.
-func (l *Log) Base() uint64 { return l.manifest.Base.Index }
-
-// Last returns the index of the last entry.
-func (l *Log) Last() uint64 { return l.Base() + uint64(len(l.places)) }
-
-// Size returns about how many bytes the files take.
-func (l *Log) Size() int64 { return int64(len(l.segments)+len(l.spares)) * l.manifest.SegmentSize }
-
-// HardState returns the term, the vote and the commit index.
-func (l *Log) HardState() *pb.HardState {
-	return &pb.HardState{Term: new(l.hard.Term), Vote: new(l.hard.Vote), Commit: new(l.hard.Commit)}
+	length  int
 }
 
 // SetHardState notes a state for the next Append or Reset to store.
 func (l *Log) SetHardState(state *pb.HardState) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.hard = hardState{state.GetTerm(), state.GetVote(), state.GetCommit()}
+}
+
+// VotePending reports whether the term or the vote waits for an Append. Only the writer may ask.
+func (l *Log) VotePending() bool { return l.hard.Term != l.stored.Term || l.hard.Vote != l.stored.Vote }
+
+// SetApplied lets the entries up to an index leave memory.
+func (l *Log) SetApplied(index uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.applied = index
 	l.trimCache()
-}
-
-// FirstIndex is raft.Storage's.
-func (l *Log) FirstIndex() (uint64, error) { return l.Base() + 1, nil }
-
-// LastIndex is raft.Storage's.
-func (l *Log) LastIndex() (uint64, error) { return l.Last(), nil }
-
-// Term is raft.Storage's.
-func (l *Log) Term(index uint64) (uint64, error) {
-	switch {
-	case index < l.Base():
-		return 0, raft.ErrCompacted
-	case index == l.Base():
-		return l.manifest.Base.Term, nil
-	case index > l.Last():
-		return 0, raft.ErrUnavailable
-	}
-	return l.places[index-l.Base()-1].term, nil
-}
-
-// Entries is raft.Storage's.
-func (l *Log) Entries(from, to, maxSize uint64) (entries []*pb.Entry, err error) {
-	if from <= l.Base() {
-		return nil, raft.ErrCompacted
-	}
-	if to > l.Last()+1 {
-		return nil, raft.ErrUnavailable
-	}
-	var (
-		size   uint64
-		loaded place
-		frame  []*pb.Entry
-	)
-	for index := from; index < to; index++ {
-		source := l.cache
-		if len(source) == 0 || index < source[0].GetIndex() {
-			if at := l.places[index-l.Base()-1]; at != loaded {
-				if frame, err = at.read(); err != nil {
-					return nil, err
-				}
-				loaded = at
-			}
-			source = frame
-		}
-		entry := source[index-source[0].GetIndex()]
-		if size += uint64(entryHeaderSize + len(entry.Data)); size > maxSize && index > from {
-			break
-		}
-		entries = append(entries, entry)
-	}
-	return entries, nil
-}
-
-func (p place) read() ([]*pb.Entry, error) {
-	frame := make([]byte, p.size)
-	_, err := p.segment.ReadAt(frame, p.offset)
-	body, ok := p.segment.body(frame, p.offset)
-	if err != nil || !ok {
-		return nil, errors.Join(p.segment.damaged(p.offset), err)
-	}
-	_, entries := decodeBody(body)
-	return entries, nil
 }
 
 // Append durably stores the hard state and some entries, which replace any
@@ -153,16 +97,19 @@ func (l *Log) Append(entries []*pb.Entry) error {
 			return err
 		}
 	}
-	s, frame := l.active(), appendFrame(l.buffer[:0], l.hard, entries)
-	if cap(frame) <= cacheSize {
-		l.buffer = frame
+	s, parts := l.active(), encodeFrame(l.buffer, l.hard, entries)
+	if cap(parts[0]) <= cacheSize {
+		l.buffer = parts[0]
 	}
-	if err := s.put(frame); err != nil {
+	length, err := s.put(parts...)
+	if err != nil {
 		return err
 	}
+	l.mu.Lock()
 	l.stored = l.hard
 	l.remember(entries)
-	l.index(s, len(frame), entries)
+	l.index(s, length, entries)
+	l.mu.Unlock()
 	if err := s.fillAhead(s.end, l.manifest.SegmentSize); err != nil {
 		return err
 	}
@@ -191,20 +138,24 @@ func (l *Log) Settle() error {
 }
 
 // index takes in the frame at the end of a segment, and moves the end past it.
-func (l *Log) index(s *segment, size int, entries []*pb.Entry) {
+func (l *Log) index(s *segment, length int, entries []*pb.Entry) {
 	for _, e := range entries {
-		if e.GetIndex() <= l.Base() {
+		at := place{frame: frame{s, s.end, length}, term: e.GetTerm(), size: len(e.Data)}
+		if e.GetType() != pb.EntryNormal || len(e.Data) == 0 {
+			at.whole = proto.CloneOf(e)
+		}
+		if e.GetIndex() <= l.base() {
 			l.places = nil
 		} else {
-			l.places = append(l.places[:e.GetIndex()-l.Base()-1], place{e.GetTerm(), s, s.end, size})
+			l.places = append(l.places[:e.GetIndex()-l.base()-1], at)
 		}
 		s.highest = max(s.highest, e.GetIndex())
 	}
-	s.end += int64(size)
+	s.end += int64(length)
 }
 
 func (l *Log) remember(entries []*pb.Entry) {
-	if len(entries) > 0 && entries[0].GetIndex() != l.Last()+1 {
+	if len(entries) > 0 && entries[0].GetIndex() != l.last()+1 {
 		l.cache, l.cached = nil, 0
 	}
 	l.cache = append(l.cache, entries...)
@@ -214,9 +165,9 @@ func (l *Log) remember(entries []*pb.Entry) {
 	l.trimCache()
 }
 
-// trimCache spares entries that are not yet committed, since they are about to be read to be applied.
+// trimCache spares entries that are not yet applied, since they are about to be read.
 func (l *Log) trimCache() {
-	for l.cached > cacheSize && l.cache[0].GetIndex() <= l.hard.Commit {
+	for l.cached > cacheSize && l.cache[0].GetIndex() <= l.applied {
 		l.cached -= cacheCost(l.cache[0])
 		l.cache[0], l.cache = nil, l.cache[1:]
 	}
@@ -236,7 +187,9 @@ func (l *Log) roll(next manifest) error {
 	if err := l.giveFile(s); err != nil {
 		return err
 	}
+	l.mu.Lock()
 	l.segments = append(l.segments, s)
+	l.mu.Unlock()
 	if err := errors.Join(s.Truncate(next.SegmentSize), s.seal(), s.Sync(), l.dir.Sync()); err != nil {
 		return err
 	}
@@ -251,7 +204,9 @@ func (l *Log) giveFile(s *segment) (err error) {
 		return err
 	}
 	spare := l.spares[0]
+	l.mu.Lock()
 	l.spares, s.filled = l.spares[1:], spare.filled
+	l.mu.Unlock()
 	if err = l.dir.Rename(segmentName(spare.number), name); err == nil {
 		s.File, err = l.dir.Open(name)
 	}
@@ -264,25 +219,29 @@ func (l *Log) adopt(next manifest) error {
 	if err := next.write(l.dir); err != nil {
 		return err
 	}
-	l.manifest = next
-	for len(l.segments) > len(next.Segments) {
-		old := l.segments[0]
-		l.segments = l.segments[1:]
-		if err := old.Close(); err != nil {
-			return err
-		}
-		if len(l.spares) < maxSpares {
-			l.spares = append(l.spares, old)
-		} else if err := l.dir.Remove(segmentName(old.number)); err != nil {
-			return err
+	l.mu.Lock()
+	if len(l.places) > 0 && next.Base.Index > l.base() {
+		l.places = slices.Clone(l.places[next.Base.Index-l.base():])
+	}
+	dropped := l.segments[:len(l.segments)-len(next.Segments)]
+	spared := min(len(dropped), maxSpares-len(l.spares))
+	l.manifest, l.segments, l.spares = next, l.segments[len(dropped):], append(l.spares, dropped[:spared]...)
+	l.mu.Unlock()
+	var err error
+	for i, old := range dropped {
+		err = errors.Join(err, old.Close())
+		if i >= spared {
+			err = errors.Join(err, l.dir.Remove(segmentName(old.number)))
 		}
 	}
-	return nil
+	return err
 }
 
 // Surplus returns the highest index that must go for the log to have no more
 // than so many files, or 0 if it has not.
 func (l *Log) Surplus(files int) (index uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	for _, s := range l.segments[:max(len(l.segments)-files, 0)] {
 		index = max(index, s.highest, 1)
 	}
@@ -305,7 +264,6 @@ func (l *Log) Compact(index uint64) (err error) {
 	if next.Base.Term, err = l.Term(next.Base.Index); err != nil {
 		return err
 	}
-	l.places = slices.Clone(l.places[next.Base.Index-l.Base():])
 	return l.adopt(next)
 }
 
@@ -314,8 +272,10 @@ func (l *Log) Compact(index uint64) (err error) {
 func (l *Log) Reset(state string, at Position) error {
 	next := l.manifest
 	next.State, next.Base, next.Segments = state, at, nil
+	l.mu.Lock()
 	l.hard.Term, l.hard.Commit = max(l.hard.Term, at.Term), at.Index
 	l.stored, l.places, l.cache, l.cached = l.hard, nil, nil, 0
+	l.mu.Unlock()
 	return l.roll(next)
 }
 

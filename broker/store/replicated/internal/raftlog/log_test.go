@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/petrel/petrel/broker/store/internal/disk"
@@ -243,14 +244,49 @@ func TestEntriesComeFromDiskAndMemoryWithinTheLimit(t *testing.T) {
 		require.NoError(t, l.Append([]*pb.Entry{{Index: new(index + 1), Data: bytes.Repeat([]byte{byte(index)}, cacheSize/3)}}))
 	}
 	require.Greater(t, len(l.cache), 2, "what is yet to be applied need not be read back")
-	l.SetHardState(&pb.HardState{Commit: new(l.Last())})
-	require.Len(t, l.cache, 2)
+	l.SetApplied(l.Last())
+	require.Equal(t, 2, len(l.cache))
 	entries, err := l.Entries(2, 6, cacheSize+1000)
 	require.NoError(t, err)
 	require.Len(t, entries, 3)
 	for i, e := range entries {
 		require.True(t, bytes.Equal(bytes.Repeat([]byte{byte(i + 1)}, cacheSize/3), e.Data))
 	}
+}
+
+func TestOutlineReadsNothingAndIsNotFilledWithAnotherEntry(t *testing.T) {
+	dir, _ := filled(t)
+	l, err := Open(dir, smallSegment)
+	require.NoError(t, err)
+	want, err := l.Entries(1, 3, math.MaxUint64)
+	require.NoError(t, err)
+	dir.Before = func(disktest.Op, string) error { return syscall.EIO }
+	outline, err := l.Outline(1, 3, math.MaxUint64)
+	require.NoError(t, err)
+	dir.Before = nil
+	found, err := l.Fill(outline)
+	require.NoError(t, err)
+	require.Equal(t, describe(want[1]), describe(found[1]))
+
+	require.NoError(t, l.Append([]*pb.Entry{{Index: new(uint64(2)), Term: new(want[1].GetTerm() + 1), Data: []byte("other")}}))
+	_, err = l.Fill(outline)
+	require.ErrorIs(t, err, raft.ErrCompacted)
+}
+
+func TestLargeEntriesAmongSmallOnesAreReadBack(t *testing.T) {
+	dir := disk.OS{Path: t.TempDir(), NoSync: true}
+	l, err := Open(dir, smallSegment)
+	require.NoError(t, err)
+	var entries []*pb.Entry
+	var want []string
+	for i, size := range []int{3, copyLimit + 1, copyLimit + 2, 0, 5, copyLimit + 3} {
+		entries = append(entries, &pb.Entry{Index: new(uint64(i + 1)), Data: bytes.Repeat([]byte{byte(i)}, size)})
+		want = append(want, describe(entries[i]))
+	}
+	require.NoError(t, errors.Join(l.Append(entries[:5]), l.Append(entries[5:]), l.Close()))
+	found, err := read(dir)
+	require.NoError(t, err)
+	require.True(t, slices.Equal(want, found.entries))
 }
 
 func TestNewerFormatIsRefusedUntouched(t *testing.T) {

@@ -25,7 +25,9 @@ const (
 	hardStateSize   = 24
 	entryHeaderSize = 21
 	fillStep        = 512 << 10
-	segmentPattern  = "raft-%d.log"
+	// copyLimit is the most data of an entry that is copied to spare a write.
+	copyLimit      = 64 << 10
+	segmentPattern = "raft-%d.log"
 )
 
 var (
@@ -59,14 +61,26 @@ func (s *segment) headerSum(header []byte, offset int64) uint32 {
 	return crc32.Checksum(append(covered, header[:12]...), castagnoli)
 }
 
-// put fills in a frame's header and writes it at the end, which it does not move.
-func (s *segment) put(frame []byte) error {
-	copy(frame, magic)
-	order.PutUint32(frame[4:], uint32(len(frame)-headerSize))
-	order.PutUint32(frame[8:], crc32.Checksum(frame[headerSize:], castagnoli))
-	order.PutUint32(frame[12:], s.headerSum(frame, s.end))
-	_, err := s.WriteAt(frame, s.end)
-	return err
+// put fills in the header of a frame, which may come in parts, and writes it at
+// the end, which it does not move.
+func (s *segment) put(parts ...[]byte) (length int, err error) {
+	header := parts[0]
+	length, sum := len(header), crc32.Checksum(header[headerSize:], castagnoli)
+	for _, part := range parts[1:] {
+		length, sum = length+len(part), crc32.Update(sum, castagnoli, part)
+	}
+	copy(header, magic)
+	order.PutUint32(header[4:], uint32(length-headerSize))
+	order.PutUint32(header[8:], sum)
+	order.PutUint32(header[12:], s.headerSum(header, s.end))
+	offset := s.end
+	for _, part := range parts {
+		if _, err := s.WriteAt(part, offset); err != nil {
+			return 0, err
+		}
+		offset += int64(len(part))
+	}
+	return length, nil
 }
 
 // fillAhead writes zeros past an offset, now and then. A sync into blocks that
@@ -80,7 +94,10 @@ func (s *segment) fillAhead(offset, limit int64) error {
 	return err
 }
 
-func (s *segment) seal() error { return s.put(make([]byte, headerSize)) }
+func (s *segment) seal() error {
+	_, err := s.put(make([]byte, headerSize))
+	return err
+}
 
 func (s *segment) isHeader(data []byte, offset int64) bool {
 	return len(data) >= headerSize && order.Uint32(data[12:]) == s.headerSum(data, offset)
@@ -109,14 +126,23 @@ func (s *segment) headerAfter(data []byte, offset int64) bool {
 	return false
 }
 
-func appendFrame(dst []byte, hard hardState, entries []*pb.Entry) []byte {
-	dst = append(dst, make([]byte, headerSize)...)
+// encodeFrame returns the parts of a frame. The first is in the buffer, and large data is not copied.
+func encodeFrame(buffer []byte, hard hardState, entries []*pb.Entry) (parts [][]byte) {
+	dst := append(buffer[:0], make([]byte, headerSize)...)
 	dst = order.AppendUint64(order.AppendUint64(order.AppendUint64(dst, hard.Term), hard.Vote), hard.Commit)
 	for _, e := range entries {
 		dst = append(order.AppendUint64(order.AppendUint64(dst, e.GetIndex()), e.GetTerm()), byte(e.GetType()))
-		dst = append(order.AppendUint32(dst, uint32(len(e.Data))), e.Data...)
+		dst = order.AppendUint32(dst, uint32(len(e.Data)))
+		if len(e.Data) > copyLimit {
+			parts, dst = append(parts, dst, e.Data), dst[len(dst):]
+		} else {
+			dst = append(dst, e.Data...)
+		}
 	}
-	return dst
+	if len(dst) > 0 {
+		parts = append(parts, dst)
+	}
+	return parts
 }
 
 // decodeBody reads a body whose checksum holds. The entries point into it.
