@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"cmp"
 	"database/sql"
 	"fmt"
 	"os"
@@ -62,7 +63,19 @@ func startMySQL(t testing.TB, dir string, command []string) *SQLServer {
 // PostgreSQL starts a new server from Debian's postgresql, with any more flags.
 func PostgreSQL(t testing.TB, flags ...string) *SQLServer {
 	t.Helper()
-	bin := filepath.Dir(lastMatch(t, "/usr/lib/postgresql/*/bin/initdb"))
+	return startPostgreSQL(t, "/usr/lib/postgresql/*", flags)
+}
+
+// PostgreSQL18 starts a new server from conda-forge's postgresql 18, with any more
+// flags. PETREL_POSTGRESQL18 names where that is installed, if not in the usual place.
+func PostgreSQL18(t testing.TB, flags ...string) *SQLServer {
+	t.Helper()
+	return startPostgreSQL(t, cmp.Or(os.Getenv("PETREL_POSTGRESQL18"), "/opt/petrel-ci/postgresql-18"), flags)
+}
+
+func startPostgreSQL(t testing.TB, home string, flags []string) *SQLServer {
+	t.Helper()
+	bin := filepath.Dir(lastMatch(t, filepath.Join(home, "bin", "initdb")))
 	dir, asOwner := serverDir(t, "postgres")
 	data := filepath.Join(dir, "data")
 	mustRun(t, append(asOwner, filepath.Join(bin, "initdb"), "-D", data, "-U", "postgres", "-E", "UTF8", "--no-locale", "--no-sync", "--auth=trust")...)
@@ -75,6 +88,27 @@ func PostgreSQL(t testing.TB, flags ...string) *SQLServer {
 	s.Admin = s.Connect(t, "postgres", "postgres", "")
 	s.await()
 	return s
+}
+
+// PgBouncer starts Debian's pgbouncer in session mode before a server, for one user, and returns its port.
+func PgBouncer(t testing.TB, server *SQLServer, user, password string) int {
+	t.Helper()
+	program, port := lastMatch(t, "/usr/sbin/pgbouncer"), FreePort(t)
+	dir, asOwner := serverDir(t, "postgres")
+	users, config := filepath.Join(dir, "users.txt"), filepath.Join(dir, "pgbouncer.ini")
+	require.NoError(t, os.WriteFile(users, fmt.Appendf(nil, "%q %q\n", user, password), 0o644))
+	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, `[databases]
+* = host=127.0.0.1 port=%d
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = %d
+unix_socket_dir =
+pool_mode = session
+auth_type = scram-sha-256
+auth_file = %s
+`, server.Port, port, users), 0o644))
+	Start(t, []string{Address(port)}, append(asOwner, program, config)...)
+	return port
 }
 
 func lastMatch(t testing.TB, pattern string) string {

@@ -3,6 +3,7 @@ package stores
 import (
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
 	"log/slog"
 	"net/http/httptest"
 	"os"
@@ -45,6 +46,7 @@ func TestMySQLDialect(t *testing.T) {
 			t.Run("TLS", func(t *testing.T) { connectsOverTLS(t, server.NewDatabase(t), certificate) })
 			t.Run("ReadsLittleOfABacklogForAPage", func(t *testing.T) { readsLittleOfABacklogForAPage(t, server) })
 			t.Run("ScansNoTableForAnAck", func(t *testing.T) { scansNoTableForAnAck(t, server) })
+			t.Run("WaitsWhileReadOnly", func(t *testing.T) { waitsWhileReadOnly(t, server) })
 			t.Run("NamesUnfitSettings", func(t *testing.T) { namesUnfitSettings(t, server) })
 		})
 	}
@@ -124,6 +126,26 @@ func scansNoTableForAnAck(t *testing.T, server *peer.SQLServer) {
 			storetest.Apply(t, s, ops...)
 		}
 	}), 32)
+}
+
+// A trigger raises the errors, since each server has its own ways to come by them.
+// It counts its refusals in a table that no rollback undoes.
+func waitsWhileReadOnly(t *testing.T, server *peer.SQLServer) {
+	db, admin := server.NewDatabase(t), peer.Database{DB: server.Admin}
+	config := configFor(t, db)
+	s := storetest.Acquire(t, sqlstore.New(config))
+	storetest.Apply(t, s, storetest.PutQueue(1))
+	run(t, db, "CREATE TABLE refusals (code INT) ENGINE=MyISAM")
+	for _, code := range []uint64{1290, 1792, 1836} {
+		run(t, admin, fmt.Sprintf(`CREATE TRIGGER %[1]s.refuse%[2]d BEFORE INSERT ON %[1]s.ACTIVEMQ_MSGS FOR EACH ROW
+			IF NEW.ID = %[2]d AND NOT EXISTS (SELECT 1 FROM refusals WHERE code = %[2]d) THEN
+				INSERT INTO refusals VALUES (%[2]d);
+				SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = %[2]d;
+			END IF`, config.Database.Name, code))
+		storetest.Apply(t, s, storetest.Add(code, []byte("m"), 1))
+	}
+	require.Equal(t, []string{"1290", "1792", "1836"}, column(t, db, "SELECT code FROM refusals ORDER BY code"))
+	require.Equal(t, []uint64{1290, 1792, 1836}, storetest.Seqs(t, s, 1))
 }
 
 func namesUnfitSettings(t *testing.T, server *peer.SQLServer) {

@@ -27,6 +27,49 @@ func TestPostgreSQLLock(t *testing.T) {
 	}
 }
 
+func TestPostgreSQL18(t *testing.T) {
+	t.Parallel()
+	server := peer.PostgreSQL18(t)
+	t.Run("BehindPgBouncer", func(t *testing.T) { worksBehindPgBouncer(t, server) })
+	t.Run("OutlastsTheServersTimeouts", func(t *testing.T) { outlastsTheServersTimeouts(t, server) })
+}
+
+func worksBehindPgBouncer(t *testing.T, server *peer.SQLServer) {
+	db := server.NewDatabase(t)
+	run(t, db, "CREATE SCHEMA broker")
+	config := configFor(t, db)
+	config.Database.Schema = "broker"
+	config.Database.Port = peer.PgBouncer(t, server, config.Database.User, config.Database.Password)
+	master := storetest.Acquire(t, sqlstore.New(config))
+	storetest.Apply(t, master, storetest.PutQueue(1), storetest.Add(1, []byte("m"), 1))
+	require.Equal(t, []string{"1"}, column(t, db, "SELECT ID FROM broker.ACTIVEMQ_MSGS"))
+	_, err := sqlstore.New(config).Acquire(t.Context())
+	require.ErrorIs(t, err, store.ErrInUse)
+
+	config.Standby = true
+	takeover := storetest.Standby(t, sqlstore.New(config))
+	require.NoError(t, master.Close())
+	require.Equal(t, []uint64{1}, storetest.Seqs(t, takeover(), 1))
+}
+
+// A trigger makes one batch take longer than any of the timeouts, while the lock's session is idle.
+func outlastsTheServersTimeouts(t *testing.T, server *peer.SQLServer) {
+	db := server.NewDatabase(t)
+	config := configFor(t, db)
+	config.KeepAlive, config.OutageLimit = time.Hour, 20*time.Second
+	require.NoError(t, storetest.Acquire(t, sqlstore.New(config)).Close())
+	run(t, db, "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(1.5); RETURN NEW; END';"+
+		"CREATE TRIGGER dawdle BEFORE INSERT ON ACTIVEMQ_MSGS FOR EACH ROW EXECUTE FUNCTION dawdle()")
+	for _, timeout := range []string{"statement", "lock", "transaction", "idle_session", "idle_in_transaction_session"} {
+		run(t, peer.Database{DB: server.Admin}, "ALTER ROLE "+config.Database.User+" SET "+timeout+"_timeout = '1s'")
+	}
+	s := storetest.Acquire(t, sqlstore.New(config))
+	storetest.Apply(t, s, storetest.PutQueue(1), storetest.Add(1, []byte("m"), 1))
+	require.Equal(t, []uint64{1}, storetest.Seqs(t, s, 1))
+	_, err := sqlstore.New(config).Acquire(t.Context())
+	require.ErrorIs(t, err, store.ErrInUse)
+}
+
 func leavesVacuumAlone(t *testing.T, server *peer.SQLServer) {
 	db := server.NewDatabase(t)
 	s := storetest.Acquire(t, sqlstore.New(configFor(t, db)))

@@ -279,6 +279,24 @@ func TestSilentZooKeeperIsGivenUp(t *testing.T) {
 	c.awaitWaiting(0, "no answer within 700ms")
 }
 
+// The resolver refuses a name with an empty label without asking anyone.
+func TestZooKeeperNameThatDoesNotResolveIsLeftOut(t *testing.T) {
+	t.Parallel()
+	server, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer server.Close()
+	c := planCluster(t, 2)
+	for i, address := range []string{"no..name", "no..name:2181," + server.Addr().String()} {
+		c.configs[i].Peers, c.configs[i].ZooKeeper = nil, ZooKeeper{Address: address}
+	}
+	c.start(0, 1)
+	c.awaitWaiting(0, "lookup no..name")
+	require.NoError(t, server.(*net.TCPListener).SetDeadline(time.Now().Add(patience)))
+	conn, err := server.Accept()
+	require.NoError(t, err)
+	require.NoError(t, conn.Close())
+}
+
 func TestCopiedDirectoryIsRefused(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t)

@@ -38,7 +38,12 @@ func (e *Engine) followZooKeeper() {
 func (e *Engine) zooKeeperSession() (err error) {
 	config := e.config.ZooKeeper
 	hosts, root, _ := strings.Cut(config.Address, "/")
-	servers := strings.FieldsFunc(hosts, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	servers, err := resolvable(strings.FieldsFunc(hosts, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }))
+	if len(servers) == 0 && err != nil {
+		return err
+	} else if err != nil {
+		e.config.Logger.Warn("leaving out ZooKeeper servers whose names do not resolve", "error", err)
+	}
 	conn, _, err := zk.Connect(servers, config.SessionTimeout, zk.WithLogger(slog.NewLogLogger(e.config.Logger.Handler(), slog.LevelDebug)))
 	if err != nil {
 		return err
@@ -78,6 +83,19 @@ func (e *Engine) zooKeeperSession() (err error) {
 		e.listing.Store(&listing{addresses: publishedAddresses(children)})
 	}
 	return nil
+}
+
+// resolvable returns the servers that have an address, and why the others have none.
+// The library would give up the whole ensemble for one of those.
+func resolvable(servers []string) (found []string, trouble error) {
+	for _, server := range zk.FormatServers(servers) {
+		if err := zk.NewDNSHostProvider().Init([]string{server}); err != nil {
+			trouble = errors.Join(trouble, err)
+		} else {
+			found = append(found, server)
+		}
+	}
+	return found, trouble
 }
 
 // makeZooKeeperPath leaves the parents open, since other clusters may share them.

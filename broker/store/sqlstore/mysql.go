@@ -134,8 +134,10 @@ func classifyMySQL(err error) fault {
 		return missingTable
 	case 1050, 1061, 1062: // table, index, row
 		return duplicate
-	// Changed since the snapshot, too many connections, shutdown, network errors, deadlock, read-only, interrupted, killed, idle.
-	case 1020, 1040, 1053, 1158, 1159, 1160, 1161, 1213, 1290, 1317, 1927, 4031:
+	// Changed since the snapshot, too many connections, shutdown, network errors, deadlock, interrupted, killed, idle.
+	case 1020, 1040, 1053, 1158, 1159, 1160, 1161, 1213, 1317, 1927, 4031:
+		return transient
+	case 1290, 1792, 1836: // read-only during a failover: by an option, for the transaction, or the whole server
 		return transient
 	}
 	return permanent

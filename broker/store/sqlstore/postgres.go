@@ -3,6 +3,7 @@ package sqlstore
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -49,27 +50,42 @@ func openPostgres(d Database, silence time.Duration) (*sql.DB, error) {
 	if d.Password != "" {
 		config.Password = d.Password
 	}
-	if d.Schema != "" {
-		config.RuntimeParams["search_path"] = d.Schema
-	}
+	// A pooler such as pgbouncer refuses any other setting at the start of a connection.
 	config.RuntimeParams["application_name"] = "petrel"
 	config.RuntimeParams["client_encoding"] = "UTF8"
-	config.RuntimeParams["idle_in_transaction_session_timeout"] = fmt.Sprint(silence.Milliseconds())
-	// A queue's size changes faster than its statistics. Every statement here is a
-	// walk along an index, and a plan that read a whole backlog for a page would stall.
-	for _, setting := range []string{"enable_seqscan", "enable_bitmapscan", "jit"} {
-		config.RuntimeParams[setting] = "off"
-	}
 	config.ConnectTimeout = d.ConnectTimeout
 	config.DefaultQueryExecMode = pgx.QueryExecModeSimpleProtocol // several statements in one round trip
 	config.RuntimeParams["standard_conforming_strings"] = "on"    // which that mode insists on
+	settings, err := json.Marshal(postgresSettings(d, silence))
+	if err != nil {
+		return nil, err
+	}
 	return stdlib.OpenDB(*config, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
-		_, err := conn.Exec(ctx, "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';"+
-			// Servers before version 14 lack this setting.
-			"SELECT set_config('idle_session_timeout', $1, false) WHERE current_setting('idle_session_timeout', true) IS NOT NULL",
-			fmt.Sprint(silence.Milliseconds()))
-		return err
+		// An older server lacks some of the settings.
+		_, err := conn.Exec(ctx, "SELECT set_config(key, value, false) FROM json_each_text($1) WHERE current_setting(key, true) IS NOT NULL;"+
+			"SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'", string(settings))
+		if err != nil {
+			return errors.Join(err, conn.Close(ctx))
+		}
+		return nil
 	})), nil
+}
+
+func postgresSettings(d Database, silence time.Duration) map[string]string {
+	idle := fmt.Sprint(silence.Milliseconds())
+	settings := map[string]string{
+		"idle_session_timeout": idle, "idle_in_transaction_session_timeout": idle,
+		// A large batch or an export that the server cut short would be cut short each time.
+		// OutageLimit bounds every statement instead.
+		"statement_timeout": "0", "lock_timeout": "0", "transaction_timeout": "0",
+		// A queue's size changes faster than its statistics. Every statement here is a
+		// walk along an index, and a plan that read a whole backlog for a page would stall.
+		"enable_seqscan": "off", "enable_bitmapscan": "off", "jit": "off",
+	}
+	if d.Schema != "" {
+		settings["search_path"] = d.Schema
+	}
+	return settings
 }
 
 func inspectPostgres(ctx context.Context, db *sql.DB) (traits, error) {
