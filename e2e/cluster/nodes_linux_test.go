@@ -72,7 +72,10 @@ func (c *cluster) plan() *node {
 func (c *cluster) serve(n *node, flags ...string) {
 	command := []string{
 		peer.PetrelBinary(c.t), "serve", "--store=replicated", "--data", n.dir, "--listen", "tcp://" + n.client,
-		"--cluster-bind", n.bind, "--cluster-token=" + c.token,
+		"--cluster-bind", n.bind,
+	}
+	if c.token != "" {
+		command = append(command, "--cluster-token="+c.token)
 	}
 	n.Process = peer.Start(c.t, nil, append(command, flags...)...)
 }
