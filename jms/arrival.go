@@ -46,13 +46,22 @@ func (a *arrival) fromDriver(d *driver.Delivery, before *headers) {
 	if !d.Timestamp.IsZero() {
 		a.timestamp = d.Timestamp.UnixMilli()
 	}
-	h := headers{destinationFrom(d.Destination), d.ContentType, rareHeadersOf(d), min(d.Priority, maxPriority), d.Persistent}
-	if a.headers = before; before == nil || *before != h {
+	h := headers{destinationFrom(d.Destination), d.ContentType, nil, min(d.Priority, maxPriority), d.Persistent}
+	switch rare, has := rareHeadersOf(d); {
+	case has:
+		both := &struct { // in one allocation
+			headers
+			rareHeaders
+		}{h, rare}
+		a.headers, both.rare = &both.headers, &both.rareHeaders
+	case before != nil && *before == h:
+		a.headers = before
+	default:
 		a.headers = new(h)
 	}
 }
 
-func rareHeadersOf(d *driver.Delivery) *rareHeaders {
+func rareHeadersOf(d *driver.Delivery) (rare rareHeaders, has bool) {
 	origin := destinationFrom(d.OriginalDestination)
 	if name, ok := d.Properties[originProperty].(string); ok && origin.IsZero() {
 		origin, _ = ParseDestination(name) // zero, for unknown, if it is no name
@@ -61,13 +70,13 @@ func rareHeadersOf(d *driver.Delivery) *rareHeaders {
 	if key == nil && d.Expand == nil && d.CorrelationID == "" && d.Type == "" && d.GroupID == "" && d.UserID == "" &&
 		d.ReplyTo == (driver.Destination{}) && origin.IsZero() &&
 		d.Expiration.IsZero() && d.Advisory == nil && d.GroupSequence == 0 && !d.FirstInGroup {
-		return nil
+		return rare, false
 	}
-	return &rareHeaders{
+	return rareHeaders{
 		expand: d.Expand, correlationID: d.CorrelationID, typ: d.Type, groupID: d.GroupID, userID: d.UserID,
 		replyTo: destinationFrom(d.ReplyTo), originalDestination: origin,
 		expiration: d.Expiration, advisory: d.Advisory, key: key, groupSequence: d.GroupSequence, firstInGroup: d.FirstInGroup,
-	}
+	}, true
 }
 
 func (a *arrival) expand() {

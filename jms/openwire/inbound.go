@@ -1,7 +1,6 @@
 package openwire
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/binary"
 	"fmt"
@@ -33,11 +32,9 @@ type inbound struct {
 	delivery driver.Delivery
 	source   *source
 	// id starts with the part that all of the source's ids share, which is prefix long.
-	id     []byte
-	prefix int
-	// contentType is the last that was a message's only property, and properties its encoding.
-	contentType string
-	properties  []byte
+	id         []byte
+	prefix     int
+	properties primitive.PropertyDecoder
 }
 
 // translate returns a delivery that is valid until the next call.
@@ -85,20 +82,9 @@ func (in *inbound) translate(dispatch *wire.MessageDispatch, arrival uint32) *dr
 	return d
 }
 
-func (in *inbound) decodeProperties(encoded []byte) error {
+func (in *inbound) decodeProperties(encoded []byte) (err error) {
 	d := &in.delivery
-	if len(encoded) == 0 {
-		return nil
-	}
-	if bytes.Equal(encoded, in.properties) {
-		d.ContentType = in.contentType
-		return nil
-	}
-	var err error
-	d.Properties, d.ContentType, err = primitive.DecodeProperties(encoded, contentTypeProperty)
-	if err == nil && d.Properties == nil {
-		in.contentType, in.properties = d.ContentType, bytes.Clone(encoded)
-	}
+	d.Properties, d.ContentType, err = in.properties.Decode(encoded, contentTypeProperty)
 	return err
 }
 

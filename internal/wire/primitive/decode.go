@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
-	"unicode/utf8"
 )
 
 // minEntrySize is the size of a map entry with an empty key and a null value.
@@ -27,44 +26,6 @@ func DecodeMap(encoded []byte) (map[string]any, error) {
 		return nil, d.err
 	}
 	return m, nil
-}
-
-// maxSharedText bounds the properties whose strings are cut from one copy, since
-// keeping any of those strings keeps the whole copy.
-const maxSharedText = 1024
-
-// DecodeProperties is [DecodeMap], except that a string under the key apart is
-// returned on its own. The map is nil if nothing else is in it.
-func DecodeProperties(encoded []byte, apart string) (m map[string]any, text string, err error) {
-	if len(encoded) == 0 {
-		return nil, "", nil
-	}
-	d := decoder{rest: encoded}
-	if len(encoded) <= maxSharedText {
-		d.shared = string(encoded)
-	}
-	for n := d.count(minEntrySize); n > 0 && d.err == nil; n-- {
-		key := d.string(d.uint16())
-		if key == apart && len(d.rest) > 0 && d.rest[0] == codeString {
-			d.byte()
-			text = d.string(d.uint16())
-			continue
-		}
-		value := d.value(0)
-		if long, ok := value.(string); ok && key == apart {
-			text = long
-			continue
-		}
-		if m == nil {
-			// One entry is likely to be the one apart, and Go's smallest map holds eight.
-			m = make(map[string]any, min(n-1, maxPrealloc))
-		}
-		m[key] = value
-	}
-	if d.err != nil {
-		return nil, "", d.err
-	}
-	return m, text, nil
 }
 
 // CheckMap reports whether encoded is a well-formed map, without allocating.
@@ -126,8 +87,6 @@ type decoder struct {
 	rest   []byte
 	err    error
 	values int
-	// shared, if set, is a copy of the whole input from which strings are cut.
-	shared string
 }
 
 func (d *decoder) fail(err error) {
@@ -197,13 +156,6 @@ func (d *decoder) expect(values int) {
 }
 
 func (d *decoder) string(size int) string {
-	if d.shared != "" && size <= len(d.rest) {
-		at := len(d.shared) - len(d.rest)
-		if s := d.shared[at : at+size]; utf8.ValidString(s) {
-			d.rest = d.rest[size:]
-			return s
-		}
-	}
 	s, err := DecodeModifiedUTF8(d.take(size))
 	if err != nil {
 		d.fail(err)

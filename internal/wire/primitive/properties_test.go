@@ -12,19 +12,21 @@ import (
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
 
-func TestDecodePropertiesSetsOneStringApart(t *testing.T) {
-	for _, text := range []string{"é😀", strings.Repeat("x", 9000)} {
+func TestAPropertyDecoderSetsOneStringApartAndSharesNothingMutable(t *testing.T) {
+	var d primitive.PropertyDecoder
+	for _, text := range []string{"é😀", "é😀", "a", "b", strings.Repeat("x", 9000)} {
 		rest := map[string]any{"a\x00😀": text, "n": int32(1), "z": []any{"\x00😀"}}
 		encoded, err := primitive.EncodeMap(rest)
 		require.NoError(t, err)
 		encoded, err = primitive.AddString(encoded, "type", text)
 		require.NoError(t, err)
-		got, apart, err := primitive.DecodeProperties(encoded, "type")
+		got, apart, err := d.Decode(encoded, "type")
 		require.NoError(t, err)
 		assert.Equal(t, rest, got)
 		assert.Equal(t, text, apart)
+		got["z"].([]any)[0] = "changed"
 
-		_, _, err = primitive.DecodeProperties(encoded[:len(encoded)-1], "type")
+		_, _, err = d.Decode(encoded[:len(encoded)-1], "type")
 		assert.ErrorIs(t, err, primitive.ErrMalformed)
 	}
 }

@@ -54,7 +54,7 @@ func IsASCII(s string) bool {
 // AppendModifiedUTF8 appends s in Java's modified UTF-8, with no length. Bytes
 // that are not UTF-8 become U+FFFD. The result is at most three times as long.
 func AppendModifiedUTF8(dst []byte, s string) []byte {
-	if IsASCII(s) {
+	if IsASCII(s) || isPlainUTF8(s) {
 		return append(dst, s...)
 	}
 	for _, r := range s {
@@ -69,6 +69,18 @@ func AppendModifiedUTF8(dst []byte, s string) []byte {
 		}
 	}
 	return dst
+}
+
+// isPlainUTF8 reports whether s is the same in modified UTF-8: it is valid, and
+// has no NUL and no character of four bytes. A few searches are far faster than
+// a look at each character.
+func isPlainUTF8(s string) bool {
+	for _, b := range [...]byte{0, 0xf0, 0xf1, 0xf2, 0xf3, 0xf4} {
+		if strings.IndexByte(s, b) >= 0 {
+			return false
+		}
+	}
+	return utf8.ValidString(s)
 }
 
 func appendSurrogate(dst []byte, r rune) []byte {

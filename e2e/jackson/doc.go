@@ -1,0 +1,2 @@
+// Package jackson checks codec.Jackson against Java's real Jackson.
+package jackson
