@@ -17,7 +17,7 @@ const module = "github.com/petrel/petrel/"
 var rooms = [][]string{
 	{"cmd", "examples", "internal/conformance", "internal/interop", "internal/projecttest", "broker/internal/protocol/protocoltest"},
 	{"testbroker"},
-	{"container/wiring", "telemetry"},
+	{"container/wiring", "outbox", "telemetry"},
 	{"container"},
 	{"template"},
 	{"codec"},
@@ -67,7 +67,7 @@ func dependencies(t *testing.T) map[string][]string {
 }
 
 func TestImportsPointDown(t *testing.T) {
-	client := []string{"jms", "codec", "template", "container", "telemetry"}
+	client := []string{"jms", "codec", "template", "container", "outbox", "telemetry"}
 	for pkg, deps := range dependencies(t) {
 		for _, dep := range deps {
 			if dep, ours := strings.CutPrefix(dep, "@"); ours {
