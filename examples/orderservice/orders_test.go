@@ -3,6 +3,9 @@ package main
 import (
 	"context"
 	"errors"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -17,8 +20,15 @@ import (
 	"github.com/petrel/petrel/testbroker"
 )
 
+func newPayments(t *testing.T) *Payments {
+	db, err := open(filepath.Join(t.TempDir(), "orders.db"))
+	require.NoError(t, err)
+	t.Cleanup(func() { db.Close() })
+	return &Payments{db: db, approve: approve}
+}
+
 // start runs the production wiring file on a test broker.
-func start(t *testing.T, payments Payments) *testbroker.Broker {
+func start(t *testing.T, payments *Payments) *testbroker.Broker {
 	t.Parallel()
 	b := testbroker.Start(t)
 	app, err := wire(payments, wiring.UseFactory(b.Factory()))
@@ -28,102 +38,85 @@ func start(t *testing.T, payments Payments) *testbroker.Broker {
 	return b
 }
 
-// unreliable is a provider whose first calls take the money but lose the answer.
-type unreliable struct {
-	*sandbox
-	calls    atomic.Int32
-	failures int32
+// charged lists the orders in the order of their charges.
+func charged(t *testing.T, p *Payments) (ids string) {
+	require.NoError(t, p.db.QueryRow("SELECT coalesce(group_concat(order_id, ' ' ORDER BY rowid), '') FROM charges").Scan(&ids))
+	return ids
 }
 
-func (u *unreliable) Charge(ctx context.Context, orderID string, cents int64) error {
-	err := u.sandbox.Charge(ctx, orderID, cents)
-	if u.calls.Add(1) <= u.failures {
-		return errors.New("gateway timeout")
+func waitForRelay(t *testing.T, b *testbroker.Broker, p *Payments) {
+	b.WaitFor("an empty outbox", func() bool {
+		stats, err := p.box.Stats(t.Context())
+		return err == nil && stats.Depth == 0
+	})
+}
+
+func TestOrdersAreChargedOnceAndInOrderWhateverFails(t *testing.T) {
+	t.Parallel()
+	testbroker.Explore(t, func(t *testing.T, b *testbroker.Broker) {
+		payments := newPayments(t)
+		app, err := wire(payments, wiring.UseFactory(b.Factory()))
+		require.NoError(t, err)
+		require.NoError(t, payments.Place(t.Context(), Order{ID: "A-1", Customer: "ann", Cents: 5_00}))
+		require.NoError(t, payments.Place(t.Context(), Order{ID: "A-2", Customer: "ann", Cents: 7_00}))
+
+		b.Run(app)
+		waitForRelay(t, b, payments)
+		b.WaitUntilHandled(placed)
+		waitForRelay(t, b, payments)
+
+		assert.Equal(t, "A-1 A-2", charged(t, payments))
+	})
+}
+
+func TestPostedOrderIsPaidOrDeclined(t *testing.T) {
+	payments := newPayments(t)
+	b := start(t, payments)
+	post := func(body string) int {
+		w := httptest.NewRecorder()
+		payments.postOrder(w, httptest.NewRequest(http.MethodPost, "/orders", strings.NewReader(body)))
+		return w.Code
 	}
-	return err
+
+	assert.Equal(t, http.StatusBadRequest, post(`{"id":"A-0"}`))
+	assert.Equal(t, http.StatusAccepted, post(`{"id":"A-1","customer":"ann","cents":1999}`))
+	assert.Equal(t, http.StatusAccepted, post(`{"id":"A-1","customer":"ann","cents":1999}`), "the button was pressed twice")
+	assert.Equal(t, http.StatusAccepted, post(`{"id":"A-2","customer":"ann","cents":250000}`))
+
+	assert.Equal(t, Order{"A-1", "ann", 19_99, "paid"}, testbroker.Receive[Order](b, events))
+	assert.Equal(t, Order{"A-2", "ann", 2500_00, "declined"}, testbroker.Receive[Order](b, events))
+	assert.Equal(t, "A-1", charged(t, payments))
 }
 
-func TestOrderIsPaidOrDeclined(t *testing.T) {
-	b := start(t, newSandbox())
-
-	b.Send(placed, Order{"A-1", 19_99})
-	assert.Equal(t, Event{"A-1", Paid}, testbroker.Receive[Event](b, events))
-
-	b.Send(placed, Order{"A-2", sandboxLimit + 1})
-	assert.Equal(t, Event{"A-2", Declined}, testbroker.Receive[Event](b, events))
-}
-
-func TestUncollectedOrderIsRefundedAfterTwoDays(t *testing.T) {
-	b := start(t, newSandbox())
-	b.Send(placed, Order{"forgotten", 5_00})
-	b.Send(placed, Order{"fetched", 5_00})
-	b.Advance(47 * time.Hour)
-	b.Send(collected, OrderRef{"fetched"})
-	assert.Len(t, b.Peek(events), 2)
-
-	b.Advance(time.Hour)
-
-	assert.ElementsMatch(t, []Event{{"forgotten", Paid}, {"fetched", Paid}, {"forgotten", Refunded}},
-		testbroker.Peek[Event](b, events))
-}
-
-func TestRedeliveryChargesAndAnnouncesOnce(t *testing.T) {
-	payments := &unreliable{sandbox: newSandbox(), failures: 2}
+func TestLastingOutageDeadLettersTheOrderUntilItIsReplayed(t *testing.T) {
+	payments := newPayments(t)
+	var calls atomic.Int32
+	payments.approve = func(context.Context, Order) (bool, error) {
+		if calls.Add(1) <= 5 {
+			return false, errors.New("gateway timeout")
+		}
+		return true, nil
+	}
 	b := start(t, payments)
-	b.Send(placed, Order{"A-1", 19_99})
-
-	b.Advance(2 * time.Minute)
-
-	assert.EqualValues(t, 3, payments.calls.Load())
-	assert.Equal(t, map[string]int64{"A-1": 19_99}, payments.charges)
-	assert.Equal(t, []Event{{"A-1", Paid}}, testbroker.Peek[Event](b, events))
-}
-
-func TestOrderPlacedTwiceCountsOnce(t *testing.T) {
-	b := start(t, newSandbox())
-	b.Send(placed, Order{"A-1", 19_99})
-	b.Send(placed, Order{"A-1", 19_99})
-
-	b.WaitUntilHandled(placed)
-
-	assert.Equal(t, []Event{{"A-1", Paid}}, testbroker.Peek[Event](b, events))
-}
-
-func TestLastingOutageDeadLettersTheOrder(t *testing.T) {
-	payments := &unreliable{sandbox: newSandbox(), failures: 100}
-	b := start(t, payments)
-	b.Send(placed, Order{"A-1", 19_99})
+	require.NoError(t, payments.Place(t.Context(), Order{ID: "A-1", Customer: "ann", Cents: 19_99}))
+	waitForRelay(t, b, payments)
 
 	b.Advance(time.Hour)
 
-	assert.Contains(t, b.WaitForDeadLetter(placed).DeadLetterCause(), "gateway timeout")
-	assert.EqualValues(t, 5, payments.calls.Load())
-	assert.Empty(t, b.Peek(events))
-}
-
-func TestReplayedOrderIsPaid(t *testing.T) {
-	b := start(t, &unreliable{sandbox: newSandbox(), failures: 5})
-	b.Send(placed, Order{"A-1", 19_99})
-	b.Advance(time.Hour)
+	dead := b.Peek(jms.DeadLetterQueue)
+	require.Len(t, dead, 1)
+	assert.Contains(t, dead[0].DeadLetterCause(), "gateway timeout")
+	assert.Empty(t, charged(t, payments))
 
 	conn, err := b.Factory().Connect(t.Context())
 	require.NoError(t, err)
-	moved, err := conn.ReplayDeadLetters(t.Context(), jms.DeadLetterQueue)
+	_, err = conn.ReplayDeadLetters(t.Context(), jms.DeadLetterQueue)
 	require.NoError(t, err)
-
-	assert.Equal(t, 1, moved)
-	assert.Equal(t, Event{"A-1", Paid}, testbroker.Receive[Event](b, events))
-}
-
-func TestInvalidOrderIsNotRetried(t *testing.T) {
-	b := start(t, newSandbox())
-	b.Send(placed, Order{ID: "A-1"})
-	assert.Contains(t, b.WaitForDeadLetter(placed).DeadLetterCause(), "positive amount")
+	assert.Equal(t, "paid", testbroker.Receive[Order](b, events).Status)
 }
 
 func TestProgram(t *testing.T) {
 	var out strings.Builder
 	require.NoError(t, demo.Run(t.Context(), "", &out, run))
-	assert.Contains(t, out.String(), `{"id":"A-2","status":"declined"}`)
-	assert.Contains(t, out.String(), "asked about A-1: it is paid")
+	assert.Equal(t, "placed order A-1: it is paid\n", out.String())
 }
