@@ -38,7 +38,7 @@ func (a adapter) Serve(socket *protocol.Conn) error {
 	// A dispatch is a little larger than the send that was accepted, so whether it
 	// is too large is left to the client.
 	format.MaxFrameSize = 0
-	out := &writer{socket: socket, frames: wire.NewEncoder(format)}
+	out := &writer{socket: socket, frames: wire.NewEncoder(format), jakarta: usesJakarta(format.PeerVersion)}
 	c := &connection{socket: socket, frames: frames, version: format.Version, extended: format.Extended}
 	c.core = socket.Open(protocol.Encoder{Event: out.encode, EndBatch: out.endBatch, Anywhere: true})
 	c.post(&wire.BrokerInfo{BrokerID: wire.BrokerID(socket.Core().ID()), BrokerName: socket.Core().Name(), BrokerURL: socket.Port().URI})

@@ -3,6 +3,8 @@ package openwire
 import (
 	"errors"
 	"fmt"
+	"strconv"
+	"strings"
 
 	"github.com/petrel/petrel/broker/internal/core"
 	wire "github.com/petrel/petrel/internal/wire/openwire"
@@ -58,7 +60,7 @@ var xaCodes = []struct {
 	{core.ErrTransactionState, -6}, // XAER_PROTO
 }
 
-// classes have the javax names, which clients from before and after Jakarta understand.
+// classes have the javax names, which the writer changes for a client that needs it.
 var classes = []struct {
 	cause error
 	class string
@@ -89,4 +91,24 @@ func exception(err error, xa bool) *wire.Throwable {
 		}
 	}
 	return &wire.Throwable{Class: "javax.jms.JMSException", Message: err.Error()}
+}
+
+// usesJakarta reports whether a client's version is ActiveMQ 6 or later. 6.0 does not know the javax names.
+func usesJakarta(version string) bool {
+	first, _, _ := strings.Cut(version, ".")
+	major, err := strconv.Atoi(first)
+	return err == nil && major >= 6
+}
+
+func renameForJakarta(cmd wire.Command) {
+	var thrown *wire.Throwable
+	switch cmd := cmd.(type) {
+	case *wire.ExceptionResponse:
+		thrown = cmd.Exception
+	case *wire.ConnectionError:
+		thrown = cmd.Exception
+	default:
+		return
+	}
+	thrown.Class = strings.Replace(thrown.Class, "javax.jms.", "jakarta.jms.", 1)
 }

@@ -18,6 +18,8 @@ type writer struct {
 	socket   *protocol.Conn
 	frames   *wire.Encoder
 	unpacker unpacker
+	// jakarta says that the client knows JMS's exceptions under that name.
+	jakarta bool
 	// now is the time of this batch in Unix ms, or 0 until it is needed.
 	now int64
 
@@ -55,6 +57,9 @@ func (w *writer) encode(out *protocol.Output, event *core.Event) error {
 func (w *writer) endBatch(*protocol.Output) { w.now = 0 }
 
 func (w *writer) append(out *protocol.Output, cmd wire.Command) (err error) {
+	if w.jakarta {
+		renameForJakarta(cmd)
+	}
 	out.Buf, err = w.frames.Append(out.Buf, cmd)
 	return err
 }
