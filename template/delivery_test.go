@@ -74,6 +74,8 @@ func TestTypedSlicesAndMapsTravelInAMap(t *testing.T) {
 func TestAMessageIsSentOnWithoutTheKeyThatItArrivedWith(t *testing.T) {
 	inBubble(t, func(ctx context.Context, f *fixture) {
 		f.send(ctx, orders, "x", template.DeduplicationKey("order-7"))
+		f.send(ctx, orders, "repeat", template.DeduplicationKey("order-7"))
+		require.Equal(f, []string{"x"}, f.bodies(orders))
 		m := f.receive(orders)
 		require.Equal(f, "order-7", m.Properties["_AMQ_DUPL_ID"])
 		for _, again := range []*jms.Message{m, m.CloneWithID()} {

@@ -96,3 +96,8 @@ func ExampleRequest() {
 	quote, err := template.Request[Quote](ctx, tmpl, jms.Queue("quotes"), Query{SKU: "x"})
 	fmt.Println(quote.Cents, err)
 }
+
+func ExampleDeduplicationKey() {
+	sent, err := tmpl.Send(ctx, jms.Queue("orders"), Order{ID: 7}, template.DeduplicationKey("order-7"))
+	fmt.Println(sent.MessageID, err)
+}
