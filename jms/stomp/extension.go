@@ -11,7 +11,7 @@ import (
 var _ driver.ExtendedConsumer = (*consumer)(nil)
 
 // extendedCapabilities come with Petrel's extensions.
-const extendedCapabilities driver.Capabilities = 0
+const extendedCapabilities = driver.PrefetchChanges
 
 func (c *conn) Extended() bool { return c.extended }
 
@@ -51,7 +51,7 @@ func (s *consumer) resize() error {
 // follow widens the window by what the program holds, and narrows it again when those are settled.
 func (s *consumer) follow(kind driver.AckKind, tags ...driver.Tag) error {
 	before := len(s.delivered)
-	if !s.conn.Broker().Capabilities.Has(driver.PrefetchChanges) || before == 0 && kind != driver.Delivered {
+	if !s.conn.extended || before == 0 && kind != driver.Delivered {
 		return nil
 	}
 	for _, tag := range tags {

@@ -195,7 +195,8 @@ func TestArtemisGetsBareAddressesWithTheirRoutingTypeAndAWindow(t *testing.T) {
 	session := answering(t, artemis, func(f *wire.Frame) string {
 		if f.Command == wire.Send {
 			seen <- []string{f.Get("destination"), f.Get("destination-type"), f.Get("reply-to"), f.Get("content-length")}
-		} else if f.Command == wire.Subscribe {
+		}
+		if f.Command == wire.Subscribe {
 			seen <- []string{f.Get("destination"), f.Get("subscription-type"), f.Get("consumer-window-size")}
 		}
 		return ""
