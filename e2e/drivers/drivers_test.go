@@ -83,9 +83,10 @@ func newTemplate(t *testing.T, url string) *template.Template {
 func TestOnRabbitMQ(t *testing.T) {
 	t.Parallel()
 	b := peer.RabbitMQ(t)
+	const meetsDeletion = "RabbitMQ fails a send that meets the queue of a lost subscriber while it is being deleted"
 	for protocol, skip := range map[string]map[string]string{
-		"stomp": {"ATemporaryTopicDelivers": "RabbitMQ has temporary queues only"},
-		"amqp":  {"ASubscriberKeepsWhatItHadPrefetched": "RabbitMQ rejects a send that meets the queue of a lost subscriber while it is being deleted"},
+		"stomp": {"ASubscriberKeepsWhatItHadPrefetched": meetsDeletion, "ATemporaryTopicDelivers": "RabbitMQ has temporary queues only"},
+		"amqp":  {"ASubscriberKeepsWhatItHadPrefetched": meetsDeletion},
 	} {
 		t.Run(protocol, func(t *testing.T) {
 			shown := conformance.Run(t, conformance.Target{URL: b.URL(protocol), Skip: skip})
@@ -116,11 +117,11 @@ func TestOnRabbitMQ(t *testing.T) {
 	require.Equal(t, "kept", got)
 }
 
-// serveRequests has a listener answer a request on its second try.
+// serveRequests has a listener answer a request on its second try, and give up on another.
 func serveRequests(t *testing.T, tmpl *template.Template, queue jms.Destination) {
 	var tries atomic.Int32
 	listener, err := container.New(tmpl.Factory(), queue, container.Reply(func(_ context.Context, n int) (int, error) {
-		if tries.Add(1) == 1 {
+		if tries.Add(1) == 1 || n == 0 {
 			return 0, errors.New("not yet")
 		}
 		return 2 * n, nil
@@ -130,9 +131,12 @@ func serveRequests(t *testing.T, tmpl *template.Template, queue jms.Destination)
 	ended := make(chan error, 1)
 	go func() { ended <- listener.Run(ctx) }()
 	answer, err := template.Request[int](ctx, tmpl, queue, 21)
+	_, sendErr := tmpl.Send(ctx, queue, 0)
+	dead, deadErr := template.Receive[*jms.Message](ctx, tmpl, jms.DeadLetterQueue)
 	stop()
-	require.NoError(t, errors.Join(err, <-ended))
+	require.NoError(t, errors.Join(err, sendErr, deadErr, <-ended))
 	require.Equal(t, 42, answer)
+	require.Contains(t, dead.DeadLetterCause(), "not yet")
 }
 
 func declareQuorumQueue(t *testing.T, b *peer.Broker, name string) {
