@@ -50,6 +50,7 @@ func (n *node) store(m *pb.Message) error {
 }
 
 // drain waits until the log's and the state's goroutines have done all that they were given.
+// They then stay idle, since all their work starts in the node's goroutine.
 func (n *node) drain() error {
 	reached := make(chan struct{})
 	n.applications.put(application{reached: reached})

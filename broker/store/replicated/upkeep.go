@@ -85,6 +85,7 @@ func (n *node) startInspection() {
 	if self, _ := n.roster.member(n.id); self.Voter {
 		obsolete, n.damaged = n.damaged, nil
 	}
+	n.writes.put(write{task: n.replica.Settle})
 	n.inspecting = true
 	n.spawn(func() error {
 		free, err := n.engine.medium.log.Free()
@@ -95,7 +96,6 @@ func (n *node) startInspection() {
 		if err := errors.Join(err, n.engine.lock.Check(), n.measure(s)); err != nil {
 			return err
 		}
-		n.writes.put(write{task: n.replica.Settle})
 		n.do(func() error { n.noteFreeSpace(free); n.inspecting = false; return nil })
 		return nil
 	})
