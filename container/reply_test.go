@@ -54,7 +54,7 @@ func TestOneWorkerGoesOnWhileRepliesAwaitTheBroker(t *testing.T) {
 }
 
 func TestARefusedReplyIsSentAgainInOrder(t *testing.T) {
-	inBothModes(t, func(f *fixture, mode container.Option) {
+	test := func(f *fixture, mode container.Option) {
 		var seen recorder[int]
 		f.fill(50)
 		lift := f.broker.RefuseSends(shipped)
@@ -66,7 +66,9 @@ func TestARefusedReplyIsSentAgainInOrder(t *testing.T) {
 		assert.Equal(f, upTo(50), f.echoes())
 		assert.Equal(f, upTo(50), seen.all(), "no handler ran twice")
 		assert.Empty(f, f.browse(orders))
-	})
+	}
+	inBothModes(t, test)
+	overEach(t, []testbroker.Protocol{testbroker.STOMP}, func(f *fixture) { test(f, container.Transacted(false)) })
 }
 
 func TestAReplyThatIsAlwaysRefusedDeadLettersOnlyItsRequest(t *testing.T) {

@@ -36,6 +36,7 @@ func TestActiveMQ(t *testing.T) {
 		{"PrefetchZero", prefetchZero},
 		{"DeadLetters", deadLetters},
 		{"TransactedSends", transactedSends},
+		{"RepliesKeepTheirOrder", repliesKeepTheirOrder},
 		{"SecondProcessJoins", secondProcessJoins},
 		{"ShutdownUnderLoad", shutdownUnderLoad},
 		{"Outage", outage},
