@@ -360,7 +360,7 @@ func (s *subscription) busy() bool {
 
 // settled reports whether nothing will happen until a message or a timer arrives.
 func (s *subscription) settled() bool {
-	if s.busy() || s.crew.waking || s.canStart() || s.wantsMessage() {
+	if s.busy() || s.crew.waking || s.canStart() || s.wantsMessage() || s.feed.owner.Returning() {
 		return false
 	}
 	if !s.crew.receiving {

@@ -74,10 +74,12 @@ func TestOverMQTTSpentRetriesGoToATopicOrTheErrorHandler(t *testing.T) {
 	})
 }
 
-func TestAFixedPrefetchThatLimitsNewConcurrencyIsReported(t *testing.T) {
-	overEach(t, []testbroker.Protocol{testbroker.STOMP}, func(f *fixture) {
-		l := f.listen(orders, new(recorder[int]).after(0))
-		assert.NoError(f, l.SetConcurrency(1, 10))
-		assert.ErrorIs(f, l.SetConcurrency(1, 100), jms.ErrUnsupported)
+func TestThePrefetchFollowsNewConcurrencyOverEveryProtocolWithQueues(t *testing.T) {
+	overEach(t, withQueues, func(f *fixture) {
+		f.fill(200)
+		l := f.listen(orders, new(recorder[int]).after(time.Second))
+		assert.NoError(f, l.SetConcurrency(1, 100))
+		pass(time.Second / 2)
+		assert.Equal(f, 100, l.Stats().Active)
 	})
 }

@@ -122,6 +122,7 @@ func (c *Consumer) recordLocked(d *delivery, retry driver.Retry) *retryRequest {
 	}
 	if retry.Mode != driver.RetryKeep {
 		d.state = returning
+		s.returns++
 	}
 	if retry.Mode == driver.RetryWithGroup {
 		if s.returningGroups == nil {
@@ -149,6 +150,9 @@ func (r *retryRequest) Confirm(err error) {
 	defer c.mu.Unlock()
 	defer c.changed.broadcast()
 	r.answered = true
+	if r.Mode != driver.RetryKeep {
+		s.returns--
+	}
 	if r.Mode == driver.RetryWithGroup {
 		delete(s.returningGroups, d.group())
 	}

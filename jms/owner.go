@@ -138,6 +138,14 @@ func (o *Owner) Retry(ctx context.Context, m *Message, failures int, delay time.
 	return d.state == handed && !c.staleLocked(d)
 }
 
+// Returning reports whether the broker has yet to answer a [Owner.Retry] that gives it a message.
+func (o *Owner) Returning() bool {
+	c := o.consumer
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.sub != nil && c.sub.returns > 0
+}
+
 // DeadLetter has the broker move m to a queue of the owner's choice or, if that
 // is zero, of the broker's. Only Petrel's broker takes a choice, and only of one
 // queue: otherwise the error is [ErrUnsupported], and m is unsettled as before.

@@ -47,6 +47,8 @@ type subscription struct {
 	excessBytes      int
 	pulling, browsed bool
 
+	// returns counts the retries that the broker has been asked to take, and has not answered.
+	returns int
 	// returningGroups are those that the broker has been asked to take back.
 	returningGroups map[string]struct{}
 

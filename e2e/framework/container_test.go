@@ -80,6 +80,16 @@ func prefetchDoesNotCapTheWorkers(c *client) {
 	}
 }
 
+// ActiveMQ cannot change the prefetch of a STOMP subscription.
+func fixedPrefetchIsReported(c *client) {
+	c = newClient(c, c.broker, c.broker.URL("stomp"))
+	c.send(c.queue, 0)
+	l := c.listen(c.queue, new(tally).taking(0))
+	l.awaitHandled(1)
+	assert.NoError(c, l.SetConcurrency(1, 10))
+	assert.ErrorIs(c, l.SetConcurrency(1, 100), jms.ErrUnsupported)
+}
+
 func prefetchZero(c *client) {
 	c.fill(5)
 	gate, open := context.WithCancel(c.Context())

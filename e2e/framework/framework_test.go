@@ -50,6 +50,7 @@ func TestActiveMQ(t *testing.T) {
 		{"Requests", requests},
 		{"Spring", spring},
 		{"STOMP", overSTOMP},
+		{"FixedPrefetch", fixedPrefetchIsReported},
 		{"MQTT", overMQTT},
 		{"BrokerCrash", brokerCrash},
 	} {
