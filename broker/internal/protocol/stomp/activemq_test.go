@@ -2,6 +2,7 @@ package stomp_test
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -73,6 +74,10 @@ func TestABodyThatIsNoMapGoesOnAsText(t *testing.T) {
 	connect(t, b).do("SEND", "{", "destination:q", "transformation:jms-map-json")
 	require.Equal(t, []string{"{"}, testbroker.Peek[string](b, jms.Queue("q")))
 	require.Contains(t, b.Receive(jms.Queue("q")).Properties["transformation-error"], "not jms-map-json")
+
+	c := connect(t, b)
+	c.send("SEND", strings.Repeat(",", 1<<18+1), "destination:q", "transformation:jms-map-json")
+	c.refused("262144")
 }
 
 func TestAdvisoriesHaveActiveMQsShapes(t *testing.T) {

@@ -3,6 +3,7 @@ package stomp
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -92,7 +93,9 @@ func (c *client) decodeMessage(frame *wire.Frame) (*message.Message, error) {
 		}
 	}
 	transformed, err := transformInbound(m, frame)
-	if err != nil { // As on ActiveMQ, the message goes on as it is.
+	if errors.Is(err, core.ErrLimit) {
+		return nil, err
+	} else if err != nil { // As on ActiveMQ, the message goes on as it is.
 		properties = slices.DeleteFunc(properties, func(h wire.Header) bool { return h.Name == wire.HeaderTransformationError })
 		properties = append(properties, wire.Header{Name: wire.HeaderTransformationError, Value: protocol.Remark(err.Error())})
 	}
