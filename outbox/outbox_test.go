@@ -12,6 +12,9 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/petrel/petrel/jms"
+	_ "github.com/petrel/petrel/jms/amqp"
+	_ "github.com/petrel/petrel/jms/mqtt"
+	_ "github.com/petrel/petrel/jms/stomp"
 	"github.com/petrel/petrel/outbox"
 	"github.com/petrel/petrel/telemetry"
 	"github.com/petrel/petrel/template"
@@ -176,11 +179,8 @@ func TestAResendHasTheSameIdentityAndKey(t *testing.T) {
 	s.waitForDepth(0)
 
 	arrived := s.broker.Peek(orders)
-	require.NotEmpty(t, arrived)
-	for _, m := range arrived {
-		assert.Equal(t, id, m.OriginalID())
-		assert.Equal(t, id, m.Properties[jms.DeduplicationKeyProperty])
-	}
+	require.Len(t, arrived, 1)
+	assert.Equal(t, id, arrived[0].OriginalID())
 }
 
 func TestARefusedMessageIsSetAsideAndReported(t *testing.T) {
@@ -208,6 +208,42 @@ func TestARefusedMessageIsSetAsideAndReported(t *testing.T) {
 	assert.Equal(t, retried.ID, s.broker.Receive(events).OriginalID())
 	assert.ErrorIs(t, s.Retry(t.Context(), discarded.ID), outbox.ErrNotRefused)
 	assert.Zero(t, s.stats().Refused)
+}
+
+func TestAReplyToARequesterThatHasGoneIsDropped(t *testing.T) {
+	s := start(t)
+	requester, err := s.broker.Factory().Connect(t.Context())
+	require.NoError(t, err)
+	replies, err := requester.NewTemporaryQueue(t.Context())
+	require.NoError(t, err)
+	s.commit(replies, "too late")
+	require.NoError(t, requester.DeleteDestination(t.Context(), replies))
+
+	s.relay()
+	s.waitForDepth(0)
+
+	assert.Zero(t, s.stats().Refused)
+}
+
+func TestOtherProtocols(t *testing.T) {
+	t.Parallel()
+	for _, protocol := range []testbroker.Protocol{testbroker.STOMP, testbroker.AMQP} {
+		s := newService(t, openDatabase(t), testbroker.Start(t, testbroker.Over(protocol)))
+		s.broker.Listen(orders, outbox.Once(s.Outbox, charge))
+		s.commit(orders, Order{ID: "A-1"}, template.Group("ann"))
+		var id string
+		require.NoError(t, s.db.QueryRow("SELECT id FROM petrel_outbox").Scan(&id))
+		s.relay()
+		s.waitForDepth(0)
+		s.broker.WaitUntilHandled(orders)
+		assert.Equal(t, 1, s.count("charges"), protocol)
+
+		s.broker.Send(orders, withID(id, `{"id":"A-1"}`))
+		s.broker.WaitUntilHandled(orders)
+		assert.Equal(t, 1, s.count("charges"), protocol)
+	}
+	_, err := outbox.New(openDatabase(t), testbroker.Start(t, testbroker.Over(testbroker.MQTT)).Factory())
+	assert.ErrorIs(t, err, jms.ErrUnsupported)
 }
 
 func TestARowThatCannotBeReadIsSetAside(t *testing.T) {

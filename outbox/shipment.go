@@ -117,6 +117,10 @@ func (s *shipment) settle(a *attempt, err error) bool {
 	switch {
 	case err == nil:
 		s.note(func() { s.sent = append(s.sent, a.seq) })
+	case a.to.IsTemporary() && errors.Is(err, jms.ErrInvalidDestination):
+		// Whoever asked has gone, and no operator could bring them back.
+		s.box.log.Warn("dropped a message, because its temporary destination is gone", "id", a.id, "destination", a.destination)
+		s.note(func() { s.sent = append(s.sent, a.seq) })
 	case a.refusedBy(err):
 		s.note(func() { s.refused = append(s.refused, refusedRow{a.row, err}) })
 	default:
