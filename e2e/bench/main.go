@@ -67,7 +67,7 @@ func main() {
 		if !slices.Contains(workloads, t.name) {
 			workloads = append(workloads, t.name)
 		}
-		peers = append(peers, t.side.String())
+		peers = append(peers, t.String())
 	}
 	workloads = append(workloads, startUp)
 	for _, w := range slices.Concat(headline, further) {

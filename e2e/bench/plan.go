@@ -49,7 +49,7 @@ type turn struct {
 	side
 }
 
-func (o options) selects(t turn) bool { return o.Workloads.has(t.name) && o.Peers.has(t.side.String()) }
+func (o options) selects(t turn) bool { return o.Workloads.has(t.name) && o.Peers.has(t.String()) }
 
 func (o options) turns(workloads []workload) (turns []turn) {
 	for _, w := range workloads {

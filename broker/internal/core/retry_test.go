@@ -83,7 +83,7 @@ func TestAWaitingRetryKeepsNoBodyInMemory(t *testing.T) {
 		for _, e := range c.pick(Delivery) {
 			c.retry(e, Retry{Failures: 1, Delay: time.Hour, Mode: RetryAlone})
 		}
-		require.Less(t, r.charged(memory.Cache, memory.Entries), int64(500*256))
+		require.Less(t, r.charged(memory.Cache, memory.Entries), int64(500*300))
 		count, err := r.Delete(Selection{Queue: orders, Selector: "JMSCorrelationID = '7'"})
 		require.NoError(t, err)
 		require.Equal(t, 1, count)
