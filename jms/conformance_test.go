@@ -6,7 +6,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/petrel/petrel/broker"
-	"github.com/petrel/petrel/internal/conformance"
+	"github.com/petrel/petrel/internal/tests/conformance"
 	"github.com/petrel/petrel/testbroker"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/e2e/peer"
-	"github.com/petrel/petrel/internal/conformance"
+	"github.com/petrel/petrel/internal/tests/conformance"
 	"github.com/petrel/petrel/jms"
 )
 

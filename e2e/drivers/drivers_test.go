@@ -17,7 +17,7 @@ import (
 
 	"github.com/petrel/petrel/container"
 	"github.com/petrel/petrel/e2e/peer"
-	"github.com/petrel/petrel/internal/conformance"
+	"github.com/petrel/petrel/internal/tests/conformance"
 	"github.com/petrel/petrel/jms"
 	_ "github.com/petrel/petrel/jms/amqp"
 	_ "github.com/petrel/petrel/jms/mqtt"

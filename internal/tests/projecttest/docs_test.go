@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var repository = os.DirFS("../..")
+var repository = os.DirFS("../../..")
 
 // files returns the text of each file with an ending, by path.
 func files(t *testing.T, ending string) map[string]string {

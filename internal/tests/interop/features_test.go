@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/broker"
-	"github.com/petrel/petrel/internal/conformance"
+	"github.com/petrel/petrel/internal/tests/conformance"
 	"github.com/petrel/petrel/jms"
 	"github.com/petrel/petrel/jms/driver"
 	"github.com/petrel/petrel/testbroker"
@@ -58,7 +58,7 @@ func TestConformanceAndTheTableOfFeatures(t *testing.T) {
 		}
 		table.WriteString("\n")
 	}
-	page := strings.ReplaceAll(string(must(os.ReadFile("../../docs/protocols.md"))), "\r\n", "\n")
+	page := strings.ReplaceAll(string(must(os.ReadFile("../../../docs/protocols.md"))), "\r\n", "\n")
 	require.True(t, strings.Contains(page, table.String()+"\n"), "docs/protocols.md should have this table:\n%s", &table)
 }
 

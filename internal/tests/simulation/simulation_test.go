@@ -42,7 +42,7 @@ func simulate(t *testing.T, seed uint64) {
 	defer w.close()
 	defer func() {
 		if story := w.model.story(); story != "" {
-			t.Errorf("%s\nTo run it alone: PETREL_LONG=1 go test ./internal/simulation -run '/^seed=%d$'", story, seed)
+			t.Errorf("%s\nTo run it alone: PETREL_LONG=1 go test ./internal/tests/simulation -run '/^seed=%d$'", story, seed)
 		}
 	}()
 	for range stepsPerSeed {

@@ -15,7 +15,7 @@ const module = "github.com/petrel/petrel/"
 // rooms lists the folders from the top down. A package may import only from its
 // own row or a lower one, and belongs to the longest folder that holds it.
 var rooms = [][]string{
-	{"cmd", "examples", "internal/conformance", "internal/interop", "internal/projecttest", "broker/internal/protocol/protocoltest"},
+	{"cmd", "examples", "internal/tests", "broker/internal/protocol/protocoltest"},
 	{"testbroker"},
 	{"container/wiring", "outbox", "telemetry"},
 	{"container"},
