@@ -22,6 +22,9 @@ const (
 	OperationRead  = Operation(core.Read)
 	OperationWrite = Operation(core.Write)
 	OperationAdmin = Operation(core.Admin)
+	// OperationMonitor is seeing a destination's figures, but none of its messages.
+	// It is asked only about a user who may not read the destination.
+	OperationMonitor = Operation(core.Monitor)
 )
 
 // Identity is a user who has logged in. Goroutines share it, and the broker calls

@@ -32,6 +32,8 @@ type Rule struct {
 // create or remove a destination (Admin). A destination's first use creates it.
 type Grant struct {
 	Read, Write, Admin []string
+	// Monitor lists the groups that may see its figures, but none of its messages.
+	Monitor []string
 }
 
 type operations uint8
@@ -40,11 +42,26 @@ const (
 	mayRead operations = 1 << iota
 	mayWrite
 	mayAdmin
-	mayAll = mayRead | mayWrite | mayAdmin
+	mayMonitor
+	mayAll = mayRead | mayWrite | mayAdmin | mayMonitor
 )
 
+func operationsOf(operation broker.Operation) operations {
+	switch operation {
+	case broker.OperationRead:
+		return mayRead
+	case broker.OperationWrite:
+		return mayWrite
+	case broker.OperationAdmin:
+		return mayAdmin
+	case broker.OperationMonitor:
+		return mayMonitor
+	}
+	return 0
+}
+
 func (g Grant) each(visit func(group string, granted operations)) {
-	for granted, groups := range map[operations][]string{mayRead: g.Read, mayWrite: g.Write, mayAdmin: g.Admin} {
+	for granted, groups := range map[operations][]string{mayRead: g.Read, mayWrite: g.Write, mayAdmin: g.Admin, mayMonitor: g.Monitor} {
 		for _, group := range groups {
 			visit(group, granted)
 		}
@@ -73,15 +90,7 @@ func (i *Identity) InGroup(group string) bool {
 // reader's "*" needs to meet only some granted name, since the broker then asks
 // about each destination.
 func (i *Identity) May(operation broker.Operation, a address.Address) bool {
-	var wanted operations
-	switch operation {
-	case broker.OperationRead:
-		wanted = mayRead
-	case broker.OperationWrite:
-		wanted = mayWrite
-	case broker.OperationAdmin:
-		wanted = mayAdmin
-	}
+	wanted := operationsOf(operation)
 	for _, group := range i.rights {
 		switch {
 		case a.IsTemporary() && group.temporary&wanted != 0,
@@ -93,18 +102,28 @@ func (i *Identity) May(operation broker.Operation, a address.Address) bool {
 	return false
 }
 
+// MayCreate reports whether there is any name under which the user may create a queue, or a topic.
+// The advisory topics do not count, since ActiveMQ's files let everybody create those.
+func (i *Identity) MayCreate(kind address.Kind) bool {
+	return slices.ContainsFunc(i.rights, func(group *groupRights) bool {
+		return kind == address.KindQueue && group.createsQueues || kind == address.KindTopic && group.createsTopics
+	})
+}
+
 // rights is Permissions, arranged by group.
 type rights struct{ groups map[string]*groupRights }
 
 type groupRights struct {
 	queues, topics segment
 	temporary      operations
+
+	createsQueues, createsTopics bool
 }
 
 func compileRights(permissions *Permissions) (*rights, error) {
 	r := &rights{map[string]*groupRights{}}
 	if permissions == nil {
-		*r.of(Everyone) = groupRights{segment{rest: mayAll}, segment{rest: mayAll}, mayAll}
+		*r.of(Everyone) = groupRights{segment{rest: mayAll}, segment{rest: mayAll}, mayAll, true, true}
 		return r, nil
 	}
 	if permissions.Temporary == nil {
@@ -118,11 +137,14 @@ func compileRights(permissions *Permissions) (*rights, error) {
 				return nil, fmt.Errorf("a rule must match queues or topics, not %q", part)
 			}
 			rule.each(func(group string, granted operations) {
-				root := &r.of(group).topics
+				root, creates := &r.of(group).topics, &r.of(group).createsTopics
 				if part.IsQueue() {
-					root = &r.of(group).queues
+					root, creates = &r.of(group).queues, &r.of(group).createsQueues
 				}
 				root.add(part.Name, granted)
+				if granted == mayAdmin && !strings.HasPrefix(part.Name, "ActiveMQ.Advisory.") {
+					*creates = true
+				}
 			})
 		}
 	}

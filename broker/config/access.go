@@ -91,7 +91,7 @@ func (a *access) readPermissions(n *node) {
 
 func readGrant(n *node) auth.Grant {
 	n.pass(NotNeeded, "groups are matched by name", "groupClass")
-	return auth.Grant{Read: n.list("read"), Write: n.list("write"), Admin: n.list("admin")}
+	return auth.Grant{Read: n.list("read"), Write: n.list("write"), Admin: n.list("admin"), Monitor: n.list("monitor")}
 }
 
 func (l *loader) applyAccess(root *node, a access) {

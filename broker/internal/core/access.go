@@ -22,6 +22,8 @@ const (
 	Read  Operation = "read"
 	Write Operation = "write"
 	Admin Operation = "admin"
+	// Monitor is seeing a destination's figures, but none of its messages.
+	Monitor Operation = "monitor"
 )
 
 // Identity is a user who has logged in. Goroutines share it, and the Core calls

@@ -36,7 +36,7 @@ func (c *Core) answerStatistics(who Identity, asked *message.Message) error {
 		m.Body, _ = primitive.EncodeMap(values) // only the broker's own strings and numbers
 		c.forward(m)
 	}
-	visible := func(a address.Address) bool { return may(who, Read, a) || may(who, Admin, a) }
+	visible := func(a address.Address) bool { return may(who, Read, a) || may(who, Admin, a) || may(who, Monitor, a) }
 	name := asked.Destination.Name
 	switch {
 	case strings.HasPrefix(name, destinationStatistics):
