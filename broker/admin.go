@@ -41,6 +41,8 @@ type Admin interface {
 
 	// Browse lists messages in delivery order, those in flight included.
 	Browse(Selection) iter.Seq2[Browsed, error]
+	// Count counts what Browse would list. A whole queue or subscription is counted without being read.
+	Count(Selection) (Count, error)
 	// Publish sends messages as a user, or as the broker if that is nil, and fills
 	// in each missing ID and Timestamp. If a body cannot be read as its Kind, it
 	// sends none and returns ErrMessage.
@@ -87,6 +89,9 @@ type Selection struct {
 	Selector string
 	// IDs, if not empty, are the only JMSMessageIDs chosen.
 	IDs []string
+	// Seqs, if not empty, are the only values of [Browsed.Seq] chosen, and UpTo, if not 0, is the highest.
+	Seqs []uint64
+	UpTo uint64
 	// Match, if set, must agree too. It may run more than once for a message and
 	// under the broker's lock, so it must be quick and must not call the Admin.
 	Match func(*Message) bool
@@ -99,6 +104,14 @@ type Browsed struct {
 	*Message
 	// Deliveries is how often it has been delivered and given back.
 	Deliveries int32
+	// Seq tells it from another copy with the same id. Within a term, a later arrival in a queue has a higher one.
+	Seq uint64
+}
+
+// Count is how many messages a selection chose. With UpTo in the selection, none that arrives later is chosen.
+type Count struct {
+	Messages int64
+	UpTo     uint64
 }
 
 // Job is a scheduled message.

@@ -33,8 +33,13 @@ func (a coreAdmin) Connections() []ConnectionStats {
 
 func (a coreAdmin) Browse(s Selection) iter.Seq2[Browsed, error] {
 	return convertEach(a.Core.Browse(s.internal()), func(seen core.Browsed) Browsed {
-		return Browsed{Message: messageOf(seen.Message), Deliveries: seen.Deliveries}
+		return Browsed{Message: messageOf(seen.Message), Deliveries: seen.Deliveries, Seq: seen.Seq}
 	})
+}
+
+func (a coreAdmin) Count(s Selection) (Count, error) {
+	messages, upTo, err := a.Core.Count(s.internal())
+	return Count{messages, upTo}, err
 }
 
 func (a coreAdmin) Publish(ctx context.Context, as Identity, messages ...*Message) error {
@@ -86,7 +91,7 @@ func (a coreAdmin) SetFaults(f Faults) {
 func (s Selection) internal() core.Selection {
 	return core.Selection{
 		Queue: s.Queue, ClientID: s.ClientID, Subscription: s.Subscription,
-		Selector: s.Selector, IDs: s.IDs, Match: accepting(s.Match, messageOf), Limit: s.Limit,
+		Selector: s.Selector, IDs: s.IDs, Seqs: s.Seqs, UpTo: s.UpTo, Match: accepting(s.Match, messageOf), Limit: s.Limit,
 	}
 }
 

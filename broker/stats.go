@@ -68,6 +68,8 @@ type Counts struct {
 	Expired      uint64 `json:"expired"`
 	DeadLettered uint64 `json:"deadLettered"`
 	Dropped      uint64 `json:"dropped"`
+	// MeanWait, MinWait and MaxWait are the time from a message's arrival to its acknowledgement.
+	MeanWait, MinWait, MaxWait time.Duration `json:"-"`
 }
 
 // DestinationStats is one destination's state. A topic's includes the
@@ -161,8 +163,10 @@ func statsOf(s core.Stats) Stats {
 }
 
 func countsOf(n core.Counts) Counts {
+	mean, shortest, longest := n.Waits()
 	return Counts{
 		Enqueued: n.Enqueued, Dispatched: n.Dispatched, Dequeued: n.Dequeued, Expired: n.Expired, DeadLettered: n.DeadLettered, Dropped: n.Dropped,
+		MeanWait: mean, MinWait: shortest, MaxWait: longest,
 	}
 }
 

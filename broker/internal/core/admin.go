@@ -24,6 +24,9 @@ type Selection struct {
 	Selector               string
 	// IDs, if not empty, are the only JMSMessageIDs chosen.
 	IDs []string
+	// Seqs, if not empty, are the only seqs chosen, and UpTo, if not 0, is the highest.
+	Seqs []uint64
+	UpTo uint64
 	// Match, if set, must agree too. It runs with and without the Core's lock, and must not call it.
 	Match func(*message.Message) bool
 	// Limit, if positive, is how many are chosen at most.
@@ -65,6 +68,7 @@ type Browsed struct {
 	*message.Message
 	// Deliveries is how often it has been delivered and given back.
 	Deliveries int32
+	Seq        uint64
 }
 
 // open returns a cursor over what a selection chooses now.
@@ -78,6 +82,7 @@ func (c *Core) open(s *Selection) (*cursor, error) {
 		b, err := c.backlogOf(s)
 		if err == nil {
 			cur.extent = b.extent()
+			cur.narrowTo(s)
 		}
 		return err
 	})
@@ -120,7 +125,7 @@ func (c *Core) remove(s Selection, move mover) (count int, err error) {
 		return 0, err
 	}
 	// Only a purge can tell that it wants a message that cannot be read.
-	purge := move == nil && s.Selector == "" && len(s.IDs) == 0 && s.Match == nil
+	purge := move == nil && !s.readsMessages()
 	enough := func() bool { return count > 0 && (count == s.Limit || count == len(s.IDs)) }
 	visit := func(l *lane, p page) error {
 		for _, item := range p.items {

@@ -32,6 +32,8 @@ type cursor struct {
 	after uint64
 	keep  func(*message.Message) bool
 	bytes int64
+	// seqs, if set, is the rising seqs to which the walk is confined.
+	seqs []uint64
 }
 
 // unlockAndVisit calls visit with the next page, while nobody else reads the backlog's pages.
@@ -40,7 +42,7 @@ func (cur *cursor) unlockAndVisit(visit func(*lane, page) error) error {
 	b := l.backlog
 	return b.unlockForPages(func() error {
 		keep := func(m *message.Message) bool { return cur.keep(b.addressed(m)) }
-		p, err := l.unlockAndRead(pageRequest{after: cur.after, upTo: upTo, bytes: cur.bytes, keep: keep})
+		p, err := l.unlockAndRead(pageRequest{after: cur.start(), upTo: upTo, bytes: cur.bytes, keep: keep})
 		if err != nil {
 			return err
 		}
@@ -48,7 +50,7 @@ func (cur *cursor) unlockAndVisit(visit func(*lane, page) error) error {
 		if cur.after >= upTo {
 			cur.extent, cur.after = cur.extent[1:], 0
 		}
-		err = visit(l, p)
+		err = visit(l, cur.confine(p))
 		l.noteLoadedTo(0)
 		return err
 	})
@@ -63,7 +65,7 @@ func (cur *cursor) unlockAndBrowse() (shown []Browsed, err error) {
 			if !item.wanted || item.msg == nil || item.msg.ExpiredAt(l.backlog.core.now()) {
 				continue
 			}
-			seen := Browsed{Message: l.backlog.addressed(item.msg), Deliveries: item.msg.Redeliveries}
+			seen := Browsed{Message: l.backlog.addressed(item.msg), Deliveries: item.msg.Redeliveries, Seq: item.seq}
 			if e := l.entries.find(item.seq); e != nil {
 				seen.Deliveries = e.redeliveries
 			} else if item.seq <= l.marks.markedTo {

@@ -25,6 +25,12 @@ func (n *Counts) noteWait(ms int64) {
 	n.totalWait, n.maxWait = n.totalWait+ms, max(n.maxWait, ms)
 }
 
+// Waits returns the mean, the shortest and the longest time from arrival to acknowledgement.
+func (n Counts) Waits() (mean, shortest, longest time.Duration) {
+	mean = time.Duration(float64(n.totalWait) / float64(max(n.Dequeued, 1)) * float64(time.Millisecond))
+	return mean, time.Duration(n.minWait) * time.Millisecond, time.Duration(n.maxWait) * time.Millisecond
+}
+
 // addDelivery adds all but Enqueued, which a topic counts once for all its subscriptions.
 func (n *Counts) addDelivery(other Counts) {
 	if other.Dequeued > 0 && (n.Dequeued == 0 || other.minWait < n.minWait) {
