@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/journal"
 	"github.com/petrel/petrel/broker/store/memory"
@@ -43,13 +44,15 @@ type Broker struct {
 
 	stopped chan struct{}
 
-	// opening is held while ports open or close. It comes before mu.
+	// opening is held while ports open or close, and while settings change. It comes before mu.
 	opening sync.Mutex
 
 	// mu is never held while calling the core, which calls describe.
 	mu         sync.Mutex
 	connectors []*connector
-	term       *term
+	// messaging is the config's, as Reconfigure has changed it.
+	messaging policy.Messaging
+	term      *term
 	// changed is closed and replaced when a term starts.
 	changed chan struct{}
 	stop    context.CancelFunc
@@ -63,7 +66,7 @@ func New(config Config) (*Broker, error) {
 	logs := logqueue.New(cmp.Or(config.Logger, slog.Default()).Handler())
 	config.Logger = slog.New(logs)
 	b := &Broker{log: config.Logger, logs: logs, stopped: make(chan struct{}), changed: make(chan struct{})}
-	b.config = b.withStores(config)
+	b.config, b.messaging = b.withStores(config), config.Messaging
 	problems := []error{core.Check(config.Messaging)}
 	for _, given := range config.Connectors {
 		c, err := b.newConnector(given)
@@ -255,9 +258,15 @@ func (b *Broker) Notes() (notes []string) {
 	return notes
 }
 
-// Config returns the configuration that the broker was made with, its store
-// and its logger filled in. It shares the broker's slices, so it is only for reading.
-func (b *Broker) Config() Config { return b.config }
+// Config returns the configuration that the broker runs with, its store and its
+// logger filled in. It shares the broker's slices, so it is only for reading.
+func (b *Broker) Config() Config {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	config := b.config
+	config.Messaging = b.messaging
+	return config
+}
 
 // StoreStatus describes the store, on a standby too.
 func (b *Broker) StoreStatus() store.Status { return b.config.Store.Status() }
@@ -286,7 +295,7 @@ func (b *Broker) recover(ctx context.Context) (*term, error) {
 		return nil, fmt.Errorf("acquire the store: %w", err)
 	}
 	c, err := core.New(core.Config{
-		Messaging: b.config.Messaging, Store: acquired, Spill: b.spill, Name: b.config.Name,
+		Messaging: b.Config().Messaging, Store: acquired, Spill: b.spill, Name: b.config.Name,
 		Describe: b.describe, Authenticate: authenticateForCore(b.config.Authenticate), Clock: b.config.Clock, Log: b.log,
 	})
 	if err != nil {
@@ -330,6 +339,8 @@ func (b *Broker) serve(ctx context.Context, t *term) error {
 func (b *Broker) begin(t *term) error {
 	b.opening.Lock()
 	defer b.opening.Unlock()
+	// The settings may have changed while the store was recovered. A core that fails here ends its term at once.
+	_ = t.Core.Reconfigure(b.Config().Messaging)
 	for _, c := range b.connectors {
 		if err := t.open(c); err != nil {
 			return err

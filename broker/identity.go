@@ -12,7 +12,13 @@ type Credentials struct {
 	User, Password string
 	// Certificates is the verified chain of a TLS client, leaf first.
 	Certificates []*x509.Certificate
+	// PerRequest says that the client logs in again for each request, as over HTTP.
+	// A directory's answer may then serve for a few seconds.
+	PerRequest bool
 }
+
+// ErrLoginUnavailable is for Config.Authenticate to return when it cannot tell whether a login is right.
+var ErrLoginUnavailable = core.ErrLoginUnavailable
 
 // Operation is something that needs permission on a destination.
 type Operation string
@@ -36,11 +42,28 @@ type Identity interface {
 	May(Operation, address.Address) bool
 }
 
+// Renewable is an Identity whose user may change while it is connected. See [Broker.ReviewLogins].
+type Renewable interface {
+	Identity
+	// Renew returns the user as it is now, or nil if nothing has changed. An error says
+	// that the user is gone. Like May, it must answer quickly.
+	Renew() (Identity, error)
+}
+
 // coreIdentity is an Identity as the core asks it.
 type coreIdentity struct{ Identity }
 
 func (who coreIdentity) May(op core.Operation, a address.Address) bool {
 	return who.Identity.May(Operation(op), a)
+}
+
+func (who coreIdentity) Renew() (core.Identity, error) {
+	user, ok := who.Identity.(Renewable)
+	if !ok {
+		return nil, nil
+	}
+	renewed, err := user.Renew()
+	return identityForCore(renewed), err
 }
 
 func identityForCore(who Identity) core.Identity {

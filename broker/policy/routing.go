@@ -42,6 +42,21 @@ type Messaging struct {
 	Restamp *Restamp
 }
 
+// SetRules replaces the settings that a running broker can change: policies, start-up
+// destinations, virtual destinations and redeliveries. It writes no other field.
+func (m *Messaging) SetRules(from Messaging) {
+	m.Policies, m.Destinations, m.Redeliveries = from.Policies, from.Destinations, from.Redeliveries
+	m.VirtualTopics, m.NoStandardVirtualTopic = from.VirtualTopics, from.NoStandardVirtualTopic
+	m.Mirrors, m.Forwards = from.Mirrors, from.Forwards
+}
+
+// The client ids of an operator's commands start with these. Such a client's consumers
+// create no queue, and what a purge consumes is logged as deleted.
+const (
+	CommandClientPrefix = "petrel-command-"
+	PurgeClientPrefix   = CommandClientPrefix + "purge-"
+)
+
 // VirtualTopic copies what is sent to a topic into the queues named after it.
 type VirtualTopic struct {
 	// Name matches the topics. Default ">".

@@ -12,6 +12,9 @@ type Credentials struct {
 	User, Password string
 	// Certificates is the verified chain of a TLS client, leaf first.
 	Certificates []*x509.Certificate
+	// PerRequest says that the client logs in again for each request, as over HTTP.
+	// A directory's answer may then serve for a few seconds.
+	PerRequest bool
 }
 
 // Operation is something that needs permission on a destination.

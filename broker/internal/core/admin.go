@@ -176,7 +176,13 @@ func (l *lane) take(item pageItem, move mover) error {
 }
 
 // Delete removes the selected messages that are not in flight. With nothing but a queue, it is a purge.
-func (c *Core) Delete(s Selection) (int, error) { return c.remove(s, nil) }
+func (c *Core) Delete(s Selection) (int, error) {
+	count, err := c.remove(s, nil)
+	if count > 0 {
+		c.logRemoval(nil, "messages deleted", s.subject(), int64(count))
+	}
+	return count, err
+}
 
 // Move sends the selected messages that are not in flight to another destination.
 func (c *Core) Move(s Selection, to address.Address) (int, error) {

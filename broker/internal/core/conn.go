@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -43,6 +42,10 @@ type Login struct {
 	RetriesByCount bool
 	// Protocol and RemoteAddress are for operators.
 	Protocol, RemoteAddress string
+
+	// Set by Verify.
+	who      Identity
+	verified bool
 }
 
 // Conn is one client's connection.
@@ -84,12 +87,9 @@ func (conn *Conn) Login(login Login) error {
 	if len(login.ID) > maxIdentifier || len(login.ClientID) > maxIdentifier {
 		return fmt.Errorf("%w: it is longer than %d bytes", ErrClientID, maxIdentifier)
 	}
-	who, err := c.Authenticate(login.Credentials)
-	if err != nil {
-		c.log.Warn("login refused", "user", login.User, "from", login.RemoteAddress)
+	if err := c.Verify(&login); err != nil {
 		return err
 	}
-	login.Credentials = Credentials{User: strings.Clone(login.User[:min(len(login.User), maxIdentifier)])}
 
 	c.lock()
 	defer c.dispatchAndUnlock()
@@ -97,7 +97,10 @@ func (conn *Conn) Login(login Login) error {
 		login.ID = c.id + "-" + strconv.FormatInt(c.newMessageID().Sequence, 10)
 	}
 	for {
-		old, err := conn.predecessor(&login, who)
+		if err := login.catchUp(); err != nil {
+			return err
+		}
+		old, err := conn.predecessor(&login, login.who)
 		if err != nil {
 			return err
 		}
@@ -109,6 +112,8 @@ func (conn *Conn) Login(login Login) error {
 		}
 		old.unlockUntilEnded()
 	}
+	who := newCurrentUser(login.who)
+	login.who = nil // it would keep an old version of the users in memory
 	conn.login, conn.who, conn.since, conn.open = login, who, c.Now(), true
 	if who != nil {
 		conn.scope = dedup.ScopeOf(who.Name())

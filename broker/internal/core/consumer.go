@@ -92,7 +92,7 @@ func (conn *Conn) Subscribe(options ConsumerOptions) (*Consumer, error) {
 	if consumer.selector, err = selector.Compile(options.Selector); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrSelector, err)
 	}
-	if err := conn.change(consumer.start); err != nil {
+	if err := conn.change(consumer.startAndReview); err != nil {
 		return nil, err
 	}
 	return consumer, nil
@@ -164,6 +164,7 @@ func (consumer *Consumer) close(lastSeen uint64, crashed bool) {
 		consumer.own.destroy()
 	}
 	consumer.unregister()
+	consumer.logPurge()
 	consumer.leave(readers, lastSeen, crashed)
 	consumer.advise(true)
 }

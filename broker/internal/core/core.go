@@ -50,6 +50,7 @@ type Core struct {
 	dispatcher
 	upkeep
 	crowd
+	logins logins
 
 	ledger *memory.Ledger
 	totals Totals

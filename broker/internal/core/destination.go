@@ -207,6 +207,7 @@ func (conn *Conn) RemoveDestination(a address.Address) error {
 			if err := cmp.Or(c.err, d.checkUnused()); err != nil { // a consumer may have come between two slices
 				return err
 			}
+			d.logRemoval(conn)
 			c.removeDestination(d)
 			work.unlockIfDue(1)
 		}
@@ -218,6 +219,7 @@ func (conn *Conn) RemoveDestination(a address.Address) error {
 // listed under a wildcard, and closes its consumers.
 func (c *Core) removeByName(a address.Address) error {
 	if d := c.destinations[a]; d != nil {
+		d.logRemoval(nil)
 		c.removeDestination(d)
 		return nil
 	}

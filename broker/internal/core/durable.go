@@ -116,16 +116,24 @@ func (s *subscription) checkAvailable(who Identity) error {
 
 // Unsubscribe deletes a durable subscription of the connection's client id, with its messages.
 func (conn *Conn) Unsubscribe(name string) error {
-	return conn.change(func() error { return conn.core.unsubscribe(conn.who, durableKey{conn.login.ClientID, name}) })
+	return conn.change(func() error { return conn.core.unsubscribe(conn, durableKey{conn.login.ClientID, name}) })
 }
 
-func (c *Core) unsubscribe(who Identity, key durableKey) error {
+// unsubscribe is for a client, or for an operator if conn is nil.
+func (c *Core) unsubscribe(conn *Conn, key durableKey) error {
+	var who Identity
+	if conn != nil {
+		who = conn.who
+	}
 	s := c.durables[key]
 	if s == nil {
 		return fmt.Errorf("%w: %q of client %q", ErrNoSubscription, key.name, key.clientID)
 	}
 	if err := s.checkAvailable(who); err != nil {
 		return err
+	}
+	if s.backlog.count > 0 {
+		c.logRemoval(conn, "subscription removed", key.String(), s.backlog.count)
 	}
 	s.remove()
 	return nil

@@ -123,7 +123,8 @@ func (s *scheduler) unlockToManage(who Identity, m *message.Message) error {
 		_, err := s.unlockToRemove(id, chosen(Write))
 		return err
 	case action == "REMOVEALL":
-		_, err := s.unlockToRemove("", chosen(Write))
+		removed, err := s.unlockToRemove("", chosen(Write))
+		c.log.Info("scheduled messages deleted", "messages", removed, "user", nameOf(who))
 		return err
 	}
 	return fmt.Errorf("%w: AMQ_SCHEDULER_ACTION must be BROWSE with a reply-to, REMOVE with a %s, or REMOVEALL", ErrMessage, schedule.IDProperty)
@@ -164,5 +165,9 @@ func (c *Core) RemoveJobs(id string, match func(Job) bool) (removed int, err err
 	}
 	c.lock()
 	defer c.dispatchAndUnlock()
-	return c.scheduler.unlockToRemove(id, match)
+	removed, err = c.scheduler.unlockToRemove(id, match)
+	if removed > 0 {
+		c.log.Info("scheduled messages deleted", "messages", removed)
+	}
+	return removed, err
 }

@@ -102,16 +102,27 @@ func (g *strictGroup) value() store.Value {
 // advance makes the next message the head, now that the last has gone.
 func (g *strictGroup) advance() {
 	b := g.queue
-	if g.stored {
-		g.stored = false
-		b.core.disk.StageValue(g.value())
-	}
-	if e := g.behind.first(); e != nil && !b.destroyed {
-		g.setHead(b, e.key())
-		e.withdraw()
-		e.makeReady()
+	e := g.behind.first()
+	if e == nil || b.destroyed {
+		g.end()
 		return
 	}
+	g.deleteStoredHead()
+	g.setHead(b, e.key())
+	e.withdraw()
+	e.makeReady()
+}
+
+func (g *strictGroup) deleteStoredHead() {
+	if g.stored {
+		g.stored = false
+		g.queue.core.disk.StageValue(g.value())
+	}
+}
+
+func (g *strictGroup) end() {
+	b := g.queue
+	g.deleteStoredHead()
 	g.setHead(nil, store.Key{})
 	delete(b.strict.byKey, g.key)
 	b.core.ledger.Release(memory.Entries, strictGroupWeight)

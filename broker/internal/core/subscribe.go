@@ -20,6 +20,8 @@ type interest struct {
 	lastOffered int64
 	// wildcard says that it names queues by one.
 	wildcard bool
+	// starting says that start has not returned.
+	starting bool
 }
 
 func isQueueWildcard(a address.Address) bool { return a.IsQueue() && a.IsWildcard() }
@@ -141,6 +143,9 @@ func (consumer *Consumer) ensureNamed() (queues []*destination, err error) {
 	for _, part := range consumer.parts {
 		if part.IsWildcard() || isTempAdvisory(part) { // those two are made by subscribing, whatever the limits
 			continue
+		}
+		if part.IsQueue() && c.destinations[part] == nil && consumer.conn.isCommand() {
+			return nil, fmt.Errorf("%w: %s", ErrNoDestination, part)
 		}
 		d, err := c.ensure(consumer.who, part)
 		if err != nil {

@@ -85,7 +85,7 @@ func (c *conn) authenticate() (core.Login, error) {
 	login, err := c.readCredentials(offered)
 	if err == nil {
 		// The container id comes later, but only now can SASL say no.
-		_, err = c.socket.Core().Authenticate(login.Credentials)
+		err = c.socket.Core().Verify(&login)
 	}
 	outcome := wire.SASLOutcome{Code: wire.SASLOK}
 	if err != nil {

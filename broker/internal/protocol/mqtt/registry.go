@@ -48,6 +48,10 @@ func (r *registry) logIn(c *client, login core.Login) error {
 	if login.ClientID == "" {
 		return c.core.Login(login)
 	}
+	// Other clients share the turn, and must not wait while a directory checks this one.
+	if err := c.conn.Core().Verify(&login); err != nil {
+		return err
+	}
 	turn := &r.turns[maphash.String(r.seed, login.ClientID)%uint64(len(r.turns))]
 	turn.Lock()
 	defer turn.Unlock()

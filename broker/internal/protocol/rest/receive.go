@@ -42,7 +42,7 @@ func (h *Handler) newReceiver(r *request, options core.ConsumerOptions) (*receiv
 		default:
 		}
 	})
-	err := rc.conn.Login(core.Login{Credentials: r.credentials, Protocol: "rest", RemoteAddress: r.RemoteAddr})
+	err := rc.conn.Login(r.login)
 	if err == nil {
 		rc.consumer, err = rc.conn.Subscribe(options)
 	}

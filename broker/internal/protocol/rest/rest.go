@@ -102,20 +102,26 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) error {
 // request is an HTTP request whose login has been accepted.
 type request struct {
 	*http.Request
-	credentials core.Credentials
-	who         core.Identity
-	parameters  url.Values
+	login      core.Login
+	who        core.Identity
+	parameters url.Values
 }
 
 func (h *Handler) check(r *http.Request) (_ *request, err error) {
-	checked := &request{Request: r}
-	checked.credentials.User, checked.credentials.Password, _ = r.BasicAuth()
-	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
-		checked.credentials.Certificates = r.TLS.VerifiedChains[0]
+	login := core.Login{Protocol: "rest", RemoteAddress: r.RemoteAddr, Credentials: core.Credentials{PerRequest: true}}
+	login.User, login.Password, _ = r.BasicAuth()
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		login.Password = token
 	}
-	if checked.who, err = h.core.Authenticate(checked.credentials); err != nil {
+	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
+		login.Certificates = r.TLS.VerifiedChains[0]
+	}
+	if err := h.core.Verify(&login); errors.Is(err, core.ErrLoginUnavailable) {
+		return nil, core.ErrLoginUnavailable
+	} else if err != nil {
 		return nil, core.ErrLogin
 	}
+	checked := &request{Request: r, login: login, who: login.Identity()}
 	checked.parameters, err = parseParameters(r.URL.RawQuery)
 	return checked, err
 }
