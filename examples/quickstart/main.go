@@ -18,6 +18,11 @@ type Order struct{ ID int }
 func main() {
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
+	ship := func(_ context.Context, o Order) error {
+		fmt.Println("shipping order", o.ID)
+		stop()
+		return nil
+	}
 
 	// With a broker of your own, leave this out and use "tcp://localhost:61616".
 	b, err := broker.Start(ctx, broker.Config{Store: memory.New(), Connectors: []broker.Connector{{URI: "vm://"}}})
@@ -33,13 +38,17 @@ func main() {
 	_, err = tmpl.Send(ctx, jms.Queue("orders"), Order{ID: 7}) // as JSON; returns once it is stored
 	check(err)
 
-	listener, err := container.New(factory, jms.Queue("orders"), container.Handle(func(_ context.Context, o Order) error {
-		fmt.Println("shipping order", o.ID)
-		stop()
-		return nil // acknowledges; an error retries, then dead-letters
-	}), container.Concurrency("1-10"))
-	check(err)
-	check(listener.Run(ctx))
+	listener, err := container.New(factory, jms.Queue("orders"),
+		container.Handle(func(ctx context.Context, o Order) error {
+			return ship(ctx, o) // nil acknowledges; an error retries, and at last dead-letters
+		}),
+		container.Concurrency("1-10")) // workers come and go with the load
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := listener.Run(ctx); err != nil { // until ctx ends and the handlers have finished
+		log.Fatal(err)
+	}
 }
 
 func check(err error) {

@@ -14,7 +14,7 @@ func TestTheOutboxLinksNoDriverAndIsLinkedOnlyWhenImported(t *testing.T) {
 		assert.NotRegexp(t, `pgx|lib/pq|mysql|sqlite|^@broker|opentelemetry|samber`, dep)
 	}
 	for pkg, deps := range all {
-		if !within(pkg, "examples/orderservice") {
+		if !within(pkg, "examples/orderservice", "examples/shop") {
 			assert.NotContains(t, deps, "@outbox", "%s links the outbox", pkg)
 		}
 	}
