@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/petrel/petrel/internal/ctxsync"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -22,7 +23,7 @@ type identity struct {
 
 type sharedConnection struct {
 	users   int           // guarded by identified
-	dialing chan struct{} // a lock that a context can abandon; guards conn while there are users
+	dialing ctxsync.Mutex // guards conn while there are users
 	conn    *jms.Connection
 }
 
@@ -54,7 +55,7 @@ func (id identity) join() *sharedConnection {
 	defer identified.Unlock()
 	shared := identified.byID[id]
 	if shared == nil {
-		shared = &sharedConnection{dialing: make(chan struct{}, 1)}
+		shared = new(sharedConnection)
 		identified.byID[id] = shared
 	}
 	shared.users++
@@ -76,12 +77,10 @@ func (id identity) leave(shared *sharedConnection) error {
 }
 
 func (s *sharedConnection) dial(ctx context.Context, id identity) (_ *jms.Connection, err error) {
-	select {
-	case s.dialing <- struct{}{}:
-		defer func() { <-s.dialing }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := s.dialing.Lock(ctx); err != nil {
+		return nil, err
 	}
+	defer s.dialing.Unlock()
 	if s.conn == nil || s.conn.State() == jms.Closed {
 		s.conn, err = id.factory.Connect(ctx, jms.ClientID(id.clientID))
 	}

@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/petrel/petrel/clock"
 	"github.com/petrel/petrel/container/internal/flow"
+	"github.com/petrel/petrel/internal/backoff"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -181,26 +181,30 @@ func (c *Container) endSpan(sp *span) {
 // listen keeps a subscription up until ctx ends. Reached records whether this
 // Run has ever reached the broker.
 func (c *Container) listen(ctx context.Context, reached *bool) error {
-	delay, failures := c.recovery.InitialDelay, 0
+	delays := backoff.Policy{First: c.recovery.InitialDelay, Longest: c.recovery.MaxDelay, Jitter: 0.25}
+	var waits, failures int // since the last subscription
 	for {
 		var s *subscription
 		err := c.declared.during(ctx, func() (err error) {
 			s, err = c.subscribe(ctx)
 			return err
 		})
-		if err == nil {
-			*reached, delay, failures = true, c.recovery.InitialDelay, 0
+		switch {
+		case err == nil:
+			*reached, waits, failures = true, 0, 0
 			var unclean error
-			if err, unclean = s.serve(ctx); ctx.Err() != nil {
+			err, unclean = s.serve(ctx)
+			if ctx.Err() != nil {
 				return unclean
 			}
 			c.mu.Lock()
 			c.totals.Recoveries++
 			c.mu.Unlock()
-		} else if ctx.Err() != nil {
+		case ctx.Err() != nil:
 			return nil
-		} else if !errors.Is(err, jms.ErrClientIDInUse) {
-			if failures++; !*reached || isHopeless(err) {
+		case !errors.Is(err, jms.ErrClientIDInUse):
+			failures++
+			if !*reached || isHopeless(err) {
 				return err
 			}
 			if failures == c.recovery.MaxAttempts {
@@ -208,8 +212,8 @@ func (c *Container) listen(ctx context.Context, reached *bool) error {
 			}
 		}
 
-		wait := delay - delay/4 + rand.N(delay/2+1)
-		delay = min(2*delay, c.recovery.MaxDelay)
+		waits++
+		wait := delays.Delay(waits)
 		if errors.Is(err, jms.ErrClientIDInUse) {
 			*reached, failures = true, 0
 			if c.setState(Standby, nil) {
@@ -219,9 +223,7 @@ func (c *Container) listen(ctx context.Context, reached *bool) error {
 			c.setState(Recovering, err)
 			c.report("not subscribed", Failure{Err: err, Attempt: failures + 1, RetryIn: wait})
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if !backoff.Sleep(ctx, wait) {
 			return nil
 		}
 	}

@@ -3,26 +3,15 @@ package container
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
+	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/jms"
 	"github.com/petrel/petrel/template"
 )
 
-const (
-	// causeProperty is where ActiveMQ puts a dead letter's cause.
-	causeProperty = "dlqDeliveryFailureCause"
-	// originProperty is what jms reads a dead letter's OriginalDestination from, if the broker did not set it.
-	originProperty = "dlqOriginalDestination"
-	// These two let a replay reach only the durable subscription that failed.
-	clientIDProperty     = "originalClientId"
-	subscriptionProperty = "originalSubscriptionName"
-	// maxCause is how much of an error's text, in bytes, travels with a dead letter.
-	maxCause = 4096
-	// deadLetterRetry is the wait after a dead letter could not be sent.
-	deadLetterRetry = 5 * time.Second
-)
+// deadLetterRetry is the wait after a dead letter could not be sent.
+const deadLetterRetry = 5 * time.Second
 
 // giveUp dead-letters a job. If that fails the job is kept, to try only that again.
 func (r *runner) giveUp(j *job, o *outcome) {
@@ -82,11 +71,6 @@ func (r *runner) deadLetter(m *jms.Message, cause error) (kept bool, err error) 
 	return false, owner.Acknowledge(m) // it has been reported, and there is nowhere to keep it
 }
 
-func causeText(cause error) string {
-	text := cause.Error()
-	return strings.ToValidUTF8(text[:min(len(text), maxCause)], "")
-}
-
 // sendDeadLetter sends a lasting copy, for a broker that cannot move the message itself.
 func (r *runner) sendDeadLetter(m *jms.Message, cause error, to jms.Destination) error {
 	c, can := r.c, r.c.factory.Capabilities()
@@ -96,11 +80,11 @@ func (r *runner) sendDeadLetter(m *jms.Message, cause error, to jms.Destination)
 	}
 	if can.Has(jms.MessageProperties) {
 		m = m.CloneWithID()
-		m.SetProperty(causeProperty, causeText(cause))
-		m.SetProperty(originProperty, m.Destination.String())
+		m.SetProperty(wellknown.DeadLetterCause, wellknown.TrimCause(cause.Error()))
+		m.SetProperty(wellknown.DeadLetterOrigin, m.Destination.String())
 		if c.consumer.Durable != "" {
-			m.SetProperty(clientIDProperty, c.clientID)
-			m.SetProperty(subscriptionProperty, c.consumer.Durable)
+			m.SetProperty(wellknown.OriginalClientID, c.clientID)
+			m.SetProperty(wellknown.OriginalSubscription, c.consumer.Durable)
 		}
 	}
 	_, err := r.feed.sender.Send(r.handlers, to, m, opts...)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/jms"
 	"github.com/petrel/petrel/template"
 )
@@ -172,22 +173,16 @@ func (r *runner) send(ctx context.Context, out *reply) (err error) {
 	return nil
 }
 
-const (
-	// acceptsErrorProperty marks a request whose sender can tell an error from a reply.
-	acceptsErrorProperty = "petrelAcceptsError"
-	errorProperty        = "petrelError"
-)
-
 // replyWithError tells a requester that asked for it why no reply will come.
 func (r *runner) replyWithError(request *jms.Message, cause error) {
-	if accepts, _ := request.Properties.Bool(acceptsErrorProperty); !accepts || request.ReplyTo.IsZero() {
+	if accepts, _ := request.Properties.Bool(wellknown.AcceptsError); !accepts || request.ReplyTo.IsZero() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(r.handlers, closeTimeout)
 	defer cancel()
 	err := func() (err error) {
 		defer catchPanic(&err) // the codec and the interceptors are the program's
-		out, err := r.address(request, Response{Value: &jms.Message{Properties: jms.Properties{errorProperty: causeText(cause)}}})
+		out, err := r.address(request, Response{Value: &jms.Message{Properties: jms.Properties{wellknown.ResponderError: wellknown.TrimCause(cause.Error())}}})
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,10 @@
 package jms
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/petrel/petrel/internal/wellknown"
+)
 
 // Advisory is the event that a message on an advisory topic reports.
 type Advisory struct {
@@ -34,17 +38,15 @@ func (m *Message) Advisory() (Advisory, bool) {
 	}, true
 }
 
-const advisoryPrefix = "ActiveMQ.Advisory."
-
 // ConnectionAdvisories is the topic that reports connections as they come and
 // go, starting with those that exist.
-func ConnectionAdvisories() Destination { return Topic(advisoryPrefix + "Connection") }
+func ConnectionAdvisories() Destination { return Topic(wellknown.AdvisoryPrefix + "Connection") }
 
 // QueueAdvisories is the topic that reports queues, starting with those that exist.
-func QueueAdvisories() Destination { return Topic(advisoryPrefix + "Queue") }
+func QueueAdvisories() Destination { return Topic(wellknown.AdvisoryPrefix + "Queue") }
 
 // TopicAdvisories is the topic that reports topics, starting with those that exist.
-func TopicAdvisories() Destination { return Topic(advisoryPrefix + "Topic") }
+func TopicAdvisories() Destination { return Topic(wellknown.AdvisoryPrefix + "Topic") }
 
 // ConsumerAdvisories is the topic that reports d's consumers, starting with those that exist.
 func ConsumerAdvisories(d Destination) Destination { return advisories("Consumer", d) }
@@ -79,5 +81,5 @@ func advisories(event string, d Destination) Destination {
 	if d.IsTemporary() && !slices.Contains([]string{"Consumer", "Producer", "Expired", "NoConsumer"}, event) {
 		kind = ".Temp" + kind[1:]
 	}
-	return Topic(advisoryPrefix + event + kind + d.Name())
+	return Topic(wellknown.AdvisoryPrefix + event + kind + d.Name())
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/jms/driver"
 )
 
@@ -63,7 +64,7 @@ func (a *arrival) fromDriver(d *driver.Delivery, before *headers) {
 
 func rareHeadersOf(d *driver.Delivery) (rare rareHeaders, has bool) {
 	origin := destinationFrom(d.OriginalDestination)
-	if name, ok := d.Properties[originProperty].(string); ok && origin.IsZero() {
+	if name, ok := d.Properties[wellknown.DeadLetterOrigin].(string); ok && origin.IsZero() {
 		origin, _ = ParseDestination(name) // zero, for unknown, if it is no name
 	}
 	key := d.Properties[DeduplicationKeyProperty]

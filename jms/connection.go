@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/petrel/petrel/internal/ctxsync"
 )
 
 // State is a connection's condition.
@@ -79,7 +81,7 @@ type Connection struct {
 	sent, received, ackFrames, expired, duplicates, discarded, reconnects atomic.Uint64
 
 	mu      sync.Mutex
-	changed condition
+	changed ctxsync.Cond
 	state   State
 	err     error
 	// failures counts the attempts to reconnect that failed.
@@ -280,7 +282,7 @@ func (c *Connection) enter(state State, l *link, err error) {
 	defer c.mu.Unlock()
 	c.state, c.err = state, err
 	c.link.Store(l)
-	c.changed.broadcast()
+	c.changed.Broadcast()
 	if watch := c.settings.onStateChange; watch != nil {
 		c.notifier.post(func() { watch(state, err) })
 	}
@@ -316,7 +318,7 @@ func (c *Connection) await(ctx context.Context) (*link, error) {
 			default:
 			}
 		}
-		if err := c.changed.wait(ctx, &c.mu); err != nil {
+		if err := c.changed.Wait(ctx, &c.mu); err != nil {
 			return nil, fmt.Errorf("%w while reconnecting: %w", err, cmp.Or(c.err, ErrConnectionLost))
 		}
 	}

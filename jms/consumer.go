@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/clock"
+	"github.com/petrel/petrel/internal/ctxsync"
 	"github.com/petrel/petrel/jms/driver"
 )
 
@@ -34,7 +35,7 @@ type Consumer struct {
 	cancel context.CancelCauseFunc
 
 	mu      sync.Mutex
-	changed condition
+	changed ctxsync.Cond
 	// sub is nil while there is no subscription at the broker, and subErr says why.
 	sub      *subscription
 	subErr   error
@@ -130,7 +131,7 @@ func (c *Consumer) TryReceive(ctx context.Context) (*Message, error) {
 			return nil, ErrNoMessage
 		}
 		sub.pull(0)
-		if err := c.changed.wait(ctx, &c.mu); err != nil {
+		if err := c.changed.Wait(ctx, &c.mu); err != nil {
 			return nil, err
 		}
 	}
@@ -187,7 +188,7 @@ func (c *Consumer) receive(ctx context.Context, listener bool) (*Message, error)
 			}
 			c.widenLocked()
 		}
-		if err := c.changed.wait(ctx, &c.mu); err != nil {
+		if err := c.changed.Wait(ctx, &c.mu); err != nil {
 			return nil, err
 		}
 	}
@@ -351,7 +352,7 @@ func (c *Consumer) stop(cause error) {
 func (c *Consumer) stopLocked(cause error) {
 	c.cancel(cause)
 	c.cancelDelaysLocked()
-	c.changed.broadcast()
+	c.changed.Broadcast()
 }
 
 // leave ends the subscription of a consumer that has stopped.
@@ -397,7 +398,7 @@ func (c *Consumer) afterLocked(d time.Duration, f func()) {
 		if _, wanted := c.timers[waiting]; wanted {
 			delete(c.timers, waiting)
 			f()
-			c.changed.broadcast()
+			c.changed.Broadcast()
 		}
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/jms/driver"
 )
 
@@ -15,15 +16,12 @@ const (
 	replayBatch = 100
 	// replayQuiet is how long a dead-letter queue must be silent to count as empty.
 	replayQuiet = 500 * time.Millisecond
-	// These two name the durable subscription where a dead letter failed.
-	failedClientProperty       = "originalClientId"
-	failedSubscriptionProperty = "originalSubscriptionName"
 )
 
 // deadLetterProperties are those that a message gains as it becomes a dead letter.
 var deadLetterProperties = []string{
-	deadLetterCauseProperty, originProperty, failedClientProperty, failedSubscriptionProperty,
-	"originalExpiration", "originalDeliveryMode",
+	wellknown.DeadLetterCause, wellknown.DeadLetterOrigin, wellknown.OriginalClientID, wellknown.OriginalSubscription,
+	wellknown.OriginalExpiration, wellknown.OriginalDeliveryMode,
 }
 
 // IsDeadLetter reports whether the message was received from a dead-letter
@@ -101,8 +99,8 @@ type failedDelivery struct {
 
 func failedDeliveryOf(m *Message) failedDelivery {
 	f := failedDelivery{id: m.OriginalID(), origin: m.OriginalDestination}
-	f.clientID, _ = m.Properties.String(failedClientProperty)
-	f.subscription, _ = m.Properties.String(failedSubscriptionProperty)
+	f.clientID, _ = m.Properties.String(wellknown.OriginalClientID)
+	f.subscription, _ = m.Properties.String(wellknown.OriginalSubscription)
 	return f
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/jms/driver"
 )
 
@@ -19,7 +20,7 @@ type Destination struct {
 }
 
 // DeadLetterQueue is where brokers put failed and expired messages by default.
-var DeadLetterQueue = Queue("ActiveMQ.DLQ")
+var DeadLetterQueue = Queue(wellknown.DeadLetterQueue)
 
 var destinationPrefixes = [...]string{
 	driver.Queue:     "queue://",

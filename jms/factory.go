@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/petrel/petrel/clock"
+	"github.com/petrel/petrel/internal/ctxsync"
 	"github.com/petrel/petrel/internal/uri"
 )
 
@@ -44,7 +45,7 @@ const (
 )
 
 type sharedConnection struct {
-	dialling turn
+	dialling ctxsync.Mutex
 	conn     *Connection // guarded by the factory's mu
 }
 
@@ -67,9 +68,6 @@ func NewConnectionFactory(url string, opts ...Option) (*ConnectionFactory, error
 	}
 	if err := f.Require(f.settings.producer.needs()); err != nil {
 		return nil, err
-	}
-	for role := range f.shared {
-		f.shared[role].dialling = newTurn()
 	}
 	f.life, f.cancel = context.WithCancel(context.Background())
 	return f, nil
@@ -236,10 +234,10 @@ func (f *ConnectionFactory) Shared(ctx context.Context, role Role) (*Connection,
 	if c := f.liveShared(shared); c != nil {
 		return c, nil
 	}
-	if err := shared.dialling.take(ctx, nil); err != nil {
+	if err := shared.dialling.Lock(ctx); err != nil {
 		return nil, fmt.Errorf("%w to %s: %w", ErrUnreachable, f.url, err)
 	}
-	defer shared.dialling.give()
+	defer shared.dialling.Unlock()
 	if c := f.liveShared(shared); c != nil {
 		return c, nil
 	}

@@ -2,13 +2,10 @@ package jms
 
 import (
 	"fmt"
-	"strings"
 
+	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/jms/driver"
 )
-
-// maxCauseLength keeps a dead-letter cause within what every protocol can carry.
-const maxCauseLength = 4096
 
 func (c *Consumer) deadLetterLocked(d *delivery, cause error, to Destination) error {
 	if err := c.conn.factory.Require(DeadLetters); err != nil {
@@ -46,9 +43,7 @@ func (c *Consumer) giveUpLocked(d *delivery, cause error, to Destination) {
 	if to.IsZero() && s.extended && c.volatile && d.persistent {
 		to = DeadLetterQueue // unless it is named, a broker keeps nothing for such a subscriber
 	}
-	text := cause.Error()
-	text = strings.ToValidUTF8(text[:min(len(text), maxCauseLength)], "")
-	s.settle(driver.Ack{Kind: driver.Poison, Cause: text, DeadLetterQueue: to.Name()}, d)
+	s.settle(driver.Ack{Kind: driver.Poison, Cause: wellknown.TrimCause(cause.Error()), DeadLetterQueue: to.Name()}, d)
 }
 
 // hold leaves a delivery unsettled, so that it goes back to its queue when the consumer ends.

@@ -148,7 +148,7 @@ func (r *retryRequest) Confirm(err error) {
 	c := s.consumer
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	defer c.changed.broadcast()
+	defer c.changed.Broadcast()
 	r.answered = true
 	if r.Mode != driver.RetryKeep {
 		s.returns--

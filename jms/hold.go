@@ -23,9 +23,9 @@ func (c *Connection) whileReconnecting(record func()) bool {
 	return true
 }
 
-// takeTurn takes the turn and returns the link to send on. No send passes one
+// lockToSend takes the send lock and returns the link to send on. No send passes one
 // that is held: it waits or, if it may be held too, gets no link.
-func (p *Producer) takeTurn(ctx context.Context, mayHold bool) (l *link, err error) {
+func (p *Producer) lockToSend(ctx context.Context, mayHold bool) (l *link, err error) {
 	for {
 		l = p.conn.link.Load()
 		if !mayHold {
@@ -33,7 +33,7 @@ func (p *Producer) takeTurn(ctx context.Context, mayHold bool) (l *link, err err
 				return nil, err
 			}
 		}
-		if err := p.turn.take(ctx, p.outbox.closed); err != nil {
+		if err := p.sendLock.LockOrQuit(ctx, p.outbox.closed); err != nil {
 			return nil, err
 		}
 		holding := p.holding
@@ -43,7 +43,7 @@ func (p *Producer) takeTurn(ctx context.Context, mayHold bool) (l *link, err err
 		if holding == nil {
 			return l, nil
 		}
-		p.turn.give()
+		p.sendLock.Unlock()
 		select {
 		case <-holding:
 		case <-ctx.Done():
@@ -52,7 +52,7 @@ func (p *Producer) takeTurn(ctx context.Context, mayHold bool) (l *link, err err
 	}
 }
 
-// hold accepts a send that will leave after the reconnect. It needs the turn.
+// hold accepts a send that will leave after the reconnect. It needs the send lock.
 func (p *Producer) hold(pending *pendingSend) error {
 	if state, err := p.conn.status(); state == Closed {
 		return err
@@ -77,12 +77,12 @@ func (p *Producer) hold(pending *pendingSend) error {
 func (p *Producer) releaseHeld() {
 	for {
 		l, err := p.await(p.outbox.life)
-		_ = p.turn.take(context.Background(), nil) // it cannot fail without a context that ends
+		_ = p.sendLock.Lock(context.Background()) // it cannot fail without a context that ends
 		if err == nil {
 			err = p.sendHeld(l)
 			if errors.Is(err, ErrConnectionLost) {
 				l.Closed(err)
-				p.turn.give()
+				p.sendLock.Unlock()
 				continue
 			}
 		}
@@ -91,12 +91,12 @@ func (p *Producer) releaseHeld() {
 		}
 		close(p.holding)
 		p.holding = nil
-		p.turn.give()
+		p.sendLock.Unlock()
 		return
 	}
 }
 
-// sendHeld needs the turn. It leaves sends held only if it fails.
+// sendHeld needs the send lock. It leaves sends held only if it fails.
 func (p *Producer) sendHeld(l *link) error {
 	if l.isLost() {
 		return l.err

@@ -1,17 +1,18 @@
 package jms
 
-import "reflect"
+import (
+	"reflect"
+
+	"github.com/petrel/petrel/internal/wellknown"
+)
 
 // DeduplicationKeyProperty holds a send's own key, as a string. Petrel's broker
 // and Artemis confirm and drop a second send with the same key to the same
 // destination, for as long as they remember the first. A received message is sent
 // on without the key that it arrived with, unless [Message.SetProperty] sets it again.
-const DeduplicationKeyProperty = "_AMQ_DUPL_ID"
+const DeduplicationKeyProperty = wellknown.DeduplicationKey
 
-// originalIDProperty carries a message's first id on a copy that has a new one.
-const originalIDProperty = "petrelOriginalId"
-
-// keptID is the value of originalIDProperty on a copy that is to be sent with
+// keptID is the value of wellknown.OriginalID on a copy that is to be sent with
 // it. A received value is a plain string, which a send leaves out.
 type keptID string
 
@@ -20,7 +21,7 @@ type keptID string
 // against handling a message twice. A message that is forwarded is a new one,
 // with an OriginalID of its own.
 func (m *Message) OriginalID() string {
-	switch id := m.Properties[originalIDProperty].(type) {
+	switch id := m.Properties[wellknown.OriginalID].(type) {
 	case string:
 		return id
 	case keptID:
@@ -35,7 +36,7 @@ func (m *Message) OriginalID() string {
 func (m *Message) CloneWithID() *Message {
 	clone := m.Clone()
 	if id := m.OriginalID(); id != "" {
-		clone.SetProperty(originalIDProperty, keptID(id))
+		clone.SetProperty(wellknown.OriginalID, keptID(id))
 	}
 	return clone
 }
@@ -44,7 +45,7 @@ func (m *Message) CloneWithID() *Message {
 // It stays behind when m is sent on, or the broker would drop m as a duplicate.
 func (m *Message) inherited(name string, value any) bool {
 	switch name {
-	case originalIDProperty:
+	case wellknown.OriginalID:
 		_, received := value.(string)
 		return received
 	case DeduplicationKeyProperty:

@@ -6,9 +6,11 @@ import (
 	"iter"
 	"strconv"
 	"time"
+
+	"github.com/petrel/petrel/internal/wellknown"
 )
 
-var schedulerManagement = Topic("ActiveMQ.Scheduler.Management")
+var schedulerManagement = Topic(wellknown.SchedulerTopic)
 
 // Job is a scheduled message that the broker holds.
 type Job struct {
@@ -39,7 +41,7 @@ func (c *Connection) RemoveJob(ctx context.Context, id string) error {
 		return fmt.Errorf("%w: RemoveJob needs a job's id", ErrInvalidOption)
 	}
 	request := schedulerAction("REMOVE")
-	request.SetProperty(jobIDProperty, id)
+	request.SetProperty(wellknown.JobID, id)
 	return c.manageJobs(ctx, request)
 }
 
@@ -54,12 +56,12 @@ func (c *Connection) RemoveAllJobs(ctx context.Context) error {
 }
 
 func schedulerAction(action string) *Message {
-	return &Message{Properties: Properties{"AMQ_SCHEDULER_ACTION": action}}
+	return &Message{Properties: Properties{wellknown.SchedulerAction: action}}
 }
 
 func between(request *Message, from, to time.Time) *Message {
-	request.SetProperty("ACTION_START_TIME", strconv.FormatInt(from.UnixMilli(), 10))
-	request.SetProperty("ACTION_END_TIME", strconv.FormatInt(to.UnixMilli(), 10))
+	request.SetProperty(wellknown.ActionStartTime, strconv.FormatInt(from.UnixMilli(), 10))
+	request.SetProperty(wellknown.ActionEndTime, strconv.FormatInt(to.UnixMilli(), 10))
 	return request
 }
 
@@ -89,11 +91,11 @@ func (c *Connection) jobs(ctx context.Context, request *Message) iter.Seq2[Job, 
 
 func jobFrom(m *Message) Job {
 	job := Job{Destination: m.OriginalDestination, Message: m}
-	job.ID, _ = m.Properties.String(jobIDProperty)
-	job.Cron, _ = m.Properties.String("AMQ_SCHEDULED_CRON")
-	delay, _ := m.Properties.Int("AMQ_SCHEDULED_DELAY")
-	period, _ := m.Properties.Int("AMQ_SCHEDULED_PERIOD")
-	repeat, _ := m.Properties.Int("AMQ_SCHEDULED_REPEAT")
+	job.ID, _ = m.Properties.String(wellknown.JobID)
+	job.Cron, _ = m.Properties.String(wellknown.ScheduledCron)
+	delay, _ := m.Properties.Int(wellknown.ScheduledDelay)
+	period, _ := m.Properties.Int(wellknown.ScheduledPeriod)
+	repeat, _ := m.Properties.Int(wellknown.ScheduledRepeat)
 	job.Delay, job.Period, job.Repeat = time.Duration(delay)*time.Millisecond, time.Duration(period)*time.Millisecond, int(repeat)
 	return job
 }

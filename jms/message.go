@@ -8,14 +8,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/jms/driver"
-)
-
-const (
-	jobIDProperty           = "scheduledJobId"
-	deadLetterCauseProperty = "dlqDeliveryFailureCause"
-	// originProperty stands in for the original destination on a dead letter that a client sent.
-	originProperty = "dlqOriginalDestination"
 )
 
 // Message is what is sent and received. A send never changes it, so one message
@@ -94,7 +88,7 @@ func (m *Message) Redelivered() bool { return m.DeliveryCount > 1 }
 
 // DeadLetterCause says why a dead letter failed, if that was recorded.
 func (m *Message) DeadLetterCause() string {
-	cause, _ := m.Properties.String(deadLetterCauseProperty)
+	cause, _ := m.Properties.String(wellknown.DeadLetterCause)
 	return cause
 }
 
@@ -157,15 +151,15 @@ func (m *Message) copyProperties(to Destination, into map[string]any) (needs Cap
 		switch {
 		case name == "" || !utf8.ValidString(name):
 			return 0, fmt.Errorf("%w: %.40q is no name for a property", ErrInvalidMessage, name)
-		case name == "JMSXGroupID" || name == "JMSXGroupSeq":
+		case name == wellknown.GroupID || name == wellknown.GroupSequence:
 			return 0, fmt.Errorf("%w: set the GroupID and GroupSequence fields, not property %s", ErrInvalidMessage, name)
-		case name == jobIDProperty && to != schedulerManagement:
+		case name == wellknown.JobID && to != schedulerManagement:
 			continue // a broker does not schedule a message that still names its old job
 		case m.inherited(name, value):
 			continue
-		case name == "AMQ_SCHEDULED_DELAY":
+		case name == wellknown.ScheduledDelay:
 			needs |= Delays
-		case strings.HasPrefix(name, "AMQ_SCHEDULED_"):
+		case strings.HasPrefix(name, wellknown.ScheduledPrefix):
 			needs |= Schedules
 		}
 		needs |= MessageProperties

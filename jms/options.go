@@ -120,7 +120,7 @@ func Reconnect(on bool) Option {
 // to longest with jitter, and how many attempts are made; -1 is for ever.
 func ReconnectBackOff(initial, longest time.Duration, attempts int) Option {
 	return option(func(s *settings) error {
-		s.reconnect.initialDelay, s.reconnect.maxDelay, s.reconnect.maxAttempts = initial, longest, attempts
+		s.reconnect.delays.First, s.reconnect.delays.Longest, s.reconnect.maxAttempts = initial, longest, attempts
 		return require(initial > 0 && longest >= initial && attempts >= -1,
 			"ReconnectBackOff", fmt.Sprintf("%v, %v, %d", initial, longest, attempts), "0 < initial <= longest, and attempts of -1 or more")
 	})

@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"runtime"
 	"sync"
+
+	"github.com/petrel/petrel/internal/ctxsync"
 )
 
 // pendingSend is a send that awaits the broker's answer. It is its own [driver.Receipt].
@@ -47,7 +49,7 @@ type outbox struct {
 	wake chan struct{}
 
 	mu       sync.Mutex
-	progress condition
+	progress ctxsync.Cond
 	// first and last are the ends of the unconfirmed sends.
 	first, last *pendingSend
 	// inFlight and inBytes measure the asynchronous ones.
@@ -85,7 +87,7 @@ func (o *outbox) reserve(ctx context.Context, s *pendingSend) error {
 		if err := o.closedErr(); err != nil {
 			return err
 		}
-		if err := o.progress.wait(ctx, &o.mu); err != nil {
+		if err := o.progress.Wait(ctx, &o.mu); err != nil {
 			return err
 		}
 	}
@@ -124,11 +126,11 @@ func (o *outbox) releaseLocked(s *pendingSend) {
 	o.inBytes -= s.size
 	// Waking a sender for each free place would cost a switch per message.
 	if o.inFlight <= o.maxInFlight-o.maxInFlight/8 {
-		o.progress.broadcast()
+		o.progress.Broadcast()
 	}
 }
 
-// add records a send just before it leaves. The caller holds the producer's turn.
+// add records a send just before it leaves. The caller holds the producer's send lock.
 func (o *outbox) add(s *pendingSend) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -176,7 +178,7 @@ func (o *outbox) withdraw(s *pendingSend) bool {
 		}
 		*place = nil
 		o.called++
-		o.progress.broadcast()
+		o.progress.Broadcast()
 	}
 	return true
 }
@@ -288,7 +290,7 @@ func (o *outbox) drain(ctx context.Context) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for last := o.conn.sendOrder.Load(); o.owesLocked(last); {
-		if err := o.progress.wait(ctx, &o.mu); err != nil {
+		if err := o.progress.Wait(ctx, &o.mu); err != nil {
 			return fmt.Errorf("%d sends are still unanswered: %w", o.queued-o.called, err)
 		}
 	}
@@ -314,7 +316,7 @@ func (o *outbox) close(cause error) bool {
 		}
 	}
 	o.failAllLocked(fmt.Errorf("%w: %w", ErrOutcomeUnknown, cause))
-	o.progress.broadcast()
+	o.progress.Broadcast()
 	return true
 }
 
@@ -333,7 +335,7 @@ func (o *outbox) runCallbacks() {
 		o.mu.Lock()
 		o.called += ran
 		if ran > 0 {
-			o.progress.broadcast()
+			o.progress.Broadcast()
 		}
 		batch := o.due
 		o.calling, ran = 0, 0

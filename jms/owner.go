@@ -131,7 +131,7 @@ func (o *Owner) Retry(ctx context.Context, m *Message, failures int, delay time.
 	}
 	request := c.recordLocked(d, driver.Retry{Failures: failures, Delay: max(delay, 0), Mode: mode})
 	for request != nil && mode == RetryWithGroup && !request.answered && !d.sub.dropped {
-		if c.changed.wait(ctx, &c.mu) != nil {
+		if c.changed.Wait(ctx, &c.mu) != nil {
 			break
 		}
 	}

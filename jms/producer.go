@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/petrel/petrel/internal/ctxsync"
 	"github.com/petrel/petrel/jms/driver"
 )
 
@@ -38,9 +39,9 @@ type Producer struct {
 	unflushed atomic.Pointer[link]
 	bound     atomic.Pointer[binding]
 
-	// turn orders sends, so that their numbers rise on the wire, and guards what
-	// follows. The producers of a transacted session share it with Commit.
-	turn     turn
+	// sendLock orders sends, so that their numbers rise on the wire, and guards
+	// what follows. In a transacted session it is the session's txLock.
+	sendLock *ctxsync.Mutex
 	sequence int64
 	idPrefix string
 	out      driver.Send
@@ -70,9 +71,9 @@ func (s *Session) NewProducer(ctx context.Context, d Destination, opts ...Produc
 	if err := c.factory.prepareToSend(ctx); err != nil {
 		return nil, err
 	}
-	p := &Producer{session: s, conn: c, to: d, settings: settings, turn: s.turn}
-	if p.turn == nil {
-		p.turn = newTurn()
+	p := &Producer{session: s, conn: c, to: d, settings: settings, sendLock: &s.txLock}
+	if s.mode != Transacted {
+		p.sendLock = new(ctxsync.Mutex)
 	}
 	p.spec = driver.ProducerSpec{Number: c.serial.Add(1), Destination: d.toDriver(), Window: settings.window}
 	p.idPrefix = fmt.Sprintf("%s:1:%d:", c.id, p.spec.Number)
@@ -348,17 +349,17 @@ func (p *Producer) transmit(ctx context.Context, sent *SendResult, pending *pend
 		if err := cmp.Or(p.outbox.closedErr(), ctx.Err()); err != nil {
 			return err
 		}
-		l, err := p.takeTurn(ctx, pending != nil && pending.mayHold)
+		l, err := p.lockToSend(ctx, pending != nil && pending.mayHold)
 		if err != nil {
 			return cmp.Or(p.outbox.closedErr(), err)
 		}
 		if l == nil {
 			err = p.hold(pending)
-			p.turn.give()
+			p.sendLock.Unlock()
 			return err
 		}
 		err = p.transmitOn(ctx, l, sent, pending)
-		p.turn.give()
+		p.sendLock.Unlock()
 		if err == nil {
 			p.conn.sent.Add(1)
 			return nil
@@ -392,7 +393,7 @@ func (p *Producer) await(ctx context.Context) (*link, error) {
 	return l, nil
 }
 
-// transmitOn needs the turn.
+// transmitOn needs the send lock.
 func (p *Producer) transmitOn(ctx context.Context, l *link, sent *SendResult, pending *pendingSend) error {
 	if l.isLost() {
 		return l.err
@@ -438,7 +439,7 @@ func (p *Producer) transmitOn(ctx context.Context, l *link, sent *SendResult, pe
 	return err
 }
 
-// number gives a send its id and timestamp. It needs the turn.
+// number gives a send its id and timestamp. It needs the send lock.
 func (p *Producer) number(sent *SendResult) {
 	p.sequence++
 	var id [64]byte
@@ -455,7 +456,7 @@ func (p *Producer) noteUnflushed(l *link) {
 	}
 }
 
-// encode fills in the producer's one driver.Send. It needs the turn.
+// encode fills in the producer's one driver.Send. It needs the send lock.
 func (p *Producer) encode(sent *SendResult, sequence int64, resent bool) (*driver.Send, error) {
 	s := sent.settings
 	p.out = driver.Send{Sequence: sequence, Resent: resent, Schedule: s.schedule, Compress: s.compress}

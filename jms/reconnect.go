@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/petrel/petrel/internal/backoff"
 	"github.com/petrel/petrel/jms/driver"
 )
 
@@ -20,21 +21,19 @@ const (
 	probeInterval = time.Second
 )
 
-// backOff spaces attempts out, with jitter so that clients do not return together.
+// backOff spaces a connection's attempts out, with jitter so that clients do not return together.
 type backOff struct {
-	policy *reconnectSettings
-	delay  time.Duration
+	policy backoff.Policy
+	// waits counts those that ran their course.
+	waits int
 }
 
 // wait reports whether it ran its course, rather than being hurried or cancelled.
 func (b *backOff) wait(ctx context.Context, hurry <-chan struct{}) bool {
-	grown := min(float64(b.delay)*b.policy.multiplier, float64(b.policy.maxDelay))
-	delay := min(max(time.Duration(grown), b.policy.initialDelay), b.policy.maxDelay)
-	timer := time.NewTimer(delay - rand.N(delay/4+1))
-	defer timer.Stop()
+	delay := b.policy.Delay(b.waits + 1)
 	select {
-	case <-timer.C:
-		b.delay = delay
+	case <-time.After(delay - rand.N(delay/4+1)): // only ever shorter, since maxReconnectDelay is a promise
+		b.waits++
 		return true
 	case <-hurry:
 	case <-ctx.Done():
@@ -48,7 +47,7 @@ func (c *Connection) dialFirst(ctx context.Context) (*link, error) {
 	if limit < 0 {
 		limit = policy.maxAttempts
 	}
-	pause := backOff{policy: policy}
+	pause := backOff{policy: policy.delays}
 	for attempts := 1; ; attempts++ {
 		l, err := c.dialAny(ctx, nil)
 		if err == nil {
@@ -143,7 +142,7 @@ func (c *Connection) dial(ctx context.Context, e *endpoint, login driver.Login) 
 // supervise owns the connection's links, from the first to the goodbye.
 func (c *Connection) supervise() {
 	policy := &c.settings.reconnect
-	pause := backOff{policy: policy}
+	pause := backOff{policy: policy.delays}
 	l := c.link.Load()
 	for {
 		since := time.Now()
@@ -160,7 +159,7 @@ func (c *Connection) supervise() {
 		c.enter(Reconnecting, nil, l.err)
 		c.detach(l)
 		if time.Since(since) >= steadyAfter {
-			pause.delay = 0
+			pause.waits = 0
 		} else {
 			pause.wait(c.life, c.hurry)
 		}
@@ -249,7 +248,7 @@ func (c *Connection) reconnect(previous *link, pause *backOff) (*link, error) {
 		c.mu.Lock()
 		c.err = err
 		c.failures++
-		c.changed.broadcast()
+		c.changed.Broadcast()
 		c.mu.Unlock()
 		if pause.wait(c.life, c.hurry) {
 			c.logAttempt(attempts, err)

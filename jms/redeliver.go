@@ -113,7 +113,7 @@ func (c *Consumer) pauseLocked(wait time.Duration, deliveries ...*delivery) {
 		c.pauses++
 		c.afterLocked(wait, func() { c.pauses-- })
 	}
-	c.changed.broadcast()
+	c.changed.Broadcast()
 }
 
 func exhausted(deliveries int, cause error) error {
@@ -132,7 +132,7 @@ func (c *Consumer) delayLocked(wait time.Duration, deliveries ...*delivery) {
 	}
 	if wait <= 0 {
 		requeue()
-		c.changed.broadcast()
+		c.changed.Broadcast()
 		return
 	}
 	for _, d := range deliveries {

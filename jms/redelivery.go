@@ -3,9 +3,9 @@ package jms
 import (
 	"cmp"
 	"errors"
-	"math"
-	"math/rand/v2"
 	"time"
+
+	"github.com/petrel/petrel/internal/backoff"
 )
 
 // RedeliveryPolicy says how often and how soon a failed message comes again.
@@ -46,23 +46,15 @@ func (p RedeliveryPolicy) Exhausted(failures int) bool {
 
 // DelayAfter returns the wait after a message has failed this often.
 func (p RedeliveryPolicy) DelayAfter(failures int) time.Duration {
-	delay := float64(cmp.Or(p.Delay, p.InitialDelay))
-	switch {
-	case failures <= 1:
-		delay = float64(p.InitialDelay)
-	case p.Multiplier > 1 && p.InitialDelay > 0:
-		delay = float64(p.InitialDelay) * math.Pow(p.Multiplier, float64(failures-1))
-	case p.Multiplier > 1 && p.Delay > 0:
-		delay *= math.Pow(p.Multiplier, float64(failures-2))
+	delays := backoff.Policy{First: p.InitialDelay, Factor: 1, Jitter: p.Jitter}
+	if p.Multiplier > 1 {
+		delays.Factor, delays.Longest = p.Multiplier, p.MaxDelay
 	}
-	if p.Multiplier > 1 && p.MaxDelay > 0 {
-		delay = min(delay, float64(p.MaxDelay))
+	if failures > 1 && (p.Multiplier <= 1 || p.InitialDelay == 0) {
+		// The later delays do not grow from InitialDelay, so they start from Delay.
+		delays.First, failures = cmp.Or(p.Delay, p.InitialDelay), failures-1
 	}
-	const longest = math.MaxInt64 / 4
-	if p.Jitter == 0 {
-		return time.Duration(min(delay, longest))
-	}
-	return time.Duration(min(delay, longest) * (1 + p.Jitter*(2*rand.Float64()-1)))
+	return delays.Delay(failures)
 }
 
 // forgetsLimit reports whether p has delays of its own but no redelivery to use them.

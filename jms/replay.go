@@ -12,11 +12,11 @@ import (
 
 // detach fails the unconfirmed sends that will not be replayed.
 func (p *Producer) detach(l *link) {
-	// A send that holds the turn is about to fail, or to join the outbox.
-	if p.turn.take(p.conn.life, nil) != nil {
+	// A send that holds the send lock is about to fail, or to join the outbox.
+	if p.sendLock.Lock(p.conn.life) != nil {
 		return
 	}
-	defer p.turn.give()
+	defer p.sendLock.Unlock()
 	switch {
 	case p.session.mode == Transacted:
 		p.outbox.failAll(fmt.Errorf("%w: %w", ErrRolledBack, l.err))
@@ -52,10 +52,10 @@ func replay(ctx context.Context, l *link, producers []*Producer) error {
 }
 
 func (p *Producer) replay(ctx context.Context, l *link, pending *pendingSend) error {
-	if err := p.turn.take(ctx, nil); err != nil {
+	if err := p.sendLock.Lock(ctx); err != nil {
 		return err
 	}
-	defer p.turn.give()
+	defer p.sendLock.Unlock()
 	handle, err := p.bind(ctx, l)
 	if err != nil {
 		return err
@@ -63,7 +63,7 @@ func (p *Producer) replay(ctx context.Context, l *link, pending *pendingSend) er
 	return p.sendFromOutbox(ctx, handle, pending)
 }
 
-// sendFromOutbox sends what already has its number. It needs the turn.
+// sendFromOutbox sends what already has its number. It needs the send lock.
 func (p *Producer) sendFromOutbox(ctx context.Context, handle driver.Producer, pending *pendingSend) error {
 	sent, err := p.outbox.borrow(pending)
 	if sent.Message == nil {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/petrel/petrel/internal/ctxsync"
 	"github.com/petrel/petrel/jms/driver"
 )
 
@@ -45,9 +46,9 @@ type Session struct {
 	conn *Connection
 	mode AckMode
 
-	// turn, in a transacted session, keeps a send from straddling a commit, and
+	// txLock, in a transacted session, keeps a send from straddling a commit, and
 	// guards tx and txLink.
-	turn   turn
+	txLock ctxsync.Mutex
 	tx     driver.TxID
 	txLink *link
 
@@ -79,7 +80,6 @@ func (c *Connection) NewSession(mode AckMode) (*Session, error) {
 		if err := c.factory.Require(Transactions); err != nil {
 			return nil, err
 		}
-		s.turn = newTurn()
 	}
 	return s, nil
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/clock"
+	"github.com/petrel/petrel/internal/backoff"
 	"github.com/petrel/petrel/jms/driver"
 )
 
@@ -45,8 +46,7 @@ type reconnectSettings struct {
 	enabled bool
 	// failover makes calls wait for a connection, and replays unconfirmed sends.
 	failover                     bool
-	initialDelay, maxDelay       time.Duration
-	multiplier                   float64
+	delays                       backoff.Policy
 	maxAttempts, startupAttempts int
 	warnAfter                    int
 	// sendWait bounds how long a send waits for a connection, unless negative.
@@ -111,7 +111,7 @@ func defaultSettings() settings {
 		copyOnSend:         true,
 		failures:           new(failureLog),
 		reconnect: reconnectSettings{
-			initialDelay: 10 * time.Millisecond, maxDelay: 30 * time.Second, multiplier: 2,
+			delays:      backoff.Policy{First: 10 * time.Millisecond, Longest: 30 * time.Second, Factor: 2},
 			maxAttempts: -1, startupAttempts: -1, warnAfter: 10, sendWait: -1,
 		},
 		consumer: consumerSettings{

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+
+	"github.com/petrel/petrel/internal/wellknown"
 )
 
 // Counters are what a broker counts for one destination, or for all together.
@@ -35,7 +37,7 @@ type BrokerStats struct {
 // BrokerStatistics asks the broker for its totals. ActiveMQ answers only with
 // its statisticsBrokerPlugin; without that the error is [ErrUnsupported].
 func (c *Connection) BrokerStatistics(ctx context.Context) (BrokerStats, error) {
-	answers, err := c.statistics(ctx, Topic("ActiveMQ.Statistics.Broker"))
+	answers, err := c.statistics(ctx, Topic(wellknown.StatisticsPrefix+"Broker"))
 	if err != nil {
 		return BrokerStats{}, err
 	}
@@ -61,7 +63,7 @@ func (c *Connection) DestinationStatistics(ctx context.Context, d Destination) (
 	if _, err := c.BrokerStatistics(ctx); err != nil {
 		return nil, err
 	}
-	answers, err := c.statistics(ctx, Destination{d.kind, "ActiveMQ.Statistics.Destination." + d.Name()})
+	answers, err := c.statistics(ctx, Destination{d.kind, wellknown.StatisticsPrefix + "Destination." + d.Name()})
 	stats := make([]DestinationStats, len(answers))
 	for i, all := range answers {
 		name, _ := all.String("destinationName")

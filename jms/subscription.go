@@ -97,7 +97,7 @@ func (s *subscription) Deliver(from *driver.Delivery) error {
 		s.resize()
 	}
 	c.conn.received.Add(1)
-	c.changed.broadcast()
+	c.changed.Broadcast()
 	return nil
 }
 
@@ -106,7 +106,7 @@ func (s *subscription) Drained() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s.pulling, s.browsed = false, c.settings.browser
-	c.changed.broadcast()
+	c.changed.Broadcast()
 }
 
 func (s *subscription) PrefetchChanged(prefetch int) {
@@ -118,7 +118,7 @@ func (s *subscription) PrefetchChanged(prefetch int) {
 	}
 	c.prefetch = min(prefetch, maxPrefetch)
 	s.window, s.widest = c.prefetch, max(s.widest, c.prefetch)
-	c.changed.broadcast()
+	c.changed.Broadcast()
 }
 
 func (s *subscription) Lost(err error) {
@@ -182,7 +182,7 @@ func (c *Consumer) attach(ctx context.Context, l *link) error {
 	if err == nil && !sub.dropped && sub.lost == nil && c.life.Err() == nil {
 		sub.handle, c.subErr = handle, nil
 		sub.resize()
-		c.changed.broadcast()
+		c.changed.Broadcast()
 		c.mu.Unlock()
 		return nil
 	}
@@ -235,7 +235,7 @@ func (c *Consumer) dropLocked(sub *subscription, cause error) (lastSeen driver.T
 			go c.owner.lost()
 		}
 	}
-	c.changed.broadcast()
+	c.changed.Broadcast()
 	return lastSeen
 }
 
@@ -284,7 +284,7 @@ func (c *Consumer) renewLocked(sub *subscription, cause error) {
 
 // resubscribe keeps trying for as long as the consumer and l last.
 func (c *Consumer) resubscribe(l *link) {
-	pause := backOff{policy: &c.conn.settings.reconnect}
+	pause := backOff{policy: c.conn.settings.reconnect.delays}
 	for attempts := 1; pause.wait(c.life, l.done); attempts++ {
 		err := c.attach(c.life, l)
 		if err == nil {

@@ -21,10 +21,10 @@ func (s *Session) Commit(ctx context.Context) error {
 	if err := cmp.Or(s.checkTransacted("Commit"), ctx.Err()); err != nil {
 		return err
 	}
-	if err := s.turn.take(ctx, nil); err != nil {
+	if err := s.txLock.Lock(ctx); err != nil {
 		return err
 	}
-	defer s.turn.give()
+	defer s.txLock.Unlock()
 	held := s.takeHeld()
 	err := s.acknowledgeInTransaction(held)
 	tx, l := s.tx, s.txLink
@@ -104,10 +104,10 @@ func (s *Session) RollbackCause(ctx context.Context, cause error) error {
 }
 
 func (s *Session) rollback(ctx context.Context, cause error) error {
-	if err := s.turn.take(ctx, nil); err != nil {
+	if err := s.txLock.Lock(ctx); err != nil {
 		return err
 	}
-	defer s.turn.give()
+	defer s.txLock.Unlock()
 	// Its id is never used again, so the transaction cannot commit even if the
 	// broker does not hear of this.
 	s.abort(ctx, s.tx, s.txLink)
@@ -167,10 +167,10 @@ func (s *Session) acknowledge(m *Message, by *Owner) error {
 
 // HasWork reports whether the session's transaction has sent or received anything.
 func (s *Session) HasWork() bool {
-	if s.mode != Transacted || s.turn.take(s.conn.life, nil) != nil {
+	if s.mode != Transacted || s.txLock.Lock(s.conn.life) != nil {
 		return s.mode == Transacted
 	}
-	defer s.turn.give()
+	defer s.txLock.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.txLink != nil || len(s.held) > 0
@@ -189,7 +189,7 @@ func (s *Session) checkTransacted(call string) error {
 }
 
 // join returns the transaction for work on l, beginning one if need be. The
-// caller holds the turn.
+// caller holds txLock.
 func (s *Session) join(l *link) (driver.TxID, error) {
 	if s.txLink == nil {
 		tx := driver.TxID(s.conn.serial.Add(1))

@@ -130,13 +130,13 @@ func (s *consumerSettings) readRedeliveryOptions(o *uri.Options) {
 func (s *reconnectSettings) readFailoverOptions(o *uri.Options) {
 	s.enabled, s.failover = true, true
 	s.randomize, s.acceptURLs, s.acceptMoves = true, true, true
-	readPositive(o, "initialReconnectDelay", &s.initialDelay)
-	readPositive(o, "reconnectDelay", &s.initialDelay)
-	readPositive(o, "maxReconnectDelay", &s.maxDelay)
-	o.Float("reconnectDelayExponent", &s.multiplier, 1)
-	o.Float("backOffMultiplier", &s.multiplier, 1)
+	readPositive(o, "initialReconnectDelay", &s.delays.First)
+	readPositive(o, "reconnectDelay", &s.delays.First)
+	readPositive(o, "maxReconnectDelay", &s.delays.Longest)
+	o.Float("reconnectDelayExponent", &s.delays.Factor, 1)
+	o.Float("backOffMultiplier", &s.delays.Factor, 1)
 	if exponential := true; o.Bool("useExponentialBackOff", &exponential) && !exponential {
-		s.multiplier = 1
+		s.delays.Factor = 1
 	}
 	o.Int("maxReconnectAttempts", &s.maxAttempts, -1)
 	o.Int("startupMaxReconnectAttempts", &s.startupAttempts, -1)

@@ -19,13 +19,13 @@ func (b *Outbox) listen(ctx context.Context) {
 		b.log.Info("the relay polls, because the pool has no connection to spare for LISTEN", "maxOpenConns", most)
 		return
 	}
-	for pause := minPause; ; pause = longer(pause) {
+	for failures := 1; ; failures++ {
 		err := b.listenOnce(ctx)
 		if errors.Is(err, errCannotListen) {
 			b.log.Info("the relay polls, because only pgx's driver lets it wait for notifications")
 			return
 		}
-		if !sleep(ctx, pause) {
+		if !pauses.Wait(ctx, failures) {
 			return
 		}
 		b.log.Debug("the relay listens again", "error", err)

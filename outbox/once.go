@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/petrel/petrel/container"
+	"github.com/petrel/petrel/internal/backoff"
 )
 
 // OnceOption adjusts [Once] for messages of type T.
@@ -73,11 +74,12 @@ func (o *once[T, Tx]) handle(ctx context.Context, v T) error {
 		return container.Permanent(err)
 	}
 	tx, first, err := o.record(ctx, id)
-	for pause := minPause; err != nil && ctx.Err() == nil; pause = longer(pause) {
+	for failures := 1; err != nil && ctx.Err() == nil; failures++ {
+		pause := pauses.Delay(failures)
 		if pause >= reportedPause {
 			o.box.log.Warn("a handler is waiting for the database", "error", err, "retryIn", pause)
 		}
-		if sleep(ctx, pause) {
+		if backoff.Sleep(ctx, pause) {
 			tx, first, err = o.record(ctx, id)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/petrel/petrel/internal/backoff"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -55,23 +56,27 @@ func newRelay(box *Outbox, conn *jms.Connection, held *lease) *relay {
 func (r *relay) run(ctx, grace context.Context) error {
 	sending, stopSending := context.WithCancel(grace)
 	defer r.stop(grace, stopSending)
-	quiet, pause := time.Millisecond, minPause
+	var emptySteps, failures int // in a row
 	for ctx.Err() == nil {
 		started, err := r.step(ctx, sending)
 		switch {
 		case errors.Is(err, errLeaseLost):
 			return err
 		case err != nil:
+			failures++
+			pause := pauses.Delay(failures)
 			if pause >= reportedPause && ctx.Err() == nil {
 				r.box.log.Warn("the relay is waiting for the database", "error", err, "retryIn", pause)
 			}
-			sleep(ctx, pause)
-			pause = longer(pause)
+			backoff.Sleep(ctx, pause)
 		case len(started) > 0:
 			r.await(ctx, started)
-			quiet, pause = time.Millisecond, minPause
+			emptySteps, failures = 0, 0
 		default:
-			quiet, pause = r.rest(ctx, quiet), minPause
+			emptySteps, failures = emptySteps+1, 0
+			if r.rest(ctx, emptySteps) {
+				emptySteps = 0
+			}
 		}
 	}
 	if !errors.Is(context.Cause(ctx), errLeaseLost) {
@@ -184,21 +189,22 @@ func (r *relay) await(ctx context.Context, shipments []*shipment) {
 	}
 }
 
-// rest waits for a reason to read again, and returns how long to wait next time.
+// rest waits for a reason to read again, and reports whether a send woke it.
 // Unless the database tells of commits, the waits start short after a send,
 // whose commit is probably near.
-func (r *relay) rest(ctx context.Context, quiet time.Duration) time.Duration {
+func (r *relay) rest(ctx context.Context, emptySteps int) (woken bool) {
+	quiet := backoff.Policy{First: time.Millisecond, Longest: r.box.poll}.Delay(emptySteps)
 	if r.box.listening.Load() {
 		quiet = r.box.poll
 	}
 	select {
 	case <-r.box.wake:
-		return time.Millisecond
+		return true
 	case <-r.progress:
 	case <-ctx.Done():
 	case <-time.After(quiet):
 	}
-	return min(2*quiet, r.box.poll)
+	return false
 }
 
 // collect takes the outcomes of all shipments, and frees the destinations of those that have ended.

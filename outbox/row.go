@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/internal/wire/primitive"
 	"github.com/petrel/petrel/jms"
 	"github.com/petrel/petrel/jms/driver"
@@ -151,7 +152,7 @@ func (o *outgoing) identify() {
 func (o *outgoing) repeats() bool {
 	properties := o.content.Properties
 	return o.entries["period"] != nil || o.entries["cron"] != nil ||
-		properties["AMQ_SCHEDULED_REPEAT"] != nil || properties["AMQ_SCHEDULED_CRON"] != nil
+		properties[wellknown.ScheduledRepeat] != nil || properties[wellknown.ScheduledCron] != nil
 }
 
 // options returns the send's options, less the time that the row has waited.

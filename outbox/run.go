@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/petrel/petrel/internal/backoff"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -56,7 +57,7 @@ func (b *Outbox) Run(ctx context.Context) error {
 // takeTurns returns nil once ctx has ended, or else an error that waiting cannot cure.
 func (b *Outbox) takeTurns(ctx, grace context.Context) error {
 	held := &lease{box: b, self: rand.Text()}
-	for pause := minPause; ctx.Err() == nil; sleep(ctx, pause) {
+	for failures := 1; ctx.Err() == nil; failures++ {
 		began := time.Now()
 		err := b.takeTurn(ctx, grace, held)
 		if ctx.Err() != nil {
@@ -65,11 +66,12 @@ func (b *Outbox) takeTurns(ctx, grace context.Context) error {
 		if errors.Is(err, ErrSchema) || errors.Is(err, jms.ErrLoginRefused) || errors.Is(err, jms.ErrClosed) {
 			return err
 		}
-		pause = longer(pause)
-		if time.Since(began) > maxPause {
-			pause = minPause
+		if time.Since(began) > pauses.Longest {
+			failures = 1
 		}
+		pause := pauses.Delay(failures)
 		b.log.Warn("the relay is waiting", "error", err, "retryIn", pause)
+		backoff.Sleep(ctx, pause)
 	}
 	return nil
 }
@@ -144,7 +146,7 @@ func (b *Outbox) standBy(ctx context.Context, held *lease) (*jms.Connection, err
 				return conn, err
 			}
 		}
-		if !sleep(ctx, held.interval()) {
+		if !backoff.Sleep(ctx, held.interval()) {
 			return nil, ctx.Err()
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/petrel/petrel/internal/backoff"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -49,18 +50,19 @@ func (s *shipment) run(ctx context.Context) {
 			pending = append(pending, &attempt{outgoing: out})
 		}
 	}
-	for pause := minPause; len(pending) > 0 && ctx.Err() == nil; {
+	for failures := 0; len(pending) > 0 && ctx.Err() == nil; {
 		err := s.sendRound(ctx, nextRound(pending))
 		pending = slices.DeleteFunc(pending, func(a *attempt) bool { return a.settled })
 		if err == nil {
-			pause = minPause
+			failures = 0
 			continue
 		}
+		failures++
+		pause := pauses.Delay(failures)
 		if pause >= reportedPause && ctx.Err() == nil {
 			s.box.log.Warn("the relay is waiting for the broker", "destination", s.rows[0].destination, "error", err, "retryIn", pause)
 		}
-		sleep(ctx, pause)
-		pause = longer(pause)
+		backoff.Sleep(ctx, pause)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/petrel/petrel/internal/ctxsync"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -16,7 +17,7 @@ type lazy[T any] struct {
 
 	current atomic.Pointer[opened[T]]
 	closed  atomic.Bool
-	opening chan struct{} // a lock that a context can abandon
+	opening ctxsync.Mutex
 }
 
 type opened[T any] struct {
@@ -26,7 +27,7 @@ type opened[T any] struct {
 }
 
 func (l *lazy[T]) init(f *jms.ConnectionFactory, open func(context.Context, *jms.Connection) (*opened[T], error)) {
-	l.factory, l.open, l.opening = f, open, make(chan struct{}, 1)
+	l.factory, l.open = f, open
 }
 
 func (l *lazy[T]) live() *opened[T] {
@@ -40,12 +41,10 @@ func (l *lazy[T]) get(ctx context.Context) (none T, err error) {
 	if o := l.live(); o != nil {
 		return o.value, nil
 	}
-	select {
-	case l.opening <- struct{}{}:
-		defer func() { <-l.opening }()
-	case <-ctx.Done():
-		return none, ctx.Err()
+	if err := l.opening.Lock(ctx); err != nil {
+		return none, err
 	}
+	defer l.opening.Unlock()
 	if o := l.live(); o != nil {
 		return o.value, nil
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/codec"
+	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -20,13 +21,6 @@ import (
 // largest, so that replies keep coming while a full broker holds up the
 // connection's acknowledgements behind a request.
 const replyPrefetch = 32767
-
-// The properties by which a responder returns an error. It does so only if asked,
-// since other requesters would take the answer for a result.
-const (
-	acceptsErrorProperty = "petrelAcceptsError"
-	errorProperty        = "petrelError"
-)
 
 // ResponderError is the error with which a container gave up on a [Request].
 type ResponderError struct {
@@ -50,7 +44,7 @@ func Request[R any](ctx context.Context, t *Template, to jms.Destination, v any,
 	if err != nil {
 		return none, err
 	}
-	if text, failed := reply.Properties.String(errorProperty); failed {
+	if text, failed := reply.Properties.String(wellknown.ResponderError); failed {
 		return none, &ResponderError{text}
 	}
 	return codec.As[R](t.codec, reply)
@@ -80,7 +74,8 @@ func (t *Template) request(ctx context.Context, to jms.Destination, v any, opts 
 		t.expireAtDeadline(ctx, &out)
 	}
 	if t.factory.Capabilities().Has(jms.MessageProperties) {
-		out.message.SetProperty(acceptsErrorProperty, true)
+		// A responder returns an error only if asked, since other requesters would take it for a result.
+		out.message.SetProperty(wellknown.AcceptsError, true)
 	}
 	w := replies.expect()
 	out.message.CorrelationID, out.message.ReplyTo = w.correlationID, replies.queue

@@ -11,6 +11,7 @@ import (
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/clock"
 	"github.com/petrel/petrel/container"
+	"github.com/petrel/petrel/internal/backoff"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -195,7 +196,8 @@ func (b *Broker) wait(what string, obstacle func(context.Context) error) {
 	ctx, cancel := b.deadline()
 	defer cancel()
 	var reason error
-	for pause := time.Duration(0); ; pause = min(2*pause+20*time.Microsecond, 20*time.Millisecond) {
+	pauses := backoff.Policy{First: 10 * time.Microsecond, Longest: 20 * time.Millisecond}
+	for asked := 1; ; asked++ {
 		b.restartIfDue()
 		err := obstacle(ctx)
 		if err == nil && !b.restartIsDue() {
@@ -205,6 +207,6 @@ func (b *Broker) wait(what string, obstacle func(context.Context) error) {
 			b.t.Fatalf("testbroker: waited %v for %s: %v", b.timeout, what, cmp.Or(reason, err))
 		}
 		reason = err
-		time.Sleep(pause)
+		time.Sleep(pauses.Delay(asked))
 	}
 }

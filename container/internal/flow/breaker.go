@@ -1,6 +1,10 @@
 package flow
 
-import "time"
+import (
+	"time"
+
+	"github.com/petrel/petrel/internal/backoff"
+)
 
 const (
 	// spentThreshold opens the breaker where messages fail one after another, as
@@ -27,8 +31,10 @@ type Breaker struct {
 	succeeded bool
 	counted   map[string]bool
 
-	open       bool
-	round, age time.Duration
+	open bool
+	// ticks and age measure the time since it opened.
+	ticks int
+	age   time.Duration
 	// untried and retry are what may still start in this round.
 	untried int
 	retry   bool
@@ -39,7 +45,9 @@ type Breaker struct {
 func (b *Breaker) Open() bool { return b.open }
 
 // Round is how long after the last call of Tick, or after opening, the next is due.
-func (b *Breaker) Round() time.Duration { return b.round }
+func (b *Breaker) Round() time.Duration {
+	return backoff.Policy{First: b.Probe, Longest: b.MaxProbe}.Delay(b.ticks + 1)
+}
 
 // AllowsUntried reports whether a message that has never failed may start now.
 func (b *Breaker) AllowsUntried() bool { return !b.open || b.untried > 0 }
@@ -90,7 +98,7 @@ func (b *Breaker) Failed(id string, n int) bool {
 	if b.failed < b.Threshold && b.spent < spentThreshold {
 		return false
 	}
-	b.open, b.round, b.age = true, b.Probe, 0
+	b.open, b.ticks, b.age = true, 0, 0
 	b.untried, b.retry, b.quiet = b.Width-1, false, 0 // this message was the round's first
 	return true
 }
@@ -100,8 +108,8 @@ func (b *Breaker) Spent() { b.spent++ }
 
 // Tick starts the next round. Busy says whether there is a message to try, or being tried.
 func (b *Breaker) Tick(busy bool) {
-	b.age += b.round
-	b.round = min(2*b.round, b.MaxProbe)
+	b.age += b.Round()
+	b.ticks++
 	b.untried, b.retry = b.Width, true
 	b.quiet++
 	if b.quiet > quietRounds && !busy {
