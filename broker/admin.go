@@ -31,6 +31,9 @@ type Admin interface {
 	Destination(address.Address) (DestinationStats, bool)
 	Subscriptions() []SubscriptionStats
 	Connections() []ConnectionStats
+	// ReadOldest makes their Oldest exact, by reading the first message of each backlog that has
+	// it on disk only and has not read it before. If ctx ends first, the reading goes on.
+	ReadOldest(ctx context.Context)
 	// Changed returns a channel that is closed at the next change to a message,
 	// a consumer or a connection. Call it before looking at the state.
 	Changed() <-chan struct{}

@@ -42,7 +42,8 @@ type Broker struct {
 	// owned are the engines that the broker made, and so closes.
 	owned []store.Engine
 
-	stopped chan struct{}
+	stopped  chan struct{}
+	watchdog watchdog
 
 	// opening is held while ports open or close, and while settings change. It comes before mu.
 	opening sync.Mutex
@@ -146,6 +147,7 @@ func (b *Broker) runTerms(ctx context.Context) error {
 		t, err := b.recover(ctx)
 		switch {
 		case err == nil:
+			b.watchdog.unusable.Store(nil)
 			began := time.Now()
 			if err := b.serve(ctx, t); err != nil {
 				return err
@@ -157,6 +159,7 @@ func (b *Broker) runTerms(ctx context.Context) error {
 		case first:
 			return err
 		default:
+			b.watchdog.unusable.Store(&err)
 			b.log.Error("cannot use the store; trying again", "error", err, "in", pause)
 		}
 		select {
@@ -330,6 +333,8 @@ func (b *Broker) serve(ctx context.Context, t *term) error {
 	} else {
 		b.log.Error("lost the store; the ports are closed until it is back", "cause", lost)
 	}
+	b.watchdog.termEnded.Store(new(time.Now()))
+	defer b.watchdog.termEnded.Store(nil)
 	if err := t.close(); err != nil && !errors.Is(err, lost) {
 		b.log.Warn("closing the lost store failed", "error", err)
 	}

@@ -1,9 +1,11 @@
 package broker
 
 import (
+	"slices"
 	"time"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/commit"
 	"github.com/petrel/petrel/broker/internal/core"
 )
 
@@ -32,6 +34,16 @@ type Stats struct {
 	Disk int64 `json:"disk"`
 	// DiskFull says that the disk has no room for sends.
 	DiskFull bool `json:"diskFull"`
+	// Syncs is how long the store has taken to make its batches durable, in this term.
+	Syncs Histogram `json:"-"`
+}
+
+// Histogram counts durations.
+type Histogram struct {
+	// Counts[i] were above the bound before Bounds[i], and at most that. One more count has the rest.
+	Bounds []time.Duration
+	Counts []uint64
+	Sum    time.Duration
 }
 
 // Totals is what has happened in the whole broker in this term. They never fall.
@@ -90,6 +102,9 @@ type DestinationStats struct {
 	// AlsoRead, if set, is what a user must be allowed to read as well as the queue, to see
 	// its messages: the virtual topics of a queue that was made for an absent wildcard consumer.
 	AlsoRead address.Address `json:"-"`
+	// Oldest is when the broker accepted the first of its messages, or zero if it has none. For one
+	// that is on disk only, it may be zero or too early until Admin.ReadOldest has been called.
+	Oldest time.Time `json:"-"`
 	Counts
 }
 
@@ -102,10 +117,11 @@ type SubscriptionStats struct {
 	NoLocal     bool            `json:"noLocal,omitempty"`
 	// Active says that it has a consumer.
 	Active bool `json:"active"`
-	// Messages, InFlight and Bytes are as in [DestinationStats].
-	Messages int64 `json:"messages"`
-	InFlight int64 `json:"inFlight"`
-	Bytes    int64 `json:"bytes"`
+	// Messages, InFlight, Bytes and Oldest are as in [DestinationStats].
+	Messages int64     `json:"messages"`
+	InFlight int64     `json:"inFlight"`
+	Bytes    int64     `json:"bytes"`
+	Oldest   time.Time `json:"-"`
 	Counts
 }
 
@@ -145,8 +161,12 @@ type ConsumerStats struct {
 	InFlight  int    `json:"inFlight"`
 	Delivered uint64 `json:"delivered"`
 	Settled   uint64 `json:"settled"`
-	// Slow says that messages wait while its prefetch or its socket is full.
+	// Slow says that it is Stuck, or that messages wait while its prefetch or its socket is full.
 	Slow bool `json:"slow"`
+	// SilentSince is since when it has held messages and settled none, or zero if it holds none.
+	SilentSince time.Time `json:"silentSince,omitzero"`
+	// Stuck says that this has lasted 30 seconds.
+	Stuck bool `json:"stuck"`
 }
 
 func statsOf(s core.Stats) Stats {
@@ -155,6 +175,7 @@ func statsOf(s core.Stats) Stats {
 		Name: s.Name, Started: s.Started, Connections: s.Connections, Destinations: s.Destinations, Durable: s.Durable,
 		Scheduled: s.Scheduled, Prepared: s.Prepared, Parked: s.Parked, Disk: s.Disk, DiskFull: s.DiskFull,
 		Memory: Usage(s.Memory), Store: Usage(s.Store), Temp: Usage(s.Temp), Schedule: Usage(s.Schedule),
+		Syncs: Histogram{Bounds: slices.Clone(commit.LatencyBounds[:]), Counts: s.Syncs.Counts[:], Sum: s.Syncs.Sum},
 		Totals: Totals{
 			Enqueued: t.Enqueued, Dequeued: t.Dequeued, Expired: t.Expired, DeadLettered: t.DeadLettered, Dropped: t.Dropped,
 			Duplicates: t.Duplicates, Connections: t.Connections, SubscriptionResets: t.SubscriptionResets,
@@ -174,14 +195,14 @@ func destinationStatsOf(d core.DestinationStats) DestinationStats {
 	return DestinationStats{
 		Address: d.Address, Messages: d.Messages, InFlight: d.InFlight, Retrying: d.Retrying, Bytes: d.Bytes,
 		Consumers: d.Consumers, Producers: d.Producers, Paused: d.Paused, DeadLetters: d.DeadLetters, AlsoRead: d.AlsoRead,
-		Counts: countsOf(d.Counts),
+		Oldest: d.Oldest, Counts: countsOf(d.Counts),
 	}
 }
 
 func subscriptionStatsOf(s core.SubscriptionStats) SubscriptionStats {
 	return SubscriptionStats{
 		ClientID: s.ClientID, Name: s.Name, Destination: s.Destination, Selector: s.Selector, NoLocal: s.NoLocal,
-		Active: s.Active, Messages: s.Messages, InFlight: s.InFlight, Bytes: s.Bytes, Counts: countsOf(s.Counts),
+		Active: s.Active, Messages: s.Messages, InFlight: s.InFlight, Bytes: s.Bytes, Oldest: s.Oldest, Counts: countsOf(s.Counts),
 	}
 }
 
@@ -197,6 +218,7 @@ func consumerStatsOf(c core.ConsumerStats) ConsumerStats {
 		ID: ClientPartID(c.ID), ClientID: c.ClientID, Destination: c.Destination, Selector: c.Selector, Subscription: c.Subscription,
 		Prefetch: c.Prefetch, Priority: c.Priority, Browse: c.Browse, NoLocal: c.NoLocal, Exclusive: c.Exclusive, Retroactive: c.Retroactive,
 		Waiting: c.Waiting, InFlight: c.InFlight, Delivered: c.Delivered, Settled: c.Settled, Slow: c.Slow,
+		SilentSince: c.SilentSince, Stuck: c.Stuck,
 	}
 }
 

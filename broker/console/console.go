@@ -72,6 +72,8 @@ type Console struct {
 	sampler sampler
 	// exporting lets one export at a time take up the disk.
 	exporting sync.Mutex
+	// hung logs why /healthz fails.
+	hung sync.Once
 }
 
 // New checks the configuration. It opens no port.
@@ -216,14 +218,7 @@ func (c *Console) routes(pages fs.FS) http.Handler {
 	private.Handle("GET /login", c.loggedIn(logIn))
 
 	public := http.NewServeMux()
-	public.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	public.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if _, err := c.broker.Admin(); err != nil {
-			http.Error(w, broker.ErrNotServing.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ready")
-	})
+	c.addProbes(public)
 	public.Handle("/", c.ownSiteOnly(private))
 	return public
 }

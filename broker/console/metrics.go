@@ -4,19 +4,26 @@ import (
 	"bufio"
 	"cmp"
 	"compress/gzip"
-	"fmt"
+	"context"
 	"io"
+	"maps"
+	"math"
 	"slices"
-	"strconv"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/common/expfmt"
 
 	"github.com/petrel/petrel/broker"
+	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/internal/keystore"
 )
+
+// oldestWait is how long a scrape waits for the store to give the oldest messages. Later ones get the rest.
+const oldestWait = 2 * time.Second
 
 // metrics gathers afresh for each scrape, so that it shows only what its user may
 // read. It writes Petrel's series as it goes: a registry would first hold them all
@@ -41,9 +48,15 @@ func (c *Console) metrics(r *request) error {
 	}
 	o := c.overview(r)
 	out.role(o)
+	out.health(c.broker.Health(), o.Store)
+	out.certificates(c.certificateExpiries())
 	if o.Stats != nil {
+		ctx, cancel := context.WithTimeout(r.Context(), oldestWait)
+		defer cancel()
+		r.admin.ReadOldest(ctx)
 		out.broker(o.Stats)
 		out.destinations(r)
+		out.subscriptions(r)
 		out.consumers(r)
 	}
 	return nil
@@ -55,35 +68,36 @@ func (e exposition) role(o Overview) {
 	e.single("master", "1 on the master, 0 on a standby.", flag(o.Store.Role == store.Master))
 	type member = store.Member
 	writeFamilies(e, o.Store.Members, func(m *member) []string { return []string{"member", cmp.Or(m.ID, m.Address)} }, []family[member]{
-		{"member_master", "1 for the member that is master.", func(m *member) int64 { return flag(m.Role == store.Master) }},
-		{"member_reachable", "1 if the member answers.", func(m *member) int64 { return flag(m.Reachable) }},
-		{"member_lag_batches", "Batches that the member is behind the master.", func(m *member) int64 { return int64(m.Lag) }},
+		{"member_master", "1 for the member that is master.", func(m *member) float64 { return flag(m.Role == store.Master) }},
+		{"member_reachable", "1 if the member answers.", func(m *member) float64 { return flag(m.Reachable) }},
+		{"member_lag_batches", "Batches that the member is behind the master.", func(m *member) float64 { return float64(m.Lag) }},
 	})
 }
 
 func (e exposition) broker(s *broker.Stats) {
-	e.single("enqueued_total", "Messages accepted.", int64(s.Totals.Enqueued))
-	e.single("dequeued_total", "Messages acknowledged.", int64(s.Totals.Dequeued))
-	e.single("expired_total", "Messages that expired.", int64(s.Totals.Expired))
-	e.single("dead_lettered_total", "Messages moved to a dead-letter queue.", int64(s.Totals.DeadLettered))
-	e.single("dropped_total", "Messages discarded, purged or deleted.", int64(s.Totals.Dropped))
-	e.single("duplicates_total", "Resent messages that the broker already had.", int64(s.Totals.Duplicates))
-	e.single("subscription_resets_total", "Durable subscriptions that lost their backlog to a new topic or selector.", int64(s.Totals.SubscriptionResets))
-	e.single("connections_opened_total", "Connections accepted.", int64(s.Totals.Connections))
-	e.single("connections", "Open connections.", int64(s.Connections))
-	e.single("scheduled_jobs", "Scheduled messages.", int64(s.Scheduled))
-	e.single("prepared_transactions", "XA transactions that await their outcome.", int64(s.Prepared))
-	e.single("parked_sends", "Sends that wait for room.", int64(s.Parked))
-	e.single("disk_bytes", "Size of the store, with space not yet reclaimed.", s.Disk)
+	e.single("enqueued_total", "Messages accepted.", float64(s.Totals.Enqueued))
+	e.single("dequeued_total", "Messages acknowledged.", float64(s.Totals.Dequeued))
+	e.single("expired_total", "Messages that expired.", float64(s.Totals.Expired))
+	e.single("dead_lettered_total", "Messages moved to a dead-letter queue.", float64(s.Totals.DeadLettered))
+	e.single("dropped_total", "Messages discarded, purged or deleted.", float64(s.Totals.Dropped))
+	e.single("duplicates_total", "Resent messages that the broker already had.", float64(s.Totals.Duplicates))
+	e.single("subscription_resets_total", "Durable subscriptions that lost their backlog to a new topic or selector.", float64(s.Totals.SubscriptionResets))
+	e.single("connections_opened_total", "Connections accepted.", float64(s.Totals.Connections))
+	e.single("connections", "Open connections.", float64(s.Connections))
+	e.single("scheduled_jobs", "Scheduled messages.", float64(s.Scheduled))
+	e.single("prepared_transactions", "XA transactions that await their outcome.", float64(s.Prepared))
+	e.single("parked_sends", "Sends that wait for room.", float64(s.Parked))
+	e.single("disk_bytes", "Size of the store, with space not yet reclaimed.", float64(s.Disk))
 	e.single("disk_full", "1 while the disk has no room for sends.", flag(s.DiskFull))
+	e.histogram("store_sync_duration_seconds", "How long the store takes to make a batch durable.", s.Syncs)
 	type resource struct {
 		name string
 		broker.Usage
 	}
 	resources := []resource{{"memory", s.Memory}, {"store", s.Store}, {"temp", s.Temp}, {"schedule", s.Schedule}}
 	writeFamilies(e, resources, func(r *resource) []string { return []string{"resource", r.name} }, []family[resource]{
-		{"usage_bytes", "How much of a limit is taken.", func(r *resource) int64 { return r.Used }},
-		{"limit_bytes", "The limit.", func(r *resource) int64 { return r.Limit }},
+		{"usage_bytes", "How much of a limit is taken.", func(r *resource) float64 { return float64(r.Used) }},
+		{"limit_bytes", "The limit.", func(r *resource) float64 { return float64(r.Limit) }},
 	})
 }
 
@@ -91,107 +105,103 @@ func (e exposition) destinations(r *request) {
 	type stats = broker.DestinationStats
 	// Each temporary name would start new series.
 	shown := slices.DeleteFunc(r.admin.Destinations(), func(d stats) bool { return d.Address.IsTemporary() || !r.sees(d.Address) })
-	labels := func(d *stats) []string {
-		return []string{"destination", d.Address.Name, "kind", d.Address.Kind.String()}
-	}
+	labels := func(d *stats) []string { return destinationLabels(&d.Address) }
 	writeFamilies(e, shown, labels, []family[stats]{
-		{"destination_messages", "Messages not yet acknowledged.", func(d *stats) int64 { return d.Messages }},
-		{"destination_in_flight", "Messages that are with consumers.", func(d *stats) int64 { return d.InFlight }},
-		{"destination_retrying", "Messages that wait for a retry.", func(d *stats) int64 { return d.Retrying }},
-		{"destination_bytes", "Size of the messages held.", func(d *stats) int64 { return d.Bytes }},
-		{"destination_consumers", "Consumers.", func(d *stats) int64 { return int64(d.Consumers) }},
-		{"destination_paused", "1 while deliveries are paused.", func(d *stats) int64 { return flag(d.Paused) }},
-		{"destination_enqueued_total", "Messages accepted.", func(d *stats) int64 { return int64(d.Enqueued) }},
-		{"destination_dequeued_total", "Messages acknowledged.", func(d *stats) int64 { return int64(d.Dequeued) }},
-		{"destination_expired_total", "Messages that expired.", func(d *stats) int64 { return int64(d.Expired) }},
-		{"destination_dead_lettered_total", "Messages moved to a dead-letter queue.", func(d *stats) int64 { return int64(d.DeadLettered) }},
+		{"destination_messages", "Messages not yet acknowledged.", func(d *stats) float64 { return float64(d.Messages) }},
+		{"destination_in_flight", "Messages that are with consumers.", func(d *stats) float64 { return float64(d.InFlight) }},
+		{"destination_retrying", "Messages that wait for a retry.", func(d *stats) float64 { return float64(d.Retrying) }},
+		{"destination_bytes", "Size of the messages held.", func(d *stats) float64 { return float64(d.Bytes) }},
+		{"destination_consumers", "Consumers.", func(d *stats) float64 { return float64(d.Consumers) }},
+		{"destination_paused", "1 while deliveries are paused.", func(d *stats) float64 { return flag(d.Paused) }},
+		{"destination_enqueued_total", "Messages accepted.", func(d *stats) float64 { return float64(d.Enqueued) }},
+		{"destination_dequeued_total", "Messages acknowledged.", func(d *stats) float64 { return float64(d.Dequeued) }},
+		{"destination_expired_total", "Messages that expired.", func(d *stats) float64 { return float64(d.Expired) }},
+		{"destination_dead_lettered_total", "Messages moved to a dead-letter queue.", func(d *stats) float64 { return float64(d.DeadLettered) }},
+	})
+	now := r.admin.Now()
+	writeFamilies(e, shown, labels, []family[stats]{
+		{"destination_oldest_message_age_seconds", "Age of the first message that is not acknowledged.", func(d *stats) float64 { return age(now, d.Oldest, d.Messages) }},
 	})
 	writeFamilies(e, slices.DeleteFunc(shown, func(d stats) bool { return !r.holdsDeadLetters(d) }), labels, []family[stats]{
-		{"destination_dead_letters", "Messages in a dead-letter queue.", func(d *stats) int64 { return d.Messages }},
+		{"destination_dead_letters", "Messages in a dead-letter queue.", func(d *stats) float64 { return float64(d.Messages) }},
 	})
 }
 
-func (e exposition) consumers(r *request) {
+func (e exposition) subscriptions(r *request) {
 	type stats = broker.SubscriptionStats
 	shown := slices.DeleteFunc(r.admin.Subscriptions(), func(s stats) bool { return !r.sees(s.Destination) })
 	labels := func(s *stats) []string {
 		return []string{"client_id", s.ClientID, "destination", s.Destination.Name, "subscription", s.Name}
 	}
+	now := r.admin.Now()
 	writeFamilies(e, shown, labels, []family[stats]{
-		{"subscription_messages", "Backlog of a durable subscription.", func(s *stats) int64 { return s.Messages }},
-		{"subscription_active", "1 while it has a consumer.", func(s *stats) int64 { return flag(s.Active) }},
+		{"subscription_oldest_message_age_seconds", "Age of its first message.", func(s *stats) float64 { return age(now, s.Oldest, s.Messages) }},
+		{"subscription_messages", "Backlog of a durable subscription.", func(s *stats) float64 { return float64(s.Messages) }},
+		{"subscription_active", "1 while it has a consumer.", func(s *stats) float64 { return flag(s.Active) }},
 	})
-	var slow int64
-	for _, conn := range r.visibleConnections() {
-		for _, consumer := range conn.Consumers {
-			slow += flag(consumer.Slow)
+}
+
+// consumers has a series for each destination and not for each consumer, whose ids change with every connection.
+func (e exposition) consumers(r *request) {
+	var slow, stuck float64
+	silence := map[address.Address]float64{}
+	connections, now := r.admin.Connections(), r.admin.Now()
+	for _, conn := range connections {
+		for _, c := range conn.Consumers {
+			if !r.sees(c.Destination) {
+				continue
+			}
+			slow, stuck = slow+flag(c.Slow), stuck+flag(c.Stuck)
+			if !c.SilentSince.IsZero() && !c.Destination.IsTemporary() {
+				silence[c.Destination] = max(silence[c.Destination], now.Sub(c.SilentSince).Seconds())
+			}
 		}
 	}
-	e.single("slow_consumers", "Consumers that are full while messages wait for them.", slow)
+	e.single("slow_consumers", "Consumers that are stuck, or full while messages wait for them.", slow)
+	e.single("stuck_consumers", "Consumers that hold messages and have acknowledged none for 30 seconds.", stuck)
+	writeFamilies(e, slices.Collect(maps.Keys(silence)), destinationLabels, []family[address.Address]{
+		{"consumer_last_ack_age_seconds", "The longest that a consumer has held messages and acknowledged none.", func(a *address.Address) float64 { return silence[*a] }},
+	})
 }
 
-// exposition writes Prometheus's text format. It ignores errors, since a client that has left cannot be told.
-type exposition struct{ *bufio.Writer }
-
-// family is a metric that has a series for each T.
-type family[T any] struct {
-	name, help string
-	value      func(*T) int64
+func destinationLabels(a *address.Address) []string {
+	return []string{"destination", a.Name, "kind", a.Kind.String()}
 }
 
-func writeFamilies[T any](e exposition, items []T, labels func(*T) []string, families []family[T]) {
-	if len(items) == 0 {
-		return
+// age is NaN while the store has not given the oldest message.
+func age(now, oldest time.Time, messages int64) float64 {
+	switch {
+	case messages == 0:
+		return 0
+	case oldest.IsZero():
+		return math.NaN()
 	}
-	labelSets := make([]string, len(items))
-	for i := range items {
-		labelSets[i] = labelSet(labels(&items[i]))
-	}
-	for _, f := range families {
-		e.heading(f.name, f.help)
-		for i := range items {
-			e.series(f.name, labelSets[i], f.value(&items[i]))
-		}
+	return max(now.Sub(oldest).Round(time.Millisecond).Seconds(), 0)
+}
+
+func (e exposition) health(h broker.Health, status store.Status) {
+	e.single("store_healthy", "1 while the store can be reached.", flag(h.Store == nil))
+	e.single("store_pending_write_seconds", "How long the store has been at its oldest unfinished write.", h.PendingWrite.Seconds())
+	e.single("in_sync", "1 while the broker serves, or could take over.", flag(h.Synced == nil))
+	if status.DiskFree != nil {
+		e.single("disk_free_bytes", "Free space on the store's disk.", float64(*status.DiskFree))
 	}
 }
 
-func (e exposition) single(name, help string, value int64, labels ...string) {
-	e.heading(name, help)
-	e.series(name, labelSet(labels), value)
+func (c *Console) certificateExpiries() map[string]time.Time {
+	expiries := c.broker.CertificateExpiries()
+	shown := c.tls
+	if shown != nil && c.config.TLS.KeyStore != "" {
+		shown, _ = shown.GetConfigForClient(nil) // serverTLS's, which needs no client
+	}
+	if shown != nil && len(shown.Certificates) > 0 {
+		expiries["https://"+c.config.Address] = keystore.Expiry(shown.Certificates)
+	}
+	return expiries
 }
 
-func (e exposition) heading(name, help string) {
-	kind := "gauge"
-	if strings.HasSuffix(name, "_total") {
-		kind = "counter"
-	}
-	fmt.Fprintf(e, "# HELP petrel_%[1]s %[2]s\n# TYPE petrel_%[1]s %[3]s\n", name, help, kind)
-}
-
-func (e exposition) series(name, labelSet string, value int64) {
-	line := append(e.AvailableBuffer(), "petrel_"...)
-	line = append(append(line, name...), labelSet...)
-	line = strconv.AppendInt(append(line, ' '), value, 10)
-	_, _ = e.Write(append(line, '\n'))
-}
-
-var labelEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
-
-// labelSet takes names and values in turn.
-func labelSet(pairs []string) string {
-	if len(pairs) == 0 {
-		return ""
-	}
-	var labels []string
-	for pair := range slices.Chunk(pairs, 2) {
-		labels = append(labels, pair[0]+`="`+labelEscapes.Replace(strings.ToValidUTF8(pair[1], "\uFFFD"))+`"`)
-	}
-	return "{" + strings.Join(labels, ",") + "}"
-}
-
-func flag(on bool) int64 {
-	if on {
-		return 1
-	}
-	return 0
+func (e exposition) certificates(expiries map[string]time.Time) {
+	writeFamilies(e, slices.Sorted(maps.Keys(expiries)), func(port *string) []string { return []string{"port", *port} }, []family[string]{
+		{"certificate_expiry_timestamp_seconds", "When a TLS port's chain expires, in Unix time.", func(port *string) float64 { return float64(expiries[*port].Unix()) }},
+	})
 }

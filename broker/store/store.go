@@ -90,8 +90,16 @@ type Status struct {
 	Location string `json:"location,omitempty"`
 	Role     Role   `json:"role"`
 	// Waiting says what a standby waits for.
-	Waiting string   `json:"waiting,omitempty"`
-	Members []Member `json:"members,omitempty"`
+	Waiting string `json:"waiting,omitempty"`
+	// Behind says that a standby lacks part of the data, or a vote, and so could not take over now.
+	Behind bool `json:"behind,omitempty"`
+	// Trouble says why the store cannot be used now, such as a database that is away or a lost quorum.
+	Trouble string `json:"trouble,omitempty"`
+	// Failed says that the Trouble lasts as long as this Engine.
+	Failed bool `json:"failed,omitempty"`
+	// DiskFree is the bytes that were free on the store's disk at the last look, or nil if that is not known.
+	DiskFree *int64   `json:"diskFree,omitempty"`
+	Members  []Member `json:"members,omitempty"`
 }
 
 // Member is one node of a replicated store.

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"text/tabwriter"
@@ -31,28 +32,39 @@ petrel cluster remove mq3:61619 --node mq1:61619`,
 
 // clusterNode is the node that a command asks.
 type clusterNode struct {
-	Node         string
-	ClusterToken string
-	Timeout      time.Duration
-	JSON         bool
+	Node string
+	clusterTokens
+	Timeout time.Duration
+	JSON    bool
 }
 
 func (c *clusterNode) bind(cmd *cobra.Command) *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&c.Node, "node", "", "The `HOST:PORT` of any node of the cluster. Default: 127.0.0.1:61619.")
-	envFlag(flags, &c.ClusterToken, "cluster-token", "PETREL_CLUSTER_TOKEN", "The `TOKEN` that the nodes share.")
+	c.clusterTokens.bind(flags)
 	flags.DurationVar(&c.Timeout, "timeout", 5*time.Minute, "Stop waiting after this `TIME`; a change that has begun goes on.")
 	flags.BoolVar(&c.JSON, "json", false, "Print the status as JSON.")
 	return cmd
 }
 
-func (c clusterNode) ask(ctx context.Context, std streams, request func(context.Context, replicated.Admin) (store.Status, error)) error {
+func (c clusterNode) ask(ctx context.Context, request func(replicated.Admin, context.Context) (store.Status, error)) (store.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
-	status, err := request(ctx, replicated.Admin{Address: c.Node, SecurityToken: c.ClusterToken})
+	return request(replicated.Admin{Address: c.Node, SecurityToken: c.ClusterToken, OtherToken: c.OtherClusterToken}, ctx)
+}
+
+// change adds or removes a member, and prints the result.
+func (c clusterNode) change(ctx context.Context, std streams, member string, how func(replicated.Admin, context.Context, string) (store.Status, error)) error {
+	status, err := c.ask(ctx, func(admin replicated.Admin, ctx context.Context) (store.Status, error) {
+		return how(admin, ctx, member)
+	})
 	if err != nil {
 		return err
 	}
+	return c.print(std, status)
+}
+
+func (c clusterNode) print(std streams, status store.Status) error {
 	if c.JSON {
 		return json.NewEncoder(std.out).Encode(status)
 	}
@@ -68,7 +80,7 @@ func (c clusterNode) ask(ctx context.Context, std streams, request func(context.
 	if status.Waiting != "" {
 		fmt.Fprintf(&text, "This node is a standby: %s.\n", status.Waiting)
 	}
-	_, err = fmt.Fprint(std.out, escapeControls(text.String()))
+	_, err := fmt.Fprint(std.out, escapeControls(text.String()))
 	return err
 }
 
@@ -76,14 +88,24 @@ type clusterStatusCommand struct{ clusterNode }
 
 func (c *clusterStatusCommand) define() *cobra.Command {
 	return c.bind(&cobra.Command{
-		Use:     "status",
-		Short:   "Show the members, their roles and their lag.",
+		Use:   "status",
+		Short: "Show the members, their roles and their lag.",
+		Long: `Show the members, their roles and their lag.
+
+The exit code is 1 if the node is in no quorum with a master.`,
 		Example: `petrel cluster status --node mq1`,
 	})
 }
 
 func (c *clusterStatusCommand) Run(ctx context.Context, std streams) error {
-	return c.ask(ctx, std, func(ctx context.Context, admin replicated.Admin) (store.Status, error) { return admin.Status(ctx) })
+	status, err := c.ask(ctx, replicated.Admin.Status)
+	if err == nil {
+		err = c.print(std, status)
+	}
+	if err == nil && status.Trouble != "" {
+		err = errors.New(status.Trouble)
+	}
+	return err
 }
 
 type clusterAddCommand struct {
@@ -104,30 +126,36 @@ Start the node at ADDRESS first, with an empty directory.`,
 }
 
 func (c *clusterAddCommand) Run(ctx context.Context, std streams) error {
-	return c.ask(ctx, std, func(ctx context.Context, admin replicated.Admin) (store.Status, error) {
-		return admin.Add(ctx, c.Address)
-	})
+	return c.change(ctx, std, c.Address, replicated.Admin.Add)
 }
 
 type clusterRemoveCommand struct {
 	Member string
 	clusterNode
+	confirmation
 }
 
 func (c *clusterRemoveCommand) define() *cobra.Command {
-	return c.bind(&cobra.Command{
+	cmd := c.clusterNode.bind(&cobra.Command{
 		Use:   "remove MEMBER",
 		Short: "Take a member out, whether it runs or not.",
 		Long: `Take a member out, whether it runs or not.
 
-MEMBER is its id or its address.`,
+MEMBER is its id or its address. If the rest could not survive one more failure, it asks first.`,
 		Example: `petrel cluster remove mq3 --node mq1`,
 		Args:    arguments(1, (*verbatim)(&c.Member)),
 	})
+	c.confirmation.bind(cmd.Flags())
+	return cmd
 }
 
 func (c *clusterRemoveCommand) Run(ctx context.Context, std streams) error {
-	return c.ask(ctx, std, func(ctx context.Context, admin replicated.Admin) (store.Status, error) {
-		return admin.Remove(ctx, c.Member)
-	})
+	status, err := c.ask(ctx, replicated.Admin.Status)
+	if err == nil && replicated.EndsTolerance(status, c.Member) {
+		err = c.confirm(ctx, std, "Without %s, the cluster stops if any one more member fails. Remove it?", c.Member)
+	}
+	if err != nil {
+		return err
+	}
+	return c.change(ctx, std, c.Member, replicated.Admin.Remove)
 }

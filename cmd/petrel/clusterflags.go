@@ -11,12 +11,21 @@ import (
 	"github.com/petrel/petrel/broker/store/replicated"
 )
 
+type clusterTokens struct {
+	ClusterToken, OtherClusterToken string
+}
+
+func (t *clusterTokens) bind(flags *pflag.FlagSet) {
+	envFlag(flags, &t.ClusterToken, "cluster-token", "PETREL_CLUSTER_TOKEN", "The `TOKEN` that the nodes share. Required off loopback.")
+	envFlag(flags, &t.OtherClusterToken, "cluster-other-token", "PETREL_CLUSTER_OTHER_TOKEN", "Also accept nodes that have this `TOKEN`, while it is being replaced.")
+}
+
 // clusterFlags describe one node of a replicated store.
 type clusterFlags struct {
-	Peers             []string
-	ClusterBind       string
-	ClusterHostname   string
-	ClusterToken      string
+	Peers           []string
+	ClusterBind     string
+	ClusterHostname string
+	clusterTokens
 	ZooKeeper         string
 	ZooKeeperPath     string
 	ZooKeeperPassword string
@@ -28,7 +37,7 @@ func (f *clusterFlags) bind(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&f.Peers, "peers", nil, "The `HOST:PORT,...` of all a replicated store's nodes, this one included.")
 	flags.StringVar(&f.ClusterBind, "cluster-bind", "", "Listen for the other nodes at `HOST:PORT`. Default: 127.0.0.1:61619.")
 	flags.StringVar(&f.ClusterHostname, "cluster-hostname", "", "The `HOST[:PORT]` by which they reach this node, if not that address.")
-	envFlag(flags, &f.ClusterToken, "cluster-token", "PETREL_CLUSTER_TOKEN", "The `TOKEN` that the nodes share. Required off loopback.")
+	f.clusterTokens.bind(flags)
 	flags.StringVar(&f.ZooKeeper, "zookeeper", "", "Find the nodes through ZooKeeper at `HOST:PORT,...`, in place of --peers.")
 	flags.StringVar(&f.ZooKeeperPath, "zookeeper-path", "", "The cluster's `PATH` there. Default: /default.")
 	envFlag(flags, &f.ZooKeeperPassword, "zookeeper-password", "PETREL_ZOOKEEPER_PASSWORD", "The `PASSWORD` of that path.")
@@ -52,6 +61,7 @@ func (f *clusterFlags) node(config replicated.Config) (store.Engine, error) {
 	config.Bind = cmp.Or(f.ClusterBind, config.Bind)
 	config.Hostname = cmp.Or(f.ClusterHostname, config.Hostname)
 	config.SecurityToken = cmp.Or(f.ClusterToken, config.SecurityToken)
+	config.OtherToken = f.OtherClusterToken
 	config.ZooKeeper.Address = cmp.Or(f.ZooKeeper, config.ZooKeeper.Address)
 	config.ZooKeeper.Path = cmp.Or(f.ZooKeeperPath, config.ZooKeeper.Path)
 	config.ZooKeeper.Password = cmp.Or(f.ZooKeeperPassword, config.ZooKeeper.Password)

@@ -210,3 +210,26 @@ func TestNodesFindEachOtherThroughZooKeeper(t *testing.T) {
 	require.Equal(t, []string{"one", "two", "three"}, browse(t, c.failoverURL(), orders))
 	require.NotContains(t, wiped.Output(), "sesame")
 }
+
+func TestCommandsGuardTheQuorum(t *testing.T) {
+	t.Parallel()
+	c := planCluster(t, 3).start()
+	kept, removed, failed := c.nodes[0], c.nodes[1], c.nodes[2]
+	try := func(answer string, args ...string) (string, error) {
+		cmd := exec.CommandContext(t.Context(), peer.PetrelBinary(t), slices.Concat([]string{"cluster"}, args, []string{"--node", kept.bind})...)
+		cmd.Stdin = strings.NewReader(answer)
+		output, err := cmd.CombinedOutput()
+		return string(output), err
+	}
+	output, err := try("", "remove", removed.bind)
+	require.Error(t, err)
+	require.Contains(t, output, "the cluster stops if any one more member fails")
+	require.Contains(t, petrel(t, "cluster", "status", "--node", kept.bind), removed.bind)
+
+	output, err = try("y\n", "remove", removed.bind)
+	require.NoError(t, err, output)
+	failed.Kill()
+	c.await("a status that fails", func() bool { output, err = try("", "status"); return err != nil })
+	require.Contains(t, output, "no quorum")
+	require.Contains(t, output, failed.bind, "the members are still listed")
+}

@@ -191,12 +191,16 @@ func longOutageEndsTheTerm(t *testing.T, server *peer.SQLServer) {
 	engine := sqlstore.New(config)
 	s := storetest.Acquire(t, engine)
 	storetest.Apply(t, s, storetest.PutQueue(1), storetest.Add(1, []byte("m"), 1))
+	require.Empty(t, engine.Status().Trouble)
 	away.Store(true)
+	require.Eventually(t, func() bool { return engine.Status().Trouble != "" }, time.Minute, time.Millisecond, "an idle store notices")
 	<-s.Lost()
 	require.ErrorIs(t, store.Apply(s, storetest.Remove(1, 1)), store.ErrLockLost)
 	require.NoError(t, s.Close())
 
 	takeover := storetest.Standby(t, engine)
+	require.NotEmpty(t, engine.Status().Trouble)
 	away.Store(false)
 	require.Equal(t, []uint64{1}, storetest.Seqs(t, takeover(), 1))
+	require.Eventually(t, func() bool { return engine.Status().Trouble == "" }, time.Minute, time.Millisecond)
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/petrel/petrel/internal/keystore"
 	"github.com/petrel/petrel/internal/uri"
 )
 
@@ -19,6 +20,7 @@ type Endpoint struct {
 
 	socket socketOptions
 	tls    *tls.Config
+	keys   *serverKeys
 }
 
 // NewEndpoint is to a listener what NewDialer is to a client. A vm:// URI with
@@ -40,15 +42,25 @@ func NewEndpoint(u uri.URI, options *uri.Options, secure *ServerTLS) (*Endpoint,
 		e.socket = readSocketOptions(options, "transport.")
 	}
 	if scheme.TLS {
-		if e.tls, err = newServerTLS(options, secure); err != nil {
+		if e.keys, err = newServerKeys(options, secure); err != nil {
 			return nil, fmt.Errorf("%s: %w", e.URI, err)
 		}
+		e.tls = e.keys.forListener()
 	}
 	return e, nil
 }
 
 // WriteTimeout is the soWriteTimeout option, or 0.
 func (e *Endpoint) WriteTimeout() time.Duration { return e.socket.writeTimeout }
+
+// CertificateExpiry returns when the chain that a client would be shown now expires. It is
+// zero without TLS, and if a function of the tls.Config chooses the certificate.
+func (e *Endpoint) CertificateExpiry() time.Time {
+	if e.keys == nil {
+		return time.Time{}
+	}
+	return keystore.Expiry(e.keys.config().Certificates)
+}
 
 // Listen opens the port. With TLS, the connections it accepts are *tls.Conn
 // whose handshake is yet to run. For WebSocket and HTTP they carry HTTP, and the

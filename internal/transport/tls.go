@@ -30,7 +30,7 @@ type ServerTLS struct {
 var ErrNoKey = errors.New("a TLS port needs a key: give --tls-cert and --tls-key, an <sslContext> in activemq.xml, " +
 	"the keyStore and keyStorePassword options, or broker.Config.TLS")
 
-func newServerTLS(options *uri.Options, shared *ServerTLS) (*tls.Config, error) {
+func newServerKeys(options *uri.Options, shared *ServerTLS) (*serverKeys, error) {
 	shared = cmp.Or(shared, &ServerTLS{})
 	base, files := readTLSOptions(options, "transport.", shared.Base, shared.Files)
 	var need, want, verifyHost bool
@@ -54,7 +54,7 @@ func newServerTLS(options *uri.Options, shared *ServerTLS) (*tls.Config, error) 
 		if need || want { // what it returns replaces base whole
 			return nil, errors.New("a tls.Config with GetConfigForClient must ask for client certificates itself")
 		}
-		return base, nil
+		return &serverKeys{base: base}, nil
 	}
 	if files.KeyStore == "" && files.KeyFile == "" && len(base.Certificates) == 0 && base.GetCertificate == nil {
 		return nil, ErrNoKey
@@ -63,12 +63,13 @@ func newServerTLS(options *uri.Options, shared *ServerTLS) (*tls.Config, error) 
 	if err != nil {
 		return nil, err
 	}
-	return &tls.Config{GetConfigForClient: (&serverKeys{base: base, files: reloader}).config}, nil
+	return &serverKeys{base: base, files: reloader}, nil
 }
 
 // serverKeys gives connections one shared configuration until the files change.
 type serverKeys struct {
-	base  *tls.Config
+	base *tls.Config
+	// files is nil if base has its own GetConfigForClient.
 	files *keystore.Reloader
 
 	mu      sync.Mutex
@@ -76,7 +77,17 @@ type serverKeys struct {
 	current *tls.Config
 }
 
-func (k *serverKeys) config(*tls.ClientHelloInfo) (*tls.Config, error) {
+func (k *serverKeys) forListener() *tls.Config {
+	if k.files == nil {
+		return k.base
+	}
+	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return k.config(), nil }}
+}
+
+func (k *serverKeys) config() *tls.Config {
+	if k.files == nil {
+		return k.base
+	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if material := k.files.Current(); k.current == nil || material != k.loaded {
@@ -86,7 +97,7 @@ func (k *serverKeys) config(*tls.ClientHelloInfo) (*tls.Config, error) {
 		}
 		k.current.ClientCAs = cmp.Or(material.Trusted, k.base.ClientCAs)
 	}
-	return k.current, nil
+	return k.current
 }
 
 // ClientTLS returns a client's settings for NewDialer. Its key is read again

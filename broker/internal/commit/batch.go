@@ -35,8 +35,9 @@ type batch[A, S any] struct {
 	// pinned is the last message that was charged, since a fan-out stages one many times.
 	pinned *message.Message
 
-	submitted time.Time
-	done      func(error)
+	// left is when it stopped gathering, and submitted when the store was last given it.
+	left, submitted time.Time
+	done            func(error)
 
 	// The operations point into these.
 	lists    []store.ListID

@@ -33,6 +33,7 @@ func (p *Pipeline[A, S]) StandAlone(since Mark) bool {
 // that is not read cannot acknowledge anything either.
 func (p *Pipeline[A, S]) stall() {
 	p.stalled, p.usage.Full = true, true
+	p.notePending()
 	if p.store != nil {
 		p.usage.Room = 1
 	}

@@ -69,6 +69,9 @@ type Pipeline[A, S any] struct {
 	ops, writes uint64
 	cost        int64
 
+	latency Latency
+	pending pendingBatch
+
 	pace  pace
 	turns turns
 	submitter

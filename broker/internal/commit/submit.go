@@ -102,7 +102,9 @@ func (p *Pipeline[A, S]) takeGathered(last bool) *batch[A, S] {
 		return nil
 	}
 	p.linger.company, p.linger.waiting = 0, false
+	b.left = time.Now()
 	p.unfinished = append(p.unfinished, b)
+	p.notePending()
 	p.underWayCost += b.cost
 	p.underWayMemory += b.memory
 	p.next = p.newBatch(b.number + 1)
@@ -154,8 +156,10 @@ func (p *Pipeline[A, S]) complete(b *batch[A, S], err error) {
 		p.completed, p.usage, p.stalled = b.number, usage, false
 		if b.sync {
 			p.synced = b.number
+			p.latency.observe(took)
 		}
 		p.unfinished = slices.DeleteFunc(p.unfinished, func(other *batch[A, S]) bool { return other == b })
+		p.notePending()
 		p.unapplied -= b.payload
 		p.underWayCost -= b.cost
 		p.underWayMemory -= b.memory

@@ -14,7 +14,7 @@ import (
 // The memory of a backlog and of a lane that hold nothing.
 const (
 	backlogWeight = 896
-	laneWeight    = 480
+	laneWeight    = 496
 )
 
 // backlog is the messages that wait in a queue or in one subscription.
@@ -96,6 +96,7 @@ type lane struct {
 	// How many of its messages each store holds.
 	stored, spilled int64
 
+	head      head
 	cached    cachedRange
 	reads     readGuard
 	marks     marks
@@ -210,6 +211,9 @@ func (b *backlog) arrive(a arrival) {
 	l, size := b.lane(a.band), a.msg.RecordSize()
 	fits := l.onDisk == 0 && b.hasRoom(size+message.Overhead+entryWeight)
 	awaited := b.filters.announce(l, a, fits)
+	if l.isEmpty() {
+		l.head = head{a.seq, a.msg.Arrival}
+	}
 	l.lastSeq = a.seq
 	b.count++
 	b.bytes += size

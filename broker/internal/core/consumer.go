@@ -71,6 +71,8 @@ type Consumer struct {
 	// settled counts the deliveries that have left unacked, of which lastSettled was made last.
 	settled     uint64
 	lastSettled slot
+	// progressAt is the last settlement, or the delivery that found it holding nothing, in Unix ms.
+	progressAt int64
 
 	isolation, silence alarm
 	// batches says that it did not acknowledge a suspect by itself.
@@ -140,7 +142,9 @@ func (consumer *Consumer) stats() ConsumerStats {
 	for _, r := range consumer.readers {
 		s.Waiting += r.backlog.undelivered()
 	}
-	s.Slow = consumer.isSlow() || consumer.starved && s.Waiting > 0
+	s.SilentSince = consumer.silentSince()
+	s.Stuck = !s.SilentSince.IsZero() && consumer.conn.core.now()-consumer.progressAt >= stuckAfter.Milliseconds()
+	s.Slow = s.Stuck || consumer.isSlow() || consumer.starved && s.Waiting > 0
 	return s
 }
 

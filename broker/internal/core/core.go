@@ -68,6 +68,8 @@ type upkeep struct {
 	expired              expiredSet
 	// marked is the lanes that have a stored mark.
 	marked map[*lane]struct{}
+	// readingOldest is set while ReadOldest is at work, and closed when it is done.
+	readingOldest chan struct{}
 }
 
 // New recovers a Core from its store and starts it.

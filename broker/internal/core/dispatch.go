@@ -288,6 +288,9 @@ func (r *reader) deliver(e *entry) {
 		event.Failures, event.Wait = t.failures, time.Duration(max(t.due-c.now(), 0))*time.Millisecond
 	}
 	e.setConsumer(consumer)
+	if consumer.unacked.len == 0 {
+		consumer.progressAt = c.now()
+	}
 	consumer.unacked.add(e, event.Seq)
 	consumer.delivered++
 	b.inFlight++

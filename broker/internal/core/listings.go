@@ -59,7 +59,7 @@ func (d *destination) statsUnlocked(work *slicedWork) DestinationStats {
 	if b := d.queue; b != nil {
 		s.Messages, s.InFlight, s.Bytes, s.Paused, s.Counts = b.count, b.inFlight, b.bytes, b.paused, b.counts
 		s.Retrying, s.DeadLetters = b.retrying(), b.extra.DeadLetters
-		s.AlsoRead = d.uncheckedSources()
+		s.AlsoRead, s.Oldest = d.uncheckedSources(), b.oldest()
 		return s
 	}
 	s.Counts = d.topic.counts
@@ -67,6 +67,7 @@ func (d *destination) statsUnlocked(work *slicedWork) DestinationStats {
 		if b := sub.backlog; sub.isOnly(d) {
 			s.Messages, s.InFlight, s.Bytes = s.Messages+b.count, s.InFlight+b.inFlight, s.Bytes+b.bytes
 			s.Retrying += b.retrying()
+			s.Oldest = earlier(s.Oldest, b.oldest())
 			s.addDelivery(b.counts)
 		}
 		work.unlockIfDue(1)
@@ -96,7 +97,7 @@ func (s *subscription) stats() SubscriptionStats {
 	list := &b.description
 	return SubscriptionStats{
 		list.ClientID, list.Name, address.Parse(list.Destination, address.KindTopic), list.Selector,
-		b.extra.NoLocal, s.consumer != nil, b.count, b.inFlight, b.bytes, b.counts,
+		b.extra.NoLocal, s.consumer != nil, b.count, b.inFlight, b.bytes, b.oldest(), b.counts,
 	}
 }
 

@@ -78,6 +78,9 @@ type readGuard struct {
 func (l *lane) noteRemoved(seq uint64) {
 	g := &l.reads
 	g.removedTo = max(g.removedTo, seq)
+	if seq == l.head.seq {
+		l.head.seq = 0
+	}
 	if g.watching && seq > g.watchAfter {
 		addTo(&g.removed, seq)
 	}

@@ -209,6 +209,7 @@ func (consumer *Consumer) release(e *entry) {
 	e.setConsumer(nil)
 	e.lane.backlog.inFlight--
 	consumer.settled++
+	consumer.progressAt = consumer.conn.core.now()
 	consumer.isolation.cancel()
 }
 

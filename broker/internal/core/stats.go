@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/commit"
 )
 
 // Counts is what has happened to a destination or a subscription in this term.
@@ -82,6 +83,8 @@ type Stats struct {
 	// Disk is the bytes that the store takes, including those not yet reclaimed.
 	Disk     int64 `json:"disk"`
 	DiskFull bool  `json:"diskFull"`
+	// Syncs is how long the store has taken over its synced batches.
+	Syncs commit.Latency `json:"-"`
 }
 
 // DestinationStats is one destination's state. A topic's includes the
@@ -102,6 +105,8 @@ type DestinationStats struct {
 	// AlsoRead, if set, is what a user must be allowed to read as well as the queue, to see its messages.
 	// It is the virtual topics of a queue that was made for an absent consumer.
 	AlsoRead address.Address `json:"-"`
+	// Oldest is when its oldest message arrived. See ReadOldest.
+	Oldest time.Time `json:"-"`
 	Counts
 }
 
@@ -116,6 +121,7 @@ type SubscriptionStats struct {
 	Messages    int64           `json:"messages"`
 	InFlight    int64           `json:"inFlight"`
 	Bytes       int64           `json:"bytes"`
+	Oldest      time.Time       `json:"-"`
 	Counts
 }
 
@@ -137,8 +143,11 @@ type ConsumerStats struct {
 	InFlight  int    `json:"inFlight"`
 	Delivered uint64 `json:"delivered"`
 	Settled   uint64 `json:"settled"`
-	// Slow says that messages wait while its prefetch or its socket is full.
+	// Slow says that it is Stuck, or that messages wait while its prefetch or its socket is full.
 	Slow bool `json:"slow"`
+	// SilentSince is since when it has held messages and settled none. It is Stuck after stuckAfter.
+	SilentSince time.Time `json:"silentSince,omitzero"`
+	Stuck       bool      `json:"stuck"`
 }
 
 // Stats returns the broker's state, at a cost that does not grow with it.
@@ -156,6 +165,6 @@ func (c *Core) stats() Stats {
 		Scheduled: c.scheduler.Count(), Prepared: c.prepared, Parked: c.parked.count,
 		Memory: Usage{c.ledger.Total(), c.limits.Memory}, Store: Usage{usage.Live, c.limits.Store},
 		Temp: Usage{c.spill.Used(), c.limits.Temp}, Schedule: Usage{c.scheduler.Bytes(), c.limits.Schedule},
-		Disk: usage.Disk, DiskFull: usage.Full,
+		Disk: usage.Disk, DiskFull: usage.Full, Syncs: c.disk.Latency(),
 	}
 }

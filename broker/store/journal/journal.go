@@ -70,7 +70,7 @@ func (s signal) raise() {
 func newJournal(e *Engine, lock *dirlock.Lock) *journal {
 	j := &journal{
 		Term: term.New(), engine: e, config: e.config, lock: lock,
-		spares: spares{dir: e.dir, config: e.config, wanted: make(signal, 1)},
+		spares: spares{dir: e.dir, lock: lock, config: e.config, wanted: make(signal, 1)},
 		stop:   func() {}, unsynced: make(signal, 1), due: make(signal, 1), dropped: make(signal, 1),
 	}
 	j.view = view{files: &j.filesMu, withIndex: j.locked}

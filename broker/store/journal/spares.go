@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/petrel/petrel/broker/store/internal/dirlock"
 	"github.com/petrel/petrel/broker/store/internal/disk"
 )
 
@@ -24,6 +25,7 @@ var zeros [64 << 10]byte
 // only that reserve.
 type spares struct {
 	dir    disk.Dir
+	lock   *dirlock.Lock
 	config Config
 	wanted signal
 
@@ -53,6 +55,8 @@ func (p *spares) checkSpace() int64 {
 	known := min(free, math.MaxInt64/2)
 	if err != nil {
 		free, known = p.config.Reserve, math.MaxInt64/2 // and no batch is refused for its size
+	} else {
+		p.lock.NoteFree(free)
 	}
 	p.free.Store(known)
 	if low := free < p.config.Reserve; p.low.Swap(low) != low {

@@ -138,6 +138,9 @@ func (s *database) measure() {
 	s.onDisk.Store(int64(s.db.Metrics().DiskSpaceUsage()))
 	free, err := disk.OS{Path: s.config.Dir}.Free()
 	s.full.Store(err == nil && free < s.config.Reserve)
+	if err == nil {
+		s.lock.NoteFree(free)
+	}
 }
 
 func (s *database) Catalog() (catalog store.Catalog, err error) {

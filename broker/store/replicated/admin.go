@@ -17,8 +17,8 @@ import (
 type Admin struct {
 	// Address is where a node listens for its peers: DefaultBind.
 	Address string
-	// SecurityToken is the cluster's, if it has one.
-	SecurityToken string
+	// SecurityToken is the cluster's, if it has one. OtherToken is as in Config.
+	SecurityToken, OtherToken string
 }
 
 // adminRequest asks for the status or, of the master, for one step of a change.
@@ -64,7 +64,7 @@ func (a Admin) ask(ctx context.Context, request adminRequest) (none store.Status
 	if err != nil {
 		return none, err
 	}
-	network, err := mesh.New(a.SecurityToken, 10*time.Second)
+	network, err := mesh.New(a.SecurityToken, a.OtherToken, 10*time.Second)
 	if err != nil {
 		return none, err
 	}

@@ -40,6 +40,8 @@ type Config struct {
 	// SecurityToken is the secret that the nodes share. It authenticates and
 	// encrypts their connections, and is required off loopback.
 	SecurityToken string
+	// OtherToken is accepted from peers as well, while the token is being replaced.
+	OtherToken string
 	// ElectionTimeout is how long a master may be silent before it is replaced: 1s.
 	ElectionTimeout time.Duration
 	// LogFileSize is the size of each file of a new node's log, in bytes: 16 MiB.
@@ -118,6 +120,8 @@ func (c *Config) check() error {
 		return errors.New("it needs a directory")
 	case (len(c.Peers) == 0) == (c.ZooKeeper.Address == ""):
 		return errors.New("it needs either a list of peers or a ZooKeeper address")
+	case c.OtherToken != "" && c.SecurityToken == "":
+		return errors.New("a second token is accepted only beside the node's own: set securityToken, or PETREL_CLUSTER_TOKEN")
 	case c.Replicas < 1 || c.Replicas > maxMembers:
 		return fmt.Errorf("%d replicas: there must be 1 to %d, and 3 or 5 are usual", c.Replicas, maxMembers)
 	case len(c.Peers) > 0 && c.Replicas != len(c.Peers):

@@ -114,7 +114,10 @@ func (e *Engine) claimTerm(ctx context.Context) *term {
 	}
 }
 
-func (e *Engine) fail(err error) { e.end(fmt.Errorf("replicated store in %s: %w", e.config.Dir, err)) }
+func (e *Engine) fail(err error) {
+	e.status.Store(&store.Status{Kind: kind, Location: e.config.Dir, Role: store.Standby, Waiting: err.Error(), Trouble: err.Error(), Failed: true})
+	e.end(fmt.Errorf("replicated store in %s: %w", e.config.Dir, err))
+}
 
 func lockDir(dir string) (lock *dirlock.Lock, err error) {
 	if err := disk.MakeDir(dir); err != nil {
@@ -134,7 +137,7 @@ func (e *Engine) start() (err error) {
 	if e.lock, err = lockDir(e.config.Dir); err != nil {
 		return err
 	}
-	if e.network, err = mesh.New(e.config.SecurityToken, e.config.patience()); err != nil {
+	if e.network, err = mesh.New(e.config.SecurityToken, e.config.OtherToken, e.config.patience()); err != nil {
 		return err
 	}
 	if length := len(e.config.SecurityToken); length > 0 && length < 16 {
@@ -227,7 +230,7 @@ func sleep(ctx context.Context, duration time.Duration) {
 }
 
 func (e *Engine) setWaiting(reason string) {
-	e.status.Store(&store.Status{Kind: kind, Location: e.config.Dir, Role: store.Standby, Waiting: reason})
+	e.status.Store(&store.Status{Kind: kind, Location: e.config.Dir, Role: store.Standby, Waiting: reason, Trouble: reason})
 }
 
 // Status implements store.Engine. A standby reports the members as its master sees them.

@@ -15,7 +15,7 @@ func (n *node) publish() {
 		ID: n.id, Cluster: n.roster.Cluster, Address: n.engine.address, Started: n.started.UnixNano(),
 		Rebuilding: len(n.damaged) > 0, Full: n.diskFull, Commit: n.raft.BasicStatus().GetCommit(),
 	}
-	status := &store.Status{Kind: kind, Location: n.config.Dir, Role: store.Standby, Members: n.members()}
+	status := &store.Status{Kind: kind, Location: n.config.Dir, Role: store.Standby, Members: n.members(), DiskFree: n.diskFree}
 	if n.leads() {
 		own.Members = status.Members
 	}
@@ -24,6 +24,7 @@ func (n *node) publish() {
 	} else {
 		status.Waiting = n.waitingFor()
 	}
+	n.judge(status)
 	n.peers.own.Store(own)
 	previous := n.engine.status.Swap(status)
 	// A reason that passes within moments is not worth a line.

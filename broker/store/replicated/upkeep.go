@@ -34,6 +34,7 @@ type upkeep struct {
 	transfers map[uint64]*transfer
 	seen      map[uint64]sighting
 	diskFull  bool
+	diskFree  *int64
 	// reported is the last reason for waiting that was logged.
 	reported string
 }
@@ -113,7 +114,7 @@ func (n *node) measure(s *state) error {
 }
 
 func (n *node) noteFreeSpace(free int64) {
-	n.diskFull = free < n.config.Reserve
+	n.diskFree, n.diskFull = &free, free < n.config.Reserve
 	n.full.Store(n.diskFull || !n.roster.hasQuorum(func(id uint64) bool {
 		peer, _ := n.peers.find(id)
 		return !peer.Full

@@ -19,6 +19,9 @@ import (
 // retryEvery is the pause between attempts on a busy lock or an absent database.
 const retryEvery = 250 * time.Millisecond
 
+// lateAnswer is how long a question about the lock may take before the database counts as away.
+const lateAnswer = 3 * time.Second
+
 // Config describes a store. Only Database is required. The names in brackets
 // are those of activemq.xml.
 type Config struct {
@@ -59,6 +62,9 @@ type Engine struct {
 	waiting string
 	// reached says that the database has answered, so that its absence is an outage.
 	reached bool
+	// heard is when it last answered about the lock, and outage why it has not since.
+	heard  time.Time
+	outage error
 }
 
 // New returns the engine for a database, to which it first connects in Acquire.
@@ -128,6 +134,7 @@ func (e *Engine) await(ctx context.Context, s *session) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
+		e.noteAnswer(err)
 		if !patient || !errors.Is(err, store.ErrInUse) && !s.mayPass(err) {
 			return err
 		}
@@ -154,11 +161,29 @@ func (e *Engine) setStatus(role store.Role, waiting string) bool {
 	return begun
 }
 
+// noteAnswer takes the result of taking or renewing the lock.
+func (e *Engine) noteAnswer(err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if err == nil || errors.Is(err, store.ErrInUse) {
+		e.heard, e.outage = time.Now(), nil
+		return
+	}
+	e.outage = err
+}
+
 // Status implements store.Engine.
 func (e *Engine) Status() store.Status {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return store.Status{Kind: "sql", Location: e.config.Database.String(), Role: e.role, Waiting: e.waiting}
+	status := store.Status{Kind: "sql", Location: e.config.Database.String(), Role: e.role, Waiting: e.waiting}
+	asking := e.role == store.Master || e.waiting != ""
+	if e.outage != nil {
+		status.Trouble = "the database cannot be used: " + e.outage.Error()
+	} else if silent := time.Since(e.heard); asking && silent > e.config.KeepAlive+lateAnswer {
+		status.Trouble = fmt.Sprintf("the database has not answered for %s", silent.Round(time.Second))
+	}
+	return status
 }
 
 // Close does nothing: each term has its own connections.

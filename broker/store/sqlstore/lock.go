@@ -73,6 +73,7 @@ func (s *session) keepLock() {
 		case <-tick.C:
 		}
 		err := s.renewLock()
+		s.engine.noteAnswer(err)
 		switch {
 		case s.ctx.Err() != nil:
 			return

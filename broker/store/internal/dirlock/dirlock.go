@@ -28,13 +28,14 @@ type Dir struct {
 	Logger *slog.Logger
 
 	held, waiting atomic.Bool
+	free          atomic.Pointer[int64]
 }
 
 // Status describes the directory as the location of a store of some kind.
 func (d *Dir) Status(kind string) store.Status {
 	status := store.Status{Kind: kind, Location: d.Path, Role: store.Standby}
 	if d.held.Load() {
-		status.Role = store.Master
+		status.Role, status.DiskFree = store.Master, d.free.Load()
 	} else if d.waiting.Load() {
 		status.Waiting = "another broker holds the lock of " + d.Path
 	}
@@ -107,6 +108,9 @@ func (l *Lock) Check() error {
 	}
 	return nil
 }
+
+// NoteFree has the directory's Status show the free space of its disk.
+func (l *Lock) NoteFree(bytes int64) { l.dir.free.Store(&bytes) }
 
 // Release gives the directory up.
 func (l *Lock) Release() {

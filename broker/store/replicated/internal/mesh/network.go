@@ -42,19 +42,23 @@ type Network struct {
 }
 
 // New returns a network. With a token, connections are TLS, and each side proves
-// that it holds a key derived from the token. Without one, only loopback is dialled.
-func New(token string, timeout time.Duration) (*Network, error) {
+// that it holds a key derived from the token, or the peer from other if that is not empty.
+// Without a token, only loopback is dialled.
+func New(token, other string, timeout time.Duration) (*Network, error) {
 	network := &Network{Timeout: timeout}
 	if token == "" {
 		return network, nil
 	}
-	// Anyone who connects sees the public key, so each guess at the token is made costly.
-	seed, err := pbkdf2.Key(sha256.New, token, []byte("petrel cluster key 1"), 200_000, ed25519.SeedSize)
+	key, err := deriveKey(token)
+	otherKey := key
+	if err == nil && other != "" {
+		otherKey, err = deriveKey(other)
+	}
 	if err != nil {
 		return nil, err
 	}
-	key, template := ed25519.NewKeyFromSeed(seed), &x509.Certificate{}
-	public := key.Public().(ed25519.PublicKey)
+	public, otherPublic := key.Public().(ed25519.PublicKey), otherKey.Public().(ed25519.PublicKey)
+	template := &x509.Certificate{}
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, key)
 	if err != nil {
 		return nil, err
@@ -66,13 +70,22 @@ func New(token string, timeout time.Duration) (*Network, error) {
 		SessionTicketsDisabled: true,
 		InsecureSkipVerify:     true, // there is no chain: VerifyConnection pins the key
 		VerifyConnection: func(state tls.ConnectionState) error {
-			if !public.Equal(state.PeerCertificates[0].PublicKey) {
+			if theirs := state.PeerCertificates[0].PublicKey; !public.Equal(theirs) && !otherPublic.Equal(theirs) {
 				return errors.New("the keys differ")
 			}
 			return nil
 		},
 	}
 	return network, nil
+}
+
+// deriveKey makes each guess at the token costly, since anyone who connects sees the public key.
+func deriveKey(token string) (ed25519.PrivateKey, error) {
+	seed, err := pbkdf2.Key(sha256.New, token, []byte("petrel cluster key 1"), 200_000, ed25519.SeedSize)
+	if err != nil {
+		return nil, err
+	}
+	return ed25519.NewKeyFromSeed(seed), nil
 }
 
 // Dial opens a connection, which is closed when ctx ends.
