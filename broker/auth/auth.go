@@ -10,22 +10,29 @@ import (
 	"regexp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
+	"weak"
+
+	"golang.org/x/time/rate"
 
 	"github.com/petrel/petrel/broker"
+	"github.com/petrel/petrel/broker/internal/filestamp"
 )
 
 // Config describes who may log in, and what each may do.
 type Config struct {
 	Users []User
-	// Files hold more users. Each is read again when it has changed, which
-	// affects later logins.
+	// Files hold more users. Each is read again when it has changed, which affects
+	// later logins, and with [Realm.Watch] open connections too.
 	Files []File
+	// Directories are asked in turn about a login that is not one of those users'.
+	Directories []Directory
 	// Anonymous is the user of a client that gives no name. Nil refuses such clients.
 	Anonymous *User
 	// Permissions, if nil, let every user do everything.
 	Permissions *Permissions
-	// Logger hears of doubtful files, and of changed ones that cannot be used. Default slog.Default().
+	// Logger hears of doubtful files, of changed ones that cannot be used, and of directories that are down. Default slog.Default().
 	Logger *slog.Logger
 }
 
@@ -64,15 +71,23 @@ const refusalTime = 250 * time.Millisecond
 
 // Realm checks logins. Goroutines may share it.
 type Realm struct {
-	config    Config
-	rights    *rights
-	anonymous *Identity
+	// settled is the edition by which open connections are judged.
+	settled atomic.Pointer[edition]
+	members members
+	// replaced tells Watch to ask the directories again.
+	replaced chan struct{}
+	outages  rate.Sometimes
 
-	mu       sync.Mutex
-	accounts *accounts
-	// fromFiles holds the users that each file has given to accounts.
+	mu     sync.Mutex
+	config Config
+	rights *rights
+	// latest is the edition for new logins.
+	latest *edition
+	// fromFiles holds the users that each file has given to it.
 	fromFiles [][]User
-	versions  fileVersions
+	// stamps are the files' when they were last read, and broken says that they could not be used.
+	stamps filestamp.Stamps
+	broken bool
 }
 
 // New checks the configuration and reads its files.
@@ -82,18 +97,22 @@ func New(config Config) (*Realm, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Realm{config: config, rights: rights, accounts: &accounts{}, versions: versionsOf(config.Files)}
-	if user := config.Anonymous; user != nil {
-		r.anonymous = rights.identity(cmp.Or(user.Name, "anonymous"), user.Groups)
+	r := &Realm{
+		config: config, rights: rights, latest: &edition{}, replaced: make(chan struct{}, 1),
+		members: members{byKey: map[memberKey]weak.Pointer[member]{}}, outages: rate.Sometimes{Interval: 10 * time.Second},
+	}
+	for _, file := range config.Files {
+		r.stamps = append(r.stamps, filestamp.Of(file.Paths...)...)
 	}
 	if err := r.load(); err != nil {
 		return nil, err
 	}
+	r.settled.Store(r.latest)
 	return r, nil
 }
 
-// Authenticate checks a login, and returns an [*Identity]. A certificate that
-// names a user comes before a password.
+// Authenticate checks a login, and returns an [*Identity]. A certificate that names a
+// user comes first, then the passwords of the realm's own users, and then the directories.
 func (r *Realm) Authenticate(credentials broker.Credentials) (broker.Identity, error) {
 	known := r.current()
 	if len(credentials.Certificates) > 0 {
@@ -101,36 +120,48 @@ func (r *Realm) Authenticate(credentials broker.Credentials) (broker.Identity, e
 			return who, nil
 		}
 	}
-	if credentials.User == "" {
-		if r.anonymous == nil {
-			return nil, errNoLogin
-		}
-		return r.anonymous, nil
-	}
-	began, err := time.Now(), errWrongLogin
+	began, refusal := time.Now(), errWrongLogin
 	if account, ok := known.byName[credentials.User]; ok {
-		if err = account.password.check(credentials.Password); err == nil {
+		refusal = account.password.check(credentials.Password)
+		if refusal == nil {
 			return account.identity, nil
 		}
+	}
+	who, err := r.askDirectories(known, credentials)
+	switch {
+	case err == nil:
+		return who, nil
+	case !errors.Is(err, errWrongLogin):
+		refusal = err
+	case credentials.User == "" && known.anonymous == nil:
+		return nil, errNoLogin
+	case credentials.User == "":
+		return known.anonymous, nil
 	}
 	if known.hashed {
 		time.Sleep(refusalTime - time.Since(began))
 	}
-	return nil, err
+	return nil, refusal
 }
 
-// current returns the accounts as the files now have them. If those cannot be used,
-// the accounts stay as they were, but for the users who have been taken out.
-func (r *Realm) current() *accounts {
+// current returns the users as the files now have them. If those cannot be used,
+// the users stay as they were, but for those who have been taken out.
+func (r *Realm) current() *edition {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if now := versionsOf(r.config.Files); !now.equal(r.versions) {
-		r.versions = now
-		if err := r.load(); err != nil {
-			r.config.Logger.Error("a file of users has changed but cannot be used; users who were taken out of it are refused, and the others stay as they were", "error", err)
-		}
+	r.loadIfChanged(r.stamps.Now())
+	return r.latest
+}
+
+func (r *Realm) loadIfChanged(now filestamp.Stamps) {
+	if now.Equal(r.stamps) {
+		return
 	}
-	return r.accounts
+	err := r.load()
+	r.stamps, r.broken = now, err != nil
+	if err != nil {
+		r.config.Logger.Error("a file of users has changed but cannot be used; users who were taken out of it cannot log in, and all else stays as it was", "error", err)
+	}
 }
 
 func (r *Realm) load() error {
@@ -158,28 +189,44 @@ func (r *Realm) load() error {
 	return errors.Join(err, r.use(r.fromFiles))
 }
 
-// use replaces the accounts, unless one of the users cannot work.
+// use makes a new edition, unless one of the users cannot work.
 func (r *Realm) use(fromFiles [][]User) error {
-	users := slices.Concat(r.config.Users, slices.Concat(fromFiles...))
-	loaded := &accounts{byName: map[string]account{}, bySubject: map[string]*Identity{}}
+	next := &edition{
+		realm: r, number: r.latest.number + 1, rights: r.rights, directories: r.config.Directories, log: r.config.Logger,
+		byName: map[string]account{}, bySubject: map[string]*Identity{},
+	}
+	if user := r.config.Anonymous; user != nil {
+		next.anonymous = next.identity(cmp.Or(user.Name, "anonymous"), user.Groups, origin{kind: anonymously})
+	}
 	var problems []error
-	for _, user := range users {
-		if err := loaded.add(user, r.rights.identity(user.Name, user.Groups), r.accounts); err != nil {
+	for _, user := range slices.Concat(r.config.Users, slices.Concat(fromFiles...)) {
+		if err := next.add(user, r.latest); err != nil {
 			problems = append(problems, fmt.Errorf("user %q: %w", user.Name, err))
 		}
 	}
 	if problems == nil {
-		r.accounts, r.fromFiles = loaded, fromFiles
+		r.latest, r.fromFiles = next, fromFiles
 	}
 	return errors.Join(problems...)
 }
 
-// accounts is one version of the users. It does not change once it is in use.
-type accounts struct {
-	byName    map[string]account
-	bySubject map[string]*Identity
-	patterns  []subjectPattern
-	hashed    bool
+// edition is one version of the users and their permissions. It does not change once it is in use.
+type edition struct {
+	realm  *Realm
+	number uint64
+	rights *rights
+	log    *slog.Logger
+
+	byName      map[string]account
+	bySubject   map[string]*Identity
+	patterns    []subjectPattern
+	hashed      bool
+	anonymous   *Identity
+	directories []Directory
+}
+
+func (e *edition) identity(name string, groups []string, from origin) *Identity {
+	return &Identity{name: name, groups: slices.Clone(groups), rights: e.rights.grantedTo(groups), realm: e.realm, edition: e.number, origin: from}
 }
 
 type account struct {
@@ -192,22 +239,23 @@ type subjectPattern struct {
 	identity *Identity
 }
 
-func (a *accounts) add(user User, who *Identity, previous *accounts) error {
+func (e *edition) add(user User, previous *edition) error {
 	switch {
 	case user.Name == "":
 		return errors.New("the name is empty")
 	case user.Password == "" && user.Subject == "":
 		return errors.New("the password is empty")
 	}
+	who := e.identity(user.Name, user.Groups, origin{kind: byPassword})
 	if user.Subject != "" {
-		if err := a.addSubject(user.Subject, who); err != nil {
+		if err := e.addSubject(user.Subject, who); err != nil {
 			return err
 		}
 	}
 	if user.Password == "" {
 		return nil
 	}
-	if _, taken := a.byName[user.Name]; taken {
+	if _, taken := e.byName[user.Name]; taken {
 		return errors.New("the name is given twice")
 	}
 	// An unchanged password keeps what it has learnt, and so needs no new hash.
@@ -218,36 +266,37 @@ func (a *accounts) add(user User, who *Identity, previous *accounts) error {
 			return err
 		}
 	}
-	a.byName[user.Name] = account{who, checker}
-	a.hashed = a.hashed || checker.isSlow()
+	e.byName[user.Name] = account{who, checker}
+	e.hashed = e.hashed || checker.isSlow()
 	return nil
 }
 
-func (a *accounts) addSubject(subject string, who *Identity) error {
+func (e *edition) addSubject(subject string, who *Identity) error {
 	if last := len(subject) - 1; last > 1 && subject[0] == '/' && subject[last] == '/' {
 		pattern, err := regexp.Compile("^(?:" + subject[1:last] + ")$")
-		a.patterns = append(a.patterns, subjectPattern{pattern, who})
+		e.patterns = append(e.patterns, subjectPattern{pattern, who})
 		return err
 	}
 	name, err := normalSubject(subject)
 	if err != nil {
 		return err
 	}
-	if other := a.bySubject[name]; other != nil {
+	if other := e.bySubject[name]; other != nil {
 		return fmt.Errorf("user %q has the same subject", other.name)
 	}
-	a.bySubject[name] = who
+	e.bySubject[name] = who
 	return nil
 }
 
-func (a *accounts) withSubject(subject string) *Identity {
-	if who := a.bySubject[subject]; who != nil {
-		return who
-	}
-	for _, pattern := range a.patterns {
-		if pattern.MatchString(subject) {
-			return pattern.identity
+func (e *edition) withSubject(subject string) *Identity {
+	owner := e.bySubject[subject]
+	for i := 0; owner == nil && i < len(e.patterns); i++ {
+		if e.patterns[i].MatchString(subject) {
+			owner = e.patterns[i].identity
 		}
 	}
-	return nil
+	if owner == nil {
+		return nil
+	}
+	return e.identity(owner.name, owner.groups, origin{kind: byCertificate, key: subject})
 }

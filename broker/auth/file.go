@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -127,25 +126,3 @@ func readUsers(log *slog.Logger, read func(path string) (map[string]string, erro
 var errProse = errors.New(`the line reads like a note: start it with #, or if it is a user, put a comma after the password and no space in a group`)
 
 func hasSpace(text string) bool { return strings.ContainsFunc(text, unicode.IsSpace) }
-
-// fileVersions holds nil for a file that is missing.
-type fileVersions []os.FileInfo
-
-func versionsOf(files []File) (versions fileVersions) {
-	for _, file := range files {
-		for _, path := range file.Paths {
-			info, _ := os.Stat(path) // reading the file reports what is wrong
-			versions = append(versions, info)
-		}
-	}
-	return versions
-}
-
-func (v fileVersions) equal(other fileVersions) bool {
-	return slices.EqualFunc(v, other, func(a, b os.FileInfo) bool {
-		if a == nil || b == nil {
-			return a == b
-		}
-		return os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
-	})
-}

@@ -73,6 +73,11 @@ type Identity struct {
 	name   string
 	groups []string
 	rights []*groupRights
+
+	// Renew finds the user again by these.
+	realm   *Realm
+	edition uint64
+	origin  origin
 }
 
 // Name returns the user's name.
@@ -158,14 +163,13 @@ func (r *rights) of(group string) *groupRights {
 	return r.groups[group]
 }
 
-func (r *rights) identity(name string, groups []string) *Identity {
-	who := &Identity{name: name, groups: slices.Clone(groups)}
+func (r *rights) grantedTo(groups []string) (all []*groupRights) {
 	for _, group := range append([]string{Everyone}, groups...) {
 		if granted := r.groups[group]; granted != nil {
-			who.rights = append(who.rights, granted)
+			all = append(all, granted)
 		}
 	}
-	return who
+	return all
 }
 
 // segment is a node in a tree of patterns, which branches at each dot.

@@ -105,10 +105,13 @@ func (l *loader) applyAccess(root *node, a access) {
 	if a.login != nil && a.permissions == nil && a.login.Note == "" {
 		a.login.mark(Applied, "there is no authorizationPlugin, so whoever logs in may do everything")
 	}
+	for _, file := range a.Files {
+		l.track(file.Paths...)
+	}
 	realm, err := auth.New(a.Config)
 	if err != nil {
 		cmp.Or(a.login, root).refuseFor(err)
 		realm, _ = auth.New(auth.Config{}) // so that the ports are not refused as well
 	}
-	l.file.Broker.Authenticate = realm.Authenticate
+	l.file.Realm, l.file.Broker.Authenticate = realm, realm.Authenticate
 }

@@ -172,7 +172,9 @@ func (l *loader) readProperties(n *node) map[string]string {
 	optional := n.flag("ignoreResourceNotFound", false) || n.flag("ignore-resource-not-found", false)
 	for _, name := range []string{"location", "locations"} {
 		for _, location := range n.list(name) {
-			more, err := javaprops.Read(l.values.find(location))
+			path := l.values.find(location)
+			l.track(path)
+			more, err := javaprops.Read(path)
 			if maps.Copy(values, more); !optional || !errors.Is(err, fs.ErrNotExist) {
 				n.about(name).refuseFor(err)
 			}

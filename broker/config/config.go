@@ -11,9 +11,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/auth"
+	"github.com/petrel/petrel/broker/internal/filestamp"
 )
 
 // DefaultDataDir is ActiveMQ's data directory for a broker that names none.
@@ -33,6 +35,9 @@ type Options struct {
 
 	// Users come beside the file's own.
 	Users []auth.File
+	// LDAP and OAuth2 make the directories of those login modules: ldap.FromModule and token.FromModule,
+	// beneath package auth. Without its function a module is refused, and its libraries are not linked.
+	LDAP, OAuth2 func(auth.Module) (auth.Directory, error)
 	// AllowAnonymous permits ports beyond loopback on a broker without users.
 	AllowAnonymous bool
 	// TLS, if it names a key, replaces the file's sslContext.
@@ -57,6 +62,13 @@ type File struct {
 	Console *Console
 	// Settings are in the order of the files and their lines.
 	Settings []Setting
+
+	// Realm has the users behind Broker.Authenticate. It is nil if there are none.
+	Realm *auth.Realm
+	// CheckPeriod is how often a [Reloader] looks for a changed file. Zero is never.
+	CheckPeriod time.Duration
+	// stamps are those of the files that were read.
+	stamps filestamp.Stamps
 }
 
 // Status says what became of a setting.
@@ -190,9 +202,14 @@ func (l *loader) result() (*File, error) {
 		}
 	}
 	if refusal.Settings != nil {
-		return &File{Settings: l.file.Settings}, refusal
+		return &File{Settings: l.file.Settings, stamps: l.file.stamps}, refusal
 	}
 	return &l.file, nil
+}
+
+// track is for files that are about to be read, so that a change to them can be noticed.
+func (l *loader) track(paths ...string) {
+	l.file.stamps = append(l.file.stamps, filestamp.Of(paths...)...)
 }
 
 // report adds a setting, which is applied until something else is said of it.

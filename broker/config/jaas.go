@@ -23,6 +23,7 @@ type loginModule struct {
 func (l *loader) readJAAS(config *auth.Config, domain string) error {
 	path := l.values.find(strings.TrimPrefix(l.values.system("java.security.auth.login.config"), "="))
 	path = cmp.Or(path, filepath.Join(l.values.system("activemq.conf"), "login.config"))
+	l.track(path)
 	text, err := javaprops.ReadText(path)
 	if err != nil {
 		return err
@@ -74,8 +75,12 @@ func (l *loader) readModule(config *auth.Config, module loginModule) (err error)
 		config.Files = append(config.Files, auth.CertificateFiles(file("textfiledn.user", "user"), file("textfiledn.group", "group")))
 	case "GuestLoginModule":
 		config.Anonymous = &auth.User{Name: option(prefix+"guest.user", "guest"), Groups: []string{option(prefix+"guest.group", "guests")}}
+	case "LDAPLoginModule", "EncryptableLDAPLoginModule":
+		return l.readDirectory(config, module, l.options.LDAP, false)
+	case "OAuth2LoginModule", "org.apache.activemq.oauth2.OAuth2LoginModule":
+		return l.readDirectory(config, module, l.options.OAuth2, true)
 	default:
-		return fmt.Errorf("%s is not supported; users come from PropertiesLoginModule, TextFileCertificateLoginModule or GuestLoginModule", module.class)
+		return fmt.Errorf("%s is not supported; users come from ActiveMQ's Properties, TextFileCertificate, Guest, LDAP or OAuth2 login modules", module.class)
 	}
 	return err
 }
@@ -130,13 +135,22 @@ func parseLoginConfig(path, text string) (map[string][]loginModule, error) {
 			if words == nil {
 				start = at
 			}
-			words = append(words, strings.ReplaceAll(strings.Trim(token, `"`), `\\`, `\`))
+			words = append(words, unquote(token))
 		}
 	}
 	if domain != "" || words != nil {
 		return nil, malformed()
 	}
 	return domains, nil
+}
+
+var loginEscapes = strings.NewReplacer(`\\`, `\`, `\"`, `"`)
+
+func unquote(token string) string {
+	if token[0] == '"' {
+		token = token[1 : len(token)-1]
+	}
+	return loginEscapes.Replace(token)
 }
 
 func newLoginModule(at place, words []string) (loginModule, bool) {

@@ -20,10 +20,13 @@ type Console struct {
 	TLS broker.TLS
 	// Authenticate is nil if Jetty asks for no login. It gives an [*auth.Identity].
 	Authenticate func(broker.Credentials) (broker.Identity, error)
+	// Realm has the users behind Authenticate.
+	Realm *auth.Realm
 	// Viewers and Admins are the groups that may look, and that may also change things.
 	Viewers, Admins []string
 	// Admits is nil unless Jetty filters its clients by address.
-	Admits func(client netip.Addr) bool
+	Admits  func(client netip.Addr) bool
+	filters []*addressFilter
 }
 
 const (
@@ -54,8 +57,7 @@ type jetty struct {
 	users auth.Config
 	login *Setting
 	// guard is a constraint that asks for a login.
-	guard   *Setting
-	filters []*addressFilter
+	guard *Setting
 	// adminsOnly says that the pages under /admin are closed to the other users.
 	adminsOnly bool
 }
@@ -99,7 +101,7 @@ func (l *loader) readConsole() {
 	} else if j.guard != nil {
 		realm, err := auth.New(j.users)
 		if j.login.refuseFor(err); err == nil {
-			j.Authenticate = realm.Authenticate
+			j.Realm, j.Authenticate = realm, realm.Authenticate
 		}
 	}
 	if j.Admins == nil {

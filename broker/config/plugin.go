@@ -39,7 +39,10 @@ func (l *loader) readPlugins(n *node) {
 			"connectionDotFilePlugin", "destinationDotFilePlugin":
 			plugin.dismiss(Unsupported, "nothing is traced; the console shows connections and destinations")
 		case "runtimeConfigurationPlugin":
-			plugin.dismiss(Unsupported, "a change to this file needs a restart; files of users and keys are read again when they change")
+			l.file.CheckPeriod = plugin.duration("checkPeriod", 0)
+			if l.file.CheckPeriod <= 0 {
+				plugin.mark(Applied, "with no checkPeriod, only SIGHUP or `petrel reload` applies a change")
+			}
 		case "virtualSelectorCacheBrokerPlugin":
 			m.SelectorCache = &policy.SelectorCache{LatestOnly: plugin.flag("singleSelectorPerDestination", false)}
 			plugin.pass(NotNeeded, "selectors are in the store from the moment of subscribing; ActiveMQ's file is not read", "persistFile persistInterval")

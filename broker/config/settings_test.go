@@ -139,7 +139,7 @@ func TestJAAS(t *testing.T) {
 	_, err := authenticate(broker.Credentials{User: "ann", Password: "wrong"})
 	require.Error(t, err)
 
-	for domain, want := range map[string]string{"ldap": "login.config:12: org.apache.activemq.jaas.LDAPLoginModule is not supported", "both": "login.config:13: a required module", "none": "no domain"} {
+	for domain, want := range map[string]string{"ldap": "login.config:12: org.apache.activemq.jaas.LDAPLoginModule is not linked", "both": "login.config:13: a required module", "none": "no domain"} {
 		path := withJAAS(t, inPlugins(`<jaasAuthenticationPlugin configuration="`+domain+`"/>`), loginConfig)
 		assert.Contains(t, refusals(t, path, withKey.options())[0], want)
 	}

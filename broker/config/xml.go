@@ -69,6 +69,7 @@ func (e *syntaxError) Error() string { return e.reason }
 
 // parse reads a file, and reports it if it is not well-formed.
 func (l *loader) parse(path string) (*element, error) {
+	l.track(path)
 	content, marked, err := javaprops.ReadBytes(path)
 	if err != nil {
 		return nil, err

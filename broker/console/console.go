@@ -56,6 +56,9 @@ type Config struct {
 	// An Identity tells its groups with a method InGroup(string) bool.
 	AdminGroups, ViewerGroups []string
 
+	// Reload, if set, has the broker read its files again, and returns the changes that need a restart.
+	Reload func() (needRestart []string, err error)
+
 	// Version is shown as the broker's.
 	Version string
 }
@@ -179,6 +182,7 @@ func (c *Console) routes(pages fs.FS) http.Handler {
 	private := http.NewServeMux()
 	private.Handle("GET /metrics", c.loggedIn(c.metrics))
 	private.Handle("GET /api/v1/broker", c.loggedIn(func(r *request) error { return r.reply(c.overview(r)) }))
+	private.Handle("POST /api/v1/reload", c.loggedIn(c.reload))
 	for pattern, handle := range map[string]func(*request) error{
 		"GET /api/v1/history":       c.history,
 		"GET /api/v1/destinations":  c.destinations,

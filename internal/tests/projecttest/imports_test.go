@@ -80,9 +80,10 @@ func TestImportsPointDown(t *testing.T) {
 
 func TestHeavyPartsAreLinkedOnlyWhenImported(t *testing.T) {
 	stores := []string{"pebble", "raft", "pgx", "mysql", "zookeeper"}
-	extras := append([]string{"yaml", "samber", "opentelemetry", "prometheus", "protobuf", "paho", "go-amqp"}, stores...)
+	servers := append([]string{"go-ldap", "go-oidc", "go-jose", "oauth2"}, stores...)
+	extras := append([]string{"yaml", "samber", "opentelemetry", "prometheus", "protobuf", "paho", "go-amqp"}, servers...)
 	all := dependencies(t)
-	for pkg, banned := range map[string][]string{"jms": extras, "template": extras, "container": extras, "broker": stores, "testbroker": stores} {
+	for pkg, banned := range map[string][]string{"jms": extras, "template": extras, "container": extras, "broker": servers, "testbroker": servers} {
 		for _, dep := range all[pkg] {
 			assert.False(t, slices.ContainsFunc(banned, func(word string) bool { return strings.Contains(dep, word) }), "%s links %s", pkg, dep)
 		}
