@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/petrel/petrel/broker/console"
+	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/internal/keystore"
 	"github.com/petrel/petrel/internal/uri"
 	"github.com/petrel/petrel/jms"
@@ -44,6 +45,8 @@ type adminFlags struct {
 	Console string
 	URL     string
 	loginFlags
+	// purges has Petrel log what is consumed through a messaging port as deleted.
+	purges bool
 }
 
 func (f *adminFlags) bind(cmd *cobra.Command) {
@@ -74,7 +77,11 @@ func (f adminFlags) broker() string {
 func (f adminFlags) use(ctx context.Context, std streams, viaAPI func(*adminClient) error, viaPort func(*jms.Session) error) error {
 	address, brokerURL := f.where()
 	if brokerURL != "" {
-		return connectionFlags{URL: brokerURL, login: f.login}.withSession(ctx, std, jms.Transacted, viaPort)
+		prefix := policy.CommandClientPrefix
+		if f.purges {
+			prefix = policy.PurgeClientPrefix
+		}
+		return connectionFlags{URL: brokerURL, login: f.login}.asCommand(prefix).withSession(ctx, std, jms.Transacted, viaPort)
 	}
 	client, err := f.client(address)
 	if err != nil {

@@ -13,6 +13,8 @@ import (
 
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/auth"
+	"github.com/petrel/petrel/broker/auth/ldap"
+	"github.com/petrel/petrel/broker/auth/token"
 	"github.com/petrel/petrel/broker/config"
 	"github.com/petrel/petrel/internal/transport"
 )
@@ -48,6 +50,8 @@ type brokerFlags struct {
 	TLSKey         string
 	TLSPassword    string
 	storeFlags
+	// allowed is found once, so that a reload finds percentOfJvmHeap unchanged.
+	allowed allowance
 }
 
 func (f *brokerFlags) bind(flags *pflag.FlagSet) {
@@ -69,8 +73,11 @@ func (f *brokerFlags) describe(log *slog.Logger, web consoleFlags) (*config.File
 	if _, isSet := os.LookupEnv("PETREL_USERS"); isSet && f.Users == "" {
 		return nil, errors.New("PETREL_USERS is empty; name a file of users in it, or unset it")
 	}
+	if f.allowed == 0 {
+		f.allowed = findAllowance()
+	}
 	options := config.Options{
-		Heap:       findAllowance().heap(),
+		Heap: f.allowed.heap(), LDAP: ldap.FromModule, OAuth2: token.FromModule,
 		Properties: f.Define, DataDir: f.Data, AllowAnonymous: f.AllowAnonymous, Logger: log,
 		TLS:       broker.TLS{KeyStore: f.TLSCert, KeyFile: f.TLSKey, KeyStorePassword: f.TLSPassword},
 		SkipPorts: f.Listen != nil, SkipStore: !f.storeIsFromFile(), SkipConsole: web.Console == "off", CheckStore: f.checkStore,
@@ -111,18 +118,18 @@ func withoutFile(_ string, options config.Options) (*config.File, error) {
 	if len(options.Properties) > 0 {
 		return nil, errors.New("-D is for the placeholders of --config")
 	}
-	described := broker.Config{
+	file := &config.File{Broker: broker.Config{
 		DataDir: cmp.Or(options.DataDir, broker.DefaultDataDir), Connectors: broker.DefaultConnectors(),
 		TLS: options.TLS, AllowAnonymous: options.AllowAnonymous, Logger: options.Logger,
-	}
+	}}
 	if options.Users != nil {
 		realm, err := auth.New(auth.Config{Files: options.Users, Logger: options.Logger})
 		if err != nil {
 			return nil, fmt.Errorf("--users: %w", err)
 		}
-		described.Authenticate = realm.Authenticate
+		file.Realm, file.Broker.Authenticate = realm, realm.Authenticate
 	}
-	return &config.File{Broker: described}, nil
+	return file, nil
 }
 
 const exposureAdvice = `

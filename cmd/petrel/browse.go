@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -48,7 +49,7 @@ func (c *browseCommand) Validate() error {
 }
 
 func (c *browseCommand) Run(ctx context.Context, std streams) error {
-	return c.Connection.withSession(ctx, std, jms.AutoAcknowledge, func(session *jms.Session) error {
+	err := c.Connection.asCommand(policy.CommandClientPrefix).withSession(ctx, std, jms.AutoAcknowledge, func(session *jms.Session) error {
 		show, shown := c.Format.printer(std.out), 0
 		for m, err := range session.Connection().Browse(ctx, c.Queue, jms.Selector(c.Selector)) {
 			if err == nil {
@@ -60,4 +61,5 @@ func (c *browseCommand) Run(ctx context.Context, std streams) error {
 		}
 		return nil
 	})
+	return excuseMissingDeadLetterQueue(c.Queue.Name(), err)
 }

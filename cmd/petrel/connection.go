@@ -3,14 +3,18 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"log/slog"
 	"os"
+	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/petrel/petrel/jms"
 )
+
+const shortestAnswerTime = 2 * time.Second
 
 type login struct{ User, Password string }
 
@@ -23,6 +27,8 @@ func (l *login) bind(flags *pflag.FlagSet) {
 type connectionFlags struct {
 	URL, ClientID string
 	login
+	// timeout, if positive, bounds connecting, which under failover: would go on for ever.
+	timeout time.Duration
 }
 
 func (f *connectionFlags) bind(flags *pflag.FlagSet) {
@@ -50,6 +56,20 @@ func (f connectionFlags) factory(std streams) (*jms.ConnectionFactory, error) {
 	return factory, nil
 }
 
+// asCommand tells Petrel that the connection must not create the queues that it reads. The prefix is one of package policy's.
+func (f connectionFlags) asCommand(prefix string) connectionFlags {
+	f.ClientID = prefix + cmp.Or(f.ClientID, rand.Text())
+	return f
+}
+
+// bounded is for a step that needs the broker's answer. It allows a round trip even if the timeout is very short.
+func (f connectionFlags) bounded(ctx context.Context) (context.Context, context.CancelFunc) {
+	if f.timeout <= 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, max(f.timeout, shortestAnswerTime))
+}
+
 // withSession runs work in a session on a new connection, and then closes both.
 func (f connectionFlags) withSession(ctx context.Context, std streams, mode jms.AckMode, work func(*jms.Session) error) error {
 	factory, err := f.factory(std)
@@ -57,7 +77,9 @@ func (f connectionFlags) withSession(ctx context.Context, std streams, mode jms.
 		return err
 	}
 	defer factory.Close()
-	conn, err := factory.Connect(ctx)
+	connecting, cancel := f.bounded(ctx)
+	defer cancel()
+	conn, err := factory.Connect(connecting)
 	if err != nil {
 		return err
 	}

@@ -52,9 +52,9 @@ func (p *parser) commands() *cobra.Command {
 Exit codes: 0 success, 1 failure, 2 wrong usage, 3 no message came in time,
 4 migrate left something behind.`,
 	},
-		p.leaf(new(serveCommand)), p.leaf(new(checkCommand)), p.leaf(new(passwdCommand)),
+		p.leaf(new(serveCommand)), p.leaf(new(checkCommand)), p.leaf(new(reloadCommand)), p.leaf(new(passwdCommand)),
 		p.leaf(new(sendCommand)), p.leaf(new(receiveCommand)), p.leaf(new(browseCommand)),
-		p.leaf(new(statCommand)), p.leaf(new(purgeCommand)), p.dlqCommands(),
+		p.leaf(new(statCommand)), p.leaf(new(purgeCommand)), p.dlqCommands(), p.connectionCommands(),
 		p.leaf(new(exportCommand)), p.leaf(new(importCommand)), p.leaf(new(migrateCommand)),
 		p.leaf(new(benchCommand)), p.storeCommands(), p.clusterCommands(), p.leaf(new(versionCommand)))
 }

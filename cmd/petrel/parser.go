@@ -164,7 +164,7 @@ func printUsage(cmd *cobra.Command) error {
 		fmt.Fprintf(&text, "Usage: %s COMMAND\n\nCommands:\n", usageLine(cmd))
 		for _, member := range cmd.Commands() {
 			if member.IsAvailableCommand() {
-				fmt.Fprintf(&text, "  %-8s %s\n", member.Name(), member.Short)
+				fmt.Fprintf(&text, "  %-11s %s\n", member.Name(), member.Short)
 			}
 		}
 		fmt.Fprintf(&text, "\nRun \"%s COMMAND --help\" for its flags.\n", cmd.CommandPath())

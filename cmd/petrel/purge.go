@@ -55,18 +55,16 @@ func (c queueChange) apply(ctx context.Context, std streams, path, done string, 
 	var changed console.Changed
 	err := c.Admin.use(ctx, std,
 		func(api *adminClient) error {
-			err := api.call(ctx, path, nil, console.Selection{Source: console.Source{Queue: queue}, Selector: c.Selector, All: true}, &changed)
-			if _, absent := errors.AsType[notFoundError](err); absent && queue.Name == policy.DefaultDeadLetterQueue {
-				return nil // it comes with the first dead letter
-			}
-			return err
+			return api.call(ctx, path, nil, console.Selection{Source: console.Source{Queue: queue}, Selector: c.Selector, All: true}, &changed)
 		},
 		func(session *jms.Session) (err error) {
-			if changed.Count, err = viaPort(session); err != nil && changed.Count > 0 {
+			changed.Count, err = viaPort(session)
+			if err != nil && changed.Count > 0 {
 				return fmt.Errorf("stopped after %d: %w", changed.Count, err)
 			}
 			return err
 		})
+	err = excuseMissingDeadLetterQueue(queue.Name, err)
 	if changed.Left > 0 {
 		defer fmt.Fprintf(std.err, "Left %s in %s: with a consumer, or with no queue or durable subscription that this user may return them to.\n",
 			counted(changed.Left, "message"), oneLine(queue.Name))
@@ -77,6 +75,15 @@ func (c queueChange) apply(ctx context.Context, std streams, path, done string, 
 		err = json.NewEncoder(std.out).Encode(changed)
 	default:
 		_, err = fmt.Fprintf(std.out, "%s %s.\n", done, counted(changed.Count, "message"))
+	}
+	return err
+}
+
+// excuseMissingDeadLetterQueue takes the standard one for empty, since it comes with the first dead letter.
+func excuseMissingDeadLetterQueue(name string, err error) error {
+	_, absent := errors.AsType[notFoundError](err)
+	if name == policy.DefaultDeadLetterQueue && (absent || errors.Is(err, jms.ErrInvalidDestination)) {
+		return nil
 	}
 	return err
 }
@@ -105,6 +112,7 @@ func (c *purgeCommand) Run(ctx context.Context, std streams) error {
 	if err := c.ask(ctx, std, "Delete", c.Queue); err != nil {
 		return err
 	}
+	c.Admin.purges = true
 	return c.apply(ctx, std, "delete", "Deleted", c.Queue, func(session *jms.Session) (int, error) { return c.consume(ctx, session) })
 }
 

@@ -36,6 +36,8 @@ type receiveCommand struct {
 	Selector string
 	Durable  string
 	Format   format
+
+	conn *jms.Connection
 }
 
 func (c *receiveCommand) define() *cobra.Command {
@@ -63,7 +65,7 @@ petrel receive images --count 1 --raw > photo.jpg`,
 		c.Counted = true
 		return err
 	})
-	flags.DurationVarP(&c.Timeout, "timeout", "t", 0, "Stop when none has come for this `TIME`.")
+	flags.DurationVarP(&c.Timeout, "timeout", "t", 0, "Stop when none has come, or the broker has not answered, for this `TIME`.")
 	flags.StringVarP(&c.Selector, "selector", "s", "", "Take only the messages that match this JMS `SELECTOR`.")
 	flags.StringVar(&c.Durable, "durable", "", "Read a topic through the durable subscription of this `NAME`. It needs --client-id.")
 	c.Format.bind(cmd)
@@ -81,8 +83,12 @@ func (c *receiveCommand) Validate() error {
 func (c *receiveCommand) Run(ctx context.Context, std streams) error {
 	// A closed pipe must not end the process before its acknowledgements have left.
 	signal.Ignore(syscall.SIGPIPE)
+	c.Connection.timeout = c.Timeout
 	return c.Connection.withSession(ctx, std, jms.IndividualAcknowledge, func(session *jms.Session) error {
-		consumer, err := session.NewConsumer(ctx, c.Destination, c.options()...)
+		c.conn = session.Connection()
+		subscribing, cancel := c.Connection.bounded(ctx)
+		defer cancel()
+		consumer, err := session.NewConsumer(subscribing, c.Destination, c.options()...)
 		if err != nil {
 			return err
 		}
@@ -160,6 +166,8 @@ func (c *receiveCommand) receive(ctx context.Context, consumer *jms.Consumer, sh
 			return fmt.Errorf("interrupted after %d of %d messages", received, c.Count)
 		case !errors.Is(err, context.DeadlineExceeded):
 			return err
+		case c.conn.State() != jms.Connected: // so the queue may not be empty
+			return fmt.Errorf("the broker was lost, and was not back within the timeout of %v; %d received", c.Timeout, received)
 		case !c.Counted && received > 0:
 			return nil
 		default:

@@ -59,7 +59,8 @@ func (c *sendCommand) define() *cobra.Command {
 		Long: `Send messages to a queue or topic.
 
 DESTINATION is a queue's name, or topic://NAME. Each BODY is a message; with none, the body is
-read from standard input. It prints each message's id once the broker has confirmed it.`,
+read from standard input. It prints each message's id once the broker has confirmed it.
+After a failure it says which messages arrived, which did not, and which are in doubt.`,
 		Example: `petrel send orders '{"id": 7}'
 petrel send topic://prices 101.5 -P symbol=ACME -P volume:int=300
 petrel send orders --lines --file orders.jsonl
@@ -78,6 +79,7 @@ petrel send reminders 'wake up' --delay 10m`,
 	cmd.MarkFlagsMutuallyExclusive("lines", "bytes")
 	flags.IntVarP(&c.Count, "count", "n", 1, "Send each message `N` times.")
 	flags.BoolVar(&c.JSON, "json", false, "Print a JSON object for each message, not just its id.")
+	flags.DurationVarP(&c.Connection.timeout, "timeout", "t", 0, "Give up when the broker has not answered for this `TIME`.")
 
 	flags.FuncP("property", "P", "Set the property `NAME[:TYPE]=VALUE`. TYPE is string (the default), bool, int, long or double.", func(text string) error {
 		c.Property = append(c.Property, property{})
@@ -110,6 +112,9 @@ func (c *sendCommand) Validate() error {
 	if (c.Period == 0) != (c.Repeat == 0) {
 		return errors.New("--period and --repeat go together")
 	}
+	if c.Connection.timeout < 0 {
+		return errors.New("--timeout cannot be negative")
+	}
 	if c.Count < 1 {
 		return errors.New("--count must be at least 1")
 	}
@@ -126,7 +131,9 @@ func (c *sendCommand) Run(ctx context.Context, std streams) error {
 		std.in = file
 	}
 	return c.Connection.withSession(ctx, std, jms.AutoAcknowledge, func(session *jms.Session) error {
-		producer, err := session.NewProducer(ctx, c.Destination)
+		opening, cancel := c.Connection.bounded(ctx)
+		defer cancel()
+		producer, err := session.NewProducer(opening, c.Destination)
 		if err != nil {
 			return err
 		}
@@ -135,9 +142,13 @@ func (c *sendCommand) Run(ctx context.Context, std streams) error {
 }
 
 func (c *sendCommand) sendAll(ctx context.Context, std streams, producer *jms.Producer) error {
-	sending, fail := context.WithCancelCause(ctx)
+	waiting, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	sending, fail := context.WithCancelCause(waiting)
 	defer fail(nil)
+	outcomes := newSendOutcomes(c.Connection.timeout, giveUp)
 	confirm := func(sent jms.SendResult, err error) {
+		outcomes.answer(err)
 		if err == nil {
 			err = c.print(std.out, sent)
 		}
@@ -145,17 +156,19 @@ func (c *sendCommand) sendAll(ctx context.Context, std streams, producer *jms.Pr
 			fail(err)
 		}
 	}
-	opts := c.options()
+	opts, byLine := c.options(), c.Lines && c.Count == 1
 	// Reading cannot be interrupted, so a signal must not wait for it.
 	read := make(chan error, 1)
 	go func() {
-		read <- c.eachBody(std.in, func(body jms.Body) error {
+		number := 0
+		read <- c.eachBody(std.in, func(line int, body jms.Body) error {
 			m := c.message(body)
 			for range c.Count {
-				if err := context.Cause(sending); err != nil {
-					return err
+				number++
+				if byLine {
+					number = line
 				}
-				if err := producer.SendAsync(sending, m, confirm, opts...); err != nil {
+				if err := outcomes.send(sending, number, func() error { return producer.SendAsync(sending, m, confirm, opts...) }); err != nil {
 					return err
 				}
 			}
@@ -167,8 +180,13 @@ func (c *sendCommand) sendAll(ctx context.Context, std streams, producer *jms.Pr
 	case err = <-read:
 	case <-sending.Done():
 	}
-	flushErr := producer.Flush(ctx)
-	return cmp.Or(context.Cause(sending), err, flushErr)
+	outcomes.awaitLastSend()
+	shutdownErr := producer.Shutdown(waiting)
+	err = cmp.Or(context.Cause(sending), err, shutdownErr)
+	if err != nil {
+		outcomes.report(std.err, byLine)
+	}
+	return err
 }
 
 func (c *sendCommand) print(out io.Writer, sent jms.SendResult) error {
@@ -179,7 +197,8 @@ func (c *sendCommand) print(out io.Writer, sent jms.SendResult) error {
 	return err
 }
 
-func (c *sendCommand) eachBody(in io.Reader, send func(jms.Body) error) error {
+// eachBody gives a line's number with --lines, and otherwise 0.
+func (c *sendCommand) eachBody(in io.Reader, send func(line int, body jms.Body) error) error {
 	asBody := jms.Bytes
 	if !c.Bytes {
 		asBody, in = jms.TextBytes, withoutByteOrderMark(in)
@@ -187,13 +206,13 @@ func (c *sendCommand) eachBody(in io.Reader, send func(jms.Body) error) error {
 	switch {
 	case len(c.Body) > 0:
 		for _, text := range c.Body {
-			if err := send(asBody([]byte(text))); err != nil {
+			if err := send(0, asBody([]byte(text))); err != nil {
 				return err
 			}
 		}
 		return nil
 	case c.Lines:
-		return eachLine(in, func(line []byte) error { return send(asBody(slices.Clone(line))) })
+		return eachLine(in, func(number int, line []byte) error { return send(number, asBody(slices.Clone(line))) })
 	}
 	data, err := io.ReadAll(io.LimitReader(in, maxInput+1))
 	if err != nil {
@@ -202,7 +221,7 @@ func (c *sendCommand) eachBody(in io.Reader, send func(jms.Body) error) error {
 	if len(data) > maxInput {
 		return errors.New("the input is over 1 GiB, too much for one message")
 	}
-	return send(asBody(data))
+	return send(0, asBody(data))
 }
 
 // withoutByteOrderMark also turns UTF-16 that has one into UTF-8.
@@ -210,14 +229,14 @@ func withoutByteOrderMark(in io.Reader) io.Reader {
 	return transform.NewReader(in, unicode.BOMOverride(transform.Nop))
 }
 
-func eachLine(in io.Reader, visit func(line []byte) error) error {
+func eachLine(in io.Reader, visit func(number int, line []byte) error) error {
 	lines := bufio.NewScanner(in)
 	lines.Buffer(nil, maxInput)
 	for number := 1; lines.Scan(); number++ {
 		if len(bytes.TrimSpace(lines.Bytes())) == 0 {
 			continue
 		}
-		if err := visit(lines.Bytes()); err != nil {
+		if err := visit(number, lines.Bytes()); err != nil {
 			return fmt.Errorf("line %d: %w", number, err)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"log/slog"
+	"os"
 	"os/signal"
 	"sync"
 	"syscall"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/petrel/petrel/broker"
+	"github.com/petrel/petrel/broker/config"
 	"github.com/petrel/petrel/broker/store/memory"
 	"github.com/petrel/petrel/broker/store/snapshot"
 	"github.com/petrel/petrel/internal/logqueue"
@@ -34,7 +36,7 @@ func (c *serveCommand) define() *cobra.Command {
 
 With no flags it opens ActiveMQ's usual ports on 127.0.0.1, OpenWire on 61616 among them, serves
 the console at http://127.0.0.1:8161, and stores in a journal. A port accepts clients once
-recovery is done. SIGINT or SIGTERM stops it cleanly.`,
+recovery is done. SIGINT or SIGTERM stops it cleanly, and SIGHUP reloads its configuration.`,
 		Example: `petrel serve
 petrel serve --config /opt/activemq/conf/activemq.xml
 petrel serve --listen tcp://0.0.0.0:61616 --users users.txt
@@ -56,6 +58,9 @@ petrel serve --store 'jdbc:postgresql://db/mq?user=petrel' --standby`,
 func (c *serveCommand) Run(ctx context.Context, std streams) error {
 	// Neither a log that is blocked nor one whose reader has gone stops the broker.
 	signal.Ignore(syscall.SIGPIPE)
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
 	queue := logqueue.New(c.logHandler(std.out))
 	defer queue.Flush()
 	log := slog.New(queue)
@@ -64,6 +69,7 @@ func (c *serveCommand) Run(ctx context.Context, std streams) error {
 		return refusal(err)
 	}
 	logSettings(log, file.Settings)
+	asRead := *file
 	if file.Broker.Store, err = c.storeOf(file, c.Standby); err != nil {
 		return usageError{err}
 	}
@@ -75,7 +81,7 @@ func (c *serveCommand) Run(ctx context.Context, std streams) error {
 		}
 	}
 	file.Broker.Store = snapshot.NewLive(file.Broker.Store)
-	allowed, limits := findAllowance(), &file.Broker.Limits
+	allowed, limits := c.allowed, &file.Broker.Limits
 	limits.Memory = allowed.brokerLimit(limits.Memory, log)
 	b, err := broker.New(file.Broker)
 	if err != nil {
@@ -91,7 +97,10 @@ func (c *serveCommand) Run(ctx context.Context, std streams) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	tending.Go(func() { tendHeap(ctx, limiter) })
-	return c.runWithConsole(ctx, b, file.Console)
+	reloader := config.NewReloader(b, asRead, func() (*config.File, error) { return c.describe(log, c.consoleFlags) })
+	tending.Go(func() { reloader.Watch(ctx) })
+	tending.Go(func() { reloadAtEachSignal(ctx, reloader, hangups) })
+	return c.runWithConsole(ctx, b, file.Console, reloader)
 }
 
 func (c *serveCommand) logHandler(out io.Writer) slog.Handler {

@@ -82,7 +82,7 @@ func (c *serveCommand) consoleConfig(key broker.TLS, jetty *config.Console) (*co
 	return settings, nil
 }
 
-func (c *serveCommand) runWithConsole(ctx context.Context, b *broker.Broker, jetty *config.Console) error {
+func (c *serveCommand) runWithConsole(ctx context.Context, b *broker.Broker, jetty *config.Console, reloader *config.Reloader) error {
 	settings, err := c.consoleConfig(b.Config().TLS, jetty)
 	if err != nil {
 		return usageError{err}
@@ -90,6 +90,7 @@ func (c *serveCommand) runWithConsole(ctx context.Context, b *broker.Broker, jet
 	if settings == nil {
 		return b.Run(ctx)
 	}
+	settings.Reload = reloader.Reload
 	web, err := console.New(b, *settings)
 	if err != nil {
 		return refusal(err)
