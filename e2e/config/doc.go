@@ -1,3 +1,3 @@
-// Package config serves sample activemq.xml files with real petrel processes,
-// and compares Petrel's permissions with ActiveMQ's.
+// Package config serves sample activemq.xml files with real petrel processes, compares
+// Petrel's permissions with ActiveMQ's, reloads under load, and logs in through slapd.
 package config

@@ -1,0 +1,201 @@
+package config
+
+import (
+	"crypto"
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/petrel/petrel/e2e/peer"
+	"github.com/petrel/petrel/internal/keystore/keystoretest"
+	"github.com/petrel/petrel/jms"
+	_ "github.com/petrel/petrel/jms/amqp"
+	_ "github.com/petrel/petrel/jms/mqtt"
+	_ "github.com/petrel/petrel/jms/stomp"
+)
+
+// Only the broker's account may search, and an empty password is an anonymous bind that succeeds.
+const slapdConfig = `include /etc/ldap/schema/core.schema
+allow bind_anon_dn
+TLSCertificateFile %s
+TLSCertificateKeyFile %s
+database ldif
+suffix "o=shop"
+directory %s
+access to attrs=userPassword by * auth
+access to * by dn="cn=mq,o=shop" read
+`
+
+// ann is in tills, which is in staff, which is in tills again. bob's group is an attribute of his own.
+func directoryEntries() string {
+	person := func(name, under, more string) string {
+		return fmt.Sprintf("dn: cn=%s,%s\nobjectClass: person\ncn: %[1]s\nsn: %[1]s\nuserPassword: sample-%[1]s\n%[3]s\n", name, under, more)
+	}
+	unit := func(name string) string {
+		return fmt.Sprintf("dn: ou=%s,o=shop\nobjectClass: organizationalUnit\nou: %[1]s\n\n", name)
+	}
+	group := func(name string, members ...string) string {
+		return fmt.Sprintf("dn: cn=%s,ou=groups,o=shop\nobjectClass: groupOfNames\ncn: %[1]s\nmember: %s\n\n", name, strings.Join(members, "\nmember: "))
+	}
+	const people = "ou=people,o=shop"
+	return "dn: o=shop\nobjectClass: organization\no: shop\n\n" + unit("people") + unit("groups") + person("mq", "o=shop", "") +
+		person("ann", people, "") + person("bob", people, "description: staff\n") + person("eve (temp)", people, "") +
+		group("tills", "cn=ann,"+people, "cn=staff,ou=groups,o=shop") + group("staff", "cn=tills,ou=groups,o=shop")
+}
+
+func startDirectory(t *testing.T, key keystoretest.Identity) (server *peer.Process, url, data string) {
+	const slapd = "/usr/sbin/slapd"
+	peer.Program(t, slapd)
+	config, address := filepath.Join(t.TempDir(), "slapd.conf"), peer.Address(peer.FreePort(t))
+	data = t.TempDir()
+	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, slapdConfig, key.CertPEM, key.KeyPEM, data), 0o600))
+	fill := exec.Command(slapd, "-T", "add", "-f", config)
+	fill.Stdin = strings.NewReader(directoryEntries())
+	output, err := fill.CombinedOutput()
+	require.NoError(t, err, string(output))
+	return peer.Start(t, []string{address}, slapd, "-d", "0", "-f", config, "-h", "ldaps://"+address), "ldaps://" + address, data
+}
+
+// startIssuer returns the URL of an issuer's keys, and a function that makes its tokens.
+func startIssuer(t *testing.T) (url string, issue func(user string, life time.Duration) string) {
+	encode := base64.RawURLEncoding.EncodeToString
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	require.NoError(t, err)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, `{"keys":[{"kty":"RSA","kid":"1","e":"AQAB","n":%q}]}`, encode(key.N.Bytes()))
+	}))
+	t.Cleanup(server.Close)
+	return server.URL, func(user string, life time.Duration) string {
+		claims := fmt.Appendf(nil, `{"iss":"shop","sub":%q,"groups":["staff"],"exp":%d}`, user, time.Now().Add(life).Unix())
+		text := encode([]byte(`{"alg":"RS256","kid":"1"}`)) + "." + encode(claims)
+		digest := sha256.Sum256([]byte(text))
+		signature, err := rsa.SignPKCS1v15(nil, key, crypto.SHA256, digest[:])
+		require.NoError(t, err)
+		return text + "." + encode(signature)
+	}
+}
+
+const directoryLogins = `activemq-domain {
+  org.apache.activemq.jaas.LDAPLoginModule sufficient
+    initialContextFactory=com.sun.jndi.ldap.LdapCtxFactory connectionURL="ldaps://%s %s/o=shop" authentication=simple
+    connectionUsername="cn=mq,o=shop" connectionPassword="sample-mq"
+    userBase="ou=people" userSearchMatching="(cn={0})" userRoleName=description
+    roleBase="ou=groups" roleName=cn roleSearchMatching="(member={0})" expandRoles=true expandRolesMatching="(member={0})";
+  org.apache.activemq.jaas.OAuth2LoginModule sufficient oauth2.jwksUrl="%s" oauth2.issuer=shop;
+};`
+
+const directoryBroker = `<broker persistent="false"><plugins><jaasAuthenticationPlugin/>
+<authorizationPlugin><map><authorizationMap><authorizationEntries>
+  <authorizationEntry topic=">" read="staff" write="staff" admin="staff"/>
+</authorizationEntries></authorizationMap></map></authorizationPlugin></plugins>
+<transportConnectors><transportConnector uri="auto://127.0.0.1:0"/></transportConnectors></broker>`
+
+func (s site) write(name, text string) {
+	require.NoError(s, os.WriteFile(s.path(name+".new"), []byte(text), 0o600))
+	require.NoError(s, os.Rename(s.path(name+".new"), s.path(name)))
+}
+
+func (b server) signal(signal syscall.Signal) { require.NoError(b.site, syscall.Kill(b.PID(), signal)) }
+
+// publish logs in, and sends one message.
+func (b server) publish(scheme, user, password string) error {
+	factory := b.site.factory(scheme+"://"+b.address("auto"), jms.Credentials(user, password))
+	defer factory.Close()
+	conn, err := factory.Connect(b.site.context())
+	if err != nil {
+		return err
+	}
+	session, err := conn.NewSession(jms.AutoAcknowledge)
+	require.NoError(b.site, err)
+	producer, err := session.NewProducer(b.site.context(), jms.Topic("news"))
+	if err == nil {
+		_, err = producer.Send(b.site.context(), jms.NewBytesMessage([]byte("x")))
+	}
+	return err
+}
+
+// status is that of a request to the console.
+func (b server) status(method, path, user, password string) int {
+	b.await("msg=console")
+	console := regexp.MustCompile(`msg=console url=(\S+)`).FindStringSubmatch(b.Output())[1]
+	request, err := http.NewRequestWithContext(b.site.context(), method, console+path, strings.NewReader("x"))
+	require.NoError(b.site, err)
+	request.SetBasicAuth(user, password)
+	response, err := http.DefaultClient.Do(request)
+	require.NoError(b.site, err)
+	defer response.Body.Close()
+	return response.StatusCode
+}
+
+func TestLoginsByDirectoryAndToken(t *testing.T) {
+	s, key := site{t, t.TempDir()}, keystoretest.New(t, "directory")
+	directory, directoryURL, entries := startDirectory(t, key)
+	keysURL, issue := startIssuer(t)
+	s.write("activemq.xml", directoryBroker)
+	s.write("login.config", fmt.Sprintf(directoryLogins, peer.Address(peer.FreePort(t))+"/o=shop", directoryURL, keysURL))
+	s.write("users.txt", "local: sample-local, staff")
+	b := s.serve("activemq.xml", "--users", "users.txt", "-D", "javax.net.ssl.trustStore="+key.CertPEM)
+	token := issue("van", time.Hour)
+
+	for login, accepted := range map[[2]string]bool{
+		{"ann", "sample-ann"}: true, {"bob", "sample-bob"}: true, {"any", token}: true, {"local", "sample-local"}: true,
+		{"ann", "sample-bob"}: false, {"ann", ""}: false, {"a*", "sample-ann"}: false, {"any", issue("van", -time.Minute)}: false,
+	} {
+		wanted, status := jms.ErrLoginRefused, http.StatusUnauthorized
+		if accepted {
+			wanted, status = nil, http.StatusOK
+		}
+		for _, scheme := range []string{"tcp", "stomp", "mqtt", "amqp"} {
+			assert.ErrorIs(t, b.publish(scheme, login[0], login[1]), wanted, "%s over %s", login[0], scheme)
+		}
+		assert.Equal(t, status, b.status(http.MethodGet, "/api/v1/broker", login[0], login[1]), login[0])
+		assert.Equal(t, status, b.status(http.MethodPost, "/api/message/news", login[0], login[1]), login[0])
+	}
+	require.ErrorIs(t, b.publish("tcp", "eve (temp)", "sample-eve (temp)"), jms.ErrForbidden)
+	b.await("msg=login user=van")
+	require.NotContains(t, b.Output(), token)
+
+	url := "tcp://" + b.address("auto")
+	subscribe := func(user string) *jms.Consumer {
+		return peer.Consumer(t, peer.Session(t, url, jms.AutoAcknowledge, jms.Credentials(user, "sample-"+user), jms.Reconnect(false)), jms.Topic("news"))
+	}
+	ann, bob := subscribe("ann"), subscribe("bob")
+	require.NoError(t, os.Remove(filepath.Join(entries, "o=shop", "ou=people", "cn=bob.ldif")))
+	b.signal(syscall.SIGHUP)
+	_, err := bob.Receive(s.context())
+	require.ErrorIs(t, err, jms.ErrConnectionLost)
+
+	// While the directory is frozen, its users wait and are then refused. Nobody else notices.
+	require.NoError(t, syscall.Kill(directory.PID(), syscall.SIGSTOP))
+	waiting := make(chan error, 1)
+	go func() {
+		_, err := s.factory(url, jms.Credentials("ann", "sample-ann")).Connect(s.context())
+		waiting <- err
+	}()
+	b.signal(syscall.SIGHUP)
+	require.NoError(t, b.publish("mqtt", "local", "sample-local"))
+	require.NoError(t, b.publish("tcp", "any", token))
+	peer.Receive(t, ann)
+	require.Empty(t, waiting)
+	require.ErrorContains(t, <-waiting, "cannot be checked now")
+	b.await("a directory cannot be used")
+
+	directory.Restart()
+	require.NoError(t, b.publish("tcp", "ann", "sample-ann"))
+	require.Len(t, regexp.MustCompile("closing a connection").FindAllString(b.Output(), -1), 1)
+}
