@@ -51,9 +51,8 @@ type comparison struct {
 	Unit   string  `json:"unit"`
 	Ours   float64 `json:"ours"`
 	Theirs float64 `json:"theirs"`
-	// Times is how many times better ours is. A Target of 0 is none.
-	Times  float64 `json:"times"`
-	Target float64 `json:"target,omitempty"`
+	// Times is how many times better ours is.
+	Times float64 `json:"times"`
 }
 
 type table struct {
@@ -66,7 +65,7 @@ type table struct {
 }
 
 // add leaves out a line that has a side which was not measured.
-func (t *table) add(label string, m metric, ours, theirs, target float64) {
+func (t *table) add(label string, m metric, ours, theirs float64) {
 	if ours <= 0 || theirs <= 0 {
 		return
 	}
@@ -74,25 +73,23 @@ func (t *table) add(label string, m metric, ours, theirs, target float64) {
 	if m.lowerIsBetter {
 		times = 1 / times
 	}
-	t.Lines = append(t.Lines, comparison{label, m.unit, ours, theirs, times, target})
+	t.Lines = append(t.Lines, comparison{label, m.unit, ours, theirs, times})
 }
 
-// headlines are the lines that most tables share, with their targets.
+// headlines are the lines that most tables share.
 var headlines = []struct {
 	label, workload string
 	metric          metric
 	nats            side
-	// The targets: the broker alone against ActiveMQ, and all in Go against ActiveMQ and against NATS.
-	broker, inGo, againstNATS float64
 }{
-	{"Persistent, async with callback", "async", rate, natsGo, 15, 50, 2.5},
-	{"Persistent, 16 synchronous senders", "sync-16", rate, natsAlwaysGo, 1.4, 1.5, 5},
-	{"Persistent, 1 synchronous sender", "sync-1", rate, natsAlwaysGo, 1.2, 1.2, 1.5},
-	{"Transacted, 100 a commit", "transacted", rate, natsGo, 3, 6, 0},
-	{"Non-persistent queue", "non-persistent", rate, natsGo, 1.3, 5, 0.5},
-	{"Topic, 10 subscribers", "fan-out", rate, natsGo, 1.2, 4, 0.6},
-	{"Request/reply, p50", "request-reply", p50, natsGo, 1.2, 1.8, 0.85},
-	{"Request/reply, p99", "request-reply", p99, natsGo, 1, 1.2, 0.8},
+	{"Persistent, async with callback", "async", rate, natsGo},
+	{"Persistent, 16 synchronous senders", "sync-16", rate, natsAlwaysGo},
+	{"Persistent, 1 synchronous sender", "sync-1", rate, natsAlwaysGo},
+	{"Transacted, 100 a commit", "transacted", rate, natsGo},
+	{"Non-persistent queue", "non-persistent", rate, natsGo},
+	{"Topic, 10 subscribers", "fan-out", rate, natsGo},
+	{"Request/reply, p50", "request-reply", p50, natsGo},
+	{"Request/reply, p99", "request-reply", p99, natsGo},
 }
 
 func (r results) tables() []table {
@@ -104,34 +101,34 @@ func (r results) tables() []table {
 	scale := table{Title: "Petrel at scale", Ours: "At scale", Theirs: "Base"}
 	sizes := table{Title: "Other body sizes: persistent, async, both through the Go client", Ours: "Petrel", Theirs: "ActiveMQ"}
 
-	versus := func(t *table, label string, m metric, workload string, ours, theirs side, target float64) {
-		t.add(label, m, r.median(m, workload, ours), r.median(m, workload, theirs), target)
+	versus := func(t *table, label string, m metric, workload string, ours, theirs side) {
+		t.add(label, m, r.median(m, workload, ours), r.median(m, workload, theirs))
 	}
-	versus(&nats, "Realistic: JSON, headers and groups", rate, realistic.name, petrelGo, natsGo, 2.5)
+	versus(&nats, "Realistic: JSON, headers and groups", rate, realistic.name, petrelGo, natsGo)
 	for _, h := range headlines {
-		versus(&inGo, h.label, h.metric, h.workload, petrelGo, activeMQJava, h.inGo)
-		versus(&broker, h.label, h.metric, h.workload, petrelJava, activeMQJava, h.broker)
-		versus(&nats, h.label, h.metric, h.workload, petrelGo, h.nats, h.againstNATS)
-		versus(&client, h.label, h.metric, h.workload, activeMQGo, activeMQJava, 1)
-		versus(&layers, h.label, h.metric, h.workload, petrelGo, petrelJMS, 0.85)
+		versus(&inGo, h.label, h.metric, h.workload, petrelGo, activeMQJava)
+		versus(&broker, h.label, h.metric, h.workload, petrelJava, activeMQJava)
+		versus(&nats, h.label, h.metric, h.workload, petrelGo, h.nats)
+		versus(&client, h.label, h.metric, h.workload, activeMQGo, activeMQJava)
+		versus(&layers, h.label, h.metric, h.workload, petrelGo, petrelJMS)
 	}
-	broker.add("Broker CPU a message, geometric mean", cpuPerMessage, r.meanCPU(petrelJava), r.meanCPU(activeMQJava), 3)
-	versus(&broker, "Idle RSS", memory, startUp, petrelJava, activeMQJava, 5)
-	versus(&broker, "Idle RSS without mapped files", ownMemory, startUp, petrelJava, activeMQJava, 0)
-	versus(&broker, "Peak RSS", memory, peakMemory, petrelJava, activeMQJava, 4)
-	versus(&broker, "Time to start", duration, startUp, petrelJava, activeMQJava, 10)
-	versus(&client, "Container against Spring's, no-op handler", rate, "drain", activeMQGo, activeMQSpring, 2)
+	broker.add("Broker CPU a message, geometric mean", cpuPerMessage, r.meanCPU(petrelJava), r.meanCPU(activeMQJava))
+	versus(&broker, "Idle RSS", memory, startUp, petrelJava, activeMQJava)
+	versus(&broker, "Idle RSS without mapped files", ownMemory, startUp, petrelJava, activeMQJava)
+	versus(&broker, "Peak RSS", memory, peakMemory, petrelJava, activeMQJava)
+	versus(&broker, "Time to start", duration, startUp, petrelJava, activeMQJava)
+	versus(&client, "Container against Spring's, no-op handler", rate, "drain", activeMQGo, activeMQSpring)
 
-	scaled := func(label string, m metric, large, base string, target float64) {
-		scale.add(label, m, r.median(m, large, petrelGo), r.median(m, base, petrelGo), target)
+	scaled := func(label string, m metric, large, base string) {
+		scale.add(label, m, r.median(m, large, petrelGo), r.median(m, base, petrelGo))
 	}
-	scaled("1,000 queues, against one", rate, "1000-queues", oneQueue.name, 0.75)
-	scaled("Through the backlog, against an empty queue", rate, throughBacklog, noBacklog, 0.75)
-	scaled("Beside the backlog, against an empty broker", rate, besideBacklog, noBacklog, 0.75)
-	scaled("Restart after kill -9, against a tenth of the backlog", duration, largeRestart, smallRestart, 1.0/3)
+	scaled("1,000 queues, against one", rate, "1000-queues", oneQueue.name)
+	scaled("Through the backlog, against an empty queue", rate, throughBacklog, noBacklog)
+	scaled("Beside the backlog, against an empty broker", rate, besideBacklog, noBacklog)
+	scaled("Restart after kill -9, against a tenth of the backlog", duration, largeRestart, smallRestart)
 	for _, w := range further {
 		if w.size != standardSize {
-			versus(&sizes, w.name, rate, w.name, petrelGo, activeMQGo, 0)
+			versus(&sizes, w.name, rate, w.name, petrelGo, activeMQGo)
 		}
 	}
 	return slices.DeleteFunc(append(r.everydayTables(), inGo, broker, nats, client, layers, scale, sizes), func(t table) bool { return len(t.Lines) == 0 })

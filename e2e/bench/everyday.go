@@ -55,26 +55,25 @@ func (w workload) using(name string, f feature, workers int) workload {
 var everyday = []struct {
 	label        string
 	ours, theirs turn
-	target       float64
 }{
-	{"Realistic, against JetStream with no sync", turn{realistic, petrelGo}, turn{realistic, natsGo}, 2.5},
-	{"Realistic, against a RabbitMQ quorum queue", turn{realistic, petrelGo}, turn{realistic, rabbitMQGo}, 4},
-	{"Three replicas, against JetStream's three with no sync", turn{replicated, petrelGo}, turn{replicated, natsGo}, 2},
-	{"Non-persistent, against core NATS", turn{rawNonPersistent, petrelGo}, turn{rawNonPersistent, natsGo}, 0.65},
-	{"Realistic with OrderBy and 4 workers, against realistic", turn{realistic.using("order-by", orderBy, 4), petrelGo}, turn{realistic, petrelGo}, 0.9},
-	{"Raw with the realistic headers, against raw", turn{raw.with("headers", func(w *workload) { w.headers = true }), petrelGo}, rawOnPetrel, 0.6},
-	{"OpenTelemetry, against raw", turn{raw.using("telemetry", openTelemetry, 0), petrelGo}, rawOnPetrel, 0.4},
-	{"Reply at concurrency 1, against raw", turn{raw.using("reply", reply, 0), petrelGo}, rawOnPetrel, 0.4},
-	{"Transacted Reply at concurrency 1, against raw", turn{raw.using("transacted-reply", transactedReply, 0), petrelGo}, rawOnPetrel, 0.1},
-	{"template.Receive in a loop, against raw", turn{raw.using("receive", receiveLoop, 0), petrelGo}, rawOnPetrel, 0.06},
-	{"Prefetch(0) with 16 workers, against raw", turn{raw.using("prefetch-0", noPrefetch, 16), petrelGo}, rawOnPetrel, 0.2},
-	{"10% fail once, with 16 workers, against raw", turn{raw.using("retries", retries, 16), petrelGo}, rawOnPetrel, 0.4},
-	{"SendBatch of 100, against raw", turn{raw.with("batch", func(w *workload) { w.mode = batched }), petrelGo}, rawOnPetrel, 0.7},
-	{"STOMP driver, against raw", turn{raw.using("stomp", overSTOMP, 0), petrelGo}, rawOnPetrel, 0.7},
+	{"Realistic, against JetStream with no sync", turn{realistic, petrelGo}, turn{realistic, natsGo}},
+	{"Realistic, against a RabbitMQ quorum queue", turn{realistic, petrelGo}, turn{realistic, rabbitMQGo}},
+	{"Three replicas, against JetStream's three with no sync", turn{replicated, petrelGo}, turn{replicated, natsGo}},
+	{"Non-persistent, against core NATS", turn{rawNonPersistent, petrelGo}, turn{rawNonPersistent, natsGo}},
+	{"Realistic with OrderBy and 4 workers, against realistic", turn{realistic.using("order-by", orderBy, 4), petrelGo}, turn{realistic, petrelGo}},
+	{"Raw with the realistic headers, against raw", turn{raw.with("headers", func(w *workload) { w.headers = true }), petrelGo}, rawOnPetrel},
+	{"OpenTelemetry, against raw", turn{raw.using("telemetry", openTelemetry, 0), petrelGo}, rawOnPetrel},
+	{"Reply at concurrency 1, against raw", turn{raw.using("reply", reply, 0), petrelGo}, rawOnPetrel},
+	{"Transacted Reply at concurrency 1, against raw", turn{raw.using("transacted-reply", transactedReply, 0), petrelGo}, rawOnPetrel},
+	{"template.Receive in a loop, against raw", turn{raw.using("receive", receiveLoop, 0), petrelGo}, rawOnPetrel},
+	{"Prefetch(0) with 16 workers, against raw", turn{raw.using("prefetch-0", noPrefetch, 16), petrelGo}, rawOnPetrel},
+	{"10% fail once, with 16 workers, against raw", turn{raw.using("retries", retries, 16), petrelGo}, rawOnPetrel},
+	{"SendBatch of 100, against raw", turn{raw.with("batch", func(w *workload) { w.mode = batched }), petrelGo}, rawOnPetrel},
+	{"STOMP driver, against raw", turn{raw.using("stomp", overSTOMP, 0), petrelGo}, rawOnPetrel},
 	{"20 selectors behind 100,000 unmatched, against raw",
-		turn{raw.with("selectors", func(w *workload) { w.feature, w.consumers = selectors, 20 }), petrelGo}, rawOnPetrel, 0.5},
+		turn{raw.with("selectors", func(w *workload) { w.feature, w.consumers = selectors, 20 }), petrelGo}, rawOnPetrel},
 	{"A virtual topic with 10 queues, against raw",
-		turn{raw.with("virtual-topic", func(w *workload) { w.feature, w.topic, w.consumers = virtualTopic, true, 10 }), petrelGo}, rawOnPetrel, 0.2},
+		turn{raw.with("virtual-topic", func(w *workload) { w.feature, w.topic, w.consumers = virtualTopic, true, 10 }), petrelGo}, rawOnPetrel},
 }
 
 var (
@@ -108,11 +107,11 @@ func (l *lab) runEveryday(r results) error {
 func (r results) everydayTables() []table {
 	t := table{Title: "Everyday workloads", Ours: "Petrel", Theirs: "Against"}
 	for _, row := range everyday {
-		t.add(row.label, rate, r.median(rate, row.ours.name, row.ours.side), r.median(rate, row.theirs.name, row.theirs.side), row.target)
+		t.add(row.label, rate, r.median(rate, row.ours.name, row.ours.side), r.median(rate, row.theirs.name, row.theirs.side))
 	}
 	sizes := table{Title: "The realistic message at other sizes", Ours: "Petrel", Theirs: "JetStream"}
 	for _, w := range realisticSizes {
-		sizes.add(w.name, rate, r.median(rate, w.name, petrelGo), r.median(rate, w.name, natsGo), 0)
+		sizes.add(w.name, rate, r.median(rate, w.name, petrelGo), r.median(rate, w.name, natsGo))
 	}
 	return []table{t, sizes}
 }

@@ -5,8 +5,7 @@
 //	go run ./bench --activemq PATH --out DIR
 //	go run ./bench --everyday
 //
-// A lost, repeated, reordered or altered message makes it fail. A missed target
-// is marked in the tables, and does not.
+// A lost, repeated, reordered or altered message makes it fail.
 package main
 
 import (

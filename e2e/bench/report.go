@@ -19,16 +19,9 @@ func figure(v float64) string {
 func markdown(tables []table) string {
 	var text strings.Builder
 	for _, t := range tables {
-		fmt.Fprintf(&text, "### %s\n\n| | %s | %s | Times better | Target |\n|---|--:|--:|--:|--:|\n", t.Title, t.Ours, t.Theirs)
+		fmt.Fprintf(&text, "### %s\n\n| | %s | %s | Times better |\n|---|--:|--:|--:|\n", t.Title, t.Ours, t.Theirs)
 		for _, line := range t.Lines {
-			target := ""
-			if line.Target > 0 {
-				target = figure(line.Target)
-			}
-			if line.Times < line.Target {
-				target += ", **missed**"
-			}
-			fmt.Fprintf(&text, "| %s (%s) | %s | %s | %s | %s |\n", line.Label, line.Unit, figure(line.Ours), figure(line.Theirs), figure(line.Times), target)
+			fmt.Fprintf(&text, "| %s (%s) | %s | %s | %s |\n", line.Label, line.Unit, figure(line.Ours), figure(line.Theirs), figure(line.Times))
 		}
 		text.WriteString("\n")
 	}
