@@ -95,7 +95,7 @@ petrel connections close --of-user till --yes`,
 	flags := cmd.Flags()
 	flags.StringVar(&c.OfUser, "of-user", "", "Close every connection of the user with this `NAME`.")
 	flags.BoolVar(&c.JSON, "json", false, "Print the count as JSON.")
-	c.confirmation.bind(flags)
+	c.bind(flags)
 	c.API.bind(flags)
 	return cmd
 }
