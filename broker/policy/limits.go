@@ -7,9 +7,9 @@ import (
 
 // Limits bounds what clients can make the broker hold. Zero means the default.
 type Limits struct {
-	// Memory is for messages that cannot wait on disk: those in open
-	// transactions, parked sends and retained messages. Half of it, up to
-	// 96 MiB, also caches backlogs. Default 1 GiB.
+	// Memory is for what cannot wait on disk, such as open transactions, parked
+	// sends, retained messages and the destinations themselves. Half of it, up to
+	// 64 MiB, also caches backlogs. Default 1 GiB.
 	Memory int64
 	// Store is for persistent messages. Default 100 GiB.
 	Store int64
