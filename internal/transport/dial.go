@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"time"
@@ -58,8 +59,24 @@ func NewDialer(u uri.URI, options *uri.Options, tlsConfig *tls.Config) (*Dialer,
 	return d, nil
 }
 
-// Dial connects, TLS handshake included. ctx governs only the connecting.
+// Dial connects, TLS handshake included. ctx governs only the connecting. If it
+// ends first, the error wraps its error.
 func (d *Dialer) Dial(ctx context.Context) (net.Conn, error) {
+	conn, err := d.dial(ctx)
+	if err == nil {
+		return conn, nil
+	}
+	// Package net copies the deadline to the socket, whose timer may fire before the context's.
+	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
+		<-ctx.Done()
+	}
+	if ended := ctx.Err(); ended != nil && !errors.Is(err, ended) {
+		return nil, fmt.Errorf("%w: %w", ended, err)
+	}
+	return nil, err
+}
+
+func (d *Dialer) dial(ctx context.Context) (net.Conn, error) {
 	if d.timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, d.timeout)
