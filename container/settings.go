@@ -223,7 +223,7 @@ func (s *settings) checkProtocol(factory *jms.ConnectionFactory, h adapter) {
 	}
 	if !s.deadLetterTo.IsZero() {
 		check("DeadLetterTo", factory.CheckSend(s.deadLetterTo))
-	} else if s.onError == nil {
+	} else if s.onError == nil && !factory.Capabilities().Has(jms.Queues) { // a queue can take a copy
 		check("messages whose retries are spent need DeadLetterTo or an ErrorHandler", factory.Require(jms.DeadLetters))
 	}
 }
