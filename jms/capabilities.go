@@ -50,6 +50,10 @@ const (
 	Advisories            = driver.Advisories
 	Statistics            = driver.Statistics
 	VirtualTopics         = driver.VirtualTopics
+	QueueWildcards        = driver.QueueWildcards
+	UniqueClientIDs       = driver.UniqueClientIDs
+	CountedPrefetch       = driver.CountedPrefetch
+	DeletionChecks        = driver.DeletionChecks
 )
 
 // knownCapabilities is what all of a factory's brokers can do, as far as is

@@ -38,7 +38,7 @@ var (
 	ErrBrokerFull = driver.ErrBrokerFull
 	// ErrOutcomeUnknown means that a send or commit left but was not answered:
 	// it may or may not have taken effect. See [Producer.Resend].
-	ErrOutcomeUnknown = errors.New("outcome unknown")
+	ErrOutcomeUnknown = driver.ErrOutcomeUnknown
 	// ErrRolledBack means that a transaction certainly did not commit.
 	ErrRolledBack = driver.ErrRolledBack
 	// ErrWrongMode is a call that the session's acknowledgement mode rules out.

@@ -76,10 +76,7 @@ func (e *endpoint) Connect(ctx context.Context, login driver.Login, events drive
 		HostName:     e.hostname,
 		IdleTimeout:  e.idleTimeout,
 		MaxFrameSize: uint32(min(e.maxFrameSize, 1<<29)),
-		Properties: map[string]any{
-			"product": wire.Product, wire.ConnectionID: login.ConnectionID, wire.SoleConnection: login.ClientID != "",
-			wire.Extensions: int32(extension.Version),
-		},
+		Properties:   map[string]any{"product": wire.Product, wire.ConnectionID: login.ConnectionID, wire.Extensions: int32(extension.Version)},
 		// go-amqp skips SASL unless it is chosen, and ActiveMQ requires it.
 		SASLType: goamqp.SASLTypeAnonymous(),
 	}
@@ -87,6 +84,7 @@ func (e *endpoint) Connect(ctx context.Context, login driver.Login, events drive
 		options.SASLType = goamqp.SASLTypePlain(login.User, login.Password)
 	}
 	sock := newSocket(raw, 2*int(options.MaxFrameSize), e.maxMessageSize) // some brokers leave the header out of the count
+	sock.sole = login.ClientID != ""
 	// Until the handshake is over, only closing the socket interrupts it.
 	stop := context.AfterFunc(ctx, sock.abort)
 	defer stop()

@@ -77,6 +77,9 @@ func (c *conn) receiverOptions(spec driver.ConsumerSpec) *goamqp.ReceiverOptions
 	if spec.Browser {
 		options.SourceDistributionMode = goamqp.SourceDistributionModeCopy
 	}
+	if c.dialect.extendsSelector {
+		spec.Selector = drivers.NoLocalSelector(spec)
+	}
 	if spec.Selector != "" {
 		options.Filters = append(options.Filters, goamqp.NewSelectorFilter(spec.Selector))
 	}
@@ -103,7 +106,8 @@ func (c *conn) receiverOptions(spec driver.ConsumerSpec) *goamqp.ReceiverOptions
 }
 
 func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink driver.Sink) (driver.Consumer, error) {
-	err := c.dialect.require(needs(spec.Destination) | drivers.ConsumerNeeds(spec))
+	unadvised := drivers.IsAdvisory(spec.Destination) && !c.dialect.advises
+	err := c.dialect.require(needs(spec.Destination) | drivers.ConsumerNeeds(spec) | drivers.When(unadvised, driver.Advisories))
 	if err != nil {
 		return nil, err
 	}

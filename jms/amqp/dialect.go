@@ -29,6 +29,10 @@ type dialect struct {
 	flagsRedelivery bool
 	// dropsEnd says that the end of a session is not always answered.
 	dropsEnd bool
+	// extendsSelector says that no-local is a condition which the broker appends to the selector.
+	extendsSelector bool
+	// advises says that the broker sends advisories, though the driver shows only their properties.
+	advises bool
 	// managed says that an address declares nothing: see rabbitmq.go.
 	managed bool
 }
@@ -37,11 +41,11 @@ const (
 	// everywhere needs nothing of a broker but to carry a message.
 	everywhere = driver.Queues | driver.Headers | driver.MessageIDs | driver.MessageProperties |
 		driver.TypedProperties | driver.TextBodies | driver.StructuredBodies | driver.ObjectBodies |
-		driver.PrefetchChanges
+		driver.PrefetchChanges | driver.CountedPrefetch
 	// jmsBroker is what Apache's brokers add for their JMS client.
 	jmsBroker = everywhere | driver.TemporaryDestinations | driver.Priorities | driver.Expiry | driver.Groups |
 		driver.Delays | driver.Selectors | driver.DurableSubscriptions | driver.NoLocalConsumers |
-		driver.DeadLetters
+		driver.DeadLetters | driver.UniqueClientIDs
 	// draining needs an answer to go-amqp's drain, which carries no credit. The
 	// specification does not oblige a broker to give one, and RabbitMQ 3.10 fails.
 	draining = driver.Pulling | driver.Browsing | driver.DeliveryCounts
@@ -51,21 +55,21 @@ var petrel = &dialect{
 	product: wire.Product,
 	capabilities: jmsBroker | draining | driver.CompositeDestinations | driver.Schedules | driver.JobManagement |
 		driver.ExclusiveConsumers | driver.ConsumerPriorities | driver.RetroactiveConsumers |
-		driver.PendingLimits | driver.DeadLetterCauses | driver.Statistics | driver.VirtualTopics,
-	queuePrefix: wire.NodeQueue.Prefix(), topicPrefix: wire.NodeTopic.Prefix(), restWildcard: ">", relays: true,
+		driver.PendingLimits | driver.DeadLetterCauses | driver.Statistics | driver.VirtualTopics | driver.QueueWildcards,
+	queuePrefix: wire.NodeQueue.Prefix(), topicPrefix: wire.NodeTopic.Prefix(), restWildcard: ">", relays: true, advises: true,
 }
 
 var dialects = map[string]*dialect{
 	"petrel": petrel,
 	"activemq": {
 		product:      "ActiveMQ",
-		capabilities: jmsBroker | driver.CompositeDestinations | driver.Schedules | driver.VirtualTopics,
-		queuePrefix:  petrel.queuePrefix, topicPrefix: petrel.topicPrefix, restWildcard: ">", relays: true,
+		capabilities: jmsBroker | driver.CompositeDestinations | driver.Schedules | driver.VirtualTopics | driver.QueueWildcards,
+		queuePrefix:  petrel.queuePrefix, topicPrefix: petrel.topicPrefix, restWildcard: ">", relays: true, advises: true,
 	},
 	"artemis": {
 		product:      "apache-activemq-artemis",
 		capabilities: jmsBroker | driver.ConsumerPriorities,
-		restWildcard: "#", relays: true,
+		restWildcard: "#", relays: true, extendsSelector: true,
 	},
 	// A message that RabbitMQ's consumer rejects is deleted, unless a policy says
 	// where it goes, so dead letters are not promised.

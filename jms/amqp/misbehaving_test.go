@@ -24,7 +24,7 @@ func transferFrame(channel uint16, handle, id uint32, more bool, payload []byte)
 func consumeFrom(t *testing.T, query string, frames func(channel uint16, i uint32) []byte) (*jms.Session, *jms.Consumer) {
 	subscribed := make(chan struct{})
 	defer close(subscribed)
-	s := &stranger{mechanisms: make(chan wire.Symbol, 1), attaches: make(chan wire.Attach, 1)}
+	s := &stranger{mechanisms: make(chan wire.Symbol, 1), desired: make(chan []wire.Symbol, 1), attaches: make(chan wire.Attach, 1)}
 	s.misbehave = func(conn net.Conn, channel uint16) {
 		<-subscribed
 		for i := uint32(0); ; i++ {

@@ -36,7 +36,8 @@ type sender struct {
 	// room has an element for each outcome that is awaited.
 	room   chan struct{}
 	broken atomic.Bool
-	// toExchange says that released means only that nobody subscribes.
+	// toExchange says that released means only that nobody subscribes, and
+	// rejected only that one of the subscribers' queues did not take the message.
 	toExchange bool
 }
 
@@ -191,6 +192,9 @@ func (p *producer) report(s *sender, o outcome) {
 		}
 	} else if _, released := state.(*goamqp.StateReleased); !released || !s.toExchange {
 		err = outcomeError(state)
+		if _, rejected := state.(*goamqp.StateRejected); rejected && s.toExchange {
+			err = fmt.Errorf("%w: one subscriber's queue was full or being deleted, and others may have the message: %w", driver.ErrOutcomeUnknown, err)
+		}
 		if released && p.conn.dialect.managed {
 			s.broken.Store(true) // the queue is gone, and a new link declares it again
 		}

@@ -44,11 +44,6 @@ func (c *conn) declareQueue(ctx context.Context, d driver.Destination) error {
 // queue of its own, which goes with it.
 func (c *conn) declareSource(ctx context.Context, d driver.Destination) (string, error) {
 	if !isTopic(d) {
-		for segment := range strings.SplitSeq(d.Name, ".") {
-			if segment == "*" || segment == ">" {
-				return "", fmt.Errorf("%w: RabbitMQ has no wildcards for queues", driver.ErrUnsupported)
-			}
-		}
 		return c.address(d), c.declareQueue(ctx, d)
 	}
 	name := "subscription-" + rand.Text()

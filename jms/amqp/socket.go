@@ -17,6 +17,8 @@ type socket struct {
 	net.Conn
 	frameLimit   int
 	messageLimit int64
+	// sole asks the broker to refuse a container id that is in use.
+	sole bool
 
 	output *batcher
 	// writeOrder keeps an injected frame from following the end of its link.
@@ -81,7 +83,17 @@ func (s *socket) Write(p []byte) (int, error) {
 	if frame.Kind != wire.KindTransfer && frame.Kind != wire.KindDisposition {
 		s.noteOutgoing(frame)
 	}
-	if err := s.output.write(p, frame); err != nil {
+	out := p
+	if frame.Kind == wire.KindOpen && s.sole {
+		// go-amqp has no option for a connection's desired capabilities.
+		var open wire.Open
+		if err := open.Decode(frame.Fields); err != nil {
+			return 0, err
+		}
+		open.Desired = append(open.Desired, wire.SoleConnection)
+		out = wire.AppendFrame(nil, wire.FrameAMQP, 0, open)
+	}
+	if err := s.output.write(out, frame); err != nil {
 		return 0, err
 	}
 	return len(p), nil

@@ -30,6 +30,7 @@ type stranger struct {
 	misbehave func(conn net.Conn, channel uint16)
 
 	mechanisms chan wire.Symbol
+	desired    chan []wire.Symbol
 	attaches   chan wire.Attach
 }
 
@@ -53,6 +54,7 @@ func listen(t *testing.T, serve func(net.Conn)) (url string) {
 
 func (s *stranger) start(t *testing.T) *jms.ConnectionFactory {
 	s.mechanisms, s.attaches = make(chan wire.Symbol, 10), make(chan wire.Attach, 10)
+	s.desired = make(chan []wire.Symbol, 10)
 	return factoryFor(t, listen(t, s.serve))
 }
 
@@ -99,6 +101,9 @@ func (s *stranger) answer(frame wire.Frame) (out []byte) {
 		say(wire.SASLOutcome{})
 		out = append(out, wire.ProtocolHeader...)
 	case wire.KindOpen:
+		var open wire.Open
+		must(0, open.Decode(frame.Fields))
+		s.desired <- open.Desired
 		say(wire.Open{MaxFrameSize: 1 << 20, ChannelMax: 100, Properties: wire.Append(nil, wire.Map{{Key: wire.Symbol("product"), Value: s.product}, {Key: wire.Symbol("version"), Value: s.version}})})
 	case wire.KindBegin:
 		say(wire.Begin{RemoteChannel: wire.Some(frame.Channel), IncomingWindow: window, OutgoingWindow: 100})
@@ -138,6 +143,16 @@ func TestOnlyAcceptedIsSuccess(t *testing.T) {
 		_, err := must(s.NewProducer(t.Context(), orders)).Send(t.Context(), jms.NewTextMessage("m"))
 		require.Equal(t, outcome == wire.KindAccepted, err == nil, "%s gave %v", outcome, err)
 	}
+}
+
+func TestOnRabbitMQATopicsOutcomeSpeaksOfItsSubscribers(t *testing.T) {
+	send := func(outcome wire.Kind) error {
+		s := session(t, (&stranger{product: "RabbitMQ", version: "4.2.5", outcome: outcome}).start(t), jms.AutoAcknowledge)
+		_, err := must(s.NewProducer(t.Context(), jms.Topic("prices"))).Send(t.Context(), jms.NewTextMessage("m"))
+		return err
+	}
+	require.NoError(t, send(wire.KindReleased), "nobody subscribes")
+	require.ErrorIs(t, send(wire.KindRejected), jms.ErrOutcomeUnknown, "one subscriber's queue refused it")
 }
 
 func TestRefusedOneWaySendIsReported(t *testing.T) {
@@ -245,4 +260,24 @@ func TestArtemisIsRecognisedAndSoIsItsBadSelector(t *testing.T) {
 	_, err := session(t, factory, jms.AutoAcknowledge).NewConsumer(t.Context(), orders, jms.Selector("a = = 1"))
 	require.ErrorIs(t, err, jms.ErrInvalidSelector)
 	require.False(t, factory.Capabilities().Has(jms.Pulling))
+}
+
+func TestOnlyAClientIDAsksToBeTheSoleConnection(t *testing.T) {
+	s := &stranger{product: "apache-activemq-artemis"}
+	factory := s.start(t)
+	must(factory.Connect(t.Context()))
+	require.Empty(t, <-s.desired)
+	must(factory.Connect(t.Context(), jms.ClientID("billing")))
+	require.Equal(t, []wire.Symbol{wire.SoleConnection}, <-s.desired)
+}
+
+func TestOnArtemisANoLocalSelectorStaysWholeAndWhatWouldStaySilentIsRefused(t *testing.T) {
+	broker := &stranger{product: "apache-activemq-artemis"}
+	s := session(t, broker.start(t), jms.AutoAcknowledge)
+	must(s.NewConsumer(t.Context(), jms.Topic("prices"), jms.NoLocal(true), jms.Selector("a = 1 OR b = 2")))
+	require.Contains(t, string((<-broker.attaches).Source.Filters), "(a = 1 OR b = 2)")
+	for _, silent := range []jms.Destination{jms.Queue("orders.>"), jms.QueueAdvisories()} {
+		_, err := s.NewConsumer(t.Context(), silent)
+		require.ErrorIs(t, err, jms.ErrUnsupported, silent)
+	}
 }

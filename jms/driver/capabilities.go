@@ -79,6 +79,14 @@ const (
 	Statistics
 	// VirtualTopics copy a topic's messages to a queue for each group of consumers.
 	VirtualTopics
+	// QueueWildcards let one consumer take from every queue that a pattern matches.
+	QueueWildcards
+	// UniqueClientIDs means that a second connection with a client id is refused.
+	UniqueClientIDs
+	// CountedPrefetch means that the broker sends no more messages than the prefetch.
+	CountedPrefetch
+	// DeletionChecks refuse a send to a temporary destination that was deleted.
+	DeletionChecks
 
 	// AllCapabilities is every one of the above.
 	AllCapabilities Capabilities = 1<<iota - 1
@@ -93,6 +101,7 @@ var capabilityNames = [...]string{
 	"no-local consumers", "exclusive consumers", "consumer priorities", "retroactive consumers",
 	"pending message limits", "browsing", "prefetch 0", "changing the prefetch",
 	"dead letters", "dead-letter causes", "delivery counts", "advisories", "statistics", "virtual topics",
+	"queue wildcards", "unique client ids", "exact prefetch", "refusing sends after deletion",
 }
 
 // Has reports whether c holds all of want.

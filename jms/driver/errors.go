@@ -17,6 +17,7 @@ var (
 	ErrForbidden          = errors.New("not permitted")
 	ErrClientIDInUse      = errors.New("client id in use")
 	ErrBrokerFull         = errors.New("broker is full")
+	ErrOutcomeUnknown     = errors.New("outcome unknown")
 	ErrRolledBack         = errors.New("transaction rolled back")
 	ErrOverflow           = errors.New("the broker sent far more than the prefetch")
 )

@@ -3,7 +3,6 @@ package openwire
 import (
 	"cmp"
 	"context"
-	"strings"
 	"time"
 
 	wire "github.com/petrel/petrel/internal/wire/openwire"
@@ -22,9 +21,12 @@ type consumer struct {
 }
 
 func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink driver.Sink) (driver.Consumer, error) {
-	advisory := spec.Destination.Kind == driver.Topic && strings.HasPrefix(spec.Destination.Name, "ActiveMQ.Advisory.")
-	needs := drivers.ConsumerNeeds(spec) | drivers.When(advisory, driver.Advisories)
+	needs := drivers.ConsumerNeeds(spec) | drivers.When(drivers.IsAdvisory(spec.Destination), driver.Advisories)
 	err := cmp.Or(drivers.Require(c.Broker(), needs), checkLengths(spec.Destination.Name, spec.Selector, spec.Durable))
+	if c.dialect == artemis {
+		spec.Selector = drivers.NoLocalSelector(spec)
+		err = cmp.Or(err, checkArtemisConsumer(spec))
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -42,8 +44,8 @@ func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink dri
 		NoLocal: spec.NoLocal, Exclusive: spec.Exclusive, Retroactive: spec.Retroactive, Priority: spec.Priority,
 		DispatchAsync: spec.DispatchAsync, OptimizedAcknowledge: spec.OptimizeAcknowledge, WindowBytes: spec.WindowBytes,
 	}
-	if spec.Durable != "" {
-		// Artemis tells clients' subscriptions apart by this field, not by the connection's client id.
+	if spec.Durable != "" || spec.NoLocal {
+		// Artemis tells clients' subscriptions and messages apart by this field, not by the connection's client id.
 		info.ClientID = c.clientID
 	}
 	err = c.create(ctx, info, &wire.RemoveInfo{ObjectID: id, LastDeliveredSequenceID: wire.NothingDelivered})

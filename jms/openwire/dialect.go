@@ -18,7 +18,7 @@ type dialect struct {
 
 // carrying needs nothing of a broker but to carry a message.
 const carrying = driver.Queues | driver.Headers | driver.MessageIDs | driver.MessageProperties | driver.TypedProperties |
-	driver.TextBodies | driver.StructuredBodies | driver.ObjectBodies | driver.Expiry
+	driver.TextBodies | driver.StructuredBodies | driver.ObjectBodies | driver.Expiry | driver.CountedPrefetch
 
 var (
 	petrel   = &dialect{driver.Broker{Name: "Petrel", Capabilities: driver.AllCapabilities}, true}
@@ -26,12 +26,14 @@ var (
 
 	// Artemis takes a new prefetch for a whole new window on top of what the
 	// consumer holds. It reads only the delay of a schedule, and hides where a
-	// dead letter came from, so that none can be replayed.
+	// dead letter came from, so that none can be replayed. It makes a deleted
+	// temporary queue anew for a send, and gives a pattern copies of the queues' messages.
 	artemis = &dialect{Broker: driver.Broker{Name: "Artemis", Capabilities: carrying |
 		driver.TemporaryDestinations | driver.CompositeDestinations | driver.DestinationRemoval |
 		driver.Priorities | driver.Groups | driver.Delays | driver.Compression | driver.ProducerWindows |
 		driver.Transactions | driver.Selectors | driver.DurableSubscriptions | driver.NoLocalConsumers |
-		driver.ConsumerPriorities | driver.Browsing | driver.Pulling | driver.DeadLetters | driver.DeliveryCounts}}
+		driver.ConsumerPriorities | driver.Browsing | driver.Pulling | driver.DeadLetters | driver.DeliveryCounts |
+		driver.UniqueClientIDs}}
 
 	generic = &dialect{Broker: driver.Broker{Name: "an unknown broker", Capabilities: carrying}}
 

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -25,6 +26,8 @@ type peer struct {
 	// moveTo, if set, is where it asks a client to go.
 	moveTo string
 	acks   chan wire.MessageAck
+	// consumers has each that was asked for.
+	consumers chan wire.ConsumerInfo
 }
 
 func artemisPeer(queues ...string) *peer {
@@ -39,7 +42,7 @@ func must[T any](value T, err error) T {
 }
 
 func (p *peer) start(t *testing.T) (url string) {
-	p.acks = make(chan wire.MessageAck, 100)
+	p.acks, p.consumers = make(chan wire.MessageAck, 100), make(chan wire.ConsumerInfo, 100)
 	listener := must(transport.Listen("vm://"))
 	t.Cleanup(func() { listener.Close() })
 	go func() {
@@ -80,7 +83,8 @@ func (p *peer) act(cmd wire.Command, say func(wire.Command)) string {
 	case *wire.MessageAck:
 		p.acks <- *cmd
 	case *wire.ConsumerInfo:
-		if cmd.Selector != "" {
+		p.consumers <- *cmd
+		if strings.Contains(cmd.Selector, "= =") {
 			return "org.apache.activemq.artemis.api.core.ActiveMQInvalidFilterExpressionException"
 		}
 		for i, name := range p.queues {
@@ -133,7 +137,12 @@ func TestWhatArtemisWouldIgnoreIsRefused(t *testing.T) {
 		_, err := session.NewConsumer(t.Context(), d, opts...)
 		return err
 	}
+	_, sharedName := must(session.NewProducer(t.Context(), jms.Destination{})).SendTo(t.Context(), jms.Composite(orders, jms.Topic("orders")), &jms.Message{})
 	for _, err := range []error{
+		sharedName,
+		subscribe(jms.Queue("orders.*")),
+		subscribe(jms.Composite(orders, jms.Queue("returns")), jms.Prefetch(0)),
+		subscribe(jms.Composite(jms.Topic("news"), jms.Topic("prices.>"))),
 		send(&jms.Message{}, jms.Cron("0 0 1 1 *")),
 		send(&jms.Message{}, jms.Repeat(time.Hour, 1)),
 		send(&jms.Message{Properties: jms.Properties{"AMQ_SCHEDULED_CRON": "0 0 1 1 *"}}),
@@ -148,6 +157,14 @@ func TestWhatArtemisWouldIgnoreIsRefused(t *testing.T) {
 	require.NoError(t, send(&jms.Message{}, jms.Delay(time.Hour)))
 	require.NoError(t, session.Connection().Ping(t.Context()))
 	require.ErrorIs(t, subscribe(orders, jms.Selector("a = = 1")), jms.ErrInvalidSelector)
+}
+
+func TestOnArtemisANoLocalConsumerNamesItsClientAndKeepsItsSelectorWhole(t *testing.T) {
+	p := artemisPeer()
+	_, session := connect(t, p.start(t)+"?jms.clientID=billing")
+	must(session.NewConsumer(t.Context(), jms.Topic("prices"), jms.NoLocal(true), jms.Selector("a = 1 OR b = 2")))
+	info := <-p.consumers
+	require.Equal(t, []string{"billing", "(a = 1 OR b = 2)"}, []string{info.ClientID, info.Selector})
 }
 
 func TestOnArtemisARangeStaysWithinOneQueue(t *testing.T) {

@@ -51,6 +51,11 @@ func (p *producer) Send(ctx context.Context, s *driver.Send) error {
 			return err
 		}
 	}
+	if p.conn.dialect == artemis {
+		if err := checkArtemisSend(s.Destination); err != nil {
+			return err
+		}
+	}
 	m, err := p.out.translate(s, p.id)
 	if err != nil {
 		return err

@@ -42,7 +42,7 @@ func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink dri
 	}
 	sub := &consumer{conn: c, id: strconv.FormatInt(c.lastID.Add(1), 10), kind: spec.Destination.Kind, browser: spec.Browser, sink: sink}
 	sub.prefetch, sub.delivered = spec.Prefetch, map[string]struct{}{}
-	if c.dialect == rabbitMQ && spec.Destination.Kind != driver.Topic {
+	if c.dialect == rabbitMQ && (sub.kind == driver.Queue || sub.kind == driver.TempQueue) {
 		sub.held = map[string]struct{}{}
 	}
 	c.mu.Lock()
@@ -60,7 +60,9 @@ func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink dri
 }
 
 func (c *conn) subscriptionHeaders(ctx context.Context, spec driver.ConsumerSpec) ([]wire.Header, error) {
-	if err := c.require(drivers.ConsumerNeeds(spec)); err != nil {
+	// ActiveMQ and Petrel send their advisories, though only as text.
+	unadvised := drivers.IsAdvisory(spec.Destination) && c.dialect != activeMQ
+	if err := c.require(drivers.ConsumerNeeds(spec) | drivers.When(unadvised, driver.Advisories)); err != nil {
 		return nil, err
 	}
 	from, err := c.pathOf(spec.Destination)
@@ -83,9 +85,7 @@ func (c *conn) subscriptionHeaders(ctx context.Context, spec driver.ConsumerSpec
 		from.name = drivers.WithRestWildcard(from.name, "#")
 	case rabbitMQ:
 		headers = append(headers, header("prefetch-count", prefetch))
-		if from, err = rabbitPattern(from, spec.Destination.Kind); err != nil {
-			return nil, err
-		}
+		from.name = drivers.WithRestWildcard(from.name, "#")
 		if from, err = c.declare(ctx, from); err != nil {
 			return nil, err
 		}
@@ -139,6 +139,8 @@ func (c *conn) deliver(frame *wire.Frame, d *driver.Delivery) error {
 	switch {
 	case c.dialect == artemis:
 		decodeArtemis(frame, d, sub.kind)
+	case c.dialect == rabbitMQ && sub.kind == driver.TempTopic:
+		d.Destination.Kind = driver.TempTopic
 	case c.xmlMaps:
 		decodeTransformed(d)
 	}

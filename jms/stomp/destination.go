@@ -90,8 +90,8 @@ func (c *conn) temporaryPath(d driver.Destination) (path, error) {
 	switch {
 	case own && !alive:
 		return path{}, fmt.Errorf("%w: %s was deleted", driver.ErrInvalidDestination, d.Name)
-	case c.dialect == rabbitMQ && d.Kind == driver.TempTopic:
-		return path{}, fmt.Errorf("%w: RabbitMQ has no temporary topics", driver.ErrUnsupported)
+	case c.dialect == rabbitMQ && d.Kind == driver.TempTopic: // A topic is only a routing key.
+		return path{wire.TopicPrefix, d.Name}, nil
 	case c.dialect == rabbitMQ:
 		return path{rabbitQueuePrefix, d.Name}, nil
 	case own && d.Kind == driver.TempQueue:
@@ -115,7 +115,7 @@ func (c *conn) CreateTemporary(ctx context.Context, d driver.Destination) error 
 	c.temporaries[d] = true
 	c.mu.Unlock()
 	p, err := c.pathOf(d)
-	if err != nil {
+	if err != nil || p.prefix == wire.TopicPrefix {
 		return err
 	}
 	id := header(wire.HeaderID, strconv.FormatInt(c.lastID.Add(1), 10))

@@ -17,13 +17,13 @@ const carrying = driver.Queues | driver.Headers | driver.MessageProperties | dri
 // message on Artemis, and on RabbitMQ unless the queue was set up for it.
 var (
 	plain    = &dialect{driver.Broker{Name: "an unknown broker", Capabilities: carrying}}
-	rabbitMQ = &dialect{driver.Broker{Name: "RabbitMQ", Capabilities: carrying | driver.Expiry | driver.TemporaryDestinations}}
+	rabbitMQ = &dialect{driver.Broker{Name: "RabbitMQ", Capabilities: carrying | driver.Expiry | driver.TemporaryDestinations | driver.CountedPrefetch}}
 	artemis  = &dialect{driver.Broker{Name: "Artemis", Capabilities: carrying | driver.Priorities | driver.Expiry |
 		driver.Groups | driver.Delays | driver.Selectors | driver.DurableSubscriptions | driver.NoLocalConsumers}}
 	activeMQ = &dialect{driver.Broker{Name: "ActiveMQ", Capabilities: artemis.Capabilities | driver.Transactions |
 		driver.TemporaryDestinations | driver.CompositeDestinations | driver.Schedules | driver.ExclusiveConsumers |
 		driver.ConsumerPriorities | driver.RetroactiveConsumers | driver.PendingLimits | driver.Browsing |
-		driver.DeadLetters | driver.VirtualTopics}}
+		driver.DeadLetters | driver.VirtualTopics | driver.QueueWildcards | driver.UniqueClientIDs | driver.CountedPrefetch}}
 
 	dialects = map[string]*dialect{"activemq": activeMQ, "artemis": artemis, "rabbitmq": rabbitMQ, "plain": plain}
 )

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -85,20 +84,6 @@ type unheeded struct{}
 func (unheeded) Failed(error)              {}
 func (unheeded) Redirected([]string, bool) {}
 func (unheeded) Closed(error)              {}
-
-// rabbitPattern writes ActiveMQ's wildcards as RabbitMQ's, which only topics have.
-func rabbitPattern(p path, kind driver.DestinationKind) (path, error) {
-	segments := strings.Split(p.name, ".")
-	for i, segment := range segments {
-		if (segment == "*" || segment == ">") && kind != driver.Topic {
-			return path{}, fmt.Errorf("%w: RabbitMQ has no wildcards for queues", driver.ErrUnsupported)
-		}
-		if segment == ">" {
-			segments[i] = "#"
-		}
-	}
-	return path{p.prefix, strings.Join(segments, ".")}, nil
-}
 
 // requeue gives back what a closed consumer held, which RabbitMQ would keep
 // until the connection ends. It takes a NACK only for an id that is subscribed,

@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -240,4 +241,37 @@ func TestActiveMQsXMLBecomesAMap(t *testing.T) {
 
 	_, err := receiveFrom(t, "ActiveMQ/6.3.1", orders, head+"<map><entry><string>a</string><date/></entry></map>").Body.Map()
 	require.ErrorContains(t, err, `type "date"`)
+}
+
+func TestQueuePatternsAndAdvisoriesAreRefusedWhereTheyWouldNotWork(t *testing.T) {
+	for _, server := range []string{artemis, "RabbitMQ/4.2.5", "Other/1", "ActiveMQ/6.3.1"} {
+		session := answering(t, server, func(*wire.Frame) string { return "" })
+		for _, from := range []jms.Destination{jms.Queue("orders.*"), jms.QueueAdvisories()} {
+			_, err := session.NewConsumer(t.Context(), from)
+			require.Equal(t, server != "ActiveMQ/6.3.1", errors.Is(err, jms.ErrUnsupported), "%s on %s: %v", from, server, err)
+		}
+	}
+}
+
+func TestOnRabbitMQATemporaryTopicIsARoutingKey(t *testing.T) {
+	paths := make(chan string, 1)
+	session := answering(t, "RabbitMQ/4.2.5", func(frame *wire.Frame) string {
+		if frame.Command == wire.Subscribe {
+			paths <- strings.Clone(frame.Get(wire.HeaderDestination))
+		}
+		return ""
+	})
+	topic, err := session.Connection().NewTemporaryTopic(t.Context())
+	require.NoError(t, err)
+	_, err = session.NewConsumer(t.Context(), topic)
+	require.NoError(t, err)
+	require.Equal(t, "/topic/"+topic.Name(), <-paths)
+}
+
+func TestAListenerCanBeBuiltForABrokerThatHasQueuesButNoDeadLetters(t *testing.T) {
+	factory, err := jms.NewConnectionFactory("stomp://localhost?stomp.dialect=artemis")
+	require.NoError(t, err)
+	defer factory.Close()
+	_, err = container.New(factory, orders, container.Handle(func(context.Context, string) error { return nil }))
+	require.NoError(t, err)
 }

@@ -77,7 +77,7 @@ var acknowledgementCases = []testCase{
 		f.untilBuffered(consumer, 2)
 		f.expect(consumer, numbers(8)...)
 	}},
-	{"AStrictPrefetchBoundsWhatIsHeld", jms.Queues, func(f *fixture) {
+	{"AStrictPrefetchBoundsWhatIsHeld", jms.Queues | jms.CountedPrefetch, func(f *fixture) {
 		f.send(f.queue(), numbers(8)...)
 		hoarder := f.consumer(jms.IndividualAcknowledge, f.queue(), jms.Prefetch(5), jms.StrictPrefetch(true))
 		f.expect(hoarder, numbers(5)...)

@@ -1,5 +1,6 @@
 // Package conformance is the one test suite for package jms. It runs against
-// any broker and through any driver, and skips what the protocol cannot do.
+// any broker and through any driver, and names the refusal of each case
+// that needs what the protocol or the broker lacks.
 package conformance
 
 import (
@@ -19,13 +20,17 @@ type Target struct {
 	// URL is a plain one: the suite adds failover: itself.
 	URL     string
 	Options []jms.Option
-	// Lacks is what the protocol can do but this broker cannot.
-	Lacks jms.Capabilities
 	// Configured says that the broker answers for statistics, and has the
 	// policies that [PriorityQueues], [RetainingTopics] and [SmallQueues] describe.
 	Configured bool
 	// Extended says that the broker has the extensions of package driver, and needs no login.
+	// Only then are their cases run.
 	Extended bool
+	// DeadLetters is the broker's dead-letter queue, if that is not [jms.DeadLetterQueue].
+	DeadLetters jms.Destination
+	// MayRefuse lets a case end at a call that is refused with [jms.ErrUnsupported],
+	// for a broker that has two features but not both at once.
+	MayRefuse bool
 	// Skip gives, by a case's name, the reason why this broker is excused from it.
 	Skip map[string]string
 }
@@ -59,10 +64,12 @@ func Run(t *testing.T, target Target) (shown jms.Capabilities) {
 	require.NoError(t, err)
 	_, err = factory.Connect(t.Context()) // so that the factory knows its broker
 	require.NoError(t, errors.Join(err, factory.Close()))
-	able := factory.Capabilities() &^ target.Lacks
 
 	cases := slices.Concat(schedulingCases, connectionCases, failoverCases, messageCases, sendingCases,
-		acknowledgementCases, transactionCases, queueCases, topicCases, brokerCases, limitCases, extensionCases)
+		acknowledgementCases, transactionCases, queueCases, topicCases, brokerCases, limitCases)
+	if target.Extended {
+		cases = append(cases, extensionCases...)
+	}
 	for name := range target.Skip {
 		require.True(t, slices.ContainsFunc(cases, func(c testCase) bool { return c.name == name }), "no case is named %s", name)
 	}
@@ -74,8 +81,9 @@ func Run(t *testing.T, target Target) (shown jms.Capabilities) {
 		group.Go(func() {
 			defer func() { <-slots }()
 			t.Run(c.name, func(t *testing.T) {
-				if missing := c.needs &^ able; missing != 0 {
-					t.Skipf("needs %s", missing)
+				// The case WhatTheProtocolLacksIsRefused makes the calls that need these.
+				if err := factory.Require(c.needs); err != nil {
+					t.Skipf("refused: %v", err)
 				}
 				if reason, ok := target.Skip[c.name]; ok {
 					t.Skip(reason)

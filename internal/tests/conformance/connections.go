@@ -32,7 +32,7 @@ var connectionCases = []testCase{
 		f.True(jms.Retryable(err))
 		f.NotContains(err.Error(), "hunter2")
 	}},
-	{"AClientIDInUseIsRefused", jms.DurableSubscriptions | jms.Queues, func(f *fixture) {
+	{"AClientIDInUseIsRefused", jms.UniqueClientIDs, func(f *fixture) {
 		f.connect(jms.ClientID(f.name))
 		_, err := f.factory(f.target.URL).Connect(f.ctx, jms.ClientID(f.name))
 		f.ErrorIs(err, jms.ErrClientIDInUse)
@@ -47,6 +47,12 @@ var connectionCases = []testCase{
 		var puller *jms.Consumer
 		if f.able.Has(jms.Pulling) {
 			puller = f.consumerIn(session, f.destination(), jms.Prefetch(0))
+		}
+		unsubscribes := f.able.Has(jms.DurableSubscriptions | jms.Queues)
+		if unsubscribes {
+			// The close is not given time for its answer, but the ping is.
+			_ = f.consumerIn(session, jms.Topic(f.name+"-kept"), jms.Durable("kept")).Close()
+			f.NoError(conn.Ping(f.ctx))
 		}
 		p.mute.Store(true)
 
@@ -63,8 +69,8 @@ var connectionCases = []testCase{
 			_, err = puller.TryReceive(f.briefly())
 			f.ErrorIs(err, context.DeadlineExceeded)
 		}
-		if f.able.Has(jms.DurableSubscriptions | jms.Queues) {
-			f.ErrorIs(conn.Unsubscribe(f.briefly(), "none"), context.DeadlineExceeded)
+		if unsubscribes {
+			f.ErrorIs(conn.Unsubscribe(f.briefly(), "kept"), context.DeadlineExceeded)
 		}
 		_, err = factory.Connect(f.briefly(), jms.ClientID(""))
 		f.ErrorIs(err, context.DeadlineExceeded)

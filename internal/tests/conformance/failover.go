@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"context"
+	"errors"
 
 	"github.com/stretchr/testify/assert"
 
@@ -92,7 +93,14 @@ var failoverCases = []testCase{
 		f.untilBuffered(consumer, 2)
 		p.cut()
 		f.until("it is back", func() bool { return conn.Stats().Reconnects == 1 })
-		f.NoError(f.expectOnly(consumer, f.topic(), "a", "b")[0].Acknowledge())
+		// RabbitMQ fails a send that meets the lost subscription while it is being
+		// removed. Other subscribers get that message, so its outcome must be unknown.
+		f.until("a send is confirmed", func() bool {
+			_, err := f.producer(f.connect(expectErrors), f.topic()).Send(f.ctx, jms.NewTextMessage("end"))
+			f.True(err == nil || errors.Is(err, jms.ErrOutcomeUnknown), "%v", err)
+			return err == nil
+		})
+		f.NoError(f.expect(consumer, "a", "b", "end")[0].Acknowledge())
 	}},
 	{"ASendWhoseConfirmationWasLostArrivesOnce", jms.Queues | jms.MessageIDs | jms.DeliveryCounts, func(f *fixture) {
 		p := f.proxy()

@@ -1,8 +1,10 @@
 package conformance
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"log/slog"
 	"slices"
 	"strconv"
@@ -23,19 +25,28 @@ type fixture struct {
 	*testing.T
 	*require.Assertions
 	target Target
-	// claimed is what the driver says of this broker, and able is that without the target's Lacks.
-	claimed, able jms.Capabilities
-	ctx           context.Context
+	// able is what the driver says of this broker.
+	able jms.Capabilities
+	ctx  context.Context
 	// name is unique to the case.
 	name   string
 	shared *jms.Connection
 	sender *jms.Producer
 }
 
-func newFixture(t *testing.T, target Target, claimed jms.Capabilities) *fixture {
+func newFixture(t *testing.T, target Target, able jms.Capabilities) *fixture {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	t.Cleanup(cancel)
-	return &fixture{T: t, Assertions: require.New(t), target: target, claimed: claimed, able: claimed &^ target.Lacks, ctx: ctx, name: "c" + strings.ToLower(rand.Text()[:12])}
+	return &fixture{T: t, Assertions: require.New(t), target: target, able: able, ctx: ctx, name: "c" + strings.ToLower(rand.Text()[:12])}
+}
+
+// NoError also skips the case, naming the refusal, if the target may refuse.
+func (f *fixture) NoError(err error, msgAndArgs ...any) {
+	f.Helper()
+	if f.target.MayRefuse && errors.Is(err, jms.ErrUnsupported) {
+		f.Skipf("refused: %v", err)
+	}
+	f.Assertions.NoError(err, msgAndArgs...)
 }
 
 func (f *fixture) queue() jms.Destination { return jms.Queue(f.name) }
@@ -220,7 +231,7 @@ func (f *fixture) markedOnly() jms.ConsumerOption { return jms.Selector("testCas
 
 func (f *fixture) deadLetters() *jms.Consumer {
 	f.Helper()
-	return f.consumer(jms.AutoAcknowledge, jms.DeadLetterQueue, f.markedOnly())
+	return f.consumer(jms.AutoAcknowledge, cmp.Or(f.target.DeadLetters, jms.DeadLetterQueue), f.markedOnly())
 }
 
 // until waits for a state that announces itself in no other way.

@@ -34,9 +34,6 @@ func (quiet) Closed(error)              {}
 
 func (f *fixture) driverConn() driver.Conn {
 	f.Helper()
-	if !f.target.Extended {
-		f.Skip("the broker does not have Petrel's extensions")
-	}
 	u, err := uri.Parse(f.target.URL)
 	f.NoError(err)
 	options := u.Options()

@@ -122,32 +122,45 @@ var queueCases = []testCase{
 		f.Equal(f.queue(), dead.OriginalDestination)
 	}},
 	{"ACompositeSendReachesEachPart", jms.Queues | jms.CompositeDestinations, func(f *fixture) {
-		second := jms.Queue(f.name + "-second")
-		subscriber := f.consumer(jms.AutoAcknowledge, f.topic())
-		f.send(jms.Composite(f.queue(), second, f.topic()), "x")
-		f.expect(subscriber, "x")
-		f.expectLeft(f.queue(), "x")
-		f.expectLeft(second, "x")
+		f.sendToTwoQueuesAnd(jms.Topic(f.name + "-topic"))
+	}},
+	{"AQueueAndATopicMayShareAName", jms.Queues | jms.CompositeDestinations, func(f *fixture) {
+		f.sendToTwoQueuesAnd(f.topic())
 	}},
 	{"OneConsumerReadsSeveralQueues", jms.Queues | jms.CompositeDestinations, func(f *fixture) {
 		a, b := jms.Queue(f.name+".a"), jms.Queue(f.name+".b")
-		for _, several := range []jms.Destination{jms.Composite(a, b), jms.Queue(f.name + ".*")} {
-			consumer := f.consumer(jms.ClientAcknowledge, several)
-			var last *jms.Message
-			for _, queue := range []jms.Destination{a, b, b, a} {
-				f.send(queue, "x")
-				last = f.receive(consumer)
-				f.Equal(queue, last.Destination)
-			}
-			f.NoError(last.Acknowledge())
-			f.NoError(consumer.Close())
-			f.expectLeft(a)
-			f.expectLeft(b)
-		}
+		f.readThrough(jms.Composite(a, b), a, b)
+	}},
+	{"OneConsumerReadsTheQueuesThatAPatternMatches", jms.Queues | jms.QueueWildcards, func(f *fixture) {
+		f.readThrough(jms.Queue(f.name+".*"), jms.Queue(f.name+".a"), jms.Queue(f.name+".b"))
 	}},
 	{"DeletingAQueueDropsItsMessages", jms.Queues | jms.DestinationRemoval, func(f *fixture) {
 		f.send(f.queue(), "x")
 		f.NoError(f.conn().DeleteDestination(f.ctx, f.queue()))
 		f.expectLeft(f.queue())
 	}},
+}
+
+func (f *fixture) sendToTwoQueuesAnd(topic jms.Destination) {
+	second := jms.Queue(f.name + "-second")
+	subscriber := f.consumer(jms.AutoAcknowledge, topic)
+	f.send(jms.Composite(f.queue(), second, topic), "x")
+	f.expect(subscriber, "x")
+	f.expectLeft(f.queue(), "x")
+	f.expectLeft(second, "x")
+}
+
+// readThrough shows that a consumer of both takes the messages of a and of b.
+func (f *fixture) readThrough(both, a, b jms.Destination) {
+	consumer := f.consumer(jms.ClientAcknowledge, both)
+	var last *jms.Message
+	for _, queue := range []jms.Destination{a, b, b, a} {
+		f.send(queue, "x")
+		last = f.receive(consumer)
+		f.Equal(queue, last.Destination)
+	}
+	f.NoError(last.Acknowledge())
+	f.NoError(consumer.Close())
+	f.expectLeft(a)
+	f.expectLeft(b)
 }

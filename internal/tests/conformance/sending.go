@@ -127,7 +127,7 @@ var sendingCases = []testCase{
 		f.Len(distinct, count)
 		f.NoError(await(f, sending))
 	}},
-	{"ARefusalReachesTheCallbackWithItsMessage", jms.TemporaryDestinations | jms.DestinationRemoval, func(f *fixture) {
+	{"ARefusalReachesTheCallbackWithItsMessage", refusing, func(f *fixture) {
 		gone := f.deletedQueue()
 		m, failed := jms.NewTextMessage("x"), make(chan error, 1)
 		f.NoError(f.producer(f.conn(), jms.Destination{}).SendAsyncTo(f.ctx, gone, m, func(sent jms.SendResult, err error) {
@@ -140,7 +140,7 @@ var sendingCases = []testCase{
 		f.NotErrorIs(err, jms.ErrOutcomeUnknown)
 		f.False(jms.Retryable(err))
 	}},
-	{"ARefusedOneWaySendReachesOnError", jms.TemporaryDestinations | jms.DestinationRemoval, func(f *fixture) {
+	{"ARefusedOneWaySendReachesOnError", refusing, func(f *fixture) {
 		failed := make(chan error, 1)
 		producer := f.producer(f.connect(jms.OnError(offer(failed))), jms.Destination{})
 		_, err := producer.SendTo(f.ctx, f.deletedQueue(), jms.NewTextMessage("x"), jms.Persistent(false))
@@ -162,6 +162,9 @@ var sendingCases = []testCase{
 		f.Equal("1", f.expect(answers, "pong")[0].CorrelationID)
 	}},
 }
+
+// refusing is what it takes to have a send to a deletedQueue refused.
+const refusing = jms.TemporaryDestinations | jms.DestinationRemoval | jms.DeletionChecks
 
 func (f *fixture) deletedQueue() jms.Destination {
 	f.Helper()

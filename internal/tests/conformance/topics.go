@@ -33,6 +33,14 @@ var topicCases = []testCase{
 		f.sendWith(f.producer(f.conn(), f.topic()), "own")
 		f.expectOnly(consumer, f.topic())
 	}},
+	{"NoLocalHoldsWithAClientIDAndASelector", jms.NoLocalConsumers | jms.Selectors | jms.MessageProperties, func(f *fixture) {
+		conn := f.connect(jms.ClientID(f.name))
+		consumer := f.consumerIn(f.session(conn, jms.AutoAcknowledge), f.topic(), jms.NoLocal(true), jms.Selector("testCase IS NOT NULL OR other = 'x'"))
+		_, err := f.producer(conn, f.topic()).Send(f.ctx, f.marked("own"))
+		f.NoError(err)
+		f.sendMessage(f.topic(), f.marked("another's"))
+		f.expect(consumer, "another's")
+	}},
 	{"ADurableSubscriptionKeepsMessagesUntilUnsubscribed", jms.DurableSubscriptions, func(f *fixture) {
 		conn, consumer := f.subscribeDurably()
 		f.send(f.topic(), "while here")
@@ -94,7 +102,7 @@ var topicCases = []testCase{
 		f.True(topic.IsTemporary() && topic.IsTopic())
 		consumer := f.consumer(jms.AutoAcknowledge, topic)
 		f.sendWith(f.producer(f.conn(), topic), "x")
-		f.expect(consumer, "x")
+		f.True(f.expect(consumer, "x")[0].Destination.IsTemporary())
 	}},
 }
 

@@ -39,7 +39,7 @@ var transactionCases = []testCase{
 		f.expectLeft(f.queue(), "c")
 		f.expectLeft(onward, "second try")
 	}},
-	{"ARefusedSendFailsItsTransaction", transacting | jms.TemporaryDestinations | jms.DestinationRemoval, func(f *fixture) {
+	{"ARefusedSendFailsItsTransaction", transacting | refusing, func(f *fixture) {
 		session := f.session(f.connect(expectErrors), jms.Transacted)
 		producer := f.producerIn(session, jms.Destination{})
 		for _, d := range []jms.Destination{f.queue(), f.deletedQueue()} {

@@ -43,10 +43,11 @@ func TestConformanceAndTheTableOfFeatures(t *testing.T) {
 		allowed("", "rabbitmq", "rabbitmq"),
 		allowed("generic", "generic", "plain"),
 	}
-	var table strings.Builder
-	table.WriteString("| Feature | Petrel | ActiveMQ Classic | Artemis | RabbitMQ 4 | Unknown |\n|---|---|---|---|---|---|\n")
+	// Features with the same cells share a row.
+	var rows []string
+	features := map[string][]string{}
 	for feature := jms.Capabilities(1); feature < driver.AllCapabilities; feature <<= 1 {
-		fmt.Fprintf(&table, "| %s |", feature)
+		var row string
 		for _, column := range columns {
 			cell := ""
 			for i, capabilities := range column {
@@ -54,9 +55,17 @@ func TestConformanceAndTheTableOfFeatures(t *testing.T) {
 					cell += " " + "OASM"[i:i+1]
 				}
 			}
-			table.WriteString(cmp.Or(cell, " none") + " |")
+			row += cmp.Or(cell, " none") + " |"
 		}
-		table.WriteString("\n")
+		if features[row] == nil {
+			rows = append(rows, row)
+		}
+		features[row] = append(features[row], feature.String())
+	}
+	var table strings.Builder
+	table.WriteString("| Feature | Petrel | ActiveMQ Classic | Artemis | RabbitMQ 4 | Unknown |\n|---|---|---|---|---|---|\n")
+	for _, row := range rows {
+		fmt.Fprintf(&table, "| %s |%s\n", strings.Join(features[row], ", "), row)
 	}
 	page := strings.ReplaceAll(string(must(os.ReadFile("../../../docs/protocols.md"))), "\r\n", "\n")
 	require.True(t, strings.Contains(page, table.String()+"\n"), "docs/protocols.md should have this table:\n%s", &table)

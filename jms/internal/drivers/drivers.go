@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/internal/wire/extension"
 	"github.com/petrel/petrel/jms/driver"
 )
@@ -36,10 +37,30 @@ func ConsumerNeeds(spec driver.ConsumerSpec) driver.Capabilities {
 		When(spec.Retroactive, driver.RetroactiveConsumers) |
 		When(spec.Priority != 0, driver.ConsumerPriorities) |
 		When(spec.PendingLimit != 0, driver.PendingLimits) |
+		When(spec.Destination.Kind == driver.Queue && HasWildcard(spec.Destination.Name), driver.QueueWildcards) |
 		When(spec.Destination.Kind == driver.Queue && virtualTopicQueue.MatchString(spec.Destination.Name), driver.VirtualTopics)
 }
 
 var virtualTopicQueue = regexp.MustCompile(`^Consumer\.[^.]+\.VirtualTopic\.`)
+
+// IsAdvisory reports whether d is one of ActiveMQ's advisory topics. On another
+// broker it is an ordinary topic, to which nothing is ever sent.
+func IsAdvisory(d driver.Destination) bool {
+	return d.Kind == driver.Topic && strings.HasPrefix(d.Name, wellknown.AdvisoryPrefix)
+}
+
+var wildcard = regexp.MustCompile(`(^|[.,/])[*>]([.,]|$)`)
+
+// HasWildcard reports whether a name, or a part of a composite one, is a pattern.
+func HasWildcard(name string) bool { return wildcard.MatchString(name) }
+
+// NoLocalSelector keeps a selector whole for Artemis, which appends an AND to that of a no-local consumer.
+func NoLocalSelector(spec driver.ConsumerSpec) string {
+	if spec.NoLocal && spec.Selector != "" {
+		return "(" + spec.Selector + ")"
+	}
+	return spec.Selector
+}
 
 // SendNeeds returns what a message asks of the broker. It counts ActiveMQ's
 // scheduling properties that were set by hand, which others pass on at once.
