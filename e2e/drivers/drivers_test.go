@@ -5,17 +5,15 @@ package drivers
 import (
 	"bufio"
 	"context"
-	"errors"
 	"io"
 	"net"
+	"os"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/petrel/petrel/container"
 	"github.com/petrel/petrel/e2e/peer"
 	"github.com/petrel/petrel/internal/tests/conformance"
 	"github.com/petrel/petrel/jms"
@@ -64,6 +62,28 @@ func TestOnActiveMQ(t *testing.T) {
 	t.Run("MQTT", func(t *testing.T) { conformance.Run(t, conformance.Target{URL: b.URL("mqtt")}) })
 }
 
+// PETREL_BROKERS holds the URLs, with spaces between, of brokers that are already
+// running. PETREL_DEAD_LETTERS names their dead-letter queue if it is not ActiveMQ's,
+// such as Artemis's DLQ. The cases read that queue, and leave their own behind.
+// Each broker needs the policies of a [conformance.Target] that is Configured.
+func TestOnGivenBrokers(t *testing.T) {
+	urls := strings.Fields(os.Getenv("PETREL_BROKERS"))
+	if len(urls) == 0 {
+		t.Skip("PETREL_BROKERS names no broker")
+	}
+	for _, url := range urls {
+		scheme, _, _ := strings.Cut(url, ":")
+		t.Run(scheme, func(t *testing.T) {
+			target := conformance.Target{URL: url, Configured: true, MayRefuse: true}
+			if name := os.Getenv("PETREL_DEAD_LETTERS"); name != "" {
+				target.DeadLetters = jms.Queue(name)
+			}
+			conformance.Run(t, target)
+			runFramework(t, target)
+		})
+	}
+}
+
 func patient(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
@@ -83,20 +103,18 @@ func newTemplate(t *testing.T, url string) *template.Template {
 func TestOnRabbitMQ(t *testing.T) {
 	t.Parallel()
 	b := peer.RabbitMQ(t)
-	const meetsDeletion = "RabbitMQ fails a send that meets the queue of a lost subscriber while it is being deleted"
-	for protocol, skip := range map[string]map[string]string{
-		"stomp": {"ASubscriberKeepsWhatItHadPrefetched": meetsDeletion, "ATemporaryTopicDelivers": "RabbitMQ has temporary queues only"},
-		"amqp":  {"ASubscriberKeepsWhatItHadPrefetched": meetsDeletion},
-	} {
+	for _, protocol := range []string{"stomp", "amqp"} {
 		t.Run(protocol, func(t *testing.T) {
-			shown := conformance.Run(t, conformance.Target{URL: b.URL(protocol), Skip: skip})
+			shown := conformance.Run(t, conformance.Target{URL: b.URL(protocol)})
+			runFramework(t, conformance.Target{URL: b.URL(protocol)})
 			tmpl := newTemplate(t, b.URL(protocol))
-			serveRequests(t, tmpl, jms.Queue("requests-"+protocol))
+			_, err := tmpl.Factory().Connect(patient(t))
+			require.NoError(t, err)
 			require.Empty(t, (tmpl.Factory().Capabilities() &^ shown).String(), "claimed, but shown by no case")
 
 			quorum := jms.Queue("quorum-" + protocol)
 			declareQuorumQueue(t, b, quorum.Name())
-			_, err := tmpl.Send(patient(t), quorum, "agreed")
+			_, err = tmpl.Send(patient(t), quorum, "agreed")
 			require.NoError(t, err)
 			got, err := template.Receive[string](patient(t), newTemplate(t, b.URL(protocol)), quorum)
 			require.NoError(t, err)
@@ -115,28 +133,6 @@ func TestOnRabbitMQ(t *testing.T) {
 	got, err := template.Receive[string](patient(t), tmpl, orders)
 	require.NoError(t, err)
 	require.Equal(t, "kept", got)
-}
-
-// serveRequests has a listener answer a request on its second try, and give up on another.
-func serveRequests(t *testing.T, tmpl *template.Template, queue jms.Destination) {
-	var tries atomic.Int32
-	listener, err := container.New(tmpl.Factory(), queue, container.Reply(func(_ context.Context, n int) (int, error) {
-		if tries.Add(1) == 1 || n == 0 {
-			return 0, errors.New("not yet")
-		}
-		return 2 * n, nil
-	}), container.Redelivery(jms.RedeliveryPolicy{MaxRedeliveries: 1}))
-	require.NoError(t, err)
-	ctx, stop := context.WithCancel(patient(t))
-	ended := make(chan error, 1)
-	go func() { ended <- listener.Run(ctx) }()
-	answer, err := template.Request[int](ctx, tmpl, queue, 21)
-	_, sendErr := tmpl.Send(ctx, queue, 0)
-	dead, deadErr := template.Receive[*jms.Message](ctx, tmpl, jms.DeadLetterQueue)
-	stop()
-	require.NoError(t, errors.Join(err, sendErr, deadErr, <-ended))
-	require.Equal(t, 42, answer)
-	require.Contains(t, dead.DeadLetterCause(), "not yet")
 }
 
 func declareQuorumQueue(t *testing.T, b *peer.Broker, name string) {
