@@ -103,6 +103,12 @@ func (f *ConnectionFactory) Capabilities() Capabilities { return f.capabilities.
 // [ConnectionFactory.Capabilities] does not, or nil.
 func (f *ConnectionFactory) Require(needs Capabilities) error { return f.capabilities.require(needs) }
 
+// Extended reports whether the connection is up, and its broker is a Petrel that has agreed to Petrel's extensions.
+func (c *Connection) Extended() bool {
+	l := c.link.Load()
+	return l != nil && driver.Extended(l.conn)
+}
+
 // recognize takes in what a new connection has learned of its broker.
 func (f *ConnectionFactory) recognize(l *link) {
 	if conn, ok := l.conn.(driver.Recognizer); ok {

@@ -73,6 +73,11 @@ func (f adminFlags) broker() string {
 	return uri.Redact(address + brokerURL)
 }
 
+func (f adminFlags) port() connectionFlags {
+	_, brokerURL := f.where()
+	return connectionFlags{URL: brokerURL, login: f.login}
+}
+
 // use runs whichever of the two functions suits the address.
 func (f adminFlags) use(ctx context.Context, std streams, viaAPI func(*adminClient) error, viaPort func(*jms.Session) error) error {
 	address, brokerURL := f.where()
@@ -81,7 +86,7 @@ func (f adminFlags) use(ctx context.Context, std streams, viaAPI func(*adminClie
 		if f.purges {
 			prefix = policy.PurgeClientPrefix
 		}
-		return connectionFlags{URL: brokerURL, login: f.login}.asCommand(prefix).withSession(ctx, std, jms.Transacted, viaPort)
+		return f.port().asCommand(prefix).withSession(ctx, std, jms.Transacted, viaPort)
 	}
 	client, err := f.client(address)
 	if err != nil {

@@ -50,12 +50,18 @@ func (c *browseCommand) Validate() error {
 
 func (c *browseCommand) Run(ctx context.Context, std streams) error {
 	err := c.Connection.asCommand(policy.CommandClientPrefix).withSession(ctx, std, jms.AutoAcknowledge, func(session *jms.Session) error {
+		if c.Queue.IsQueue() && !c.Queue.IsTemporary() {
+			if err := c.Connection.requireQueue(ctx, session.Connection(), c.Queue.Name()); err != nil {
+				return err
+			}
+		}
 		show, shown := c.Format.printer(std.out), 0
 		for m, err := range session.Connection().Browse(ctx, c.Queue, jms.Selector(c.Selector)) {
 			if err == nil {
 				err = show(m)
 			}
-			if shown++; err != nil || shown == c.Count {
+			shown++
+			if err != nil || shown == c.Count {
 				return err
 			}
 		}

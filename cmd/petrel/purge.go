@@ -58,6 +58,9 @@ func (c queueChange) apply(ctx context.Context, std streams, path, done string, 
 			return api.call(ctx, path, nil, console.Selection{Source: console.Source{Queue: queue}, Selector: c.Selector, All: true}, &changed)
 		},
 		func(session *jms.Session) (err error) {
+			if err := c.Admin.port().requireQueue(ctx, session.Connection(), queue.Name); err != nil {
+				return err
+			}
 			changed.Count, err = viaPort(session)
 			if err != nil && changed.Count > 0 {
 				return fmt.Errorf("stopped after %d: %w", changed.Count, err)
