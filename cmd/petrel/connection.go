@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"time"
@@ -27,7 +28,7 @@ func (l *login) bind(flags *pflag.FlagSet) {
 type connectionFlags struct {
 	URL, ClientID string
 	login
-	// timeout, if positive, bounds connecting, which under failover: would go on for ever.
+	// timeout, if positive, bounds connecting, which under failover: would go on for ever, and closing.
 	timeout time.Duration
 }
 
@@ -87,8 +88,22 @@ func (f connectionFlags) withSession(ctx context.Context, std streams, mode jms.
 	if err != nil {
 		return err
 	}
-	if err := work(session); err != nil {
-		return err
+	return f.close(conn, work(session))
+}
+
+// close ends a connection whose work had this outcome, and returns the command's.
+func (f connectionFlags) close(conn *jms.Connection, outcome error) error {
+	if f.timeout <= 0 {
+		return cmp.Or(outcome, conn.Close())
 	}
-	return conn.Close()
+	if outcome != nil { // the timeout may be spent already
+		f.timeout = shortestAnswerTime
+	}
+	ctx, cancel := f.bounded(context.Background())
+	defer cancel()
+	err := conn.Shutdown(ctx)
+	if err != nil && errors.Is(outcome, jms.ErrNoMessage) {
+		return fmt.Errorf("no message came, but the broker does not answer, so it may have some: %w", err)
+	}
+	return cmp.Or(outcome, err)
 }
