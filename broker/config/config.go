@@ -113,6 +113,11 @@ func (s Setting) Summary() string {
 	return text
 }
 
+// Warn logs a setting that is [Unsupported].
+func (s Setting) Warn(log *slog.Logger) {
+	log.Warn("unsupported setting", "at", fmt.Sprintf("%s:%d", s.File, s.Line), "setting", s.Name, "effect", s.Note)
+}
+
 // RefusalError lists all the settings that keep a broker from starting. It is
 // also a [broker.ErrAnonymous] if that is among the reasons.
 type RefusalError struct {

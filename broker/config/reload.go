@@ -31,13 +31,15 @@ type Reloader struct {
 	checkPeriod time.Duration
 	// stamps are those of the files when they were last read, whether or not they were applied.
 	stamps filestamp.Stamps
+	// settings are those of the file that was last applied.
+	settings []Setting
 }
 
 // NewReloader takes a broker, the file that it was made from, and a function that loads that file afresh.
 func NewReloader(b *broker.Broker, started File, load func() (*File, error)) *Reloader {
 	return &Reloader{
 		broker: b, load: load, log: b.Config().Logger, started: started, reloaded: make(chan struct{}, 1),
-		checkPeriod: started.CheckPeriod, stamps: started.stamps,
+		checkPeriod: started.CheckPeriod, stamps: started.stamps, settings: started.Settings,
 	}
 }
 
@@ -60,6 +62,7 @@ func (r *Reloader) Reload() (needRestart []string, err error) {
 	}
 	r.checkPeriod = next.CheckPeriod
 	r.replaceUsers(next)
+	r.warnOfUnsupported(next.Settings)
 	select {
 	case r.reloaded <- struct{}{}:
 	default:
@@ -70,6 +73,20 @@ func (r *Reloader) Reload() (needRestart []string, err error) {
 	}
 	r.log.Info("configuration reloaded")
 	return needRestart, nil
+}
+
+// warnOfUnsupported logs the settings that have no effect, unless the last file had them too.
+func (r *Reloader) warnOfUnsupported(settings []Setting) {
+	known := map[string]bool{}
+	for _, s := range r.settings {
+		known[s.Summary()] = s.Status == Unsupported
+	}
+	for _, s := range settings {
+		if s.Status == Unsupported && !known[s.Summary()] {
+			s.Warn(r.log)
+		}
+	}
+	r.settings = settings
 }
 
 func (r *Reloader) replaceUsers(next *File) {

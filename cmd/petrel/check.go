@@ -109,8 +109,9 @@ func (c *checkCommand) print(out io.Writer, settings []config.Setting) error {
 func logSettings(log *slog.Logger, settings []config.Setting) {
 	counts := map[config.Status]int{}
 	for _, setting := range settings {
-		if counts[setting.Status]++; setting.Status == config.Unsupported {
-			log.Warn("unsupported setting", "at", fmt.Sprintf("%s:%d", setting.File, setting.Line), "setting", setting.Name, "effect", setting.Note)
+		counts[setting.Status]++
+		if setting.Status == config.Unsupported {
+			setting.Warn(log)
 		}
 	}
 	if settings != nil {

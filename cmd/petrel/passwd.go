@@ -28,7 +28,7 @@ func (c *passwdCommand) define() *cobra.Command {
 
 Without a USER, the hash is printed. The password is asked for twice on a terminal, or else is
 the first line of standard input. Only a bcrypt hash is kept. A running broker sees the change
-at the next login.`,
+with no reload, and closes the connections of a user who is removed.`,
 		Example: `petrel passwd --users users.txt alice --group admins
 petrel passwd --users users.txt orders < password.txt
 petrel passwd --users users.txt alice --delete
@@ -52,7 +52,7 @@ func (c *passwdCommand) Run(ctx context.Context, std streams) error {
 		if err := auth.RemoveUser(c.Users, c.Name); err != nil {
 			return err
 		}
-		fmt.Fprintln(std.err, "Removed. A connection that the user has open lasts until it ends, or is closed in the console.")
+		fmt.Fprintln(std.err, "Removed. A broker that uses this file closes the user's connections.")
 		return nil
 	}
 	password, err := readPassword(ctx, std)

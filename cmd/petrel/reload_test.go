@@ -123,8 +123,9 @@ func TestAReloadAppliesAllOrNothing(t *testing.T) {
 	require.Contains(t, open, "till-1")
 	require.NotContains(t, open, "van-1")
 
-	s.edit()
+	s.edit("<plugins>", "<plugins><loggingBrokerPlugin/>")
 	require.JSONEq(t, `{"needRestart": []}`, succeed(t, "", "reload", "--json"))
+	s.log.await(t, `unsupported setting.*loggingBrokerPlugin`)
 }
 
 func TestRuntimeConfigurationPluginNoticesAChangedFile(t *testing.T) {

@@ -2,6 +2,7 @@ package config
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"os/exec"
 	"strconv"
@@ -141,4 +142,45 @@ func TestAClosedLogPipeDoesNotEndTheBroker(t *testing.T) {
 	require.ErrorIs(t, err, jms.ErrConnectionLost, "a removed user's connection closes with no reload")
 	require.NoError(t, serve.Process.Signal(syscall.SIGTERM))
 	require.NoError(t, serve.Wait())
+}
+
+func TestAReloadReachesOpenConnectionsOnEveryProtocol(t *testing.T) {
+	s := site{t, t.TempDir()}
+	configure := func(readers, users string) {
+		s.write("users.txt", "app: sample-1, staff\nreader: sample-1, guests\n"+users)
+		s.write("activemq.xml", `<broker persistent="false"><plugins><authorizationPlugin><map><authorizationMap><authorizationEntries>
+  <authorizationEntry topic=">" read="`+readers+`" write="staff" admin="*"/>
+</authorizationEntries></authorizationMap></map></authorizationPlugin></plugins>
+<transportConnectors><transportConnector uri="auto://127.0.0.1:0"/></transportConnectors></broker>`)
+	}
+	configure("staff,guests", "leaver: sample-1, staff\n")
+	b := s.serve("activemq.xml", "--users", "users.txt")
+	type client struct{ scheme, user string }
+	consumers := map[client]*jms.Consumer{}
+	for _, scheme := range []string{"tcp", "stomp", "amqp", "mqtt"} {
+		for _, user := range []string{"app", "reader", "leaver"} {
+			conn, err := s.factory(scheme+"://"+b.address("auto"), jms.Credentials(user, "sample-1")).Connect(s.context())
+			require.NoError(t, err)
+			session, err := conn.NewSession(jms.AutoAcknowledge)
+			require.NoError(t, err)
+			consumers[client{scheme, user}], err = session.NewConsumer(s.context(), jms.Topic("news"))
+			require.NoError(t, err)
+		}
+	}
+	configure("staff", "")
+	b.signal(syscall.SIGHUP)
+	b.await("configuration reloaded")
+	require.NoError(t, b.publish("tcp", "app", "sample-1"))
+	for who, consumer := range consumers {
+		_, err := consumer.Receive(s.context())
+		if who.user == "app" {
+			assert.NoError(t, err, who)
+		} else {
+			assert.Error(t, err, who)
+			assert.NotErrorIs(t, err, context.DeadlineExceeded, "%v was not told", who)
+		}
+	}
+	for _, protocol := range []string{"openwire", "stomp", "amqp", "mqtt"} {
+		assert.Regexp(t, `msg=login user=leaver from=\S+ protocol=`+protocol, b.Output())
+	}
 }
