@@ -32,10 +32,16 @@ func (c *benchCommand) define() *cobra.Command {
 
 Messages go through a template and listener containers, as an application's do. Each is checked,
 and the run fails if one is lost, repeated, reordered or altered. The clock runs until all are
-confirmed and received.
+confirmed and received. Producers stay at most about 4,000 messages or 64 MiB ahead of the slowest
+consumer, so the rate is a sustained one. The destinations are deleted afterwards, if the user may.
 
-Without --rate, latency is mostly time spent queueing. With it, each message counts from when it
-was due, so a stall shows in full.`,
+In the mode async a callback confirms each send, and in sync the producer waits for that. With
+transacted, producers and consumers commit in batches. Non-persistent messages are neither stored
+nor confirmed, and with request each waits for its reply.
+
+Latency runs from the send to the handler or the reply, and is rounded up by at most 2%. Without
+--rate, it is mostly time spent queueing. With it, each message counts from when it was due, so a
+stall shows in full.`,
 		Example: `petrel bench
 petrel bench --mode sync --producers 16 --consumers 4
 petrel bench --mode non-persistent --topic --consumers 10
