@@ -171,7 +171,7 @@ func (b *Broker) Admin() (Admin, error) {
 	if err != nil {
 		return nil, err
 	}
-	return coreAdmin{t.Core}, nil
+	return coreAdmin{t.Core, t.network}, nil
 }
 
 // MessageAPI returns ActiveMQ's REST message API, which every http:// port

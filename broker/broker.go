@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/broker/internal/core"
+	"github.com/petrel/petrel/broker/internal/protocol/network"
 	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/journal"
@@ -42,6 +43,8 @@ type Broker struct {
 	// owned are the engines that the broker made, and so closes.
 	owned []store.Engine
 
+	networkConnectors []*network.Connector
+
 	stopped  chan struct{}
 	watchdog watchdog
 
@@ -68,7 +71,7 @@ func New(config Config) (*Broker, error) {
 	config.Logger = slog.New(logs)
 	b := &Broker{log: config.Logger, logs: logs, stopped: make(chan struct{}), changed: make(chan struct{})}
 	b.config, b.messaging = b.withStores(config), config.Messaging
-	problems := []error{core.Check(config.Messaging)}
+	problems := []error{core.Check(config.Messaging), b.newNetworkConnectors()}
 	for _, given := range config.Connectors {
 		c, err := b.newConnector(given)
 		b.connectors, problems = append(b.connectors, c), append(problems, err)
@@ -258,6 +261,11 @@ func (b *Broker) Notes() (notes []string) {
 	for _, c := range b.connectors {
 		notes = append(notes, c.notes...)
 	}
+	for _, c := range b.networkConnectors {
+		for _, note := range c.Notes {
+			notes = append(notes, "network connector: "+note)
+		}
+	}
 	return notes
 }
 
@@ -304,7 +312,13 @@ func (b *Broker) recover(ctx context.Context) (*term, error) {
 	if err != nil {
 		return nil, errors.Join(err, acquired.Close())
 	}
-	return newTerm(c, acquired, b.log), nil
+	t := newTerm(c, acquired, b.log)
+	t.network, err = network.New(&t.Term, b.config.ID, b.log)
+	if err != nil {
+		return nil, errors.Join(err, t.close())
+	}
+	t.Network = t.network
+	return t, nil
 }
 
 // serve runs one term. Losing the store ends it, but is no error.
@@ -351,6 +365,7 @@ func (b *Broker) begin(t *term) error {
 			return err
 		}
 	}
+	t.network.Start(b.networkConnectors)
 	status := b.StoreStatus()
 	b.mu.Lock()
 	b.term = t

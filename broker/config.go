@@ -23,6 +23,10 @@ type Config struct {
 	Name string
 	// Connectors are the ports to open. See DefaultConnectors and Broker.Listen.
 	Connectors []Connector
+	// NetworkConnectors link the broker to others. It accepts their links without any.
+	NetworkConnectors []policy.NetworkConnector
+	// ID is how other brokers know this one. By default it makes one up, and stores it at its first link.
+	ID string
 	// TLS is for every TLS port whose URI names no key of its own.
 	TLS TLS
 

@@ -7,12 +7,22 @@ import (
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/core"
 	"github.com/petrel/petrel/broker/internal/message"
+	"github.com/petrel/petrel/broker/internal/protocol/network"
 )
 
 // coreAdmin is the Admin of one term. It translates the methods whose types differ from the core's.
-type coreAdmin struct{ *core.Core }
+type coreAdmin struct {
+	*core.Core
+	network *network.Network
+}
 
-func (a coreAdmin) Stats() Stats { return statsOf(a.Core.Stats()) }
+func (a coreAdmin) Stats() Stats {
+	stats := statsOf(a.Core.Stats())
+	for _, link := range a.network.Links() {
+		stats.Links = append(stats.Links, linkStatsOf(link))
+	}
+	return stats
+}
 
 func (a coreAdmin) Destinations() []DestinationStats {
 	return convertAll(a.Core.Destinations(), destinationStatsOf)

@@ -34,6 +34,8 @@ type Stats struct {
 	Disk int64 `json:"disk"`
 	// DiskFull says that the disk has no room for sends.
 	DiskFull bool `json:"diskFull"`
+	// Links is the links to other brokers.
+	Links []LinkStats `json:"links,omitempty"`
 	// Syncs is how long the store has taken to make its batches durable, in this term.
 	Syncs Histogram `json:"-"`
 }

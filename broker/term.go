@@ -12,6 +12,7 @@ import (
 
 	"github.com/petrel/petrel/broker/internal/core"
 	"github.com/petrel/petrel/broker/internal/protocol"
+	"github.com/petrel/petrel/broker/internal/protocol/network"
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/internal/transport"
 )
@@ -24,6 +25,8 @@ type term struct {
 	protocol.Term
 	store store.Store
 	log   *slog.Logger
+
+	network *network.Network
 
 	// listeners is guarded by the Broker's opening lock.
 	listeners []net.Listener
@@ -104,6 +107,7 @@ func (t *term) close() error {
 		listener.Close()
 	}
 	t.accepting.Wait()
+	t.network.Close()
 	t.Core.Close()
 	for _, conn := range t.connections() {
 		conn.Close(nil)

@@ -16,7 +16,6 @@ import (
 const (
 	tunesJava = "it tunes the Java implementation"
 	noJMX     = "there is no JMX, and no JMX port opens; the console and /metrics show the same"
-	noNetwork = "it is for a network of brokers"
 	replaced  = "it is replaced from outside the file"
 )
 
@@ -42,6 +41,7 @@ func (l *loader) readBroker(n *node) {
 	readInterceptors(n, &config.Messaging)
 	l.readStore(n)
 	l.readPorts(n)
+	l.readNetwork(n)
 	refuseBridges(n)
 	passBrokerTuning(n)
 }
@@ -107,12 +107,12 @@ func readUsage(n *node, limits *policy.Limits) {
 
 // refuseBridges refuses all that moves or guards messages in ways that Petrel lacks.
 func refuseBridges(n *node) {
-	for _, name := range []string{"networkConnectors", "jmsBridgeConnectors", "proxyConnectors"} {
+	for _, name := range []string{"jmsBridgeConnectors", "proxyConnectors"} {
 		for _, bridge := range n.objects(name) {
-			bridge.dismiss(Refused, "Petrel does not forward messages to other brokers, so they would not arrive")
+			bridge.dismiss(Refused, "Petrel forwards messages only over a networkConnector, so they would not arrive")
 		}
 	}
-	n.pass(Refused, "Petrel does not forward messages to other brokers, so they would not arrive", "networkConnectorURIs masterConnectorURI")
+	n.pass(Refused, "a slave that copies its master is not supported; a cluster does that", "masterConnectorURI")
 	n.pass(Refused, javaGuard, "messageAuthorizationPolicy")
 	n.pass(Refused, "Petrel cannot run a Java class", "destinationFactory regionBroker")
 	for _, service := range n.objects("services") {
@@ -129,7 +129,6 @@ func passBrokerTuning(n *node) {
 		}
 	}
 	n.pass(NotNeeded, noJMX, "useJmx managementContext brokerObjectName adminView mbeanInvocationTimeout populateUserNameInMBeans")
-	n.pass(NotNeeded, noNetwork, "networkConnectorStartAsync useVirtualDestSubs useVirtualDestSubsOnCreation monitorConnectionSplits brokerId")
 	n.pass(NotNeeded, "a broker that loses its store closes its ports, and acquires the store again", "ioExceptionHandler restartAllowed")
 	n.pass(NotNeeded, "scheduled messages are in the same store as the rest", "schedulerDirectory schedulerDirectoryFile jobSchedulerStore")
 	n.pass(NotNeeded, "JMSXUserID is always the name that logged in", "useAuthenticatedPrincipalForJMSXUserID")

@@ -26,9 +26,8 @@ func (l *loader) readPlugins(n *node) {
 		case "timeStampingBrokerPlugin":
 			m.Restamp = &policy.Restamp{
 				MaxTimeToLive: plugin.duration("ttlCeiling", 0), DefaultTimeToLive: plugin.duration("zeroExpirationOverride", 0),
-				FutureOnly: plugin.flag("futureOnly", false),
+				FutureOnly: plugin.flag("futureOnly", false), Forwarded: plugin.flag("processNetworkMessages", false),
 			}
-			plugin.pass(NotNeeded, noNetwork, "processNetworkMessages")
 		case "redeliveryPlugin":
 			readRedeliveries(plugin, m)
 		case "discardingDLQBrokerPlugin":

@@ -57,6 +57,7 @@ func readPolicy(n *node, purges bool) policy.Destination {
 			Dispatched: n.flag("advisoryForDispatched", false), IncludeBody: n.flag("includeBodyForAdvisory", false),
 		},
 	}
+	readNetworkPolicy(n, &rules)
 	if rules.Advise.IncludeBody && rules.Advise.Consumed {
 		n.about("includeBodyForAdvisory").mark(Different, "a Consumed advisory has no body if its consumer held so much that the body had left memory")
 	}
@@ -110,7 +111,7 @@ func readSlowConsumers(n *node, rules *policy.Destination) {
 	}
 	rules.AbortConnection = n.flag("abortConnection", false)
 	n.pass(NotNeeded, tunesJava, "name checkPeriod")
-	n.pass(NotNeeded, noNetwork, "ignoreNetworkConsumers")
+	n.passIf(false, Unsupported, "a network link is never closed for being slow", "ignoreNetworkConsumers")
 	n.pass(Unsupported, "only the time counts", "maxSlowCount")
 	n.passIf(false, Unsupported, "a consumer that holds no message is never closed", "ignoreIdleConsumers")
 }
@@ -220,7 +221,7 @@ func readHistory(n *node) (history policy.History) {
 func judgeDispatch(n *node) {
 	switch n.kind {
 	case "priorityNetworkDispatchPolicy":
-		n.dismiss(NotNeeded, noNetwork)
+		n.dismiss(NotNeeded, "a topic's messages take the shortest way to each subscriber")
 	case "priorityDispatchPolicy":
 		n.dismiss(Unsupported, "every subscriber of a topic gets each message, whatever its priority")
 	case "clientIdFilterDispatchPolicy":
@@ -235,7 +236,6 @@ func judgeDispatch(n *node) {
 func passPolicyTuning(n *node) {
 	n.pass(NotNeeded, "selectors, browsers and expiry see a whole backlog", "maxPageSize maxBrowsePageSize maxExpirePageSize")
 	n.pass(NotNeeded, "resent messages are always recognised", "enableAudit maxAuditDepth maxProducersToAudit maxQueueAuditDepth sendDuplicateFromStoreToDLQ")
-	n.pass(NotNeeded, noNetwork, "gcWithNetworkConsumers networkBridgeFilterFactory enableMessageExpirationOnNetwork")
 	n.pass(NotNeeded, tunesJava, `blockedProducerWarningInterval cursorMemoryHighWaterMark doOptimzeMessageStorage lazyDispatch
 		messageGroupMapFactory messageGroupMapFactoryType minimumMessageSize optimizeMessageStoreInFlightLimit optimizedDispatch
 		reduceMemoryFootprint useCache useTopicSubscriptionInflightStats advancedNetworkStatisticsEnabled advancedMessageStatisticsEnabled`)

@@ -29,7 +29,7 @@ func (l *loader) readPorts(n *node) {
 		readPortLimit(port, "maximumProducersAllowedPerConnection", &config.Limits.Producers)
 		port.pass(Refused, javaGuard, "messageAuthorizationPolicy")
 		port.pass(Unsupported, "the broker is not announced; clients list its address", "discoveryUri discoveryAgent")
-		port.pass(NotNeeded, noNetwork, "auditNetworkProducers updateClusterClients rebalanceClusterClients updateClusterClientsOnRemove updateClusterFilter publishedAddressPolicy")
+		passNetworkOfPort(port)
 		port.pass(NotNeeded, tunesJava, "disableAsyncDispatch displayStackTrace enableStatusMonitor taskRunnerFactory warnOnRemoteClose")
 		port.passIf(false, Unsupported, "the port opens with the broker", "autoStart")
 	}

@@ -137,14 +137,14 @@ func TestPluginAndNetworkSample(t *testing.T) {
 	options := env{"ACTIVEMQ_CONF": "testdata"}.options()
 	options.AllowAnonymous = true
 	got := refusals(t, "testdata/plugin-network.xml", options)
-	require.Len(t, got, 3)
-	for i, want := range []string{"12: networkConnector", "18: bean: Petrel cannot run a Java plugin", "24: camelContext"} {
+	require.Len(t, got, 2)
+	for i, want := range []string{"18: bean: Petrel cannot run a Java plugin", "24: camelContext"} {
 		assert.Contains(t, got[i], want)
 	}
 
 	text, err := os.ReadFile("testdata/plugin-network.xml")
 	require.NoError(t, err)
-	refused := regexp.MustCompile(`(?s)<bean id="badges".*?</bean>|<networkConnectors>.*</plugins>|<camelContext.*</camelContext>`)
+	refused := regexp.MustCompile(`(?s)<bean id="badges".*?</bean>|<plugins>.*</plugins>|<camelContext.*</camelContext>`)
 	file := load(t, files(t, "activemq.xml", refused.ReplaceAllString(string(text), "")), options)
 	assert.Equal(t, config.Store{Kind: config.StoreMemory}, file.Store)
 }

@@ -45,13 +45,12 @@ func readInterceptors(n *node, m *policy.Messaging) {
 func readVirtualTopic(n *node, m *policy.Messaging) policy.VirtualTopic {
 	virtual := policy.VirtualTopic{
 		Name: cmp.Or(n.text("name"), ">"), Prefix: n.text("prefix"), Postfix: n.text("postfix"),
-		SelectorAware: n.flag("selectorAware", false),
+		SelectorAware: n.flag("selectorAware", false), Local: n.flag("local", false),
 	}
 	if m.SelectorCache == nil {
 		n.passIf(true, Different, "a queue with no consumer gets every message, where ActiveMQ gives it none", "selectorAware")
 	}
 	n.pass(NotNeeded, "all copies are stored in one step", "concurrentSend transactedSend")
-	n.pass(NotNeeded, noNetwork, "local")
 	n.passIf(true, Unsupported, "a full queue holds the sender back, and no copy is dropped", "dropOnResourceLimit")
 	n.passIf(false, Unsupported, "a copy's destination is always its queue", "setOriginalDestination")
 	n.check(policy.Messaging{VirtualTopics: []policy.VirtualTopic{virtual}})

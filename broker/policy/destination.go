@@ -27,6 +27,10 @@ type Destination struct {
 	// StrictGroups has a queue deliver a group's messages one at a time. If one becomes
 	// a dead letter, the rest wait until that is retried and handled, or is removed.
 	StrictGroups bool
+	// ReplayWhenNoConsumers lets a queue's messages go back to a broker that they came from, once
+	// the queue has had consumers only on other brokers for ReplayDelay.
+	ReplayWhenNoConsumers bool
+	ReplayDelay           time.Duration
 
 	// Prefetch, BrowserPrefetch and DurablePrefetch replace the prefetch of a
 	// consumer that left its client's default. Nil keeps it.

@@ -32,6 +32,9 @@ type Messaging struct {
 	// NoAdvisories silences the advisory topics, but for those of temporary
 	// destinations, without which Java clients cannot reply.
 	NoAdvisories bool
+	// AdviseVirtualDemand reports a consumer to the network as one of each virtual topic
+	// and composite that feeds it as well (useVirtualDestSubs).
+	AdviseVirtualDemand bool
 	// NoStatistics makes the ActiveMQ.Statistics destinations ordinary ones.
 	NoStatistics bool
 	// StampUser sets JMSXUserID to the sender's user name.
@@ -65,6 +68,8 @@ type VirtualTopic struct {
 	Prefix, Postfix string
 	// SelectorAware copies a message only if a consumer of the queue selects it, or none is known.
 	SelectorAware bool
+	// Local copies no message that another broker has forwarded.
+	Local bool
 }
 
 // SelectorCache is ActiveMQ's virtualSelectorCacheBrokerPlugin. A virtual topic's queue gets
@@ -106,4 +111,6 @@ type Restamp struct {
 	MaxTimeToLive, DefaultTimeToLive time.Duration
 	// FutureOnly leaves a message alone if it would expire earlier.
 	FutureOnly bool
+	// Forwarded restamps the messages from other brokers too (processNetworkMessages).
+	Forwarded bool
 }

@@ -35,7 +35,7 @@ func TestCheckListsEachSettingAndWritesNothing(t *testing.T) {
 			lines = append(lines, setting.Line)
 		}
 	}
-	assert.Equal(t, []int{12, 18, 24}, lines)
+	assert.Equal(t, []int{18, 24}, lines)
 }
 
 func TestCheckHasTheStoreJudgeItsSettings(t *testing.T) {

@@ -172,12 +172,11 @@ func TestDebiansSamples(t *testing.T) {
 	if paths == nil {
 		peer.Missing(t, "Debian's activemq package has nothing in %s", debianSamples)
 	}
-	const network = `network-broker\d.xml:\d+: networkConnector: `
+	const network = `network-broker\d.xml:\d+: networkConnector.uri.*brokers are not discovered`
 	refusals := map[string]string{
 		"activemq-demo.xml":                    `(?s)demo.xml:\d+: transportConnector.uri.*broker.ks.*camel.xml:\d+: camelContext: `,
 		"activemq-dynamic-network-broker1.xml": network,
 		"activemq-dynamic-network-broker2.xml": network,
-		"activemq-static-network-broker2.xml":  network,
 	}
 	for _, path := range append(paths, "/etc/activemq/instances-available/main/activemq.xml") {
 		name := filepath.Base(path)
@@ -187,6 +186,11 @@ func TestDebiansSamples(t *testing.T) {
 				output, started := s.run("serve", name)
 				assert.False(t, started)
 				assert.Regexp(t, reason, output)
+				return
+			}
+			if name == "activemq-static-network-broker2.xml" { // serving it would dial port 61616
+				output, accepted := s.run("check", name)
+				assert.True(t, accepted, output)
 				return
 			}
 			assert.Zero(t, s.serve(name).Stop())

@@ -21,7 +21,7 @@ const maxHeaderBytes = 32767
 const originProperty = "dlqOriginalDestination"
 
 // admit checks a message and applies the broker-wide changes, without the lock.
-func (conn *Conn) admit(m *message.Message) error {
+func (conn *Conn) admit(m *message.Message, forwarded bool) error {
 	c, who := conn.core, conn.who
 	if len(m.Properties) > c.limits.PropertyBytes {
 		return fmt.Errorf("%w: the properties take %d bytes, and may take %d", ErrLimit, len(m.Properties), c.limits.PropertyBytes)
@@ -57,7 +57,7 @@ func (conn *Conn) admit(m *message.Message) error {
 	if c.cfg.ForcePersistent != nil {
 		m.Persistent = *c.cfg.ForcePersistent
 	}
-	if c.cfg.Restamp != nil {
+	if c.cfg.Restamp != nil && (!forwarded || c.cfg.Restamp.Forwarded) {
 		restamp(m, c.cfg.Restamp, c.Now())
 	}
 	// ActiveMQ does not schedule a message that has a job's id, and its own clients may count on that.

@@ -27,6 +27,11 @@ type Advisory struct {
 	Owner    string         `json:"owner,omitempty"`
 	Consumer *ConsumerFacts `json:"consumer,omitempty"`
 	Producer *ProducerFacts `json:"producer,omitempty"`
+	// Unsubscribed is a durable subscription that has been deleted.
+	Unsubscribed *ConsumerFacts `json:"unsubscribed,omitempty"`
+	// Path and Origins are as in Remote, for a consumer or a destination that stands for another broker's.
+	Path    []string             `json:"path,omitempty"`
+	Origins []message.ConsumerID `json:"origins,omitempty"`
 	// Message has a body only if its policy says so.
 	Message *message.Message `json:"-"`
 	Record  []byte           `json:"record,omitempty"`
@@ -199,6 +204,9 @@ func (d *destination) advisory(removed bool) advice {
 	if d.owner != nil {
 		a.report.Owner = d.owner.login.ID
 	}
+	if d.remote != nil {
+		a.report.Path = d.remote.Path
+	}
 	return a
 }
 
@@ -222,16 +230,20 @@ func (consumer *Consumer) advisory(part address.Address, removed bool) advice {
 	if d := consumer.conn.core.destinations[part]; d != nil {
 		count = d.consumerCount()
 	}
-	return advice{
-		topic: "Consumer", subject: part, properties: map[string]any{"consumerCount": int32(count)},
-		report: Advisory{Consumer: consumer.facts(), Removed: removed},
+	report := Advisory{Consumer: consumer.facts(), Removed: removed}
+	if remote := consumer.options.Remote; remote != nil {
+		report.Path, report.Origins = remote.Path, remote.Origins
 	}
+	return advice{topic: "Consumer", subject: part, properties: map[string]any{"consumerCount": int32(count)}, report: report}
 }
 
 func (consumer *Consumer) advise(removed bool) {
 	for _, part := range consumer.parts {
 		if !isAdvisory(part) {
 			consumer.conn.core.advise(consumer.advisory(part, removed))
+		}
+		for _, demand := range consumer.virtualDemand(part, removed) {
+			consumer.conn.core.advise(demand)
 		}
 	}
 }

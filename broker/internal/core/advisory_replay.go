@@ -32,7 +32,8 @@ func (consumer *Consumer) replayAdvisoriesUnlocked(work *slicedWork) {
 	if c.cfg.NoAdvisories {
 		return
 	}
-	if r.wants("Connection") || slices.ContainsFunc(patterns, address.Address.IsWildcard) && (r.wants("Consumer.>") || r.wants("Producer.>")) {
+	if r.wants("Connection") || c.cfg.AdviseVirtualDemand && r.wants(virtualDemandTopic+".>") ||
+		slices.ContainsFunc(patterns, address.Address.IsWildcard) && (r.wants("Consumer.>") || r.wants("Producer.>")) {
 		r.connectionsUnlocked()
 		return
 	}
@@ -64,6 +65,9 @@ func (r *advisoryReplay) destinationsUnlocked(pattern address.Address) {
 
 func (r *advisoryReplay) consumerUnlocked(consumer *Consumer, part address.Address) {
 	r.tellUnlocked(!consumer.closed && consumer.number < r.subscriber.number, consumer.advisory(part, false))
+	for _, demand := range consumer.virtualDemand(part, false) {
+		r.tellUnlocked(!consumer.closed && consumer.number < r.subscriber.number, demand)
+	}
 }
 
 func (r *advisoryReplay) producerUnlocked(p *producer, d *destination) {

@@ -258,6 +258,9 @@ func (b *backlog) stopTimers() {
 	b.expiry.alarm.cancel()
 	b.pager.pause.cancel()
 	b.rejectionPause.cancel()
+	if b.replaying != nil {
+		b.stopReplay()
+	}
 }
 
 // destroy deletes the backlog with its messages. Those in flight go as they are settled.

@@ -73,6 +73,7 @@ type Conn struct {
 	lines     map[address.Address]*line
 	parked    int
 	scope     dedup.Scope
+	visits    *visits
 }
 
 // Open starts a connection, which can only Post until it has logged in. The Core

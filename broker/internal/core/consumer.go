@@ -37,6 +37,8 @@ type ConsumerOptions struct {
 	Priority    int
 	// PendingLimit is as in policy.Destination; the smaller applies.
 	PendingLimit int
+	// Remote is set for a network link's consumer.
+	Remote *Remote
 	// Attachment is the adapter's own.
 	Attachment any
 }

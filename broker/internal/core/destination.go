@@ -23,6 +23,8 @@ type destination struct {
 	number int64
 	// owner is the connection that a temporary destination ends with.
 	owner *Conn
+	// remote is set if that connection is a link to the broker where the destination really is.
+	remote *Remote
 	// One of queue and topic is set.
 	queue *backlog
 	topic *topic

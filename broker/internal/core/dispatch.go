@@ -221,7 +221,7 @@ func (r *reader) nextIn(l *lane, end int) *entry {
 		case consumer.guarded && r.isForbidden(e):
 			e.withdraw()
 			b.discard(e, "its subscriber may not read it")
-		case consumer.filters && !consumer.selectsEntry(e):
+		case consumer.filters && (!consumer.selectsEntry(e) || !r.mayCross(e.msg)):
 			r.pass(e)
 		case consumer.mustWaitFor(e):
 			r.run = 0
@@ -304,7 +304,7 @@ func (r *reader) deliver(e *entry) {
 	if consumer.unacked.bytes > loadedInFlight || b.browsing {
 		e.unload()
 	}
-	if b.policy.AbortSilentAfter > 0 && !consumer.silence.isSet() && !isAdvisory(m.Destination) {
+	if b.policy.AbortSilentAfter > 0 && !consumer.silence.isSet() && consumer.options.Remote == nil && !isAdvisory(m.Destination) {
 		consumer.watchSilence(b.policy)
 	}
 	if b.policy.Advise.Dispatched {

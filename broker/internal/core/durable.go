@@ -43,6 +43,7 @@ func (s *subscription) unregisterDurable() {
 	delete(c.durables, s.key())
 	c.ledger.Release(memory.Names, s.durableWeight())
 	s.offline.cancel()
+	s.adviseUnsubscribed()
 }
 
 // resume returns the durable subscription that the consumer goes on with, if there

@@ -131,7 +131,7 @@ func (f *filters) announce(l *lane, a arrival, fits bool) (awaited bool) {
 		if p.horizon(l) < l.lastSeq {
 			continue
 		}
-		selected := r.consumer.selects(a.msg)
+		selected := r.consumer.selects(a.msg) && r.mayCross(a.msg)
 		awaited = awaited || selected && r.state == hasTurn && mayStay
 		if awaited || !selected {
 			p.noteSearched(l, a.seq)

@@ -240,7 +240,7 @@ func (r *reader) search(l *lane) pageTask {
 		}
 	}
 	keep := func(m *message.Message) bool {
-		return slices.ContainsFunc(searchers, func(r *reader) bool { return r.consumer.selects(m) })
+		return slices.ContainsFunc(searchers, func(r *reader) bool { return r.consumer.selects(m) && r.mayCross(m) })
 	}
 	return pageTask{l, pageRequest{after: after, upTo: l.lastSeq, keep: keep}, func(p page) {
 		l.adoptAll(p)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"sync/atomic"
 
 	"github.com/petrel/petrel/broker/internal/groups"
 	"github.com/petrel/petrel/broker/internal/memory"
@@ -40,6 +41,8 @@ type reader struct {
 	owed     bool
 	// leads says that it has just joined others that own groups, so its first turn is before theirs.
 	leads bool
+	// replays says that it may take messages back to a broker that they have come from.
+	replays atomic.Bool
 }
 
 type readerState uint8
@@ -73,6 +76,9 @@ type readership struct {
 	owed   fifo[*reader]
 	// rejectionPause ends when rejected dead letters are offered again.
 	rejectionPause alarm
+	// remoteReaders counts those of network links.
+	remoteReaders int32
+	replaying     *replaying
 }
 
 // consumers yields those that read the backlog.
@@ -135,6 +141,7 @@ func (consumer *Consumer) attach(b *backlog) {
 	b.readers, consumer.readers = append(b.readers, r), append(consumer.readers, r)
 	b.core.ledger.Charge(memory.Clients, readerWeight)
 	consumer.countQueues(1)
+	r.countRemote(1)
 	r.leads = b.groups.owners.Len() > 0
 	if b.policy.RebalanceGroups {
 		b.freeIdleGroups()
@@ -159,6 +166,7 @@ func (r *reader) detach() {
 	consumer.readers = removeUnordered(consumer.readers, r.inConsumer)
 	b.core.ledger.Release(memory.Clients, readerWeight)
 	consumer.countQueues(-1)
+	r.countRemote(-1)
 	b.filters.remove(r)
 	r.giveUpGroups()
 	if b.exclusive == r {

@@ -49,6 +49,9 @@ func cacheWeight(cache []cachedSelector) (weight int64) {
 
 // attachQueue makes the consumer a reader of a queue.
 func (consumer *Consumer) attachQueue(d *destination) {
+	if remote := consumer.options.Remote; remote != nil && remote.Excludes(d.address) {
+		return
+	}
 	consumer.attach(d.queue)
 	if d.core.cfg.SelectorCache != nil && d.isSelectorAware() {
 		d.cacheSelector(cachedSelector{consumer.options.Selector, consumer.selector})

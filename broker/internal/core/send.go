@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/dedup"
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/schedule"
 	"github.com/petrel/petrel/broker/store"
@@ -20,6 +21,8 @@ type Send struct {
 	Values []store.Value
 	// Will lets the send through although the connection has ended.
 	Will bool
+	// Forwarded is set by a network link. Not with Tx.
+	Forwarded Forwarded
 }
 
 // SendsPerLock bounds how long one call of Send keeps the lock from others.
@@ -35,7 +38,7 @@ func (conn *Conn) Send(sends ...Send) {
 		now := sends[:min(len(sends), SendsPerLock)]
 		sends = sends[len(now):]
 		for i := range now {
-			refusals[i] = cmp.Or(conn.admit(now[i].Message), checkValues(now[i].Values))
+			refusals[i] = cmp.Or(conn.admit(now[i].Message, now[i].Forwarded.Hops > 0), checkValues(now[i].Values))
 		}
 		conn.sendAdmitted(now, refusals[:])
 	}
@@ -118,13 +121,13 @@ func (conn *Conn) unlockToRoute(s *pendingSend, refusal error) error {
 // changes nothing and says why not.
 func (conn *Conn) trySend(s *pendingSend, turns *turns) (err error) {
 	c, m := conn.core, s.Message
-	key := conn.scope.KeyOf(m)
+	forwarded := s.Forwarded.Hops > 0
+	var key dedup.Key
+	if !forwarded { // its first broker has judged its key, and a replay brings it back there
+		key = conn.scope.KeyOf(m)
+	}
 	if conn.login.MayResend && c.producers.Has(conn.scope.Of(m.ID)) || c.hasKey(key) {
-		c.totals.Duplicates++
-		if m.Persistent { // the original may still be on its way to disk
-			conn.dependOnGatheredBatch()
-		}
-		conn.receipt(s.Token, nil, m.Persistent)
+		conn.answerDuplicate(s)
 		return nil
 	}
 	if !s.screened {
@@ -137,6 +140,13 @@ func (conn *Conn) trySend(s *pendingSend, turns *turns) (err error) {
 	copies, err := c.prepare(conn.who, m)
 	if err != nil {
 		return err
+	}
+	if forwarded {
+		copies = conn.withoutRepeats(copies, s.Forwarded)
+	}
+	if len(copies) == 0 {
+		conn.answerDuplicate(s)
+		return nil
 	}
 	wanted := c.measure(copies)
 	if len(s.Values) > 0 {
@@ -166,8 +176,19 @@ func (conn *Conn) trySend(s *pendingSend, turns *turns) (err error) {
 	if conn.login.MayResend {
 		c.producers.Add(conn.scope.Of(m.ID), changedStore)
 	}
+	if forwarded {
+		conn.rememberVisits(changedStore)
+	}
 	conn.answer(s.Token, changedStore, s.loseConfirmation || s.cut == CutAfter)
 	return nil
+}
+
+func (conn *Conn) answerDuplicate(s *pendingSend) {
+	conn.core.totals.Duplicates++
+	if s.Message.Persistent { // the original may still be on its way to disk
+		conn.dependOnGatheredBatch()
+	}
+	conn.receipt(s.Token, nil, s.Message.Persistent)
 }
 
 // prepare works out what a client's message becomes: a job for the schedule, or

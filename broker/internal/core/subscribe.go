@@ -183,7 +183,7 @@ func (consumer *Consumer) settleOptions(topics []address.Address) {
 		options.ID = message.ConsumerID{Connection: consumer.connection, Session: -1, Value: consumer.number}
 	}
 	consumer.guarded = consumer.who != nil && slices.ContainsFunc(topics, address.Address.IsWildcard)
-	consumer.filters = consumer.guarded || len(topics) < len(consumer.parts) && (consumer.selector != nil || options.NoLocal)
+	consumer.filters = consumer.guarded || len(topics) < len(consumer.parts) && (consumer.selector != nil || options.NoLocal || options.Remote != nil)
 	if options.DefaultPrefetch {
 		consumer.applyPrefetchPolicy()
 	}

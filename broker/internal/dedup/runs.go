@@ -8,6 +8,10 @@ import (
 // maxRuns is how many runs are remembered for each producer.
 const maxRuns = 256
 
+// maxForwardedRuns covers a link's whole prefetch, and the acks that its broker
+// had not stored, even if no two of the messages follow each other.
+const maxForwardedRuns = 2048
+
 // run is an unbroken range of sequence numbers.
 type run struct{ first, last int64 }
 
@@ -27,7 +31,7 @@ func (rs runs) has(seq int64) bool {
 	return i < len(rs) && rs[i].first <= seq
 }
 
-func (rs runs) with(seq int64) runs {
+func (rs runs) with(seq int64, limit int) runs {
 	i := rs.search(seq)
 	if i < len(rs) && rs[i].first <= seq {
 		return rs
@@ -44,7 +48,7 @@ func (rs runs) with(seq int64) runs {
 	default:
 		rs = slices.Insert(rs, i, run{seq, seq})
 	}
-	if len(rs) > maxRuns {
+	if len(rs) > limit {
 		// Forgetting risks a duplicate, where closing the gap would risk a loss.
 		rs = slices.Delete(rs, 0, 1)
 	}

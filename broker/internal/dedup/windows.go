@@ -67,7 +67,12 @@ func (ws *Windows) Has(id message.ID) bool {
 }
 
 // Add records that a message is accepted. If the message is stored, so is that fact.
-func (ws *Windows) Add(id message.ID, stored bool) {
+func (ws *Windows) Add(id message.ID, stored bool) { ws.add(id, stored, maxRuns) }
+
+// AddForwarded is Add for a network link, which carries only some of a producer's messages.
+func (ws *Windows) AddForwarded(id message.ID, stored bool) { ws.add(id, stored, maxForwardedRuns) }
+
+func (ws *Windows) add(id message.ID, stored bool, limit int) {
 	w := ws.find(id.Producer)
 	if w == nil {
 		w = ws.create(id.Producer, nil)
@@ -76,7 +81,7 @@ func (ws *Windows) Add(id message.ID, stored bool) {
 		}
 	}
 	before := w.memory()
-	w.runs = w.runs.with(id.Sequence)
+	w.runs = w.runs.with(id.Sequence, limit)
 	ws.ledger.Charge(memory.Duplicates, w.memory()-before)
 	if stored && !w.changed {
 		w.changed, w.stored = true, true

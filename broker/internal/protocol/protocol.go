@@ -61,7 +61,10 @@ type NewAdapter func(options *uri.Options) Adapter
 
 // Term is one core, with the state that adapters keep beside it.
 type Term struct {
-	Core   *core.Core
+	Core *core.Core
+	// Network is nil if the broker takes no links.
+	Network Network
+
 	shared sync.Map
 	intake intake
 	// largeOutputs counts the writers that have a large buffer.

@@ -41,6 +41,7 @@ type Virtual struct {
 	// SelectorAware is as in [policy.VirtualTopic].
 	SelectorAware bool
 
+	local    bool
 	topics   address.Address
 	segments int // in the prefix of a queue's name
 	postfix  string
@@ -90,7 +91,7 @@ func (r *Rules) addVirtual(v policy.VirtualTopic) error {
 		return fmt.Errorf("virtual topic %q: its prefix %q must end with a dot", v.Name, v.Prefix)
 	}
 	compiled := &Virtual{
-		SelectorAware: v.SelectorAware, topics: address.Topic(cmp.Or(v.Name, anyRest)),
+		SelectorAware: v.SelectorAware, local: v.Local, topics: address.Topic(cmp.Or(v.Name, anyRest)),
 		segments: strings.Count(prefix, ".") + 1, postfix: v.Postfix,
 	}
 	appendAt(&r.virtuals, compiled.topics, compiled)
@@ -168,6 +169,16 @@ func (f *Forward) Targets(message Message) []address.Address {
 func (r *Rules) IsVirtual(topic address.Address) bool {
 	for range r.virtuals.Matching(topic) {
 		return true
+	}
+	return false
+}
+
+// TakesForwarded reports whether a virtual topic's queue gets the messages that other brokers forward to the topic.
+func (r *Rules) TakesForwarded(queue address.Address) bool {
+	for source := range r.Sources(queue) {
+		if !source.local {
+			return true
+		}
 	}
 	return false
 }

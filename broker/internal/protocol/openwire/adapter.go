@@ -33,15 +33,15 @@ func (a adapter) Serve(socket *protocol.Conn) error {
 		return err
 	}
 	// Java logs in at first use, which for a pooled connection may be much later.
-	socket.Established(heartbeats(format))
+	socket.Established(Heartbeats(format))
 
+	c := &connection{socket: socket, frames: frames, format: format, version: format.Version, extended: format.Extended}
 	// A dispatch is a little larger than the send that was accepted, so whether it
 	// is too large is left to the client.
 	format.MaxFrameSize = 0
 	out := &writer{socket: socket, frames: wire.NewEncoder(format), jakarta: usesJakarta(format.PeerVersion)}
-	c := &connection{socket: socket, frames: frames, version: format.Version, extended: format.Extended}
 	c.core = socket.Open(protocol.Encoder{Event: out.encode, EndBatch: out.endBatch, Anywhere: true})
-	c.post(&wire.BrokerInfo{BrokerID: wire.BrokerID(socket.Core().ID()), BrokerName: socket.Core().Name(), BrokerURL: socket.Port().URI})
+	c.post(&wire.BrokerInfo{BrokerID: wire.BrokerID(socket.Port().Term.BrokerID()), BrokerName: socket.Core().Name(), BrokerURL: socket.Port().URI})
 
 	err = c.serve()
 	if errors.Is(err, wire.ErrMalformed) || errors.Is(err, wire.ErrFrameTooLarge) || errors.Is(err, errNetwork) {
@@ -50,7 +50,8 @@ func (a adapter) Serve(socket *protocol.Conn) error {
 	return err
 }
 
-func heartbeats(format wire.Format) protocol.Heartbeats {
+// Heartbeats is what an agreed format asks for.
+func Heartbeats(format wire.Format) protocol.Heartbeats {
 	if format.MaxInactivity == 0 {
 		return protocol.Heartbeats{}
 	}

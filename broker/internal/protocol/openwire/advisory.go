@@ -22,7 +22,14 @@ func advisoryPayload(a *core.Advisory) wire.DataStructure {
 		if a.Removed {
 			return removal(id)
 		}
-		return consumerInfo(id, a.Consumer)
+		info := consumerInfo(id, a.Consumer)
+		info.BrokerPath, info.NetworkSubscription = brokerPath(a.Path), a.Path != nil
+		for _, origin := range a.Origins {
+			info.NetworkConsumerPath = append(info.NetworkConsumerPath, wire.ConsumerID(fromProducerID(origin)))
+		}
+		return info
+	case a.Unsubscribed != nil:
+		return &wire.RemoveSubscriptionInfo{ClientID: a.Unsubscribed.ClientID, SubscriptionName: a.Unsubscribed.Subscription}
 	case a.Producer != nil:
 		id := fromProducerID(a.Producer.ID)
 		if a.Removed {
@@ -34,7 +41,7 @@ func advisoryPayload(a *core.Advisory) wire.DataStructure {
 		fromMessage(m, a.Message)
 		return m
 	case !a.Destination.IsZero():
-		info := &wire.DestinationInfo{ConnectionID: wire.ConnectionID(a.Owner), Destination: fromAddress(a.Destination)}
+		info := &wire.DestinationInfo{ConnectionID: wire.ConnectionID(a.Owner), Destination: fromAddress(a.Destination), BrokerPath: brokerPath(a.Path)}
 		if a.Removed {
 			info.OperationType = wire.DestinationRemove
 		}

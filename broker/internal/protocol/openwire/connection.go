@@ -18,13 +18,14 @@ const (
 	refusalGrace = 2 * time.Second
 )
 
-var errNetwork = errors.New("a broker tried to open a network connector, and networks of brokers are not supported")
+var errNetwork = errors.New("a broker that opens a network link must say so before it logs in")
 
 // connection is the reader's state. The writer shares none of it.
 type connection struct {
 	socket   *protocol.Conn
 	core     *core.Conn
 	frames   *wire.Reader
+	format   wire.Format
 	version  int
 	extended bool
 
@@ -57,7 +58,7 @@ func (c *connection) serve() error {
 			c.answer(cmd, nil)
 			return nil
 		case *wire.BrokerInfo:
-			return errNetwork
+			return c.becomeLink(cmd)
 		case *wire.KeepAliveInfo:
 			if cmd.ResponseRequired {
 				c.post(&wire.KeepAliveInfo{})

@@ -342,10 +342,10 @@ func TestAPayloadTooDeepToDispatchIsRefused(t *testing.T) {
 	require.ErrorContains(t, c.refused(m), "nest")
 }
 
-func TestANetworkConnectorIsRefusedByName(t *testing.T) {
-	c := dial(t, start(t, broker.Config{}), "ID:a")
+func TestAClientCannotTurnIntoALink(t *testing.T) {
+	c := connect(t, start(t, broker.Config{}), "ID:a")
 	c.write(&wire.BrokerInfo{BrokerName: "other"})
-	require.Contains(t, expect[*wire.ConnectionError](c).Exception.Message, "networks of brokers")
+	require.Contains(t, expect[*wire.ConnectionError](c).Exception.Message, "before it logs in")
 	c.expectHangUp()
 }
 

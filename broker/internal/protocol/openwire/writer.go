@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"github.com/petrel/petrel/broker/internal/core"
-	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol"
 	"github.com/petrel/petrel/internal/wire/extension"
 	wire "github.com/petrel/petrel/internal/wire/openwire"
@@ -93,17 +92,11 @@ func (w *writer) deliver(out *protocol.Output, event *core.Event) error {
 	}
 	m := &w.message
 	defer func() { *m = wire.Message{} }()
-	fromMessage(m, event.Message)
+	if err := w.unpacker.fill(m, event.Message); err != nil {
+		return err
+	}
 	m.MessageID.BrokerSequenceID = int64(event.Seq)
 	m.RedeliveryCounter, m.GroupFirstForConsumer, m.BrokerOutTime = event.Redeliveries, event.FirstInGroup, max(w.now, m.BrokerInTime)
-	switch event.Message.NativeFormat {
-	case message.FormatAdvisory:
-		m.DataStructure = advisoryPayload(core.AdvisoryOf(event.Message))
-	case message.FormatOpenWire:
-		if err := w.unpacker.unpack(m, event.Message.Native); err != nil {
-			return err
-		}
-	}
 	w.dispatch = wire.MessageDispatch{
 		ConsumerID: consumerID(event), Destination: m.Destination, Message: m,
 		RedeliveryCounter: event.Redeliveries, Failures: event.Failures, Wait: extension.Millis(event.Wait),
