@@ -169,6 +169,7 @@ func (f *File) fixed() map[string]any {
 		"dataDirectory":                    b.DataDir,
 		"persistenceAdapter":               f.Store,
 		"transportConnectors":              []any{b.Connectors, b.Limits.Consumers, b.Limits.Producers},
+		"networkConnectors":                []any{b.NetworkConnectors, b.ID, b.AdviseVirtualDemand},
 		"sslContext":                       b.TLS,
 		"systemUsage":                      usage,
 		"maxSchedulerRepeatAllowed":        b.Limits.ScheduleRepeats,

@@ -55,6 +55,7 @@ func (c *Console) metrics(r *request) error {
 		defer cancel()
 		r.admin.ReadOldest(ctx)
 		out.broker(o.Stats)
+		out.links(o.Stats.Links)
 		out.destinations(r)
 		out.subscriptions(r)
 		out.consumers(r)

@@ -185,6 +185,7 @@ func describeBroker(page *table, b console.Overview) {
 			humanize.Comma(b.Messages), humanize.Comma(int64(s.Scheduled)), perSecond(b.In), perSecond(b.Out)))
 		page.row("Clients", counted(s.Connections, "connection")+", "+counted(s.Parked, "send")+" waiting for room")
 		page.row("Space", fmt.Sprintf("%s of memory, %s stored, %s on disk", size(s.Memory.Used), size(s.Store.Used), size(s.Disk)))
+		describeLinks(page, s.Links)
 		if resets := s.Totals.SubscriptionResets; resets > 0 {
 			page.row("Warning", counted(int(resets), "durable subscription")+" started afresh with a new topic or selector; the log names them")
 		}

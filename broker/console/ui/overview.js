@@ -3,6 +3,7 @@ import {consumerList, subscriptionKey, subscriptionLink} from './clients.js';
 import {columns} from './destinations.js';
 import {h, update} from './dom.js';
 import {bytes, count, plural, rate, span} from './format.js';
+import {links} from './links.js';
 import {List, bar, card, destinationLink, figure, heading, muted, pill, table, tile} from './widgets.js';
 
 const perSecond = n => [rate(n), h('span', {class: 'unit'}, '/s')];
@@ -75,7 +76,7 @@ export function overview(view) {
   view.live(() => deepest.load());
   const all = page => h('a', {class: 'muted', href: `#/${page}`}, 'See all');
   return [
-    brokerHeading(view), tiles, charts(view), members(view),
+    brokerHeading(view), tiles, charts(view), members(view), links(view),
     h('div', {class: 'columns'},
       card('Deepest queues', all('queues'), deepest.node),
       card('Slow consumers', all('connections'),
