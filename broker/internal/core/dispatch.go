@@ -299,6 +299,9 @@ func (r *reader) deliver(e *entry) {
 	c.changed = true
 	event.FirstInGroup = e.group != groups.None && b.destination != nil && r.takeGroup(e)
 	consumer.conn.emitDelivery(event)
+	if r.replays.Load() {
+		r.noteReturn(m)
+	}
 
 	consumer.pull.cancel()
 	if consumer.unacked.bytes > loadedInFlight || b.browsing {

@@ -18,20 +18,44 @@ type Forwarded struct {
 	Seq int64
 }
 
-// visit is what tells one arrival of a producer's messages from another.
+// maxReturns bounds how often one message is counted as sent back, which a refused one is at every try.
+const maxReturns = 16
+
+// visit is what tells one arrival of a producer's messages from another. With no hops, a queue's is a departure.
 type visit struct {
 	producer           string
 	destination, first address.Address
-	hops               int
+	hops, returns      int
 	dead               bool
 }
 
-// visits keeps the last visit with its name, which a stream of messages shares.
-type visits struct {
+// visitName keeps the last visit with its name, which a stream of messages shares.
+type visitName struct {
 	last visit
 	name string
+}
+
+func (known *visitName) of(v visit, id message.ID) message.ID {
+	if known.last != v {
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %d %d %t", v.destination, v.first, v.hops, v.returns, v.dead))
+		known.last, known.name = v, fmt.Sprintf("%x>%s", sum[:12], v.producer)
+	}
+	id.Producer.Connection = known.name
+	return id
+}
+
+// visits is what a link's connection needs to recognise messages.
+type visits struct {
+	arrival, departure visitName
 	// taken is the ids to remember once the send is accepted.
 	taken []message.ID
+}
+
+func (conn *Conn) linkVisits() *visits {
+	if conn.visits == nil {
+		conn.visits = new(visits)
+	}
+	return conn.visits
 }
 
 // idAt returns the id under which the arrival of m at a destination is remembered.
@@ -42,31 +66,48 @@ func (conn *Conn) idAt(to address.Address, m *message.Message, from Forwarded) m
 	}
 	if to.IsQueue() {
 		v.hops = from.Hops
+		if d := conn.core.destinations[to]; d != nil && d.queue.policy.ReplayWhenNoConsumers {
+			v.returns, _ = conn.returns(to, m)
+		}
 	}
-	if known := conn.visits; known.last != v {
-		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %d %t", v.destination, v.first, v.hops, v.dead))
-		known.last, known.name = v, fmt.Sprintf("%x>%s", sum[:12], v.producer)
-	}
-	id := m.ID
-	id.Producer.Connection = conn.visits.name
+	id := conn.visits.arrival.of(v, m.ID)
 	if v.dead && from.Seq > 0 { // one message can become several dead letters
 		id.Sequence = from.Seq
 	}
 	return conn.scope.Of(id)
 }
 
+// returns counts the times that a queue has sent m back, and gives the id under which to remember the next.
+// That id is in no user's scope, since the message may come by one link and leave by another.
+func (conn *Conn) returns(queue address.Address, m *message.Message) (count int, next message.ID) {
+	for ; ; count++ {
+		next = conn.linkVisits().departure.of(visit{producer: m.ID.Producer.Connection, destination: queue, returns: count}, m.ID)
+		if count == maxReturns || !conn.core.producers.Has(next) {
+			return count, next
+		}
+	}
+}
+
+// noteReturn lets a message that is being sent back come again. ActiveMQ drops it if it still has the
+// original, for want of a confirmation, and to drop the resend of that too would lose both.
+func (r *reader) noteReturn(m *message.Message) {
+	conn := r.consumer.conn
+	if r.consumer.options.Remote.Crossing(m) == Back {
+		_, id := conn.returns(r.backlog.destination.address, m)
+		conn.core.producers.AddForwarded(id, m.Persistent)
+	}
+}
+
 // withoutRepeats leaves out the copies of a forwarded message that their destinations have had.
 func (conn *Conn) withoutRepeats(copies []outgoing, from Forwarded) []outgoing {
 	c := conn.core
-	if conn.visits == nil {
-		conn.visits = new(visits)
-	}
-	conn.visits.taken = conn.visits.taken[:0]
+	visits := conn.linkVisits()
+	visits.taken = visits.taken[:0]
 	isRepeat := func(to address.Address, m *message.Message) bool {
 		id := conn.idAt(to, m, from)
 		had := c.producers.Has(id)
 		if !had {
-			conn.visits.taken = append(conn.visits.taken, id)
+			visits.taken = append(visits.taken, id)
 		}
 		return had
 	}

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -88,6 +86,9 @@ type routeKey struct {
 
 // startDemand subscribes to all that does not wait for a consumer.
 func (l *link) startDemand() error {
+	if err := l.recallPeer(); err != nil {
+		return err
+	}
 	stored, err := l.readSubscribers()
 	if err != nil {
 		return err
@@ -404,44 +405,6 @@ func (l *link) mendSoon() {
 			s.open()
 		}
 	})
-}
-
-// crossing judges a message by the brokers that it has left.
-func (s *subscription) crossing(left []wire.BrokerID) core.Crossing {
-	ttl, ahead := s.link.settings.MessageTTL, s.path
-	if s.durable { // its subscribers may be anywhere beyond the peer
-		ahead = ahead[len(ahead)-1:]
-	}
-	switch {
-	case !slices.ContainsFunc(ahead, func(id wire.BrokerID) bool { return slices.Contains(left, id) }):
-		if within(ttl, len(left)+1) {
-			return core.Onward
-		}
-	case s.static: // with no consumer there, it could come straight back
-	case slices.Contains(left, ahead[0]) || within(ttl, len(left)+len(ahead)):
-		return core.Back
-	}
-	return core.Barred
-}
-
-// judge is crossing for a stored message. The core calls it from any goroutine.
-func (s *subscription) judge(m *message.Message) core.Crossing {
-	if m.NativeFormat != message.FormatOpenWire {
-		return s.crossing(nil)
-	}
-	converter := converters.Get().(*openwire.Converter)
-	defer converters.Put(converter)
-	return s.crossing(converter.Path(m))
-}
-
-var converters = sync.Pool{New: func() any { return new(openwire.Converter) }}
-
-// carries reports whether a message that the subscription took from a topic is for the other broker.
-func (s *subscription) carries(topic address.Address, left []wire.BrokerID) bool {
-	if isAdvisory(topic) && (isDemand(topic) || !strings.HasPrefix(s.destination.Name, advisoryPrefix)) {
-		return false
-	}
-	return s.link.settings.permits(topic) && s.crossing(left) == core.Onward
 }
 
 func pathText(path []wire.BrokerID) []string {

@@ -35,6 +35,8 @@ type link struct {
 	settings *settings
 	state    *state
 	peer     *wire.BrokerInfo
+	// peerIDs is the ids that the peer has had on this link, oldest first.
+	peerIDs []wire.BrokerID
 	// connection is the link's id on the other broker, and clientID its name on this one.
 	connection                 wire.ConnectionID
 	clientID                   string

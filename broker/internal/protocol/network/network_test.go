@@ -191,6 +191,42 @@ func TestMessagesGoBackOnlyWithReplay(t *testing.T) {
 	}
 }
 
+var replaying = policy.Messaging{Policies: []policy.Destination{{ReplayWhenNoConsumers: true}}}
+
+func TestMessagesGoBackToABrokerThatHasANewID(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := startWith(t, broker.Config{Name: "b", ID: "before"})
+		a := startWith(t, broker.Config{Name: "a", Messaging: replaying, NetworkConnectors: []connector{{URI: to("b"), Duplex: true}}})
+		a.client().listen(orders, jms.Selector("text = 'none'"))
+		b.client().send(orders, "one")
+		require.Equal(t, 1, a.depth("orders"))
+		a.stop()
+		b.stop()
+		b.config.ID = "after"
+		b.start()
+		a.start()
+		require.Equal(t, list("one"), texts(b.client().listen(orders)))
+	})
+}
+
+func TestAMessageThatWasSentBackIsNoResend(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := start(t, "a")
+		b := startWith(t, broker.Config{Name: "b", Messaging: replaying, NetworkConnectors: []connector{{URI: to("a"), Duplex: true}}})
+		a.client().send(orders, "one")
+		a.loseConfirmations("orders")
+		picky := jms.Selector("text = 'none'")
+		require.NoError(t, b.client().listen(orders, picky).Close())
+		rest()
+		a.admin().SetFaults(broker.Faults{})
+		require.Equal(t, []int{1, 1}, []int{a.depth("orders"), b.depth("orders")})
+
+		require.NoError(t, a.client().listen(orders, picky).Close())
+		require.Zero(t, b.depth("orders"))
+		require.Equal(t, list("one"), texts(b.client().listen(orders)))
+	})
+}
+
 func TestADurableSubscriptionIsKeptUntilItsLastSubscriberLeaves(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, a := start(t, "b"), start(t, "a", connector{URI: to("b")})
@@ -286,13 +322,7 @@ func TestAResendIsDroppedAfterALostConfirmation(t *testing.T) {
 				require.NoError(t, err)
 			}
 		}
-		// The source never hears, since the acknowledgement cuts its link.
-		a.admin().SetFaults(broker.Faults{AtStep: func(s broker.Step) broker.Cut {
-			if s.Kind == broker.StepAck && s.Destination == address.Queue("orders") {
-				return broker.CutBefore
-			}
-			return broker.NoCut
-		}})
+		a.loseConfirmations("orders")
 		b.admin().SetFaults(broker.Faults{BeforeSend: func(*broker.Message) error { return broker.ErrHold }})
 		b.client().listen(orders, jms.Selector("text = 'none'"))
 		b.admin().SetFaults(broker.Faults{})
@@ -427,6 +457,7 @@ func TestStoredFormatVersion1(t *testing.T) {
 		written := make(chan error, 1)
 		stored.Submit(&store.Batch{Ops: []store.Op{
 			{Kind: store.PutValue, Value: &store.Value{Space: "network", Name: "id", Data: []byte(`{"version":1,"id":"ID:first","name":"a"}`)}},
+			{Kind: store.PutValue, Value: &store.Value{Space: "network-peer", Name: "NC_b_inbound_a", Data: []byte(`{"version":1,"ids":["ID:b"]}`)}},
 			{Kind: store.PutValue, Value: &store.Value{Space: "network-durable", Name: "0", Data: []byte(
 				`{"version":1,"link":"NC_b_inbound_a","topic":"topic://prices","path":["ID:b"],"clientId":"books","name":"all"}`)}},
 		}}, func(err error) { written <- err })

@@ -78,6 +78,16 @@ func (n *node) depth(queue string) int {
 	return int(stats.Messages)
 }
 
+// loseConfirmations has each acknowledgement of a queue's message cut the link instead.
+func (n *node) loseConfirmations(queue string) {
+	n.admin().SetFaults(broker.Faults{AtStep: func(s broker.Step) broker.Cut {
+		if s.Kind == broker.StepAck && s.Destination == address.Queue(queue) {
+			return broker.CutBefore
+		}
+		return broker.NoCut
+	}})
+}
+
 type client struct {
 	t *testing.T
 	*jms.Session
