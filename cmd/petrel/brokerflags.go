@@ -52,6 +52,8 @@ type brokerFlags struct {
 	storeFlags
 	// allowed is found once, so that a reload finds percentOfJvmHeap unchanged.
 	allowed allowance
+	// moreUsers join those of --users.
+	moreUsers []auth.File
 }
 
 func (f *brokerFlags) bind(flags *pflag.FlagSet) {
@@ -85,6 +87,7 @@ func (f *brokerFlags) describe(log *slog.Logger, web consoleFlags) (*config.File
 	if f.Users != "" {
 		options.Users = []auth.File{auth.UsersFile(f.Users)}
 	}
+	options.Users = append(options.Users, f.moreUsers...)
 	load := config.Load
 	if f.Config == "" {
 		load = withoutFile

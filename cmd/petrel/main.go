@@ -56,7 +56,7 @@ Exit codes: 0 success, 1 failure, 2 wrong usage, 3 no message came in time,
 		p.leaf(new(sendCommand)), p.leaf(new(receiveCommand)), p.leaf(new(browseCommand)),
 		p.leaf(new(statCommand)), p.leaf(new(purgeCommand)), p.dlqCommands(), p.connectionCommands(),
 		p.leaf(new(exportCommand)), p.leaf(new(importCommand)), p.leaf(new(migrateCommand)),
-		p.leaf(new(benchCommand)), p.storeCommands(), p.clusterCommands(), p.leaf(new(versionCommand)))
+		p.leaf(new(benchCommand)), p.storeCommands(), p.clusterCommands(), p.leaf(new(entrypointCommand)), p.leaf(new(versionCommand)))
 }
 
 func run(ctx context.Context, args []string, std streams) int {

@@ -25,6 +25,8 @@ const consoleRetry = time.Second
 type consoleFlags struct {
 	Console     string
 	ConsoleHost []string
+	// consoleLogin, if set, replaces the console's users.
+	consoleLogin func(broker.Credentials) (broker.Identity, error)
 }
 
 func (f *consoleFlags) bind(flags *pflag.FlagSet) {
@@ -65,6 +67,9 @@ func (c *serveCommand) consoleConfig(key broker.TLS, jetty *config.Console) (*co
 		if jetty.TLS.KeyStore != "" {
 			settings.TLS = &jetty.TLS
 		}
+	}
+	if c.consoleLogin != nil {
+		settings.Authenticate, settings.AdminGroups, settings.ViewerGroups = c.consoleLogin, nil, nil
 	}
 	if c.Console == "" {
 		return settings, nil
