@@ -141,7 +141,8 @@ func (c *clusterRemoveCommand) define() *cobra.Command {
 		Short: "Take a member out, whether it runs or not.",
 		Long: `Take a member out, whether it runs or not.
 
-MEMBER is its id or its address. If the rest could not survive one more failure, it asks first.`,
+MEMBER is its id or its address. It asks first if the rest could not survive one more failure, or
+if the node is in no quorum and so cannot tell.`,
 		Example: `petrel cluster remove mq3 --node mq1`,
 		Args:    arguments(1, (*verbatim)(&c.Member)),
 	})
@@ -151,7 +152,11 @@ MEMBER is its id or its address. If the rest could not survive one more failure,
 
 func (c *clusterRemoveCommand) Run(ctx context.Context, std streams) error {
 	status, err := c.ask(ctx, replicated.Admin.Status)
-	if err == nil && replicated.EndsTolerance(status, c.Member) {
+	switch {
+	case err != nil:
+	case status.Trouble != "": // the removal would wait for a master, and then go ahead
+		err = c.confirm(ctx, std, "The node cannot tell whether %s can be spared, since %s. Remove it once there is a master?", c.Member, status.Trouble)
+	case replicated.EndsTolerance(status, c.Member):
 		err = c.confirm(ctx, std, "Without %s, the cluster stops if any one more member fails. Remove it?", c.Member)
 	}
 	if err != nil {

@@ -232,4 +232,7 @@ func TestCommandsGuardTheQuorum(t *testing.T) {
 	c.await("a status that fails", func() bool { output, err = try("", "status"); return err != nil })
 	require.Contains(t, output, "no quorum")
 	require.Contains(t, output, failed.bind, "the members are still listed")
+	output, err = try("", "remove", failed.bind)
+	require.Error(t, err)
+	require.Contains(t, output, "cannot tell whether")
 }

@@ -20,12 +20,12 @@ func margin(members []store.Member) int {
 	return reachable - (voters/2 + 1)
 }
 
-// EndsTolerance reports whether removing the voter with an id or address would leave
-// a cluster that works, but that the failure of any one more member stops.
+// EndsTolerance reports whether removing the voter with an id or address would leave a
+// cluster that cannot survive one more failure. A status with Trouble may be out of date.
 func EndsTolerance(status store.Status, name string) bool {
 	address, _ := parseAddress(name, defaultPort)
 	i := slices.IndexFunc(status.Members, func(m store.Member) bool { return m.ID == name || m.Address == address })
-	return i >= 0 && status.Members[i].Role != Joining && margin(slices.Delete(slices.Clone(status.Members), i, i+1)) == 0
+	return i >= 0 && status.Members[i].Role != Joining && margin(slices.Delete(slices.Clone(status.Members), i, i+1)) <= 0
 }
 
 // judge fills in whether the cluster can confirm a batch, and whether this node could take over.

@@ -9,11 +9,12 @@ import (
 	"github.com/petrel/petrel/broker/store"
 )
 
-func TestARemovalEndsToleranceIfItLeavesABareMajority(t *testing.T) {
+func TestARemovalEndsToleranceIfItLeavesNoMoreThanAMajority(t *testing.T) {
 	// Each letter is a member that is up, down or joining. The first is removed.
 	for members, ends := range map[string]bool{
 		"uuu": true, "duu": true, "uu": true, "uuuj": true, "uuuud": true, "uuud": true,
-		"uuuu": false, "duuu": false, "uuuuu": false, "juuu": false, "uud": false,
+		"uud": true, "udd": true, // a member that is down may be back by the time that the master decides
+		"uuuu": false, "duuu": false, "uuuuu": false, "juuu": false,
 	} {
 		var status store.Status
 		for i, state := range members {
