@@ -1,3 +1,3 @@
-// Package release uses the committed tree as a newcomer would: as a module that
-// is fetched with git, from a directory outside the checkout.
+// Package release uses the product as a newcomer would, outside the checkout: as a module
+// that is fetched with git, and as packages, an image, a chart and alert rules.
 package release
