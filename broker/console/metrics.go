@@ -107,6 +107,7 @@ func (e exposition) destinations(r *request) {
 	// Each temporary name would start new series.
 	shown := slices.DeleteFunc(r.admin.Destinations(), func(d stats) bool { return d.Address.IsTemporary() || !r.sees(d.Address) })
 	labels := func(d *stats) []string { return destinationLabels(&d.Address) }
+	now := r.admin.Now()
 	writeFamilies(e, shown, labels, []family[stats]{
 		{"destination_messages", "Messages not yet acknowledged.", func(d *stats) float64 { return float64(d.Messages) }},
 		{"destination_in_flight", "Messages that are with consumers.", func(d *stats) float64 { return float64(d.InFlight) }},
@@ -118,9 +119,6 @@ func (e exposition) destinations(r *request) {
 		{"destination_dequeued_total", "Messages acknowledged.", func(d *stats) float64 { return float64(d.Dequeued) }},
 		{"destination_expired_total", "Messages that expired.", func(d *stats) float64 { return float64(d.Expired) }},
 		{"destination_dead_lettered_total", "Messages moved to a dead-letter queue.", func(d *stats) float64 { return float64(d.DeadLettered) }},
-	})
-	now := r.admin.Now()
-	writeFamilies(e, shown, labels, []family[stats]{
 		{"destination_oldest_message_age_seconds", "Age of the first message that is not acknowledged.", func(d *stats) float64 { return age(now, d.Oldest, d.Messages) }},
 	})
 	writeFamilies(e, slices.DeleteFunc(shown, func(d stats) bool { return !r.holdsDeadLetters(d) }), labels, []family[stats]{
