@@ -79,7 +79,7 @@ func New(factory *jms.ConnectionFactory, from jms.Destination, handler Handler, 
 		started:  s.autoStart,
 	}
 	c.outage = flow.Breaker{Threshold: s.breaker.Failures, Probe: s.breaker.Probe, MaxProbe: s.breaker.MaxProbe, Width: probeWidth}
-	if s.redelivery.MaxRedeliveries == 0 {
+	if s.consumer.Redelivery.MaxRedeliveries == 0 {
 		c.outage.Width = 1 // every probe that fails is a dead letter
 	}
 	c.least, c.most = s.workerLimits()

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/petrel/petrel/internal/ctxsync"
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -62,11 +63,7 @@ func (c *Container) subscribeBriefly(ctx context.Context) error {
 	}
 	session, err := conn.NewSession(jms.IndividualAcknowledge)
 	if err == nil {
-		prefetch := 1
-		if c.factory.Capabilities().Has(jms.Pulling) {
-			prefetch = 0
-		}
-		_, err = session.NewConsumer(ctx, c.from, append(slices.Clone(c.consumerOpts), jms.Prefetch(prefetch))...)
+		_, err = session.NewConsumer(ctx, c.from, append(slices.Clone(c.consumerOpts), framework.LeastPrefetch(c.factory))...)
 		err = errors.Join(err, session.Close())
 	}
 	return errors.Join(err, disconnect(ctx))

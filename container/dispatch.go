@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/container/internal/flow"
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
+	"github.com/petrel/petrel/jms/driver"
 )
 
 // This file decides what runs when. All of it runs under the container's lock.
@@ -76,7 +78,7 @@ func (s *subscription) recruit() {
 }
 
 // inOrder reports whether every message waits for the one before it.
-func (s *subscription) inOrder() bool { return s.c.most == 1 && !s.c.redelivery.NonBlocking }
+func (s *subscription) inOrder() bool { return s.c.most == 1 && !s.c.consumer.Redelivery.NonBlocking }
 
 // behindRetry reports whether a message that has failed holds up all the others.
 func (s *subscription) behindRetry() bool {
@@ -146,7 +148,7 @@ func (s *subscription) admit(m *jms.Message, key string, value *decoded, noKey e
 		condemn(&j, fmt.Errorf("the message cannot be read: %w", unreadable))
 	case noKey != nil:
 		condemn(&j, fmt.Errorf("OrderBy: %w", noKey))
-	case j.Failures > 0 && !j.Chore && j.Due.IsZero() && s.crowded() && s.retryMode(key) != jms.RetryKeep:
+	case j.Failures > 0 && !j.Chore && j.Due.IsZero() && s.crowded() && s.retryMode(key) != driver.RetryKeep:
 		j.Chore, j.Message.postponement = true, s.c.outage.Postponement()
 	}
 	s.backlog.Add(j)
@@ -160,14 +162,14 @@ func (s *subscription) crowded() bool {
 
 // retryMode says where a message with this key should wait for a retry. It stays
 // here if it keeps an order that the broker knows nothing of.
-func (s *subscription) retryMode(key string) jms.RetryMode {
+func (s *subscription) retryMode(key string) driver.RetryMode {
 	switch {
 	case s.inOrder() || key != "" && s.c.keyOf != nil:
-		return jms.RetryKeep
+		return driver.RetryKeep
 	case key != "":
-		return jms.RetryWithGroup
+		return driver.RetryWithGroup
 	}
-	return jms.RetryAlone
+	return driver.RetryAlone
 }
 
 // backlogChanged keeps the timers and the prefetch in step with the backlog.
@@ -264,7 +266,7 @@ func (s *subscription) informBreaker(j *job, untried bool, o *outcome) {
 			s.c.logger.Warn("different messages keep failing, so intake slows to a probe", "error", o.err)
 			s.watchOutage()
 		}
-		if j.Failures > 1 && s.c.redelivery.Exhausted(j.Failures) {
+		if j.Failures > 1 && framework.Exhausted(s.c.consumer.Redelivery, j.Failures) {
 			outage.Spent()
 		}
 	}
@@ -347,7 +349,7 @@ func (s *subscription) resize() error {
 	s.backlogChanged()
 	s.recruit()
 	if !s.prefetch.changes && s.prefetch.size > 0 && s.prefetch.size < c.most {
-		return fmt.Errorf("listener %s runs at most %d handlers until it is stopped and started: %w", c.name, s.prefetch.size, c.factory.Require(jms.PrefetchChanges))
+		return fmt.Errorf("listener %s runs at most %d handlers until it is stopped and started: %w", c.name, s.prefetch.size, framework.Require(c.factory, jms.PrefetchChanges))
 	}
 	return nil
 }

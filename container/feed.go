@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
 	"github.com/petrel/petrel/template"
 )
@@ -17,7 +18,7 @@ type feed struct {
 	disconnect func(context.Context) error
 	session    *jms.Session
 	source     *jms.Consumer
-	owner      *jms.Owner
+	owner      framework.Owner
 	sender     *template.Template // for dead letters
 	replies    *template.Template // the ReplyTemplate, or else sender
 }
@@ -34,12 +35,12 @@ func (c *Container) openFeed(ctx context.Context, prefetch func() int, lost func
 		return nil, err
 	}
 	if f.session, err = f.conn.NewSession(jms.IndividualAcknowledge); err == nil {
-		opts := append(slices.Clone(c.consumerOpts), jms.Prefetch(prefetch()), jms.StrictPrefetch(true))
+		opts := append(slices.Clone(c.consumerOpts), jms.Prefetch(prefetch()), framework.StrictPrefetch)
 		if c.pulls() {
 			opts = append(opts, jms.OptimizeAcknowledge(false))
 		}
 		if f.source, err = f.session.NewConsumer(ctx, c.from, opts...); err == nil {
-			f.owner, err = f.source.Own(lost)
+			f.owner, err = framework.Own(f.source, lost)
 		}
 		if err == nil {
 			return f, nil

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
-	"github.com/petrel/petrel/template"
 )
 
 // idleChecks is how many times in an IdleTimeout idle workers are looked for.
@@ -16,7 +16,7 @@ const idleChecks = 4
 type worker struct {
 	jobs       []job
 	messages   []*jms.Message // those of the jobs that are not stale
-	transactor *template.Transactor
+	transactor *framework.Transactor
 	timed      bool
 	// mayQueue lets the handler leave its reply here, for the reply queue.
 	// behindReplies is set if that queue held any when the jobs started.

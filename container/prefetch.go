@@ -2,6 +2,7 @@ package container
 
 import (
 	"github.com/petrel/petrel/container/internal/flow"
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -90,7 +91,7 @@ func (p *prefetcher) follow(b *flow.Backlog[held], inOrder, probing, paused bool
 		size += min(retries+b.Stalled(), flow.MaxWindow)
 	}
 	size = min(size, maxPrefetch)
-	if size != p.size && p.feed.source.SetPrefetch(size) == nil {
+	if size != p.size && framework.SetPrefetch(p.feed.source, size) == nil {
 		p.size = size
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/jms"
 	"github.com/petrel/petrel/template"
@@ -78,7 +79,7 @@ func (d *Delivery) reply(ctx context.Context, v any, w *worker) error {
 	queues := w != nil && !out.to.IsTemporary()
 	switch {
 	case r.c.transacted:
-		queues = queues && !d.Session.HasWork()
+		queues = queues && !framework.HasWork(d.Session)
 	case out.value == nil:
 		return nil
 	case out.oneWay:

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/jms"
+	"github.com/petrel/petrel/jms/driver"
 )
 
 // With one worker, a wait for each reply would cost a sync a message. So the
@@ -160,9 +161,9 @@ func (s *subscription) sendFrontUnlocked() {
 	}()
 	switch {
 	case !tries:
-		s.runner.doChore(first, jms.RetryKeep, &o)
+		s.runner.doChore(first, driver.RetryKeep, &o)
 	case len(w.jobs) == 1:
-		s.runner.try(w, jms.RetryKeep, &o)
+		s.runner.try(w, driver.RetryKeep, &o)
 	default:
 		s.runner.tryGroup(w, &o)
 	}

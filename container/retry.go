@@ -6,16 +6,18 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
+	"github.com/petrel/petrel/jms/driver"
 )
 
 // decide says how long a message waits after its nth failure, or that it has
 // had its last try. Nothing else does: the breaker can only make the wait longer.
 func decide(policy jms.RedeliveryPolicy, n int, err error, expiration, now time.Time) (delay time.Duration, retry bool) {
-	if IsPermanent(err) || policy.Exhausted(n) {
+	if IsPermanent(err) || framework.Exhausted(policy, n) {
 		return 0, false
 	}
-	delay = policy.DelayAfter(n)
+	delay = framework.DelayAfter(policy, n)
 	if delayed, ok := errors.AsType[delayedError](err); ok {
 		delay = delayed.delay
 	}
@@ -35,7 +37,7 @@ func (r *runner) recall(j *job) bool {
 		return false
 	}
 	j.Failures = history.Failures
-	if r.c.redelivery.Exhausted(j.Failures) {
+	if framework.Exhausted(r.c.consumer.Redelivery, j.Failures) {
 		condemn(j, fmt.Errorf("it arrived with %d failures, and no redelivery is left", j.Failures))
 	} else if history.Due.After(r.c.clock.Now()) {
 		j.Due = history.Due
@@ -47,11 +49,11 @@ func (r *runner) recall(j *job) bool {
 func condemn(j *job, cause error) { j.Chore, j.Due, j.Message.cause = true, time.Time{}, cause }
 
 // failed settles or keeps jobs whose attempt ended in err.
-func (r *runner) failed(jobs []job, err error, mode jms.RetryMode, o *outcome) {
+func (r *runner) failed(jobs []job, err error, mode driver.RetryMode, o *outcome) {
 	for i := range jobs {
 		// What the handler changed must not reach the next attempt or the dead letter.
 		h := &jobs[i].Message
-		h.message = h.message.Original()
+		h.message = framework.Original(h.message)
 		r.feed.owner.TakeRequest(h.message) // one made before a panic
 	}
 	if pausing, ok := errors.AsType[pausingError](err); ok {
@@ -72,14 +74,14 @@ func (r *runner) failed(jobs []job, err error, mode jms.RetryMode, o *outcome) {
 	}
 	o.err, o.blamed, o.successes = err, true, r.successes.Load()
 	j.Failures = r.feed.owner.History(m).Failures + 1
-	delay, retry := decide(r.c.redelivery, j.Failures, err, m.Expiration, r.c.clock.Now())
+	delay, retry := decide(r.c.consumer.Redelivery, j.Failures, err, m.Expiration, r.c.clock.Now())
 	if retry {
 		r.wait(j, delay, mode, o)
 		r.c.report("a handler failed", Failure{Err: err, Message: m, Attempt: j.Failures, RetryIn: delay})
 		return
 	}
 	// With the count stored, a connection that is lost now buys no further try.
-	r.feed.owner.Retry(r.handlers, m, j.Failures, 0, jms.RetryKeep)
+	r.feed.owner.Retry(r.handlers, m, j.Failures, 0, driver.RetryKeep)
 	condemn(j, err)
 	r.doChore(j, mode, o)
 }
@@ -96,7 +98,7 @@ func (r *runner) lostWith(m *jms.Message, err error) bool {
 }
 
 // wait puts off a job's next try, at the broker if it can.
-func (r *runner) wait(j *job, delay time.Duration, mode jms.RetryMode, o *outcome) {
+func (r *runner) wait(j *job, delay time.Duration, mode driver.RetryMode, o *outcome) {
 	if delay > 0 {
 		j.Due = r.c.clock.Now().Add(delay)
 	}
@@ -104,7 +106,7 @@ func (r *runner) wait(j *job, delay time.Duration, mode jms.RetryMode, o *outcom
 }
 
 // doChore dead-letters or postpones a job, unless the broker has it back.
-func (r *runner) doChore(j *job, mode jms.RetryMode, o *outcome) {
+func (r *runner) doChore(j *job, mode driver.RetryMode, o *outcome) {
 	switch h := &j.Message; {
 	case h.message.Stale():
 	case h.cause != nil:

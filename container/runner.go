@@ -8,8 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
-	"github.com/petrel/petrel/template"
+	"github.com/petrel/petrel/jms/driver"
 )
 
 // runner calls the handler and settles the messages. It changes only the worker
@@ -51,7 +52,7 @@ var (
 var epoch = time.Now()
 
 // run does a worker's jobs. It fills in o even if the handler ends the goroutine.
-func (r *runner) run(w *worker, mode jms.RetryMode, o *outcome) {
+func (r *runner) run(w *worker, mode driver.RetryMode, o *outcome) {
 	if w.jobs[0].Chore {
 		r.doChore(&w.jobs[0], mode, o)
 		return
@@ -73,7 +74,7 @@ func (r *runner) run(w *worker, mode jms.RetryMode, o *outcome) {
 }
 
 // try makes one attempt at a worker's jobs, and deals with its failure.
-func (r *runner) try(w *worker, mode jms.RetryMode, o *outcome) {
+func (r *runner) try(w *worker, mode driver.RetryMode, o *outcome) {
 	if !r.gather(w) {
 		return
 	}
@@ -176,7 +177,7 @@ func (r *runner) acknowledgeIn(w *worker) error {
 // transact runs work in a transaction of the worker's session.
 func (r *runner) transact(ctx context.Context, w *worker, work func(context.Context) error) (err error) {
 	if w.transactor == nil {
-		if w.transactor, err = template.NewTransactor(r.c.factory, r.feed.conn); err != nil {
+		if w.transactor, err = framework.NewTransactor(r.c.factory, r.feed.conn); err != nil {
 			return err
 		}
 	}

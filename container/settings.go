@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/codec"
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
 	"github.com/petrel/petrel/template"
 )
@@ -27,7 +28,7 @@ type settings struct {
 	executor     *Executor
 
 	consumerOpts []jms.ConsumerOption
-	consumer     jms.ConsumerSettings // those options, merged with the URL's and the factory's
+	consumer     framework.ConsumerSettings // those options, merged with the URL's and the factory's
 	clientID     string
 	transacted   bool
 
@@ -50,7 +51,6 @@ type settings struct {
 
 	handlerTimeout  time.Duration
 	shutdownTimeout time.Duration
-	redelivery      jms.RedeliveryPolicy
 	deadLetterTo    jms.Destination
 	onError         func(Failure)
 	recovery        RecoveryPolicy
@@ -181,10 +181,9 @@ func (s *settings) checkKeyType(h adapter) {
 
 func (s *settings) checkSubscription(factory *jms.ConnectionFactory, from jms.Destination) {
 	var err error
-	if s.consumer, err = factory.ConsumerSettings(from, s.consumerOpts...); err != nil {
+	if s.consumer, err = framework.CheckConsumer(factory, from, s.consumerOpts...); err != nil {
 		s.errs = append(s.errs, err)
 	}
-	s.redelivery = s.consumer.Redelivery
 	if s.consumer.Durable != "" {
 		if s.clientID = cmp.Or(s.clientID, factory.ClientID()); s.clientID == "" {
 			s.refuse("durable subscription %q needs a client id, on the container or the factory", s.consumer.Durable)
@@ -208,22 +207,22 @@ func (s *settings) checkProtocol(factory *jms.ConnectionFactory, h adapter) {
 			s.errs = append(s.errs, fmt.Errorf("%s: %w", purpose, err))
 		}
 	}
-	check("routing", factory.Require(h.needs))
+	check("routing", framework.Require(factory, h.needs))
 	if s.transacted {
-		check("Transacted", factory.Require(jms.Transactions))
+		check("Transacted", framework.Require(factory, jms.Transactions))
 	}
 	if !s.sendTo.IsZero() {
 		replies := factory
 		if s.replyTemplate != nil {
 			replies = s.replyTemplate.Factory()
 		}
-		check("SendTo", replies.CheckSend(s.sendTo))
+		check("SendTo", framework.CheckSend(replies, s.sendTo))
 	} else if h.answersSender {
-		check("a Reply handler with no SendTo needs the request's reply-to", factory.Require(jms.Headers))
+		check("a Reply handler with no SendTo needs the request's reply-to", framework.Require(factory, jms.Headers))
 	}
 	if !s.deadLetterTo.IsZero() {
-		check("DeadLetterTo", factory.CheckSend(s.deadLetterTo))
+		check("DeadLetterTo", framework.CheckSend(factory, s.deadLetterTo))
 	} else if s.onError == nil && !factory.Capabilities().Has(jms.Queues) { // a queue can take a copy
-		check("messages whose retries are spent need DeadLetterTo or an ErrorHandler", factory.Require(jms.DeadLetters))
+		check("messages whose retries are spent need DeadLetterTo or an ErrorHandler", framework.Require(factory, jms.DeadLetters))
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/petrel/petrel/clock"
 	"github.com/petrel/petrel/container/internal/flow"
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -210,7 +211,7 @@ func (s *subscription) close() error {
 func giveBack(jobs []job) {
 	for _, j := range jobs {
 		if !j.Message.started {
-			j.Message.message.Release()
+			framework.Release(j.Message.message)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/petrel/petrel/internal/framework"
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 	"github.com/petrel/petrel/jms"
 	"github.com/petrel/petrel/testbroker"
@@ -25,7 +26,7 @@ func TestRangesCoverFinishedMessagesAndNoOthers(t *testing.T) {
 			b := startScripted(t, nil)
 			prefetch := 1 + random.IntN(40)
 			consumer := must(open(t, newFactory(t, b.url), jms.IndividualAcknowledge).NewConsumer(t.Context(), orders,
-				jms.Prefetch(prefetch), jms.StrictPrefetch(true), jms.OptimizeAcknowledge(true)))
+				jms.Prefetch(prefetch), framework.StrictPrefetch, jms.OptimizeAcknowledge(true)))
 			socket := <-b.sockets
 			id := next[*wire.ConsumerInfo](socket).ConsumerID
 

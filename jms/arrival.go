@@ -36,7 +36,7 @@ type rareHeaders struct {
 	replyTo, originalDestination        Destination
 	expiration                          time.Time
 	advisory                            *driver.Advisory
-	key                                 any // the value of DeduplicationKeyProperty
+	key                                 any // the value of wellknown.DeduplicationKey
 	groupSequence                       int32
 	firstInGroup                        bool
 }
@@ -67,7 +67,7 @@ func rareHeadersOf(d *driver.Delivery) (rare rareHeaders, has bool) {
 	if name, ok := d.Properties[wellknown.DeadLetterOrigin].(string); ok && origin.IsZero() {
 		origin, _ = ParseDestination(name) // zero, for unknown, if it is no name
 	}
-	key := d.Properties[DeduplicationKeyProperty]
+	key := d.Properties[wellknown.DeduplicationKey]
 	if key == nil && d.Expand == nil && d.CorrelationID == "" && d.Type == "" && d.GroupID == "" && d.UserID == "" &&
 		d.ReplyTo == (driver.Destination{}) && origin.IsZero() &&
 		d.Expiration.IsZero() && d.Advisory == nil && d.GroupSequence == 0 && !d.FirstInGroup {
@@ -126,11 +126,8 @@ func (d *delivery) message(last bool) *Message {
 	return m
 }
 
-// Original returns a received message with the headers, properties and body that
-// it arrived with, whatever the program has set since; only a body's bytes are
-// shared. Either of the two may be acknowledged. A message that was not
-// received, or was consumed as it was, is returned as it is.
-func (m *Message) Original() *Message {
+// original undoes what the program has set on a received message, in a copy.
+func (m *Message) original() *Message {
 	d := m.delivery
 	if d == nil {
 		return m

@@ -3,6 +3,7 @@ package jms
 import (
 	"sync/atomic"
 
+	"github.com/petrel/petrel/internal/framework/hook"
 	"github.com/petrel/petrel/jms/driver"
 )
 
@@ -18,9 +19,9 @@ type delivery struct {
 	// behind links the buffer.
 	behind *delivery
 	// history is nil until the message has failed.
-	history *History
-	// request is what a handler has asked of the consumer's Owner.
-	request atomic.Pointer[Request]
+	history *hook.History
+	// request is what a handler has asked of the consumer's owner.
+	request atomic.Pointer[hook.Request]
 	// count is the message's DeliveryCount.
 	count int32
 	state deliveryState

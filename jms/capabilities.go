@@ -99,9 +99,8 @@ func (k *knownCapabilities) require(needs Capabilities) error {
 // the factory has connected to lacks. Ask after connecting to learn the latter.
 func (f *ConnectionFactory) Capabilities() Capabilities { return f.capabilities.load() }
 
-// Require returns an [ErrUnsupported] that names what needs has and
-// [ConnectionFactory.Capabilities] does not, or nil.
-func (f *ConnectionFactory) Require(needs Capabilities) error { return f.capabilities.require(needs) }
+// require returns an [ErrUnsupported] that names the needs which the factory lacks, or nil.
+func (f *ConnectionFactory) require(needs Capabilities) error { return f.capabilities.require(needs) }
 
 // Extended reports whether the connection is up, and its broker is a Petrel that has agreed to Petrel's extensions.
 func (c *Connection) Extended() bool {

@@ -121,9 +121,6 @@ func connect(ctx context.Context, f *ConnectionFactory, s settings) (*Connection
 	return c, nil
 }
 
-// ClientID returns the id that the program gave the connection, if any.
-func (c *Connection) ClientID() string { return c.settings.clientID }
-
 // State returns the connection's condition now.
 func (c *Connection) State() State {
 	state, _ := c.status()
@@ -172,7 +169,7 @@ func (c *Connection) NewTemporaryTopic(ctx context.Context) (Destination, error)
 }
 
 func (c *Connection) newTemporary(ctx context.Context, named func(string) Destination) (Destination, error) {
-	if err := c.factory.Require(TemporaryDestinations); err != nil {
+	if err := c.factory.require(TemporaryDestinations); err != nil {
 		return Destination{}, err
 	}
 	d := named(fmt.Sprintf("%s:%d", c.id, c.serial.Add(1)))
@@ -191,7 +188,7 @@ func (c *Connection) newTemporary(ctx context.Context, named func(string) Destin
 // DeleteDestination deletes a queue or topic, temporary or not, with its
 // messages. A broker refuses while it has consumers.
 func (c *Connection) DeleteDestination(ctx context.Context, d Destination) error {
-	if err := cmp.Or(d.check(), c.factory.Require(d.needs()|when(!d.IsTemporary(), DestinationRemoval))); err != nil {
+	if err := cmp.Or(d.check(), c.factory.require(d.needs()|when(!d.IsTemporary(), DestinationRemoval))); err != nil {
 		return err
 	}
 	err := c.do(ctx, func(l *link) error {
@@ -209,7 +206,7 @@ func (c *Connection) DeleteDestination(ctx context.Context, d Destination) error
 // Unsubscribe deletes a durable subscription of this client id, with its
 // backlog. Close its consumer first.
 func (c *Connection) Unsubscribe(ctx context.Context, name string) error {
-	if err := cmp.Or(c.factory.Require(DurableSubscriptions), c.requireClientID()); err != nil {
+	if err := cmp.Or(c.factory.require(DurableSubscriptions), c.requireClientID()); err != nil {
 		return err
 	}
 	if err := c.do(ctx, func(l *link) error { return l.conn.Unsubscribe(ctx, name) }); err != nil {

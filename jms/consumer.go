@@ -43,7 +43,7 @@ type Consumer struct {
 	bytes    byteWindow
 	buffer   buffer
 	// owner, if there is one, settles the messages and applies the redelivery policy.
-	owner *Owner
+	owner *owner
 	// pauses counts the redelivery delays that hold up the whole consumer.
 	pauses    int
 	timers    map[*delay]struct{}
@@ -105,9 +105,6 @@ func (s *Session) subscribe(ctx context.Context, d Destination, settings consume
 	}
 	return c, nil
 }
-
-// Destination returns what the consumer was made for.
-func (c *Consumer) Destination() Destination { return c.from }
 
 // Receive waits for the next message, through any reconnect. If ctx ends first
 // it returns ctx's error, and no message is lost.
@@ -291,10 +288,10 @@ func (c *Consumer) Prefetch() int {
 	return c.prefetch
 }
 
-// SetPrefetch changes the prefetch without waiting for the broker. Messages
+// setPrefetch changes the prefetch without waiting for the broker. Messages
 // that have already arrived stay.
-func (c *Consumer) SetPrefetch(n int) error {
-	if err := cmp.Or(require(n >= 1, "SetPrefetch", n, "1 or more"), c.conn.factory.Require(PrefetchChanges), c.stoppedErr()); err != nil {
+func (c *Consumer) setPrefetch(n int) error {
+	if err := cmp.Or(require(n >= 1, "Prefetch", n, "1 or more"), c.conn.factory.require(PrefetchChanges), c.stoppedErr()); err != nil {
 		return err
 	}
 	c.mu.Lock()

@@ -159,7 +159,7 @@ func (r *replayer) admit(m *Message) bool {
 func (r *replayer) leave(m *Message, why error) {
 	c := r.consumer
 	c.conn.log.Warn("a dead letter was not replayed, and stays", "message", m.ID, "error", why)
-	m.Release()
+	m.release()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	m.delivery.body = Body{} // a whole queue of them may be held

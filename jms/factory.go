@@ -29,7 +29,7 @@ type ConnectionFactory struct {
 	mu          sync.Mutex
 	connections map[*Connection]struct{}
 	shared      [2]sharedConnection
-	// preparations are the functions of BeforeSending that have yet to succeed.
+	// preparations are the functions of beforeSending that have yet to succeed.
 	preparations map[*func(context.Context) error]struct{}
 }
 
@@ -66,7 +66,7 @@ func NewConnectionFactory(url string, opts ...Option) (*ConnectionFactory, error
 	for _, e := range f.endpoints {
 		f.capabilities.narrow(e.expected())
 	}
-	if err := f.Require(f.settings.producer.needs()); err != nil {
+	if err := f.require(f.settings.producer.needs()); err != nil {
 		return nil, err
 	}
 	f.life, f.cancel = context.WithCancel(context.Background())
@@ -88,40 +88,6 @@ func (f *ConnectionFactory) Logger() *slog.Logger { return f.settings.logger }
 // ClientID returns the id that Connect uses unless it is given another.
 func (f *ConnectionFactory) ClientID() string { return f.settings.clientID }
 
-// CheckSend returns the error that a producer for d, which may be zero, would
-// meet with these options before it reached a broker. A framework calls it to fail early.
-func (f *ConnectionFactory) CheckSend(d Destination, opts ...ProducerOption) error {
-	_, err := f.producerSettings(f.settings.producer, d, opts)
-	return err
-}
-
-// BeforeSending has every new producer call prepare, and fail with its error,
-// until it has succeeded once. Calls may overlap. A framework uses it to create
-// its subscriptions before anything is published to them.
-func (f *ConnectionFactory) BeforeSending(prepare func(context.Context) error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.preparations == nil {
-		f.preparations = map[*func(context.Context) error]struct{}{}
-	}
-	f.preparations[&prepare] = struct{}{}
-}
-
-func (f *ConnectionFactory) prepareToSend(ctx context.Context) error {
-	f.mu.Lock()
-	pending := slices.Collect(maps.Keys(f.preparations))
-	f.mu.Unlock()
-	for _, prepare := range pending {
-		if err := (*prepare)(ctx); err != nil {
-			return err
-		}
-		f.mu.Lock()
-		delete(f.preparations, prepare)
-		f.mu.Unlock()
-	}
-	return nil
-}
-
 func (f *ConnectionFactory) producerSettings(s producerSettings, d Destination, opts []ProducerOption) (producerSettings, error) {
 	if err := applyAll(&s, opts, ProducerOption.configureProducer); err != nil {
 		return s, err
@@ -132,33 +98,7 @@ func (f *ConnectionFactory) producerSettings(s producerSettings, d Destination, 
 			return s, err
 		}
 	}
-	return s, f.Require(s.needs() | d.needs())
-}
-
-// ConsumerSettings is what a consumer ends up with, from the URL, the factory,
-// its own options and its destination's.
-type ConsumerSettings struct {
-	Prefetch int
-	// PrefetchSet is false if Prefetch is only the default.
-	PrefetchSet         bool
-	OptimizeAcknowledge bool
-	Redelivery          RedeliveryPolicy
-	Durable             string
-	Selector            string
-}
-
-// ConsumerSettings checks a consumer's options without connecting, and returns
-// their outcome, for a framework that builds on them.
-func (f *ConnectionFactory) ConsumerSettings(d Destination, opts ...ConsumerOption) (ConsumerSettings, error) {
-	s, err := f.consumerSettings(f.settings.consumer, d, opts)
-	if err != nil {
-		return ConsumerSettings{}, err
-	}
-	prefetch, chosen := s.prefetch(d)
-	return ConsumerSettings{
-		Prefetch: prefetch, PrefetchSet: chosen, OptimizeAcknowledge: s.optimizeAcknowledge,
-		Redelivery: s.redelivery, Durable: s.durable, Selector: s.selector,
-	}, nil
+	return s, f.require(s.needs() | d.needs())
 }
 
 func (f *ConnectionFactory) consumerSettings(s consumerSettings, d Destination, opts []ConsumerOption) (consumerSettings, error) {
@@ -177,7 +117,7 @@ func (f *ConnectionFactory) consumerSettings(s consumerSettings, d Destination, 
 	if s.browser && !d.IsQueue() {
 		return s, fmt.Errorf("%w: only a queue can be browsed, not %s", ErrInvalidDestination, d)
 	}
-	return s, f.Require(s.needs(d))
+	return s, f.require(s.needs(d))
 }
 
 // Connect opens a new connection. On a failover: URL it keeps trying until ctx

@@ -8,7 +8,7 @@ import (
 )
 
 func (c *Consumer) deadLetterLocked(d *delivery, cause error, to Destination) error {
-	if err := c.conn.factory.Require(DeadLetters); err != nil {
+	if err := c.conn.factory.require(DeadLetters); err != nil {
 		return err
 	}
 	c.giveUpLocked(d, cause, to)

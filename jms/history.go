@@ -4,19 +4,10 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 
+	"github.com/petrel/petrel/internal/framework/hook"
 	"github.com/petrel/petrel/jms/driver"
 )
-
-// History is what a message's failures have left behind. A delivery count cannot
-// stand in for it: a lost connection raises that for all that was prefetched.
-type History struct {
-	// Failures counts the tries that failed.
-	Failures int
-	// Due is the earliest time for the next try, on the factory's clock.
-	Due time.Time
-}
 
 func (d *delivery) failures() int {
 	if d.history == nil {
@@ -45,7 +36,7 @@ type failureKey struct {
 }
 
 type loggedFailure struct {
-	History
+	hook.History
 	// settled is set once an acknowledgement has left, which may yet be lost.
 	settled bool
 }
@@ -106,7 +97,7 @@ func (l *failureLog) settle(d *delivery) {
 // recordLocked gives d a new history, and has the broker store it if it can. It
 // returns the request to the broker, or nil if there is none.
 func (c *Consumer) recordLocked(d *delivery, retry driver.Retry) *retryRequest {
-	history := History{retry.Failures, c.conn.settings.clock.Now().Add(retry.Delay)}
+	history := hook.History{Failures: retry.Failures, Due: c.conn.settings.clock.Now().Add(retry.Delay)}
 	d.history = &history
 	c.conn.settings.failures.update(d, func(entry *loggedFailure) { *entry = loggedFailure{History: history} })
 	s := d.sub

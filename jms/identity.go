@@ -6,12 +6,6 @@ import (
 	"github.com/petrel/petrel/internal/wellknown"
 )
 
-// DeduplicationKeyProperty holds a send's own key, as a string. Petrel's broker
-// and Artemis confirm and drop a second send with the same key to the same
-// destination, for as long as they remember the first. A received message is sent
-// on without the key that it arrived with, unless [Message.SetProperty] sets it again.
-const DeduplicationKeyProperty = wellknown.DeduplicationKey
-
 // keptID is the value of wellknown.OriginalID on a copy that is to be sent with
 // it. A received value is a plain string, which a send leaves out.
 type keptID string
@@ -48,7 +42,7 @@ func (m *Message) inherited(name string, value any) bool {
 	case wellknown.OriginalID:
 		_, received := value.(string)
 		return received
-	case DeduplicationKeyProperty:
+	case wellknown.DeduplicationKey:
 		return !m.ownKey && m.arrived != nil && m.arrived.rare != nil && reflect.DeepEqual(value, m.arrived.rare.key)
 	}
 	return false

@@ -66,7 +66,7 @@ func between(request *Message, from, to time.Time) *Message {
 }
 
 func (c *Connection) manageJobs(ctx context.Context, request *Message) error {
-	if err := c.factory.Require(JobManagement); err != nil {
+	if err := c.factory.require(JobManagement); err != nil {
 		return err
 	}
 	session, err := c.NewSession(AutoAcknowledge)
@@ -79,7 +79,7 @@ func (c *Connection) manageJobs(ctx context.Context, request *Message) error {
 
 func (c *Connection) jobs(ctx context.Context, request *Message) iter.Seq2[Job, error] {
 	return func(yield func(Job, error) bool) {
-		err := c.factory.Require(JobManagement)
+		err := c.factory.require(JobManagement)
 		if err == nil {
 			err = c.inquire(ctx, schedulerManagement, request.Clone(), func(m *Message) bool { return yield(jobFrom(m), nil) })
 		}

@@ -66,12 +66,17 @@ func NewBytesMessage(data []byte) *Message { return &Message{Body: Bytes(data)} 
 func NewMapMessage(entries map[string]any) *Message { return &Message{Body: Map(entries)} }
 
 // SetProperty sets one of the [Properties], making the map if there is none.
+//
+// The string property "_AMQ_DUPL_ID" is a send's own key: Petrel's broker and
+// Artemis confirm and drop a second send with that key to the same destination,
+// for as long as they remember the first. A received message is sent on without
+// the key that it arrived with, unless SetProperty sets it again.
 func (m *Message) SetProperty(name string, value any) {
 	if m.Properties == nil {
 		m.Properties = Properties{}
 	}
 	m.Properties[name] = value
-	m.ownKey = m.ownKey || name == DeduplicationKeyProperty
+	m.ownKey = m.ownKey || name == wellknown.DeduplicationKey
 }
 
 // Clone returns a copy with its own Properties and the same body. It belongs to

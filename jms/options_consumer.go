@@ -34,13 +34,6 @@ func Prefetch(n int) ConsumerDefault {
 	})
 }
 
-// StrictPrefetch makes the prefetch a bound on all unacknowledged messages.
-// Otherwise the window widens when Receive would wait behind those that the
-// program holds, so a batch or transaction may be larger than the prefetch.
-func StrictPrefetch(on bool) ConsumerOption {
-	return consumerOption(func(s *consumerSettings) error { s.strictPrefetch = on; return nil })
-}
-
 // OptimizeAcknowledge sends acknowledgements in batches, in auto and individual
 // sessions: at 65% of the prefetch or 128 messages, after the [AcknowledgeInterval],
 // and on Close. A crash then redelivers up to a batch of handled messages.

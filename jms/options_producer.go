@@ -2,7 +2,6 @@ package jms
 
 import (
 	"math"
-	"slices"
 	"strings"
 	"time"
 )
@@ -89,16 +88,6 @@ func expireAt(t time.Time) SendOption {
 	return sendOption(func(s *sendSettings) error { s.expiration = t; return nil })
 }
 
-// OnMessageID tells f the message's id before the message leaves, and so before
-// any answer to it can come. A send that is tried again may get another id. f
-// must not block or send.
-func OnMessageID(f func(id string)) SendOption {
-	return sendOption(func(s *sendSettings) error {
-		s.onMessageID = f
-		return require(f != nil, "OnMessageID", nil, "a function")
-	})
-}
-
 // Compress deflates bodies. Receivers inflate them unasked.
 func Compress(on bool) SendDefault {
 	return sendOption(func(s *sendSettings) error { s.compress = on; return nil })
@@ -122,16 +111,6 @@ func SendTimeout(d time.Duration) SendDefault {
 	return sendOption(func(s *sendSettings) error {
 		s.timeout = d
 		return require(d >= 0, "SendTimeout", d, "0 or more")
-	})
-}
-
-// Observe tells f the outcome of a SendAsync just before its callback, and
-// unlike a callback leaves a failure to [OnError] as well. It is for frameworks
-// and instrumentation. Send refuses it.
-func Observe(f func(SendResult, error)) SendOption {
-	return sendOption(func(s *sendSettings) error {
-		s.observers = append(slices.Clip(s.observers), f)
-		return require(f != nil, "Observe", nil, "a function")
 	})
 }
 
@@ -171,19 +150,4 @@ func Cron(expression string) SendOption {
 		s.schedule.Cron = strings.Join(fields, " ")
 		return require(len(fields) == 5, "Cron", expression, "five fields: minute, hour, day, month and weekday")
 	})
-}
-
-// QualityOfService is how a broker is asked to treat a message.
-type QualityOfService struct {
-	Persistent bool
-	Priority   int
-	TimeToLive time.Duration
-}
-
-// QualityOfService returns what a send of m with these options would ask for,
-// given the factory's defaults. It is for a framework that builds on them.
-func (f *ConnectionFactory) QualityOfService(m *Message, opts ...SendOption) (QualityOfService, error) {
-	s := f.settings.producer.send
-	err := applyAll(&s, slices.Concat(opts, m.overrides()), SendOption.configureSend)
-	return QualityOfService{s.persistent, int(s.priority), s.timeToLive}, err
 }

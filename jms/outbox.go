@@ -384,13 +384,3 @@ func (o *outbox) call(s *pendingSend) {
 		o.conn.report(&SendError{SendResult: s.result, Err: s.err})
 	}
 }
-
-// SendError is how [OnError] hears of a failed send that had no callback.
-type SendError struct {
-	SendResult
-	Err error
-}
-
-func (e *SendError) Error() string { return fmt.Sprintf("message %s: %v", e.MessageID, e.Err) }
-
-func (e *SendError) Unwrap() error { return e.Err }

@@ -5,26 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"sync/atomic"
-	"time"
 
 	"github.com/petrel/petrel/internal/ctxsync"
 	"github.com/petrel/petrel/jms/driver"
 )
-
-// SendResult identifies a send, whether it succeeded or not.
-type SendResult struct {
-	// MessageID is empty only if the send failed before anything left.
-	MessageID   string
-	Destination Destination
-	Timestamp   time.Time
-	// Message is the one that was given.
-	Message *Message
-
-	settings *sendSettings
-}
 
 // Producer sends messages. Goroutines may share one, and their synchronous
 // sends then overlap on the wire.
@@ -122,7 +108,7 @@ func (p *Producer) SendTo(ctx context.Context, d Destination, m *Message, opts .
 	transacted := p.session.mode == Transacted
 	switch {
 	case sent.settings.observers != nil:
-		return sent, fmt.Errorf("%w: Observe is for SendAsync; Send returns its outcome", ErrInvalidOption)
+		return sent, fmt.Errorf("%w: only SendAsync has observers; Send returns its outcome", ErrInvalidOption)
 	case sent.settings.waits(transacted):
 		return p.sendAndWait(ctx, sent)
 	case policy.failover && !transacted && (sent.settings.persistent || policy.trackMessages):
@@ -260,27 +246,11 @@ func ignoreLost(err error) error {
 	return err
 }
 
-func sendError(d Destination, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("send to %s: %w", d, err)
-}
-
-func (p *Producer) prepare(d Destination, m *Message, opts []SendOption) (SendResult, error) {
-	sent := SendResult{Destination: d, Message: m, settings: &p.settings.send}
-	if m == nil {
-		return sent, fmt.Errorf("%w: it is nil", ErrInvalidMessage)
-	}
-	if overrides := m.overrides(); overrides != nil {
-		opts = slices.Concat(opts, overrides)
-	}
-	if len(opts) > 0 {
-		settings := p.settings.send
-		sent.settings = &settings
-		if err := applyAll(&settings, opts, SendOption.configureSend); err != nil {
-			return sent, err
-		}
+func (p *Producer) prepare(d Destination, m *Message, opts []SendOption) (sent SendResult, err error) {
+	sent = SendResult{Destination: d, Message: m}
+	sent.settings, err = p.settings.send.forMessage(m, opts)
+	if err != nil {
+		return sent, err
 	}
 	if p.to.IsZero() {
 		return sent, d.check()
@@ -458,31 +428,17 @@ func (p *Producer) noteUnflushed(l *link) {
 
 // encode fills in the producer's one driver.Send. It needs the send lock.
 func (p *Producer) encode(sent *SendResult, sequence int64, resent bool) (*driver.Send, error) {
-	s := sent.settings
-	p.out = driver.Send{Sequence: sequence, Resent: resent, Schedule: s.schedule, Compress: s.compress}
-	out := &p.out
+	p.out = driver.Send{Sequence: sequence, Resent: resent}
 	// Clearing a map takes time in proportion to the most that it has held.
 	if p.properties == nil || len(p.properties) > maxReusedProperties {
 		p.properties = map[string]any{}
 	}
 	clear(p.properties)
-	needs, err := sent.Message.toDriver(sent.Destination, &out.Message, p.properties)
+	needs, err := sent.toDriver(&p.out, p.properties, p.conn.settings.clock)
 	if err != nil {
 		return nil, err
 	}
-	out.ID = sent.MessageID
-	out.Destination = sent.Destination.toDriver()
-	out.Persistent = s.persistent
-	out.Priority = s.priority
-	out.Timestamp = sent.Timestamp
-	out.Expiration = s.expiration
-	if s.timeToLive > 0 && s.expiration.IsZero() {
-		out.Expiration = sent.Timestamp.Add(s.timeToLive)
-	}
-	if !s.deliverAt.IsZero() {
-		out.Schedule.Delay = max(s.deliverAt.Sub(p.conn.settings.clock.Now()), 0)
-	}
-	return out, p.conn.factory.Require(needs | s.needs() | sent.Destination.needs())
+	return &p.out, p.conn.factory.require(needs)
 }
 
 // bind registers the producer on l if it is new there.

@@ -42,18 +42,18 @@ func (c *Consumer) redeliverLocked(deliveries []*delivery, cause error) {
 	policy := &c.settings.redelivery
 	most := 0
 	for _, d := range deliveries {
-		if d.state == handed && !policy.Exhausted(d.failures()+1) {
+		if d.state == handed && !policy.exhausted(d.failures()+1) {
 			most = max(most, d.failures())
 		}
 	}
-	wait := policy.DelayAfter(most + 1)
+	wait := policy.delayAfter(most + 1)
 	var again []*delivery
 	for _, d := range deliveries {
 		if d.state != handed {
 			continue
 		}
 		counts, failures := c.countsLocked(d, cause), d.failures()+1
-		spent := counts && policy.Exhausted(failures)
+		spent := counts && policy.exhausted(failures)
 		if spent {
 			c.recordLocked(d, driver.Retry{Failures: failures})
 		} else if counts {
@@ -62,7 +62,7 @@ func (c *Consumer) redeliverLocked(deliveries []*delivery, cause error) {
 		switch {
 		case c.staleLocked(d):
 		case spent:
-			c.giveUpLocked(d, exhausted(failures, cause), Destination{})
+			c.giveUpLocked(d, exhaustedError(failures, cause), Destination{})
 		case c.life.Err() == nil:
 			d.state = delayed
 			d.count++
@@ -92,7 +92,7 @@ func (c *Consumer) resumeRetryLocked(d *delivery, listener bool) bool {
 	mode, policy := c.session.mode, &c.settings.redelivery
 	limited := mode == Transacted || mode == ClientAcknowledge || listener && mode != IndividualAcknowledge
 	switch wait := d.history.Due.Sub(c.conn.settings.clock.Now()); {
-	case limited && !policy.SkipPreDispatchCheck && policy.Exhausted(d.failures()):
+	case limited && !policy.SkipPreDispatchCheck && policy.exhausted(d.failures()):
 		c.giveUpLocked(d, fmt.Errorf("it arrived with %d failures, past the limit of %d redeliveries", d.failures(), policy.MaxRedeliveries), Destination{})
 	case wait <= 0:
 		return false
@@ -116,7 +116,7 @@ func (c *Consumer) pauseLocked(wait time.Duration, deliveries ...*delivery) {
 	c.changed.Broadcast()
 }
 
-func exhausted(deliveries int, cause error) error {
+func exhaustedError(deliveries int, cause error) error {
 	if cause == nil {
 		return fmt.Errorf("delivery %d was rolled back, and no redelivery is left", deliveries)
 	}

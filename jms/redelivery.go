@@ -39,13 +39,13 @@ func DefaultRedeliveryPolicy() RedeliveryPolicy {
 	return RedeliveryPolicy{MaxRedeliveries: 6, InitialDelay: time.Second, Delay: time.Second}
 }
 
-// Exhausted reports whether a message that has failed this often should be dead-lettered.
-func (p RedeliveryPolicy) Exhausted(failures int) bool {
+// exhausted reports whether a message that has failed this often should be dead-lettered.
+func (p RedeliveryPolicy) exhausted(failures int) bool {
 	return p.MaxRedeliveries >= 0 && failures > p.MaxRedeliveries
 }
 
-// DelayAfter returns the wait after a message has failed this often.
-func (p RedeliveryPolicy) DelayAfter(failures int) time.Duration {
+// delayAfter returns the wait after a message has failed this often.
+func (p RedeliveryPolicy) delayAfter(failures int) time.Duration {
 	delays := backoff.Policy{First: p.InitialDelay, Factor: 1, Jitter: p.Jitter}
 	if p.Multiplier > 1 {
 		delays.Factor, delays.Longest = p.Multiplier, p.MaxDelay

@@ -77,7 +77,7 @@ func (c *Connection) NewSession(mode AckMode) (*Session, error) {
 	}
 	s := &Session{conn: c, mode: mode, parts: map[part]struct{}{}}
 	if mode == Transacted {
-		if err := c.factory.Require(Transactions); err != nil {
+		if err := c.factory.require(Transactions); err != nil {
 			return nil, err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/petrel/petrel/internal/framework/hook"
 	"github.com/petrel/petrel/jms/driver"
 )
 
@@ -57,7 +58,7 @@ func (m *Message) DeadLetter(cause error) error {
 	if cause == nil {
 		cause = errors.New("the consumer gave no cause")
 	}
-	return m.settle(&Request{Cause: cause}, func(c *Consumer, d *delivery) error {
+	return m.settle(&hook.Request{Cause: cause}, func(c *Consumer, d *delivery) error {
 		return c.deadLetterLocked(d, cause, Destination{})
 	})
 }
@@ -67,7 +68,7 @@ func (m *Message) DeadLetter(cause error) error {
 // and applies no limit. In a container it fails the try when the handler
 // returns, as container.RetryAfter does.
 func (m *Message) Retry(delay time.Duration) error {
-	return m.settle(&Request{Delay: delay}, func(c *Consumer, d *delivery) error {
+	return m.settle(&hook.Request{Delay: delay}, func(c *Consumer, d *delivery) error {
 		if c.session.mode != IndividualAcknowledge {
 			return fmt.Errorf("%w: Retry needs an individual-acknowledge session", ErrWrongMode)
 		}
@@ -78,11 +79,8 @@ func (m *Message) Retry(delay time.Duration) error {
 	})
 }
 
-// Release is for a framework that takes messages ahead of its handlers. It says
-// that none started on this one, so closing the consumer should not raise its
-// delivery count. A broker still raises that of any message which arrived
-// before one that was started and left unsettled.
-func (m *Message) Release() {
+// release keeps the end of the consumer from raising the delivery count.
+func (m *Message) release() {
 	if d := m.delivery; d != nil {
 		c := d.sub.consumer
 		c.mu.Lock()
@@ -112,7 +110,7 @@ func (c *Consumer) takenBackLocked(d *delivery) bool {
 func (m *Message) whileHanded(do func(*Consumer, *delivery) error) error { return m.settle(nil, do) }
 
 // settle is whileHanded, except that it leaves an owner the request, if there is one.
-func (m *Message) settle(request *Request, do func(*Consumer, *delivery) error) error {
+func (m *Message) settle(request *hook.Request, do func(*Consumer, *delivery) error) error {
 	d := m.delivery
 	if d == nil {
 		return errNotReceived

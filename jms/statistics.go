@@ -77,7 +77,7 @@ func (c *Connection) DestinationStatistics(ctx context.Context, d Destination) (
 }
 
 func (c *Connection) statistics(ctx context.Context, subject Destination) ([]Properties, error) {
-	if err := c.factory.Require(Statistics); err != nil {
+	if err := c.factory.require(Statistics); err != nil {
 		return nil, err
 	}
 	var answers []Properties

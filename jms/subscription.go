@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/petrel/petrel/internal/framework/hook"
 	"github.com/petrel/petrel/jms/driver"
 )
 
@@ -69,7 +70,7 @@ func (s *subscription) Deliver(from *driver.Delivery) error {
 	c := s.consumer
 	d := &delivery{sub: s, tag: from.Tag, brokerSequence: from.BrokerSequence, count: int32(min(max(from.Redeliveries, 0), maxRedeliveries)) + 1}
 	if from.Failures > 0 || from.Wait > 0 {
-		d.history = &History{min(from.Failures, maxRedeliveries), c.conn.settings.clock.Now().Add(from.Wait)}
+		d.history = &hook.History{Failures: min(from.Failures, maxRedeliveries), Due: c.conn.settings.clock.Now().Add(from.Wait)}
 	}
 
 	c.mu.Lock()

@@ -135,7 +135,7 @@ func (s *Session) abort(ctx context.Context, tx driver.TxID, l *link) {
 func (s *Session) Acknowledge(m *Message) error { return s.acknowledge(m, nil) }
 
 // acknowledge does nothing unless by is the owner of m's consumer, or both are nil.
-func (s *Session) acknowledge(m *Message, by *Owner) error {
+func (s *Session) acknowledge(m *Message, by *owner) error {
 	if err := s.checkTransacted("Session.Acknowledge"); err != nil {
 		return err
 	}
@@ -165,8 +165,8 @@ func (s *Session) acknowledge(m *Message, by *Owner) error {
 	return nil
 }
 
-// HasWork reports whether the session's transaction has sent or received anything.
-func (s *Session) HasWork() bool {
+// hasWork reports whether the session's transaction has sent or received anything.
+func (s *Session) hasWork() bool {
 	if s.mode != Transacted || s.txLock.Lock(s.conn.life) != nil {
 		return s.mode == Transacted
 	}

@@ -163,7 +163,7 @@ func TestLaterSettingsWin(t *testing.T) {
 	prefetch := func(url string, factoryOpts []Option, d Destination, opts ...ConsumerOption) string {
 		factory, err := NewConnectionFactory(url, factoryOpts...)
 		must.NoError(t, err)
-		s, err := factory.ConsumerSettings(d, opts...)
+		s, err := factory.checkConsumer(d, opts...)
 		must.NoError(t, err)
 		return fmt.Sprint(s.Prefetch, s.PrefetchSet)
 	}
@@ -181,19 +181,19 @@ func TestImpossibleSettingsAreRefusedBeforeConnecting(t *testing.T) {
 	factory, err := NewConnectionFactory("tcp://h")
 	must.NoError(t, err)
 	for _, opt := range []ProducerOption{Priority(10), TimeToLive(-1), Delay(-1), Repeat(0, 1), Repeat(ms, -2), Cron("* * *"), MaxInFlight(0, 1)} {
-		assert.ErrorIs(t, factory.CheckSend(Queue("q"), opt), ErrInvalidOption)
+		assert.ErrorIs(t, factory.checkSend(Queue("q"), opt), ErrInvalidOption)
 	}
 	for _, opt := range []ConsumerOption{
 		Prefetch(-1), Durable(""), ConsumerPriority(128),
 		Redelivery(RedeliveryPolicy{Jitter: 2}), Redelivery(RedeliveryPolicy{Multiplier: 0.5}),
 	} {
-		_, err = factory.ConsumerSettings(Topic("t"), opt)
+		_, err = factory.checkConsumer(Topic("t"), opt)
 		assert.ErrorIs(t, err, ErrInvalidOption)
 	}
-	_, err = factory.ConsumerSettings(Queue("q?consumer.prefetch=1"))
+	_, err = factory.checkConsumer(Queue("q?consumer.prefetch=1"))
 	assert.ErrorContains(t, err, `unknown option "consumer.prefetch"`)
-	assert.ErrorIs(t, factory.CheckSend(Queue("q?consumer.prefetch=1")), ErrInvalidOption)
-	_, err = factory.ConsumerSettings(Queue("q"), Durable("d"))
+	assert.ErrorIs(t, factory.checkSend(Queue("q?consumer.prefetch=1")), ErrInvalidOption)
+	_, err = factory.checkConsumer(Queue("q"), Durable("d"))
 	assert.ErrorIs(t, err, ErrInvalidDestination)
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -57,15 +58,15 @@ func TestPropertiesConvertAsJMSDoes(t *testing.T) {
 
 func TestRedeliveryDelays(t *testing.T) {
 	delays := func(p jms.RedeliveryPolicy) []time.Duration {
-		return []time.Duration{p.DelayAfter(1), p.DelayAfter(2), p.DelayAfter(3), p.DelayAfter(10_000)}
+		return []time.Duration{framework.DelayAfter(p, 1), framework.DelayAfter(p, 2), framework.DelayAfter(p, 3), framework.DelayAfter(p, 10_000)}
 	}
 	assert.Equal(t, []time.Duration{1, 7, 7, 7}, delays(jms.RedeliveryPolicy{InitialDelay: 1, Delay: 7, MaxDelay: 3}))
 	assert.Equal(t, []time.Duration{2, 2, 2, 2}, delays(jms.RedeliveryPolicy{InitialDelay: 2}))
 	assert.Equal(t, []time.Duration{2, 6, 18, 50}, delays(jms.RedeliveryPolicy{InitialDelay: 2, Multiplier: 3, MaxDelay: 50}))
 	assert.Equal(t, []time.Duration{0, 4, 8, 50}, delays(jms.RedeliveryPolicy{Delay: 4, Multiplier: 2, MaxDelay: 50}))
-	assert.Positive(t, jms.RedeliveryPolicy{InitialDelay: time.Second, Multiplier: 5, Jitter: 0.5}.DelayAfter(10_000), "no overflow")
-	assert.InDelta(t, 1000, int64(jms.RedeliveryPolicy{InitialDelay: 1000, Jitter: 0.1}.DelayAfter(1)), 100)
+	assert.Positive(t, framework.DelayAfter(jms.RedeliveryPolicy{InitialDelay: time.Second, Multiplier: 5, Jitter: 0.5}, 10_000), "no overflow")
+	assert.InDelta(t, 1000, int64(framework.DelayAfter(jms.RedeliveryPolicy{InitialDelay: 1000, Jitter: 0.1}, 1)), 100)
 
 	standard := jms.DefaultRedeliveryPolicy()
-	assert.Equal(t, []bool{false, true}, []bool{standard.Exhausted(6), standard.Exhausted(7)})
+	assert.Equal(t, []bool{false, true}, []bool{framework.Exhausted(standard, 6), framework.Exhausted(standard, 7)})
 }

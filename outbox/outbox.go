@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
 	"github.com/petrel/petrel/template"
 )
@@ -102,7 +103,7 @@ func New(db *sql.DB, factory *jms.ConnectionFactory, opts ...Option) (*Outbox, e
 	if err := s.check(db, factory); err != nil {
 		return nil, fmt.Errorf("outbox: %w: %w", jms.ErrInvalidOption, err)
 	}
-	if err := factory.Require(jms.MessageProperties); err != nil {
+	if err := framework.Require(factory, jms.MessageProperties); err != nil {
 		return nil, fmt.Errorf("outbox: a message's identity travels as a property: %w", err)
 	}
 	if s.template == nil {

@@ -139,8 +139,8 @@ func decodeBody(kind jms.BodyKind, data []byte) (jms.Body, error) {
 
 // identify marks the message so that the broker, or else Once, knows a resend.
 func (o *outgoing) identify() {
-	if _, ownKey := o.content.Properties[jms.DeduplicationKeyProperty]; !ownKey {
-		o.content.SetProperty(jms.DeduplicationKeyProperty, o.id)
+	if _, ownKey := o.content.Properties[wellknown.DeduplicationKey]; !ownKey {
+		o.content.SetProperty(wellknown.DeduplicationKey, o.id)
 	}
 	// Each delivery of a repeating message is a new one, which Once must not skip.
 	if !o.repeats() {

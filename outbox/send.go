@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
 	"github.com/petrel/petrel/template"
 )
@@ -57,7 +58,7 @@ func (b *Outbox) send(ctx context.Context, tx transaction, to jms.Destination, v
 // divert returns a context whose sends are written to the outbox in tx.
 func (b *Outbox) divert(ctx context.Context, tx transaction) context.Context {
 	var turn sync.Mutex // goroutines may share a template, but not a pgx.Tx
-	return template.Divert(ctx, b.factory, func(ctx context.Context, to jms.Destination, m *jms.Message, opts []jms.SendOption) (jms.SendResult, error) {
+	return framework.Divert(ctx, b.factory, func(ctx context.Context, to jms.Destination, m *jms.Message, opts []jms.SendOption) (jms.SendResult, error) {
 		turn.Lock()
 		defer turn.Unlock()
 		result := jms.SendResult{Destination: to, Message: m, Timestamp: b.now()}
@@ -79,7 +80,7 @@ func (b *Outbox) divert(ctx context.Context, tx transaction) context.Context {
 
 // encode refuses now, while the caller can still roll back, what a producer would refuse later.
 func (b *Outbox) encode(to jms.Destination, m *jms.Message, opts []jms.SendOption) ([]byte, error) {
-	resolved, err := b.factory.Resolve(to, m, opts...)
+	resolved, err := framework.Resolve(b.factory, to, m, opts...)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.43.0"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -46,7 +47,7 @@ func about(op operation, d jms.Destination, factory *jms.ConnectionFactory) subj
 		s.destination = d.Name()
 	}
 	if factory != nil {
-		s.server = factory.BrokerHost()
+		s.server = framework.BrokerHost(factory)
 	}
 	return s
 }

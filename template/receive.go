@@ -7,6 +7,7 @@ import (
 	"iter"
 
 	"github.com/petrel/petrel/codec"
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -14,13 +15,12 @@ import (
 type ReceiveOption func(*query)
 
 type query struct {
-	from     jms.Destination
-	selector string
-	noWait   bool
+	framework.Source
+	noWait bool
 }
 
 // Selector takes only the messages that match a JMS selector.
-func Selector(expression string) ReceiveOption { return func(q *query) { q.selector = expression } }
+func Selector(expression string) ReceiveOption { return func(q *query) { q.Selector = expression } }
 
 // NoWait makes Receive fail with jms.ErrNoMessage if the broker has none ready.
 // Browse never waits.
@@ -30,7 +30,7 @@ func (t *Template) newQuery(from jms.Destination, opts []ReceiveOption) (q query
 	for _, opt := range opts {
 		opt(&q)
 	}
-	q.from, err = t.resolve(from)
+	q.From, err = t.resolve(from)
 	return q, err
 }
 
@@ -47,30 +47,41 @@ func Receive[T any](ctx context.Context, t *Template, from jms.Destination, opts
 		return none, err
 	}
 	var m *jms.Message
-	if observe := t.interceptReceive(ctx, q.from); observe != nil {
+	if observe := t.interceptReceive(ctx, q.From); observe != nil {
 		defer func() { observe(m, err) }()
 	}
-	tx := t.transaction(ctx)
-	r, err := t.openReceiver(ctx, tx, q)
-	if err != nil {
+	if err := t.checkNoWait(q); err != nil {
 		return none, err
 	}
-	if tx == nil {
-		defer func() { t.spares.put(r, err == nil && m.GroupID == "") }()
+	var r *framework.Receiver
+	tx := t.transaction(ctx)
+	if tx != nil {
+		r, err = tx.Receiver(ctx, q.Source)
+		if err != nil {
+			return none, err
+		}
+	} else {
+		own, openErr := t.openReceiver(ctx, q)
+		if openErr != nil {
+			return none, openErr
+		}
+		r = own.Receiver
+		defer func() { t.spares.put(own, err == nil && m.GroupID == "") }()
 	}
-	if m, err = t.next(ctx, r.consumer, q); err != nil {
+	m, err = t.next(ctx, r.Consumer, q)
+	if err != nil {
 		return none, err
 	}
 	v, err := codec.As[T](t.codec, m)
 	if err != nil && m.IsDeadLetter() {
 		// ActiveMQ deletes what is rejected in a dead-letter queue.
-		m.Release()
+		framework.Release(m)
 		return none, err
 	}
 	if err != nil {
 		return none, errors.Join(err, m.DeadLetter(err))
 	}
-	if err := tx.acknowledge(m); err != nil {
+	if err := tx.Acknowledge(m); err != nil {
 		return none, err
 	}
 	return v, nil
@@ -91,7 +102,11 @@ func Browse[T any](ctx context.Context, t *Template, queue jms.Destination, opts
 			yield(none, err)
 			return
 		}
-		for m, err := range conn.Browse(ctx, q.from, q.consumerOptions()...) {
+		var selector []jms.ConsumerOption
+		if q.Selector != "" {
+			selector = append(selector, jms.Selector(q.Selector))
+		}
+		for m, err := range conn.Browse(ctx, q.From, selector...) {
 			if err != nil {
 				yield(none, err)
 				return
@@ -101,13 +116,6 @@ func Browse[T any](ctx context.Context, t *Template, queue jms.Destination, opts
 			}
 		}
 	}
-}
-
-func (q query) consumerOptions(more ...jms.ConsumerOption) []jms.ConsumerOption {
-	if q.selector != "" {
-		return append(more, jms.Selector(q.selector))
-	}
-	return more
 }
 
 func (t *Template) next(ctx context.Context, consumer *jms.Consumer, q query) (*jms.Message, error) {
@@ -121,104 +129,50 @@ func (t *Template) next(ctx context.Context, consumer *jms.Consumer, q query) (*
 	defer cancel()
 	m, err := consumer.Receive(bounded)
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		err = fmt.Errorf("%w on %s after %v", jms.ErrNoMessage, q.from, t.receiveTimeout)
+		err = fmt.Errorf("%w on %s after %v", jms.ErrNoMessage, q.From, t.receiveTimeout)
 	}
 	return m, err
 }
 
-// receiver is a consumer that takes no more from the broker than it must.
+// receiver is a consumer outside any transaction, which the next Receive may use again.
 type receiver struct {
-	query
-	session  *jms.Session
-	consumer *jms.Consumer
+	*framework.Receiver
+	query query
 	// reusable is set if the consumer gets no message, and keeps none from others, until it asks.
 	reusable bool
 	// looping is set if another Receive of the query ended just before this one began.
 	looping bool
 }
 
-// close ignores a failure: all that can be lost is an acknowledgement, and the
-// message then comes again.
-func (r *receiver) close() { _ = r.session.Close() }
-
-func (t *Template) openReceiver(ctx context.Context, tx *transaction, q query) (*receiver, error) {
-	if q.noWait {
-		if err := t.factory.Require(jms.Pulling); err != nil {
-			return nil, fmt.Errorf("NoWait: %w", err)
-		}
+// checkNoWait refuses NoWait where a broker cannot be asked for a message.
+func (t *Template) checkNoWait(q query) error {
+	if !q.noWait {
+		return nil
 	}
-	if tx == nil {
-		return t.openAlone(ctx, q)
+	if err := framework.Require(t.factory, jms.Pulling); err != nil {
+		return fmt.Errorf("NoWait: %w", err)
 	}
-
-	pulls := t.factory.Capabilities().Has(jms.Pulling)
-	if err := tx.enter(); err != nil {
-		return nil, err
-	}
-	defer tx.leave()
-	tx.mu.Lock()
-	defer tx.mu.Unlock()
-	for _, r := range tx.receivers {
-		// A second consumer would not be given the message groups of the first.
-		if pulls && r.from == q.from && r.selector == q.selector {
-			return r, nil
-		}
-	}
-	r, err := newReceiver(ctx, tx.session.Connection(), q, pulls)
-	if err == nil {
-		tx.receivers = append(tx.receivers, r)
-	}
-	return r, err
+	return nil
 }
 
-// openAlone returns a receiver outside any transaction.
-func (t *Template) openAlone(ctx context.Context, q query) (*receiver, error) {
-	r, looping := t.spares.take(q)
-	if r != nil {
-		return r, nil
+func (t *Template) openReceiver(ctx context.Context, q query) (*receiver, error) {
+	spare, looping := t.spares.take(q)
+	if spare != nil {
+		return spare, nil
 	}
 	conn, err := t.factory.Shared(ctx, jms.ForReceiving)
 	if err != nil {
 		return nil, err
 	}
 	// What the broker can do is known only now that it is connected.
-	pulls := t.factory.Capabilities().Has(jms.Pulling)
-	if q.noWait && !pulls {
-		return nil, fmt.Errorf("NoWait: %w", t.factory.Require(jms.Pulling))
+	if err := t.checkNoWait(q); err != nil {
+		return nil, err
 	}
-	if r, err = newReceiver(ctx, conn, q, pulls); err != nil {
+	r, err := framework.NewReceiver(ctx, t.factory, conn, q.Source)
+	if err != nil {
 		return nil, err
 	}
 	// A topic would keep messages for the idle subscriber, and a temporary queue could not be deleted.
-	r.reusable = q.from.IsQueue() && !q.from.IsTemporary() && r.consumer.Prefetch() == 0
-	r.looping = looping
-	return r, nil
-}
-
-func newReceiver(ctx context.Context, conn *jms.Connection, q query, pulls bool) (*receiver, error) {
-	session, err := conn.NewSession(jms.IndividualAcknowledge)
-	if err != nil {
-		return nil, err
-	}
-	prefetch := 1
-	if pulls {
-		prefetch = 0
-	}
-	consumer, err := session.NewConsumer(ctx, q.from, q.consumerOptions(jms.Prefetch(prefetch), jms.StrictPrefetch(true))...)
-	if err != nil {
-		return nil, errors.Join(err, session.Close())
-	}
-	return &receiver{query: q, session: session, consumer: consumer}, nil
-}
-
-// acknowledge settles m at commit or, outside a transaction, now.
-func (tx *transaction) acknowledge(m *jms.Message) error {
-	if tx == nil {
-		return m.Acknowledge()
-	}
-	if err := tx.enter(); err != nil {
-		return err
-	}
-	defer tx.leave()
-	return tx.session.Acknowledge(m)
+	reusable := q.From.IsQueue() && !q.From.IsTemporary() && r.Consumer.Prefetch() == 0
+	return &receiver{Receiver: r, query: q, reusable: reusable, looping: looping}, nil
 }

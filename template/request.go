@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/codec"
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/jms"
 )
@@ -54,7 +55,7 @@ func (t *Template) request(ctx context.Context, to jms.Destination, v any, opts 
 	if hasKind(opts, setsCorrelationID) || hasKind(opts, setsReplyTo) {
 		return nil, fmt.Errorf("%w: Request sets the correlation id and reply-to itself", jms.ErrInvalidOption)
 	}
-	if err := t.factory.Require(jms.TemporaryDestinations | jms.Headers); err != nil {
+	if err := framework.Require(t.factory, jms.TemporaryDestinations|jms.Headers); err != nil {
 		return nil, fmt.Errorf("request: %w", err)
 	}
 	out, err := t.prepare(to, v, opts)
@@ -79,7 +80,7 @@ func (t *Template) request(ctx context.Context, to jms.Destination, v any, opts 
 	}
 	w := replies.expect()
 	out.message.CorrelationID, out.message.ReplyTo = w.correlationID, replies.queue
-	out.opts = append(out.opts, jms.OnMessageID(func(id string) { replies.expectAlso(w, id) }))
+	out.opts = append(out.opts, framework.OnMessageID(func(id string) { replies.expectAlso(w, id) }))
 	if _, err := t.send(ctx, nil, out); err != nil {
 		replies.claim(w.correlationID)
 		return nil, err
@@ -106,7 +107,7 @@ func (t *Template) expireAtDeadline(ctx context.Context, out *outgoing) {
 		return
 	}
 	left := max(time.Until(deadline), time.Millisecond)
-	qos, _ := t.factory.QualityOfService(out.message, out.opts...) // the send reports a bad option
+	qos, _ := framework.QualityOf(t.factory, out.message, out.opts...) // the send reports a bad option
 	if qos.TimeToLive == 0 || left < qos.TimeToLive {
 		out.opts = append(out.opts, jms.TimeToLive(left))
 	}
@@ -160,7 +161,7 @@ func (t *Template) openReplyQueue(ctx context.Context, conn *jms.Connection) (*o
 		return nil, errors.Join(err, session.Close())
 	}
 	remove := func() error {
-		ctx, cancel := context.WithTimeout(context.Background(), cleanupTimeout)
+		ctx, cancel := context.WithTimeout(context.Background(), framework.CleanupTimeout)
 		defer cancel()
 		if err := session.Close(); err != nil || conn.State() != jms.Connected {
 			return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -16,7 +17,7 @@ func (t *Template) Send(ctx context.Context, to jms.Destination, v any, opts ...
 	if err != nil {
 		return jms.SendResult{Destination: out.to}, err
 	}
-	if d := t.diversion(ctx); d != nil {
+	if d := framework.DiversionFrom(ctx, t.factory); d != nil {
 		return t.divert(ctx, d, out)
 	}
 	return t.send(ctx, t.transaction(ctx), out)
@@ -55,7 +56,7 @@ func (t *Template) Flush(ctx context.Context) error {
 // flushWith flushes the context's transaction, and calls flush on the shared producer.
 func (t *Template) flushWith(ctx context.Context, flush func(*jms.Producer, context.Context) error) (err error) {
 	if tx := t.transaction(ctx); tx != nil {
-		err = tx.flush(ctx)
+		err = tx.Flush(ctx)
 	}
 	if o := t.producer.current.Load(); o != nil {
 		err = errors.Join(err, flush(o.value, ctx))
@@ -88,7 +89,7 @@ func (t *Template) prepare(to jms.Destination, v any, opts []SendOption) (out ou
 	return out, nil
 }
 
-func (t *Template) send(ctx context.Context, tx *transaction, out outgoing) (result jms.SendResult, err error) {
+func (t *Template) send(ctx context.Context, tx *framework.Transaction, out outgoing) (result jms.SendResult, err error) {
 	if observe := t.intercept(ctx, out.to, out.message); observe != nil {
 		defer func() { observe(result, err) }()
 	}
@@ -96,16 +97,16 @@ func (t *Template) send(ctx context.Context, tx *transaction, out outgoing) (res
 	if err != nil {
 		return jms.SendResult{Destination: out.to, Message: out.message}, err
 	}
-	defer tx.leave()
+	defer tx.Leave()
 	return p.SendTo(ctx, out.to, out.message, out.opts...)
 }
 
 func (t *Template) sendAsync(ctx context.Context, out outgoing, done func(jms.SendResult, error)) (err error) {
-	if d := t.diversion(ctx); d != nil {
+	if d := framework.DiversionFrom(ctx, t.factory); d != nil {
 		return t.divertAsync(ctx, d, out, done)
 	}
 	if observe := t.intercept(ctx, out.to, out.message); observe != nil {
-		out.opts = append(out.opts, jms.Observe(observe))
+		out.opts = append(out.opts, framework.Observe(observe))
 		defer func() {
 			if err != nil {
 				observe(jms.SendResult{Destination: out.to, Message: out.message}, err)
@@ -117,15 +118,15 @@ func (t *Template) sendAsync(ctx context.Context, out outgoing, done func(jms.Se
 	if err != nil {
 		return err
 	}
-	defer tx.leave()
+	defer tx.Leave()
 	return p.SendAsyncTo(ctx, out.to, out.message, done, out.opts...)
 }
 
 // acquireProducer returns tx's producer or, if tx is nil, the shared one. After
-// a success the caller must call tx.leave.
-func (t *Template) acquireProducer(ctx context.Context, tx *transaction) (*jms.Producer, error) {
+// a success the caller must call tx.Leave.
+func (t *Template) acquireProducer(ctx context.Context, tx *framework.Transaction) (*jms.Producer, error) {
 	if tx != nil {
-		return tx.enterToSend(ctx)
+		return tx.EnterToSend(ctx)
 	}
 	return t.producer.get(ctx)
 }

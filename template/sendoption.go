@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/petrel/petrel/internal/framework"
+	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -127,7 +129,7 @@ func (t *Template) apply(out *outgoing, opts []SendOption) error {
 				if opt.text == "" {
 					return fmt.Errorf("%w: the DeduplicationKey is empty", jms.ErrInvalidOption)
 				}
-				m.SetProperty(jms.DeduplicationKeyProperty, opt.text)
+				m.SetProperty(wellknown.DeduplicationKey, opt.text)
 			case setsType:
 				m.Type = opt.text
 			case setsGroup:
@@ -146,7 +148,7 @@ func (t *Template) apply(out *outgoing, opts []SendOption) error {
 // when edit sets them to zero.
 func (t *Template) postProcess(out *outgoing, edit func(*jms.Message) error) error {
 	m := out.message
-	qos, err := t.factory.QualityOfService(m, out.opts...)
+	qos, err := framework.QualityOf(t.factory, m, out.opts...)
 	if err != nil {
 		return err
 	}

@@ -27,8 +27,8 @@ func (s *spareReceivers) take(q query) (r *receiver, looping bool) {
 		r, s.recent[q] = spares[last], spares[:last]
 	}
 	s.mu.Unlock()
-	if r != nil && r.consumer.Err() != nil {
-		r.close()
+	if r != nil && r.Consumer.Err() != nil {
+		r.Close()
 		return nil, looping
 	}
 	return r, looping
@@ -41,7 +41,7 @@ func (s *spareReceivers) put(r *receiver, idle bool) {
 	if keep && r.looping && s.note(r.query, r) {
 		return
 	}
-	r.close()
+	r.Close()
 	if keep {
 		s.note(r.query)
 	}
@@ -71,7 +71,7 @@ func (s *spareReceivers) clear() {
 	s.mu.Unlock()
 	for _, spares := range recent {
 		for _, r := range spares {
-			r.close()
+			r.Close()
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/codec"
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -28,7 +29,7 @@ type Template struct {
 	droppedReplies atomic.Uint64
 
 	mu     sync.Mutex
-	idle   []*Transactor
+	idle   []*framework.Transactor
 	closed bool
 }
 
@@ -89,7 +90,7 @@ func New(factory *jms.ConnectionFactory, opts ...Option) (*Template, error) {
 	for _, opt := range t.sendOptions(nil) {
 		checked = append(checked, opt)
 	}
-	errs := []error{factory.Require(needs), factory.CheckSend(t.destination, checked...)}
+	errs := []error{framework.Require(factory, needs), framework.CheckSend(factory, t.destination, checked...)}
 	if hasKind(t.defaults, setsKey) {
 		errs = append(errs, fmt.Errorf("%w: with a DeduplicationKey in Defaults, the broker would keep only the first send", jms.ErrInvalidOption))
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/codec"
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
 	_ "github.com/petrel/petrel/jms/mqtt"
 	"github.com/petrel/petrel/template"
@@ -216,7 +217,7 @@ func TestAnInterceptorDoesNotKeepAFailureFromOnError(t *testing.T) {
 	assert.ErrorContains(t, <-observed, "refuse")
 	assert.ErrorContains(t, <-reported, "refuse")
 
-	_, err = tmpl.Send(t.Context(), shipped, "x", template.With(jms.Observe(func(jms.SendResult, error) {})))
+	_, err = tmpl.Send(t.Context(), shipped, "x", template.With(framework.Observe(func(jms.SendResult, error) {})))
 	assert.ErrorIs(t, err, jms.ErrInvalidOption)
 }
 

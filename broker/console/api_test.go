@@ -19,6 +19,7 @@ import (
 	"github.com/petrel/petrel/broker/store/journal"
 	"github.com/petrel/petrel/broker/store/memory"
 	"github.com/petrel/petrel/broker/store/snapshot"
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -145,7 +146,7 @@ func TestSubscriptionsJobsAndSlowConsumers(t *testing.T) {
 	require.Equal(t, 1, s.change(`cancel {"id":"`+job.ID+`"}`))
 
 	s.publish(text("work", "1", nil), text("work", "2", nil))
-	consumer, err := s.session(jms.ClientID("snail")).NewConsumer(t.Context(), jms.Queue("work"), jms.Prefetch(1), jms.StrictPrefetch(true))
+	consumer, err := s.session(jms.ClientID("snail")).NewConsumer(t.Context(), jms.Queue("work"), jms.Prefetch(1), framework.StrictPrefetch)
 	require.NoError(t, err)
 	_, err = consumer.Receive(t.Context())
 	require.NoError(t, err)

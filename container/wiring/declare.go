@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/petrel/petrel/container"
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -21,7 +22,7 @@ type declarer struct {
 
 // guard has the sends of a factory wait for the listeners on its broker.
 func (d *declarer) guard(factory *jms.ConnectionFactory) {
-	factory.BeforeSending(func(ctx context.Context) error {
+	framework.BeforeSending(factory, func(ctx context.Context) error {
 		d.mu.RLock()
 		defer d.mu.RUnlock()
 		listeners := d.byURL[factory.URL()]

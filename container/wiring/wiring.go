@@ -19,6 +19,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/petrel/petrel/container"
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
 	"github.com/petrel/petrel/template"
 )
@@ -301,7 +302,7 @@ func (p *plan) draft(l *listenerSpec) (draft, bool) {
 		own = append(own, container.ClientID(connection.clientID))
 	}
 	// Its error, if any, comes again from container.New.
-	consumer, _ := connection.factory.ConsumerSettings(l.destination)
+	consumer, _ := framework.CheckConsumer(connection.factory, l.destination)
 	d := draft{l.reference, connection.factory, l.destination, handler, slices.Concat(
 		own, p.listenerOptions, l.inherited, handler.options, l.options, executor,
 		edited(consumer.Redelivery, l.redelivery, redeliveryOption),

@@ -17,6 +17,7 @@ import (
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/container"
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/internal/transport"
 	"github.com/petrel/petrel/jms"
 	_ "github.com/petrel/petrel/jms/amqp"
@@ -83,7 +84,7 @@ func TestCreditFollowsThePrefetch(t *testing.T) {
 		consumer := must(session(t, b.Factory(), jms.AutoAcknowledge).NewConsumer(t.Context(), orders, jms.Prefetch(4)))
 		synctest.Wait()
 		require.Equal(t, 4, consumer.Stats().Buffered)
-		require.NoError(t, consumer.SetPrefetch(7))
+		require.NoError(t, framework.SetPrefetch(consumer, 7))
 		synctest.Wait()
 		require.Equal(t, 7, consumer.Stats().Buffered)
 	})

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/internal/transport"
 	wire "github.com/petrel/petrel/internal/wire/mqtt"
 	"github.com/petrel/petrel/jms"
@@ -98,7 +99,7 @@ func TestMessagesAheadOfTheSubackAreReadOnlyAsThereIsRoom(t *testing.T) {
 			}
 			_, _ = conn.Write(wire.AppendSuback(nil, id, []byte{1}))
 		})
-		consumer := subscribe(t, session, readings, jms.Prefetch(1), jms.StrictPrefetch(true))
+		consumer := subscribe(t, session, readings, jms.Prefetch(1), framework.StrictPrefetch)
 		synctest.Wait()
 		require.Less(t, written.Load(), int64(messages/4))
 		for range messages {

@@ -15,6 +15,7 @@ import (
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/container"
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
 	_ "github.com/petrel/petrel/jms/mqtt"
 	"github.com/petrel/petrel/testbroker"
@@ -75,7 +76,7 @@ func TestAFullConsumerStopsReadingButKeepsItsConnection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := start(t)
 		session := newSession(t, factoryWith(t, b, "mqtt.keepAlive=2s"))
-		consumer := subscribe(t, session, readings, jms.Prefetch(1), jms.StrictPrefetch(true))
+		consumer := subscribe(t, session, readings, jms.Prefetch(1), framework.StrictPrefetch)
 		body := strings.Repeat("x", 256<<10)
 		for range 20 {
 			require.NoError(t, send(t.Context(), session, readings, jms.NewTextMessage(body)))

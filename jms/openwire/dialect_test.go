@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/internal/transport"
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 	"github.com/petrel/petrel/internal/wire/primitive"
@@ -149,7 +150,7 @@ func TestWhatArtemisWouldIgnoreIsRefused(t *testing.T) {
 		subscribe(orders, jms.Exclusive(true)),
 		subscribe(jms.QueueAdvisories()),
 		subscribe(jms.VirtualTopicQueue("billing", "orders")),
-		must(session.NewConsumer(t.Context(), orders)).SetPrefetch(5),
+		framework.SetPrefetch(must(session.NewConsumer(t.Context(), orders)), 5),
 	} {
 		require.ErrorIs(t, err, jms.ErrUnsupported)
 		require.ErrorContains(t, err, "Artemis")

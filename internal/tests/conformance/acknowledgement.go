@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -49,7 +50,7 @@ var acknowledgementCases = []testCase{
 		f.send(f.queue(), "seen", "released", "prefetched")
 		consumer := f.consumer(jms.IndividualAcknowledge, f.queue())
 		f.untilBuffered(consumer, 3)
-		f.expect(consumer, "seen", "released")[1].Release()
+		framework.Release(f.expect(consumer, "seen", "released")[1])
 		f.NoError(consumer.Close())
 		got := f.expectLeft(f.queue(), "seen", "released", "prefetched")
 		f.Equal([]int{2, 1, 1}, []int{got[0].DeliveryCount, got[1].DeliveryCount, got[2].DeliveryCount})
@@ -72,14 +73,14 @@ var acknowledgementCases = []testCase{
 	}},
 	{"ASubscribersWindowWidensToo", jms.PrefetchChanges, func(f *fixture) {
 		consumer := f.consumer(jms.IndividualAcknowledge, f.topic(), jms.Prefetch(1))
-		f.NoError(consumer.SetPrefetch(2))
+		f.NoError(framework.SetPrefetch(consumer, 2))
 		f.send(f.topic(), numbers(8)...)
 		f.untilBuffered(consumer, 2)
 		f.expect(consumer, numbers(8)...)
 	}},
 	{"AStrictPrefetchBoundsWhatIsHeld", jms.Queues | jms.CountedPrefetch, func(f *fixture) {
 		f.send(f.queue(), numbers(8)...)
-		hoarder := f.consumer(jms.IndividualAcknowledge, f.queue(), jms.Prefetch(5), jms.StrictPrefetch(true))
+		hoarder := f.consumer(jms.IndividualAcknowledge, f.queue(), jms.Prefetch(5), framework.StrictPrefetch)
 		f.expect(hoarder, numbers(5)...)
 		_, err := hoarder.Receive(f.briefly())
 		f.ErrorIs(err, context.DeadlineExceeded)
@@ -87,11 +88,11 @@ var acknowledgementCases = []testCase{
 	}},
 	{"ThePrefetchCanChangeAndAWaitingRetryWidensIt", jms.Queues | jms.PrefetchChanges, func(f *fixture) {
 		f.send(f.queue(), numbers(6)...)
-		consumer := f.consumer(jms.IndividualAcknowledge, f.queue(), jms.Prefetch(1), jms.StrictPrefetch(true))
+		consumer := f.consumer(jms.IndividualAcknowledge, f.queue(), jms.Prefetch(1), framework.StrictPrefetch)
 		f.NoError(f.expect(consumer, "0")[0].Retry(time.Hour))
 		f.NoError(f.expect(consumer, "1")[0].Acknowledge())
 		f.expect(consumer, "2")
-		f.NoError(consumer.SetPrefetch(2))
+		f.NoError(framework.SetPrefetch(consumer, 2))
 		f.expect(consumer, "3")
 		f.expectLeft(f.queue(), "4", "5")
 	}},
@@ -120,7 +121,7 @@ var acknowledgementCases = []testCase{
 		f.NoError(producer.Flush(f.ctx))
 		conn := f.connect()
 		consumer := f.consumerIn(f.session(conn, jms.IndividualAcknowledge), f.queue(),
-			jms.Prefetch(100), jms.StrictPrefetch(true), jms.OptimizeAcknowledge(true), jms.AcknowledgeInterval(time.Hour))
+			jms.Prefetch(100), framework.StrictPrefetch, jms.OptimizeAcknowledge(true), jms.AcknowledgeInterval(time.Hour))
 		work := make(chan *jms.Message)
 		var group sync.WaitGroup
 		for range workers {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -82,7 +83,7 @@ func Run(t *testing.T, target Target) (shown jms.Capabilities) {
 			defer func() { <-slots }()
 			t.Run(c.name, func(t *testing.T) {
 				// The case WhatTheProtocolLacksIsRefused makes the calls that need these.
-				if err := factory.Require(c.needs); err != nil {
+				if err := framework.Require(factory, c.needs); err != nil {
 					t.Skipf("refused: %v", err)
 				}
 				if reason, ok := target.Skip[c.name]; ok {

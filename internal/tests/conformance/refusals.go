@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
 	"github.com/petrel/petrel/jms/driver"
 )
@@ -55,7 +56,7 @@ func refusals(f *fixture) {
 		jms.JobManagement:         func() error { return f.conn().RemoveJob(f.ctx, "none") },
 		jms.Statistics:            func() error { _, err := f.conn().BrokerStatistics(f.ctx); return err },
 		jms.Browsing:              func() error { _, err := f.session(f.conn(), 0).NewBrowser(f.queue()); return err },
-		jms.PrefetchChanges:       func() error { return f.consumer(jms.AutoAcknowledge, f.topic()).SetPrefetch(5) },
+		jms.PrefetchChanges:       func() error { return framework.SetPrefetch(f.consumer(jms.AutoAcknowledge, f.topic()), 5) },
 		jms.ProducerWindows: func() error {
 			_, err := f.session(f.conn(), jms.AutoAcknowledge).NewProducer(f.ctx, f.topic(), jms.ProducerWindow(1<<10))
 			return err

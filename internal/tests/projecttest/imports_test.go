@@ -20,7 +20,7 @@ var rooms = [][]string{
 	{"container/wiring", "outbox", "telemetry"},
 	{"container"},
 	{"template"},
-	{"codec"},
+	{"codec", "internal/framework"},
 	{"jms"},
 	{"jms/openwire", "jms/stomp", "jms/mqtt", "jms/amqp"},
 	{"jms/driver", "jms/internal"},
@@ -33,7 +33,7 @@ var rooms = [][]string{
 	{"broker/address"},
 	{"internal/transport"},
 	{"internal/wire"},
-	{"internal", "clock"},
+	{"internal", "internal/framework/hook", "clock"},
 }
 
 func within(pkg string, folders ...string) bool {

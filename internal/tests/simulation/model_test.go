@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -261,7 +262,7 @@ func (e *entry) fail(o outcome, reported bool) {
 		if o == postpones {
 			return time.Now().Add(time.Minute)
 		}
-		return time.Now().Add(e.at.policy.DelayAfter(failures))
+		return time.Now().Add(framework.DelayAfter(e.at.policy, failures))
 	}
 	e.failures++
 	e.lastFailure, e.due = o, delayAfter(e.failures)
