@@ -49,7 +49,8 @@ func As[T any](c Codec, m *jms.Message) (T, error) {
 		var v T
 		if into, ok := any(&v).(*[]byte); ok && m.Body.Kind() == jms.BytesBody {
 			var err error
-			if *into, err = m.Body.Bytes(); err == nil {
+			*into, err = m.Body.Bytes()
+			if err == nil {
 				return v, nil
 			}
 		}

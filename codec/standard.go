@@ -222,7 +222,8 @@ func (c *standard) unmarshal(m *jms.Message, into any) error {
 		return err
 	}
 	if !f.Binary {
-		if data, err = toUTF8(m, data); err != nil {
+		data, err = toUTF8(m, data)
+		if err != nil {
 			return err
 		}
 	}
@@ -249,7 +250,8 @@ func (c *standard) formatOf(m *jms.Message) (Format, error) {
 	}
 	if name != "" {
 		var err error
-		if name, _, err = mime.ParseMediaType(name); err != nil {
+		name, _, err = mime.ParseMediaType(name)
+		if err != nil {
 			return Format{}, fmt.Errorf("content type %q: %w", m.ContentType, err)
 		}
 	}

@@ -133,7 +133,7 @@ func (c *Container) Run(ctx context.Context) error {
 	c.mu.Unlock()
 	defer c.setState(NotRunning, nil)
 	if watcher, ok := c.clock.(clock.Watcher); ok {
-		defer watcher.Watch(c.settled)()
+		defer watcher.Watch(c.idle)()
 	}
 
 	reached := false

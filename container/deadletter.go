@@ -42,7 +42,7 @@ func (r *runner) deadLetter(m *jms.Message, cause error) (kept bool, err error) 
 	c, owner := r.c, r.feed.owner
 	hasDeadLetters, hasQueues := c.factory.Capabilities().Has(jms.DeadLetters), c.factory.Capabilities().Has(jms.Queues)
 	to := c.deadLetterTo
-	if to.IsZero() && c.volatile() && m.Persistent && hasDeadLetters {
+	if to.IsZero() && c.nonDurable() && m.Persistent && hasDeadLetters {
 		to = jms.DeadLetterQueue // left to itself, a broker keeps nothing for such a subscriber
 	}
 	if to.IsZero() && !hasDeadLetters && hasQueues && c.from != jms.DeadLetterQueue {
@@ -66,7 +66,7 @@ func (r *runner) deadLetter(m *jms.Message, cause error) (kept bool, err error) 
 		c.logger.Error("cannot send a dead letter, so the broker will take it", "id", m.ID, "to", to, "error", err)
 	}
 	if hasDeadLetters || hasQueues {
-		return m.Persistent && !c.volatile(), owner.DeadLetter(m, cause, jms.Destination{})
+		return m.Persistent && !c.nonDurable(), owner.DeadLetter(m, cause, jms.Destination{})
 	}
 	return false, owner.Acknowledge(m) // it has been reported, and there is nowhere to keep it
 }

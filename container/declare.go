@@ -39,7 +39,7 @@ func (d *declaration) during(ctx context.Context, subscribe func() error) error 
 // before Run. It does nothing once the container has subscribed, or for a topic
 // subscription that is not durable.
 func (c *Container) Declare(ctx context.Context) error {
-	if c.volatile() || c.from.IsTemporary() || c.declared.exists.Load() {
+	if c.nonDurable() || c.from.IsTemporary() || c.declared.exists.Load() {
 		return nil
 	}
 	err := c.declared.during(ctx, func() error {

@@ -14,7 +14,7 @@ import (
 // This file decides what runs when. All of it runs under the container's lock.
 //
 // No goroutine feeds the others. Whichever is free takes the next message from
-// the consumer and runs its handler itself, after calling up another goroutine
+// the consumer and runs its handler itself, after waking another goroutine
 // if there is room for more. So a message is never handed between goroutines,
 // and leaves the consumer's buffer only when a worker is free for it.
 
@@ -23,7 +23,7 @@ func (s *subscription) work() {
 	pprof.SetGoroutineLabels(s.runner.handlers)
 	s.c.mu.Lock()
 	defer s.exit()
-	s.crew.waking = false
+	s.goroutines.waking = false
 	for !s.ending() {
 		if s.polls && s.wantsMessage() {
 			if m := s.feed.source.Poll(); m != nil {
@@ -32,7 +32,7 @@ func (s *subscription) work() {
 			}
 		}
 		if w := s.claim(); w != nil {
-			s.recruit()
+			s.dispatch()
 			s.runUnlocked(w)
 			continue
 		}
@@ -40,40 +40,40 @@ func (s *subscription) work() {
 			s.receiveUnlocked()
 			continue
 		}
-		if s.crew.sleepers >= s.pool.size() {
+		if s.goroutines.idle >= s.pool.size() {
 			return
 		}
-		s.crew.sleepers++
-		s.crew.wake.Wait()
-		s.crew.sleepers--
-		s.crew.waking = false
+		s.goroutines.idle++
+		s.goroutines.wake.Wait()
+		s.goroutines.idle--
+		s.goroutines.waking = false
 	}
 }
 
 // exit is deferred, so that it also runs if a handler calls runtime.Goexit.
 func (s *subscription) exit() {
 	defer s.c.mu.Unlock()
-	s.crew.size--
-	s.recruit()
-	if s.crew.draining && s.crew.size == 0 {
-		close(s.crew.drained)
+	s.goroutines.size--
+	s.dispatch()
+	if s.goroutines.draining && s.goroutines.size == 0 {
+		close(s.goroutines.drained)
 	}
 }
 
-func (s *subscription) ending() bool { return s.crew.draining || s.intake.Err() != nil }
+func (s *subscription) ending() bool { return s.goroutines.draining || s.intake.Err() != nil }
 
-// recruit calls up one more goroutine if there is something for it to do.
-func (s *subscription) recruit() {
+// dispatch wakes or starts one more goroutine if there is something for it to do.
+func (s *subscription) dispatch() {
 	s.startReplies()
-	if s.crew.waking || !s.wantsMessage() && !s.canStart() || s.ending() {
+	if s.goroutines.waking || !s.wantsMessage() && !s.canStart() || s.ending() {
 		return
 	}
-	s.crew.waking = true
-	if s.crew.sleepers > 0 {
-		s.crew.wake.Signal()
+	s.goroutines.waking = true
+	if s.goroutines.idle > 0 {
+		s.goroutines.wake.Signal()
 		return
 	}
-	s.crew.size++
+	s.goroutines.size++
 	go s.work()
 }
 
@@ -85,20 +85,20 @@ func (s *subscription) behindRetry() bool {
 	return s.backlog.Waiting()+s.backlog.Retries() > 0 && s.inOrder()
 }
 
-func (s *subscription) onHold() bool { return s.c.paused || s.alarms.pace.isSet() }
+func (s *subscription) suspended() bool { return s.c.paused || s.timers.pace.isSet() }
 
 func (s *subscription) hasRoom() bool {
-	return s.pool.active() < s.c.most && !s.onHold() && s.replies.hasRoom()
+	return s.pool.active() < s.c.most && !s.suspended() && s.replies.hasRoom()
 }
 
 func (s *subscription) wantsMessage() bool {
 	b, batch := &s.backlog, s.c.batchSize
-	return !s.crew.receiving && s.hasRoom() && b.Fresh() < batch && b.Chores() == 0 && !s.behindRetry() &&
+	return !s.goroutines.receiving && s.hasRoom() && b.Fresh() < batch && b.SkippingHandler() == 0 && !s.behindRetry() &&
 		b.Len() < max(s.prefetch.size, flow.MaxWindow+batch)
 }
 
 func (s *subscription) canStart() bool {
-	return s.hasRoom() && (s.untriedLimit() > 0 || s.backlog.Chores() > 0 || s.backlog.Retries() > 0 && s.c.outage.AllowsRetry())
+	return s.hasRoom() && (s.untriedLimit() > 0 || s.backlog.SkippingHandler() > 0 || s.backlog.Retries() > 0 && s.c.outage.AllowsRetry())
 }
 
 // untriedLimit is how many messages that have never failed may start together now.
@@ -117,7 +117,7 @@ func (s *subscription) untriedLimit() int {
 
 // receiveUnlocked waits for a message, and releases the lock meanwhile.
 func (s *subscription) receiveUnlocked() {
-	s.crew.receiving = true
+	s.goroutines.receiving = true
 	s.c.mu.Unlock()
 	m, err := s.feed.source.Receive(s.intake)
 	var key string
@@ -132,7 +132,7 @@ func (s *subscription) receiveUnlocked() {
 		key = m.GroupID
 	}
 	s.c.mu.Lock()
-	s.crew.receiving = false
+	s.goroutines.receiving = false
 	if err == nil {
 		s.admit(m, key, value, noKey)
 	}
@@ -141,15 +141,15 @@ func (s *subscription) receiveUnlocked() {
 // admit adds a message to the backlog. NoKey is why OrderBy failed, if it did.
 func (s *subscription) admit(m *jms.Message, key string, value *decoded, noKey error) {
 	s.received++
-	j := job{Message: held{message: m, id: m.ID, since: time.Since(epoch), decoded: value}, Key: key}
+	j := job{Message: task{message: m, id: m.ID, since: time.Since(epoch), decoded: value}, Key: key}
 	s.runner.recall(&j)
 	switch unreadable := s.feed.owner.Unreadable(m); {
 	case unreadable != nil:
-		condemn(&j, fmt.Errorf("the message cannot be read: %w", unreadable))
+		markForDeadLetter(&j, fmt.Errorf("the message cannot be read: %w", unreadable))
 	case noKey != nil:
-		condemn(&j, fmt.Errorf("OrderBy: %w", noKey))
-	case j.Failures > 0 && !j.Chore && j.Due.IsZero() && s.crowded() && s.retryMode(key) != driver.RetryKeep:
-		j.Chore, j.Message.postponement = true, s.c.outage.Postponement()
+		markForDeadLetter(&j, fmt.Errorf("OrderBy: %w", noKey))
+	case j.Failures > 0 && !j.SkipsHandler && j.Due.IsZero() && s.crowded() && s.retryMode(key) != driver.RetryKeep:
+		j.SkipsHandler, j.Message.postponement = true, s.c.outage.Postponement()
 	}
 	s.backlog.Add(j)
 	s.backlogChanged()
@@ -174,17 +174,17 @@ func (s *subscription) retryMode(key string) driver.RetryMode {
 
 // backlogChanged keeps the timers and the prefetch in step with the backlog.
 func (s *subscription) backlogChanged() {
-	if fresh := s.backlog.Fresh(); fresh > 0 && fresh < s.c.batchSize && !s.batchDue && !s.alarms.batch.isSet() {
-		s.set(&s.alarms.batch, s.c.batchWait, func() { s.batchDue = true })
+	if fresh := s.backlog.Fresh(); fresh > 0 && fresh < s.c.batchSize && !s.batchDue && !s.timers.batch.isSet() {
+		s.set(&s.timers.batch, s.c.batchWait, func() { s.batchDue = true })
 	}
-	if s.backlog.Waiting() > 0 && (!s.alarms.retry.isSet() || s.backlog.NextDue().Before(s.retryAt)) {
-		s.retryAt = s.backlog.NextDue()
-		s.set(&s.alarms.retry, s.retryAt.Sub(s.c.clock.Now()), func() {
+	if s.backlog.Waiting() > 0 && (!s.timers.retry.isSet() || s.backlog.NextDue().Before(s.timers.retryAt)) {
+		s.timers.retryAt = s.backlog.NextDue()
+		s.set(&s.timers.retry, s.timers.retryAt.Sub(s.c.clock.Now()), func() {
 			s.backlog.Wake(s.c.clock.Now())
 			s.backlogChanged()
 		})
 	}
-	s.prefetch.follow(&s.backlog, s.inOrder(), s.c.outage.Open(), s.onHold())
+	s.prefetch.follow(&s.backlog, s.inOrder(), s.c.outage.Open(), s.suspended())
 }
 
 // abandonStale stops waiting for the retries that a failover took back. They
@@ -195,9 +195,9 @@ func (s *subscription) abandonStale() {
 	if s.c.current == s {
 		// Their copies must wait until it is known which of these replies were sent.
 		s.replies.alone = len(s.replies.jobs)
-		s.backlog.Abandon(func(h held) bool { return h.message.Stale() })
+		s.backlog.Abandon(func(h task) bool { return h.message.Stale() })
 		s.backlogChanged()
-		s.recruit()
+		s.dispatch()
 	}
 }
 
@@ -218,13 +218,13 @@ func (s *subscription) claim() *worker {
 	for i := range w.jobs {
 		w.jobs[i].Message.since = now
 	}
-	if !first.Chore {
+	if !first.SkipsHandler {
 		outage.Started(first.Failures == 0)
 		s.spendTurns(len(w.jobs))
 	}
-	if s.c.batches && !first.Chore && !first.Alone && first.Failures == 0 {
+	if s.c.batches && !first.SkipsHandler && !first.Alone && first.Failures == 0 {
 		s.batchDue = false
-		s.alarms.batch.stop()
+		s.timers.batch.stop()
 		s.backlogChanged()
 	}
 	return w
@@ -233,7 +233,7 @@ func (s *subscription) claim() *worker {
 // runUnlocked does a worker's jobs without the lock, and holds it again however that ends.
 func (s *subscription) runUnlocked(w *worker) {
 	first := &w.jobs[0]
-	tries, untried, mode := !first.Chore, first.Failures == 0, s.retryMode(first.Key)
+	tries, untried, mode := !first.SkipsHandler, first.Failures == 0, s.retryMode(first.Key)
 	s.c.mu.Unlock()
 	var o outcome
 	defer func() {
@@ -252,12 +252,12 @@ func (s *subscription) informBreaker(j *job, untried bool, o *outcome) {
 	switch {
 	case o.handled > 0:
 		if outage.Open() {
-			s.alarms.probe.stop()
+			s.timers.probe.stop()
 			s.c.logger.Info("a handler succeeded, so intake is back to full speed")
 		}
 		outage.Succeeded()
 		s.runner.successes.Add(1)
-	case !o.blamed || IsPermanent(o.err):
+	case !o.counted || IsPermanent(o.err):
 		outage.Inconclusive(untried)
 	case o.successes != s.runner.successes.Load():
 		// Failures wait for the broker and so finish together, but a success has come since this one.
@@ -275,7 +275,7 @@ func (s *subscription) informBreaker(j *job, untried bool, o *outcome) {
 // watchOutage runs a timer for as long as the breaker is open.
 func (s *subscription) watchOutage() {
 	if outage := &s.c.outage; outage.Open() {
-		s.set(&s.alarms.probe, outage.Round(), func() {
+		s.set(&s.timers.probe, outage.Round(), func() {
 			outage.Tick(s.pool.active() > 0 || s.backlog.Len()+len(s.replies.jobs) > 0)
 			s.watchOutage()
 		})
@@ -319,35 +319,35 @@ func (s *subscription) finish(w *worker, o *outcome) {
 
 // watchIdleWorkers runs a timer for as long as there are surplus workers.
 func (s *subscription) watchIdleWorkers() {
-	if s.pool.size() <= s.c.least || s.alarms.idle.isSet() {
+	if s.pool.size() <= s.c.least || s.timers.idle.isSet() {
 		return
 	}
-	s.set(&s.alarms.idle, max(s.c.idleTimeout/idleChecks, time.Millisecond), func() {
+	s.set(&s.timers.idle, max(s.c.idleTimeout/idleChecks, time.Millisecond), func() {
 		s.pool.tick(s.c.least)
-		s.dismissSleepers()
+		s.releaseIdleGoroutines()
 		s.watchIdleWorkers()
 	})
 }
 
-// dismissSleepers lets the goroutines of retired workers leave.
-func (s *subscription) dismissSleepers() {
-	if s.crew.sleepers > s.pool.size() {
-		s.crew.wake.Broadcast()
+// releaseIdleGoroutines lets the goroutines of retired workers leave.
+func (s *subscription) releaseIdleGoroutines() {
+	if s.goroutines.idle > s.pool.size() {
+		s.goroutines.wake.Broadcast()
 	}
 }
 
 // resize brings the workers and the prefetch into line with the container's limits.
 func (s *subscription) resize() error {
 	c := s.c
-	if s.crew.draining {
+	if s.goroutines.draining {
 		return nil
 	}
 	s.pool.resize(c.least, c.most)
-	s.dismissSleepers()
+	s.releaseIdleGoroutines()
 	s.watchIdleWorkers()
 	s.prefetch.reset(c.most, c.startingPrefetch())
 	s.backlogChanged()
-	s.recruit()
+	s.dispatch()
 	if !s.prefetch.changes && s.prefetch.size > 0 && s.prefetch.size < c.most {
 		return fmt.Errorf("listener %s runs at most %d handlers until it is stopped and started: %w", c.name, s.prefetch.size, framework.Require(c.factory, jms.PrefetchChanges))
 	}
@@ -360,12 +360,12 @@ func (s *subscription) busy() bool {
 	return q.sending || s.pool.active() > q.waiters || q.waiters > 0 && len(q.jobs) == 0
 }
 
-// settled reports whether nothing will happen until a message or a timer arrives.
-func (s *subscription) settled() bool {
-	if s.busy() || s.crew.waking || s.canStart() || s.wantsMessage() || s.feed.owner.Returning() {
+// idle reports whether nothing will happen until a message or a timer arrives.
+func (s *subscription) idle() bool {
+	if s.busy() || s.goroutines.waking || s.canStart() || s.wantsMessage() || s.feed.owner.Returning() {
 		return false
 	}
-	if !s.crew.receiving {
+	if !s.goroutines.receiving {
 		return true
 	}
 	buffer := s.feed.source.Stats()

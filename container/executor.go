@@ -59,7 +59,8 @@ func (e *Executor) withdraw(s *share, granted chan struct{}) bool {
 	if i < 0 {
 		return false
 	}
-	if s.waiters = slices.Delete(s.waiters, i, i+1); len(s.waiters) == 0 {
+	s.waiters = slices.Delete(s.waiters, i, i+1)
+	if len(s.waiters) == 0 {
 		e.turns = slices.DeleteFunc(e.turns, func(other *share) bool { return other == s })
 	}
 	return true

@@ -27,19 +27,23 @@ type feed struct {
 // is known. Lost is called when a failover takes back the messages in hand.
 func (c *Container) openFeed(ctx context.Context, prefetch func() int, lost func()) (f *feed, err error) {
 	f = new(feed)
-	if f.sender, err = template.New(c.factory); err != nil {
+	f.sender, err = template.New(c.factory)
+	if err != nil {
 		return nil, err
 	}
 	f.replies = cmp.Or(c.replyTemplate, f.sender)
-	if f.conn, f.disconnect, err = connect(ctx, c.factory, c.clientID); err != nil {
+	f.conn, f.disconnect, err = connect(ctx, c.factory, c.clientID)
+	if err != nil {
 		return nil, err
 	}
-	if f.session, err = f.conn.NewSession(jms.IndividualAcknowledge); err == nil {
+	f.session, err = f.conn.NewSession(jms.IndividualAcknowledge)
+	if err == nil {
 		opts := append(slices.Clone(c.consumerOpts), jms.Prefetch(prefetch()), framework.StrictPrefetch)
 		if c.pulls() {
 			opts = append(opts, jms.OptimizeAcknowledge(false))
 		}
-		if f.source, err = f.session.NewConsumer(ctx, c.from, opts...); err == nil {
+		f.source, err = f.session.NewConsumer(ctx, c.from, opts...)
+		if err == nil {
 			f.owner, err = framework.Own(f.source, lost)
 		}
 		if err == nil {

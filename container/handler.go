@@ -86,6 +86,15 @@ func (d *Delivery) Destination() jms.Destination {
 	return d.runner.c.from
 }
 
+// Subscription returns the client id and the name of the durable subscription
+// that the message came through. The name is empty if there is none.
+func (d *Delivery) Subscription() (clientID, name string) {
+	if d.runner == nil {
+		return "", ""
+	}
+	return d.runner.c.clientID, d.runner.c.consumer.Durable
+}
+
 // Factory returns the container's, or nil for a Delivery that came from none.
 func (d *Delivery) Factory() *jms.ConnectionFactory {
 	if d.runner == nil {
@@ -196,7 +205,8 @@ func HandleBatch[T any](f func(context.Context, []T) error) Handler {
 		}
 		values := make([]T, len(messages))
 		for i, m := range messages {
-			if values[i], err = decodeAt[T](d, i, m); err != nil {
+			values[i], err = decodeAt[T](d, i, m)
+			if err != nil {
 				return Permanent(err)
 			}
 		}
@@ -227,7 +237,8 @@ func route(by string, needs jms.Capabilities, routes map[string]Handler, nameOf 
 		name := nameOf(d.Message)
 		h, ok := routes[name]
 		if !ok {
-			if h, ok = routes[""]; !ok {
+			h, ok = routes[""]
+			if !ok {
 				return Permanent(fmt.Errorf("no route for %s %q; there are routes for %q", by, name, names))
 			}
 		}

@@ -121,7 +121,8 @@ func OrderBy[T any](key func(T) string) Option {
 				decoded
 				v T
 			}{decoded: decoded{message: m, body: m.Body, contentType: m.ContentType}}
-			if read.v, err = codec.As[T](c, m); err != nil {
+			read.v, err = codec.As[T](c, m)
+			if err != nil {
 				return "", nil, err
 			}
 			read.value = &read.v

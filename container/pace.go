@@ -50,7 +50,7 @@ func (c *Container) paceChanged() {
 	if s := c.current; s != nil {
 		s.keepPace()
 		s.backlogChanged()
-		s.recruit()
+		s.dispatch()
 	}
 }
 
@@ -58,9 +58,9 @@ func (c *Container) paceChanged() {
 func (s *subscription) keepPace() {
 	now := s.c.clock.Now()
 	if wait := max(s.c.pace.nextTurn.Sub(now), s.c.pace.pausedUntil.Sub(now)); wait > 0 {
-		s.set(&s.alarms.pace, wait, s.backlogChanged)
+		s.set(&s.timers.pace, wait, s.backlogChanged)
 	} else {
-		s.alarms.pace.stop()
+		s.timers.pace.stop()
 	}
 }
 

@@ -16,13 +16,13 @@ const (
 	maxPrefetchBytes = 64 << 20
 )
 
-// volatile reports whether the subscription, and all that it holds, ends with its consumer.
-func (c *Container) volatile() bool { return c.from.IsTopic() && c.consumer.Durable == "" }
+// nonDurable reports whether the subscription, and all that it holds, ends with its consumer.
+func (c *Container) nonDurable() bool { return c.from.IsTopic() && c.consumer.Durable == "" }
 
-// sizesPrefetch reports whether the container chooses the prefetch. A volatile
+// sizesPrefetch reports whether the container chooses the prefetch. A non-durable
 // subscription keeps the client's: no other process could take its backlog, and
 // a broker may trim what waits beyond the prefetch, as ActiveMQ does as shipped.
-func (c *Container) sizesPrefetch() bool { return !c.consumer.PrefetchSet && !c.volatile() }
+func (c *Container) sizesPrefetch() bool { return !c.consumer.PrefetchSet && !c.nonDurable() }
 
 // pulls reports whether a message may come only when a worker is free for it.
 func (c *Container) pulls() bool { return c.consumer.PrefetchSet && c.consumer.Prefetch == 0 }
@@ -30,7 +30,7 @@ func (c *Container) pulls() bool { return c.consumer.PrefetchSet && c.consumer.P
 // pullsByWindow reports whether a window of one place for each worker should stand
 // in for pulls. Those do not add up, so each would wait a round trip for the last.
 func (c *Container) pullsByWindow() bool {
-	return c.pulls() && c.most > 1 && c.rateInterval == 0 && !c.volatile() && c.factory.Capabilities().Has(jms.PrefetchChanges)
+	return c.pulls() && c.most > 1 && c.rateInterval == 0 && !c.nonDurable() && c.factory.Capabilities().Has(jms.PrefetchChanges)
 }
 
 // startingPrefetch has a place for every worker. If the container chooses it, it is just enough to keep them busy.
@@ -70,7 +70,7 @@ func (p *prefetcher) reset(workers, floor int) {
 
 // follow makes room for what cannot run yet, so that it holds up nothing else.
 // A prefetch that the user chose gives way only to failures.
-func (p *prefetcher) follow(b *flow.Backlog[held], inOrder, probing, paused bool) {
+func (p *prefetcher) follow(b *flow.Backlog[task], inOrder, probing, paused bool) {
 	if !p.changes {
 		return
 	}
@@ -85,7 +85,7 @@ func (p *prefetcher) follow(b *flow.Backlog[held], inOrder, probing, paused bool
 	case p.onDemand:
 		size += min(retries+b.Followers(), flow.MaxWindow)
 	case p.adapts:
-		p.window.Hold(retries + b.Followers())
+		p.window.MakeRoom(retries + b.Followers())
 		size = p.window.Size()
 	default:
 		size += min(retries+b.Stalled(), flow.MaxWindow)

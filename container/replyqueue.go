@@ -73,7 +73,7 @@ func (q *replyQueue) pop(n int) {
 // mayQueueReply reports whether a job that is starting may leave its reply in the queue.
 func (s *subscription) mayQueueReply(j *job) bool {
 	c := s.c
-	return c.endsWithReply && s.inOrder() && j.Failures == 0 && !c.outage.Open() && !c.volatile() && !c.pulls() &&
+	return c.endsWithReply && s.inOrder() && j.Failures == 0 && !c.outage.Open() && !c.nonDurable() && !c.pulls() &&
 		s.feed.replies.Factory().Capabilities().Has(jms.Transactions)
 }
 
@@ -101,7 +101,7 @@ func (s *subscription) replyIsDue() bool {
 		return true
 	case j.Due.After(s.c.clock.Now()):
 		return false
-	case j.Failures > 0 && !j.Chore:
+	case j.Failures > 0 && !j.SkipsHandler:
 		return outage.AllowsRetry()
 	}
 	return outage.AllowsUntried()
@@ -109,9 +109,9 @@ func (s *subscription) replyIsDue() bool {
 
 // startReplies starts the goroutine that sends, if there is something for it to do.
 func (s *subscription) startReplies() {
-	if q := &s.replies; len(q.jobs) > 0 && !q.sending && (s.crew.draining || s.replyIsDue()) {
+	if q := &s.replies; len(q.jobs) > 0 && !q.sending && (s.goroutines.draining || s.replyIsDue()) {
 		q.sending = true
-		s.crew.size++
+		s.goroutines.size++
 		go s.sendReplies()
 	}
 }
@@ -123,9 +123,9 @@ func (s *subscription) sendReplies() {
 	defer func() { q.sending = false }()
 	for len(q.jobs) > 0 && s.replyIsDue() {
 		s.sendFrontUnlocked()
-		s.recruit()
+		s.dispatch()
 	}
-	if len(q.jobs) > 0 && s.crew.draining {
+	if len(q.jobs) > 0 && s.goroutines.draining {
 		q.abandoned = true // their requests stay on the broker
 		q.pop(len(q.jobs))
 	}
@@ -136,7 +136,7 @@ func (s *subscription) sendFrontUnlocked() {
 	q, w := &s.replies, &s.replies.worker
 	w.jobs = append(w.jobs[:0], q.front()...)
 	first := &w.jobs[0]
-	tries, untried := !first.Chore, first.Failures == 0
+	tries, untried := !first.SkipsHandler, first.Failures == 0
 	if tries && q.alone > 0 {
 		s.c.outage.Started(untried)
 	}
@@ -152,7 +152,7 @@ func (s *subscription) sendFrontUnlocked() {
 		if o.kept {
 			q.alone = max(q.alone, copy(q.jobs, w.jobs))
 			if !first.Due.IsZero() {
-				s.set(&s.alarms.reply, first.Due.Sub(s.c.clock.Now()), func() {})
+				s.set(&s.timers.reply, first.Due.Sub(s.c.clock.Now()), func() {})
 			}
 		} else {
 			q.pop(len(w.jobs))
@@ -161,7 +161,7 @@ func (s *subscription) sendFrontUnlocked() {
 	}()
 	switch {
 	case !tries:
-		s.runner.doChore(first, driver.RetryKeep, &o)
+		s.runner.settleWithoutHandler(first, driver.RetryKeep, &o)
 	case len(w.jobs) == 1:
 		s.runner.try(w, driver.RetryKeep, &o)
 	default:

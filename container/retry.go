@@ -38,15 +38,17 @@ func (r *runner) recall(j *job) bool {
 	}
 	j.Failures = history.Failures
 	if framework.Exhausted(r.c.consumer.Redelivery, j.Failures) {
-		condemn(j, fmt.Errorf("it arrived with %d failures, and no redelivery is left", j.Failures))
+		markForDeadLetter(j, fmt.Errorf("it arrived with %d failures, and no redelivery is left", j.Failures))
 	} else if history.Due.After(r.c.clock.Now()) {
 		j.Due = history.Due
 	}
 	return true
 }
 
-// condemn makes a job the chore of dead-lettering its message.
-func condemn(j *job, cause error) { j.Chore, j.Due, j.Message.cause = true, time.Time{}, cause }
+// markForDeadLetter has a job dead-letter its message, in place of calling the handler.
+func markForDeadLetter(j *job, cause error) {
+	j.SkipsHandler, j.Due, j.Message.cause = true, time.Time{}, cause
+}
 
 // failed settles or keeps jobs whose attempt ended in err.
 func (r *runner) failed(jobs []job, err error, mode driver.RetryMode, o *outcome) {
@@ -72,7 +74,7 @@ func (r *runner) failed(jobs []job, err error, mode driver.RetryMode, o *outcome
 		o.err, o.kept = err, true
 		return
 	}
-	o.err, o.blamed, o.successes = err, true, r.successes.Load()
+	o.err, o.counted, o.successes = err, true, r.successes.Load()
 	j.Failures = r.feed.owner.History(m).Failures + 1
 	delay, retry := decide(r.c.consumer.Redelivery, j.Failures, err, m.Expiration, r.c.clock.Now())
 	if retry {
@@ -82,8 +84,8 @@ func (r *runner) failed(jobs []job, err error, mode driver.RetryMode, o *outcome
 	}
 	// With the count stored, a connection that is lost now buys no further try.
 	r.feed.owner.Retry(r.handlers, m, j.Failures, 0, driver.RetryKeep)
-	condemn(j, err)
-	r.doChore(j, mode, o)
+	markForDeadLetter(j, err)
+	r.settleWithoutHandler(j, mode, o)
 }
 
 // lostWith reports whether err is only the loss of the connection that brought m.
@@ -105,14 +107,14 @@ func (r *runner) wait(j *job, delay time.Duration, mode driver.RetryMode, o *out
 	o.kept = r.feed.owner.Retry(r.handlers, j.Message.message, j.Failures, delay, mode)
 }
 
-// doChore dead-letters or postpones a job, unless the broker has it back.
-func (r *runner) doChore(j *job, mode driver.RetryMode, o *outcome) {
+// settleWithoutHandler dead-letters or postpones a job, unless the broker has it back.
+func (r *runner) settleWithoutHandler(j *job, mode driver.RetryMode, o *outcome) {
 	switch h := &j.Message; {
 	case h.message.Stale():
 	case h.cause != nil:
 		r.giveUp(j, o)
 	default:
-		j.Chore = false
+		j.SkipsHandler = false
 		r.wait(j, h.postponement, mode, o)
 	}
 }

@@ -32,9 +32,9 @@ type outcome struct {
 	// queued means that the handler succeeded, and left its reply for the reply queue.
 	queued bool
 	took   time.Duration
-	// err is the handler's, and blamed whether it counted against a message.
-	err    error
-	blamed bool
+	// err is the handler's, and counted says whether it counted against a message.
+	err     error
+	counted bool
 	// successes is the runner's count when the handler failed.
 	successes uint64
 	// kept jobs go back in the backlog, as they now are.
@@ -53,8 +53,8 @@ var epoch = time.Now()
 
 // run does a worker's jobs. It fills in o even if the handler ends the goroutine.
 func (r *runner) run(w *worker, mode driver.RetryMode, o *outcome) {
-	if w.jobs[0].Chore {
-		r.doChore(&w.jobs[0], mode, o)
+	if w.jobs[0].SkipsHandler {
+		r.settleWithoutHandler(&w.jobs[0], mode, o)
 		return
 	}
 	if executor := r.c.executor; executor != nil {
@@ -177,7 +177,8 @@ func (r *runner) acknowledgeIn(w *worker) error {
 // transact runs work in a transaction of the worker's session.
 func (r *runner) transact(ctx context.Context, w *worker, work func(context.Context) error) (err error) {
 	if w.transactor == nil {
-		if w.transactor, err = framework.NewTransactor(r.c.factory, r.feed.conn); err != nil {
+		w.transactor, err = framework.NewTransactor(r.c.factory, r.feed.conn)
+		if err != nil {
 			return err
 		}
 	}

@@ -181,11 +181,13 @@ func (s *settings) checkKeyType(h adapter) {
 
 func (s *settings) checkSubscription(factory *jms.ConnectionFactory, from jms.Destination) {
 	var err error
-	if s.consumer, err = framework.CheckConsumer(factory, from, s.consumerOpts...); err != nil {
+	s.consumer, err = framework.CheckConsumer(factory, from, s.consumerOpts...)
+	if err != nil {
 		s.errs = append(s.errs, err)
 	}
 	if s.consumer.Durable != "" {
-		if s.clientID = cmp.Or(s.clientID, factory.ClientID()); s.clientID == "" {
+		s.clientID = cmp.Or(s.clientID, factory.ClientID())
+		if s.clientID == "" {
 			s.refuse("durable subscription %q needs a client id, on the container or the factory", s.consumer.Durable)
 		}
 	}

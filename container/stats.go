@@ -154,8 +154,8 @@ func Readiness(containers ...*Container) http.Handler {
 	})
 }
 
-// settled is the container's answer to a test's clock. See clock.Watcher.
-func (c *Container) settled() bool {
+// idle is the container's answer to a test's clock. See clock.Watcher.
+func (c *Container) idle() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch state, _ := c.stateLocked(); {
@@ -166,5 +166,5 @@ func (c *Container) settled() bool {
 	case state == Recovering:
 		return !c.current.busy()
 	}
-	return c.current.settled()
+	return c.current.idle()
 }

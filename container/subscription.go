@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/petrel/petrel/clock"
 	"github.com/petrel/petrel/container/internal/flow"
 	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
@@ -34,54 +33,52 @@ type subscription struct {
 	// intake ends when the container stops, or with the cause when the subscription is lost.
 	intake context.Context
 	lose   context.CancelCauseFunc
-	// patience ends when a drain is to wait no longer.
-	patience context.Context
-	cutShort context.CancelFunc
-	polls    bool // whether a message can be taken with the lock held
+	// drainLimit ends when a drain is to wait no longer.
+	drainLimit context.Context
+	cutShort   context.CancelFunc
+	polls      bool // whether a message can be taken with the lock held
 
 	// The container's lock guards the rest.
-	crew     crew
-	pool     pool
-	prefetch prefetcher
-	backlog  flow.Backlog[held]
-	replies  replyQueue
-	received uint64
-	batchDue bool
-	alarms   struct{ retry, probe, batch, idle, pace, reply alarm }
-	// retryAt is when the retry alarm rings, if it is set.
-	retryAt time.Time
+	goroutines goroutines
+	pool       pool
+	prefetch   prefetcher
+	backlog    flow.Backlog[task]
+	replies    replyQueue
+	received   uint64
+	batchDue   bool
+	timers     timers
 }
 
-// crew counts a subscription's goroutines.
-type crew struct {
-	wake           sync.Cond
-	size, sleepers int
-	waking         bool // a goroutine is on its way to look for work
-	receiving      bool // a goroutine is waiting in Receive
-	draining       bool
-	drained        chan struct{} // closed when the last has left a crew that is draining
+// goroutines counts a subscription's goroutines.
+type goroutines struct {
+	wake       sync.Cond
+	size, idle int
+	waking     bool // a goroutine is on its way to look for work
+	receiving  bool // a goroutine is waiting in Receive
+	draining   bool
+	drained    chan struct{} // closed when the last has left during a drain
 }
 
-// held is a message that the container has taken from the consumer.
-type held struct {
+// task is a message that the container has taken from the consumer.
+type task struct {
 	message *jms.Message
 	id      string        // the message's, where no handler can change it
 	since   time.Duration // when it was taken or last started, from the epoch
 	decoded *decoded      // by OrderBy, for the first try
 	reply   *reply        // if not nil, the handler has succeeded and only this is left to do
-	// cause, on a chore, is why the message is to be dead-lettered.
+	// cause, on a job that skips the handler, is why the message is to be dead-lettered.
 	cause error
-	// postponement, on a chore with no cause, is how long it is to wait at the broker.
+	// postponement, on such a job with no cause, is how long it is to wait at the broker.
 	postponement time.Duration
 	// started is whether a handler has had it, and reported whether the error handler has had the cause.
 	started, reported bool
 }
 
-type job = flow.Job[held]
+type job = flow.Job[task]
 
 func (c *Container) subscribe(ctx context.Context) (_ *subscription, err error) {
 	s := &subscription{c: c}
-	s.crew.wake.L, s.crew.drained, s.replies.emptied.L = &c.mu, make(chan struct{}), &c.mu
+	s.goroutines.wake.L, s.goroutines.drained, s.replies.emptied.L = &c.mu, make(chan struct{}), &c.mu
 	p := &s.prefetch
 	s.feed, err = c.openFeed(ctx, func() int {
 		c.mu.Lock()
@@ -105,7 +102,7 @@ func (c *Container) subscribe(ctx context.Context) (_ *subscription, err error) 
 func (s *subscription) serve(ctx context.Context) (reason, unclean error) {
 	c := s.c
 	s.intake, s.lose = context.WithCancelCause(ctx)
-	s.patience, s.cutShort = context.WithCancel(context.Background())
+	s.drainLimit, s.cutShort = context.WithCancel(context.Background())
 	defer s.cutShort()
 	handlers, cancelHandlers := context.WithCancel(pprof.WithLabels(context.WithoutCancel(ctx),
 		pprof.Labels("petrel.listener", c.name, "petrel.destination", c.from.String())))
@@ -140,22 +137,17 @@ func (s *subscription) serve(ctx context.Context) (reason, unclean error) {
 func (s *subscription) drain(cancelHandlers func()) error {
 	c := s.c
 	c.mu.Lock()
-	s.crew.draining = true
-	s.alarms.retry.stop()
-	s.alarms.probe.stop()
-	s.alarms.batch.stop()
-	s.alarms.idle.stop()
-	s.alarms.pace.stop()
-	s.alarms.reply.stop()
+	s.goroutines.draining = true
+	s.timers.stop()
 	s.startReplies()
-	s.crew.wake.Broadcast()
-	if s.crew.size == 0 {
-		close(s.crew.drained)
+	s.goroutines.wake.Broadcast()
+	if s.goroutines.size == 0 {
+		close(s.goroutines.drained)
 	}
 	c.mu.Unlock()
 
 	began := time.Now()
-	if s.awaitDrained(s.patience, c.shutdownTimeout) {
+	if s.awaitDrained(s.drainLimit, c.shutdownTimeout) {
 		return nil
 	}
 	waited := min(time.Since(began).Round(time.Millisecond), c.shutdownTimeout)
@@ -174,7 +166,7 @@ func (s *subscription) drain(cancelHandlers func()) error {
 
 func (s *subscription) awaitDrained(ctx context.Context, limit time.Duration) bool {
 	select {
-	case <-s.crew.drained:
+	case <-s.goroutines.drained:
 		return true
 	case <-ctx.Done():
 		return false
@@ -194,7 +186,7 @@ func (s *subscription) close() error {
 	c.current = nil
 	left := s.backlog.Drain()
 	var dropped int
-	if c.volatile() {
+	if c.nonDurable() {
 		dropped = len(left) + s.feed.source.Stats().Buffered
 	}
 	c.totals.Dropped += uint64(dropped)
@@ -214,40 +206,4 @@ func giveBack(jobs []job) {
 			framework.Release(j.Message.message)
 		}
 	}
-}
-
-// alarm is a timer on the factory's clock whose function runs under the
-// container's lock, and never after stop.
-type alarm struct {
-	timer clock.Timer
-	round uint64
-}
-
-func (a *alarm) isSet() bool { return a.timer != nil }
-
-func (a *alarm) stop() {
-	if a.timer != nil {
-		a.timer.Stop()
-		a.timer = nil
-		a.round++
-	}
-}
-
-// set replaces whatever a was set to. After ring, any work that it made possible is started.
-func (s *subscription) set(a *alarm, d time.Duration, ring func()) {
-	a.stop()
-	if s.crew.draining {
-		return
-	}
-	round := a.round
-	a.timer = s.c.clock.AfterFunc(d, func() {
-		s.c.mu.Lock()
-		defer s.c.mu.Unlock()
-		if a.round == round {
-			a.timer = nil
-			a.round++
-			ring()
-			s.recruit()
-		}
-	})
 }

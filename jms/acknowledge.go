@@ -37,7 +37,7 @@ func (c *Consumer) chooseBatching() batching {
 		return optimized
 	case mode == DupsOKAcknowledge || c.settings.browser:
 		return lazy
-	case c.volatile:
+	case c.nonDurable:
 		// Nothing is ever redelivered here, so an acknowledgement only frees the window.
 		return lazy
 	}
@@ -76,7 +76,8 @@ func (s *subscription) flushIfDue() {
 	case s.finished >= batch:
 		// Short runs lie between messages that are still being handled, and will
 		// soon join up. They wait, unless they are most of the batch.
-		if s.flush(batch / 4); s.finished > batch/2 {
+		s.flush(batch / 4)
+		if s.finished > batch/2 {
 			s.flush(1)
 		}
 	case idle && s.unsettled >= s.window+s.extension:
@@ -144,7 +145,7 @@ func (s *subscription) eachRun(state deliveryState, count int, do func(run []*de
 func (s *subscription) settle(ack driver.Ack, run ...*delivery) {
 	// The window narrows first, or the broker would refill the place.
 	for _, d := range run {
-		s.unpark(d)
+		s.removeCredit(d)
 	}
 	if s.usable() {
 		s.check(s.send(ack, run))
@@ -168,7 +169,7 @@ func (s *subscription) send(ack driver.Ack, run []*delivery) error {
 
 func (s *subscription) remove(d *delivery) {
 	if d.history != nil {
-		s.consumer.conn.settings.failures.settle(d)
+		s.consumer.conn.settings.failures.noteSettled(d)
 	}
 	d.state, d.tag = settled, nil
 	s.unlink(d)
@@ -193,19 +194,19 @@ func (s *subscription) unlink(d *delivery) {
 	s.extension = max(s.extension-1, 0)
 }
 
-func (s *subscription) park(d *delivery) {
+func (s *subscription) addCredit(d *delivery) {
 	c := s.consumer
-	if !d.parked && c.prefetch > 0 && c.conn.factory.capabilities.Has(PrefetchChanges) {
-		d.parked = true
-		s.parked++
+	if !d.credited && c.prefetch > 0 && c.conn.factory.capabilities.Has(PrefetchChanges) {
+		d.credited = true
+		s.credited++
 		s.resize()
 	}
 }
 
-func (s *subscription) unpark(d *delivery) {
-	if d.parked {
-		d.parked = false
-		s.parked--
+func (s *subscription) removeCredit(d *delivery) {
+	if d.credited {
+		d.credited = false
+		s.credited--
 		s.resize()
 	}
 }
@@ -221,10 +222,10 @@ func (c *Consumer) widenLocked() {
 		mode == AutoAcknowledge || mode == DupsOKAcknowledge {
 		return
 	}
-	wanted := s.unsettled - s.finished - s.parked - s.extension
+	wanted := s.unsettled - s.finished - s.credited - s.extension
 	run := s.run[:0]
 	for d := s.last; d != nil && len(run) < wanted; d = d.prev {
-		if d.state == handed {
+		if d.state == handedOut {
 			run = append(run, d)
 		} else if len(run) > 0 {
 			break

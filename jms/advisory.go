@@ -24,10 +24,10 @@ type Advisory struct {
 
 // Advisory returns the event, if m came from an advisory topic.
 func (m *Message) Advisory() (Advisory, bool) {
-	a := m.advisory
-	if a == nil {
+	if m.arrived == nil || m.arrived.rare == nil || m.arrived.rare.advisory == nil {
 		return Advisory{}, false
 	}
+	a := m.arrived.rare.advisory
 	count, ok := m.Properties.Int("consumerCount")
 	if !ok {
 		count, _ = m.Properties.Int("producerCount")

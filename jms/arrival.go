@@ -110,7 +110,8 @@ func (d *delivery) message(last bool) *Message {
 	if d.timestamp != 0 {
 		m.Timestamp = time.UnixMilli(d.timestamp)
 	}
-	if m.Properties = d.properties; !last {
+	m.Properties = d.properties
+	if !last {
 		m.Properties = maps.Clone(d.properties)
 		if d.body.rest != nil {
 			if content, _, err := d.body.toDriver(); err == nil { // which copies a map or a stream
@@ -121,7 +122,7 @@ func (d *delivery) message(last bool) *Message {
 	if x := d.rare; x != nil {
 		m.CorrelationID, m.Type, m.GroupID, m.UserID = x.correlationID, x.typ, x.groupID, x.userID
 		m.ReplyTo, m.OriginalDestination, m.Expiration = x.replyTo, x.originalDestination, x.expiration
-		m.advisory, m.GroupSequence, m.FirstInGroup = x.advisory, int(x.groupSequence), x.firstInGroup
+		m.GroupSequence, m.FirstInGroup = int(x.groupSequence), x.firstInGroup
 	}
 	return m
 }

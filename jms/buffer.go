@@ -27,8 +27,8 @@ type delivery struct {
 	state deliveryState
 	// seen is set once the program has had the message.
 	seen bool
-	// parked is set while the window is one wider for its sake.
-	parked bool
+	// credited is set while the window is one wider for its sake, so that its wait blocks no other.
+	credited bool
 	// automatic is set if Receive consumed it as it returned it.
 	automatic bool
 }
@@ -37,14 +37,14 @@ type deliveryState uint8
 
 const (
 	buffered   deliveryState = iota
-	handed                   // with the program
+	handedOut                // with the program
 	delayed                  // waiting to be buffered again
 	marked                   // picked out for the acknowledgement that is being built
 	finished                 // consumed, but the broker has not been told
 	committing               // acknowledged in a transaction whose outcome is awaited
 	returning                // on its way back to the broker, to wait there for a retry
 	withdrawn                // taken back by the broker, to wait behind a retry in its group
-	rejected                 // a dead letter that failed, and is held so that the broker keeps it
+	rejected                 // a dead letter that failed, and stays unsettled so that the broker keeps it
 	settled
 )
 
@@ -114,7 +114,8 @@ func (b *buffer) pop() *delivery {
 	for i := range b.lines {
 		l := &b.lines[i]
 		if d := l.first; d != nil {
-			if l.first, d.behind = d.behind, nil; l.first == nil {
+			l.first, d.behind = d.behind, nil
+			if l.first == nil {
 				l.last = nil
 			}
 			b.count--
@@ -153,8 +154,8 @@ type audit struct {
 	depth  int // 0 turns it off
 	recent []copyID
 	oldest int
-	// suspects is empty until a connection has failed.
-	suspects map[copyID]struct{}
+	// expected is empty until a connection has failed.
+	expected map[copyID]struct{}
 }
 
 // copyID tells one stored copy of a message from any other.
@@ -177,26 +178,26 @@ func (a *audit) record(d *delivery) {
 		a.recent[a.oldest] = d.copyID()
 		a.oldest = (a.oldest + 1) % a.depth
 	}
-	if d.sub.dropped && a.suspects != nil {
-		a.suspects[d.copyID()] = struct{}{}
+	if d.sub.dropped && a.expected != nil {
+		a.expected[d.copyID()] = struct{}{}
 	}
 }
 
-// suspectAll is called when a subscription is lost.
-func (a *audit) suspectAll() {
+// expectRepeats is called when a subscription is lost.
+func (a *audit) expectRepeats() {
 	if a.depth == 0 {
 		return
 	}
-	a.suspects = make(map[copyID]struct{}, len(a.recent))
+	a.expected = make(map[copyID]struct{}, len(a.recent))
 	for _, id := range a.recent {
-		a.suspects[id] = struct{}{}
+		a.expected[id] = struct{}{}
 	}
 }
 
 func (a *audit) isRepeat(d *delivery) bool {
-	if len(a.suspects) == 0 {
+	if len(a.expected) == 0 {
 		return false
 	}
-	_, repeat := a.suspects[d.copyID()]
+	_, repeat := a.expected[d.copyID()]
 	return repeat
 }

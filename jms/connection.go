@@ -335,7 +335,8 @@ func (c *Connection) do(ctx context.Context, request func(*link) error) error {
 		if err != nil {
 			return err
 		}
-		if err = request(l); !errors.Is(err, ErrConnectionLost) {
+		err = request(l)
+		if !errors.Is(err, ErrConnectionLost) {
 			return err
 		}
 		l.Closed(err)

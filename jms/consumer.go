@@ -27,9 +27,9 @@ type Consumer struct {
 	from     Destination
 	settings consumerSettings
 	batching batching
-	// volatile marks a subscriber whose messages the broker never sends again,
+	// nonDurable marks a subscriber whose messages the broker never sends again,
 	// so those in hand stay good after a reconnect.
-	volatile bool
+	nonDurable bool
 	// life ends, with the reason as its cause, when the consumer stops.
 	life   context.Context
 	cancel context.CancelCauseFunc
@@ -82,11 +82,11 @@ func (s *Session) subscribe(ctx context.Context, d Destination, settings consume
 		}
 	}
 	c := &Consumer{session: s, conn: conn, number: conn.serial.Add(1), from: d, settings: settings}
-	c.volatile = settings.durable == "" && d.IsTopic() && !d.mixed()
+	c.nonDurable = settings.durable == "" && d.IsTopic() && !d.mixed()
 	c.prefetch, _ = settings.prefetch(d)
 	c.batching = c.chooseBatching()
 	c.buffer.init(settings.sortByPriority)
-	if conn.settings.reconnect.enabled && conn.settings.checkForDuplicates && !c.volatile && !settings.browser {
+	if conn.settings.reconnect.enabled && conn.settings.checkForDuplicates && !c.nonDurable && !settings.browser {
 		c.audit.depth = conn.settings.auditDepth
 	}
 	c.life, c.cancel = context.WithCancelCause(context.Background())
@@ -256,7 +256,7 @@ func (c *Consumer) skipLocked(d *delivery) bool {
 }
 
 func (c *Consumer) handOutLocked(d *delivery, listener bool) *Message {
-	d.state, d.seen = handed, true
+	d.state, d.seen = handedOut, true
 	d.expand()
 	mode := c.session.mode
 	d.automatic = !listener && (mode == AutoAcknowledge || mode == DupsOKAcknowledge)
@@ -265,7 +265,7 @@ func (c *Consumer) handOutLocked(d *delivery, listener bool) *Message {
 	if d.automatic {
 		c.consumeLocked(d)
 	} else if mode == ClientAcknowledge || mode == Transacted {
-		c.session.hold(d)
+		c.session.addReceived(d)
 	}
 	return m
 }
@@ -333,7 +333,7 @@ func (c *Consumer) Close() error {
 func (c *Consumer) close(ctx context.Context) error {
 	c.stop(errConsumerClosed)
 	c.session.disown(c)
-	if c.session.linger(c) {
+	if c.session.postponeClose(c) {
 		return nil
 	}
 	return c.leave(ctx)

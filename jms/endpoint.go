@@ -42,7 +42,8 @@ func (s *settings) openEndpoints(url string, opts []Option) ([]*endpoint, error)
 		err = fmt.Errorf("%w: %s: only failover: may list several brokers", ErrUnsupported, u.Scheme)
 	default:
 		s.readConnectionOptions(u, options)
-		if err = applyAll(s, opts, Option.configure); err == nil {
+		err = applyAll(s, opts, Option.configure)
+		if err == nil {
 			endpoints = make([]*endpoint, 1)
 			endpoints[0], err = s.openEndpoint(u, options)
 		}

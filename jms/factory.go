@@ -55,7 +55,8 @@ type sharedConnection struct {
 func NewConnectionFactory(url string, opts ...Option) (*ConnectionFactory, error) {
 	f := &ConnectionFactory{settings: defaultSettings(), connections: map[*Connection]struct{}{}}
 	var err error
-	if f.endpoints, err = f.settings.openEndpoints(url, opts); err != nil {
+	f.endpoints, err = f.settings.openEndpoints(url, opts)
+	if err != nil {
 		return nil, err
 	}
 	parsed, err := uri.Parse(url)

@@ -48,7 +48,7 @@ func (d *delivery) failureKey() (failureKey, bool) {
 	if key.durable != "" {
 		key.clientID = c.conn.settings.clientID
 	}
-	return key, d.id != "" && !c.volatile
+	return key, d.id != "" && !c.nonDurable
 }
 
 // update calls change with d's entry, or the zero one. An entry with no failures is removed.
@@ -89,8 +89,8 @@ func (l *failureLog) recall(d *delivery) {
 	})
 }
 
-// settle notes that d is being acknowledged or dead-lettered.
-func (l *failureLog) settle(d *delivery) {
+// noteSettled notes that d is being acknowledged or dead-lettered.
+func (l *failureLog) noteSettled(d *delivery) {
 	l.update(d, func(entry *loggedFailure) { entry.settled = true })
 }
 
@@ -101,7 +101,7 @@ func (c *Consumer) recordLocked(d *delivery, retry driver.Retry) *retryRequest {
 	d.history = &history
 	c.conn.settings.failures.update(d, func(entry *loggedFailure) { *entry = loggedFailure{History: history} })
 	s := d.sub
-	if !s.extended || !s.alive() || c.volatile {
+	if !s.extended || !s.alive() || c.nonDurable {
 		return nil
 	}
 	// The broker must hear of finished messages before it takes their group back.
@@ -154,7 +154,7 @@ func (r *retryRequest) Confirm(err error) {
 		case r.Mode == driver.RetryAlone && !s.dropped:
 			c.buffer.pushAgain(d) // its owner has let go of it
 		default:
-			d.state = handed
+			d.state = handedOut
 		}
 		return
 	}

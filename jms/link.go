@@ -82,8 +82,8 @@ func (l *link) Redirected(urls []string, move bool) {
 		}
 	}
 	// A client that left a preferred broker would come straight back.
-	settled := policy.returnToPreferred && l.endpoint.preferred
-	move = move && !settled && len(named) > 0 && named[0] != l.endpoint
+	stays := policy.returnToPreferred && l.endpoint.preferred
+	move = move && !stays && len(named) > 0 && named[0] != l.endpoint
 	if move {
 		c.moveTo = named
 	}

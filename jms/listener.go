@@ -22,7 +22,7 @@ func (c *Consumer) Listen(ctx context.Context, handle func(context.Context, *Mes
 		return fmt.Errorf("%w: a listener needs a prefetch of 1 or more, since with 0 the broker sends only when Receive asks", ErrInvalidOption)
 	}
 	if watcher, ok := c.conn.settings.clock.(clock.Watcher); ok {
-		defer watcher.Watch(c.settled)()
+		defer watcher.Watch(c.idle)()
 	}
 	for {
 		m, err := c.receive(ctx, true)
@@ -54,7 +54,7 @@ func (c *Consumer) conclude(ctx context.Context, d *delivery, failure error) {
 	if failure != nil {
 		c.conn.log.Warn("a listener failed", "destination", c.from, "message", d.id, "error", failure)
 		if ctx.Err() != nil && errors.Is(failure, ctx.Err()) {
-			failure = blameless{failure} // the program is stopping
+			failure = uncounted{failure} // the program is stopping
 		}
 		var err error
 		switch mode {
@@ -74,14 +74,14 @@ func (c *Consumer) conclude(ctx context.Context, d *delivery, failure error) {
 	case mode == Transacted || mode == ClientAcknowledge:
 	case failure != nil:
 		c.redeliverLocked([]*delivery{d}, failure)
-	case mode != IndividualAcknowledge && d.state == handed:
+	case mode != IndividualAcknowledge && d.state == handedOut:
 		c.consumeLocked(d)
 	}
 }
 
-// settled reports whether the listeners will do nothing more until a message or
+// idle reports whether the listeners will do nothing more until a message or
 // a timer arrives.
-func (c *Consumer) settled() bool {
+func (c *Consumer) idle() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.handling == 0 && (c.pauses > 0 || c.buffer.count == 0)

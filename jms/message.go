@@ -52,7 +52,6 @@ type Message struct {
 	ownKey bool
 	// arrived is nil unless this is a received message or a copy of one.
 	arrived  *headers
-	advisory *driver.Advisory
 	delivery *delivery
 }
 
@@ -113,7 +112,8 @@ func (m *Message) snapshot() (*Message, error) {
 // the protocol must be able to do to carry them. The properties are put in
 // spare, which is empty.
 func (m *Message) toDriver(to Destination, out *driver.Message, spare map[string]any) (needs Capabilities, err error) {
-	if out.Body, needs, err = m.Body.toDriver(); err != nil {
+	out.Body, needs, err = m.Body.toDriver()
+	if err != nil {
 		return 0, err
 	}
 	if m.GroupSequence != int(int32(m.GroupSequence)) {
@@ -168,7 +168,8 @@ func (m *Message) copyProperties(to Destination, into map[string]any) (needs Cap
 			needs |= Schedules
 		}
 		needs |= MessageProperties
-		if into[name], err = portableScalar(value); err != nil {
+		into[name], err = portableScalar(value)
+		if err != nil {
 			return 0, fmt.Errorf("%w: property %q: %w", ErrInvalidMessage, name, err)
 		}
 	}

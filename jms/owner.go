@@ -60,7 +60,7 @@ func (o *owner) Wanted(m *Message) bool {
 	if c.takenBackLocked(d) {
 		return false
 	}
-	if d.state == handed && c.audit.isRepeat(d) {
+	if d.state == handedOut && c.audit.isRepeat(d) {
 		c.conn.duplicates.Add(1)
 		c.consumeLocked(d)
 		return false
@@ -84,7 +84,7 @@ func (o *owner) Retry(ctx context.Context, m *Message, failures int, delay time.
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if d.state != handed {
+	if d.state != handedOut {
 		return false
 	}
 	request := c.recordLocked(d, driver.Retry{Failures: failures, Delay: max(delay, 0), Mode: mode})
@@ -93,7 +93,7 @@ func (o *owner) Retry(ctx context.Context, m *Message, failures int, delay time.
 			break
 		}
 	}
-	return d.state == handed && !c.staleLocked(d)
+	return d.state == handedOut && !c.staleLocked(d)
 }
 
 func (o *owner) Returning() bool {
@@ -107,7 +107,7 @@ func (o *owner) DeadLetter(m *Message, cause error, to Destination) error {
 	c, d := o.consumer, m.delivery
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.checkHandedLocked(d); err != nil {
+	if err := c.checkHandedOutLocked(d); err != nil {
 		return err
 	}
 	if !to.IsZero() && (!d.sub.extended || !d.sub.usable() || to.kind != driver.Queue || strings.Contains(to.Name(), ",")) {

@@ -20,7 +20,7 @@ type Producer struct {
 	spec     driver.ProducerSpec
 	to       Destination
 	settings producerSettings
-	outbox   outbox
+	tracker  sendTracker
 	// unflushed is the link that has one-way sends which no Flush has seen to.
 	unflushed atomic.Pointer[link]
 	bound     atomic.Pointer[binding]
@@ -33,8 +33,8 @@ type Producer struct {
 	out      driver.Send
 	// properties is reused for out.
 	properties map[string]any
-	// holding is nil unless sends are held for a reconnect, and closes when they have left.
-	holding chan struct{}
+	// deferredSent is nil unless sends wait for a reconnect, and closes when they have left.
+	deferredSent chan struct{}
 }
 
 // binding is a producer's presence on one link.
@@ -63,7 +63,7 @@ func (s *Session) NewProducer(ctx context.Context, d Destination, opts ...Produc
 	}
 	p.spec = driver.ProducerSpec{Number: c.serial.Add(1), Destination: d.toDriver(), Window: settings.window}
 	p.idPrefix = fmt.Sprintf("%s:1:%d:", c.id, p.spec.Number)
-	p.outbox.init(c, &settings)
+	p.tracker.init(c, &settings)
 	if err := p.open(ctx); err != nil {
 		return nil, fmt.Errorf("create a producer for %s: %w", cmp.Or(d.String(), "any destination"), err)
 	}
@@ -78,7 +78,7 @@ func (p *Producer) open(ctx context.Context) error {
 	record := func() { c.producers[p] = struct{}{} }
 	// With no destination there is nothing for a broker to refuse, so a first
 	// SendAsync need not wait for one.
-	if p.to.IsZero() && p.mayHold() && c.whileReconnecting(record) {
+	if p.to.IsZero() && p.mayDefer() && c.whileReconnecting(record) {
 		return nil
 	}
 	return c.do(ctx, func(l *link) error {
@@ -141,7 +141,7 @@ func (p *Producer) SendAsyncTo(ctx context.Context, d Destination, m *Message, d
 	if err != nil {
 		return err
 	}
-	return p.post(ctx, &pendingSend{result: sent, callback: done, mayHold: p.mayHold()})
+	return p.post(ctx, &pendingSend{result: sent, callback: done, mayDefer: p.mayDefer()})
 }
 
 // Resend sends a message again under the same id and with the same options, and
@@ -165,7 +165,7 @@ func (p *Producer) Resend(ctx context.Context, failed SendResult) (SendResult, e
 // its callback has run. It fails with [ErrOutcomeUnknown] if the producer or
 // its connection was closed with asynchronous sends unconfirmed.
 func (p *Producer) Flush(ctx context.Context) error {
-	if err := cmp.Or(p.outbox.drain(ctx), p.outbox.abandonedErr()); err != nil {
+	if err := cmp.Or(p.tracker.drain(ctx), p.tracker.abandonedErr()); err != nil {
 		return err
 	}
 	l := p.unflushed.Swap(nil)
@@ -196,7 +196,8 @@ func (c *Connection) shutdown(ctx context.Context) error {
 	defer c.awaitCallbacks(producers...)
 	var err error
 	for _, p := range producers {
-		if err = p.outbox.drain(ctx); err != nil {
+		err = p.tracker.drain(ctx)
+		if err != nil {
 			break
 		}
 	}
@@ -212,7 +213,7 @@ func (c *Connection) awaitCallbacks(producers ...*Producer) {
 	ctx, cancel := c.closeContext()
 	defer cancel()
 	for _, p := range producers {
-		if err := p.outbox.drain(ctx); err != nil {
+		if err := p.tracker.drain(ctx); err != nil {
 			c.log.Warn("shut down before all the callbacks of sends had run", "error", err)
 		}
 	}
@@ -226,7 +227,7 @@ func (p *Producer) Close() error {
 }
 
 func (p *Producer) close(ctx context.Context) error {
-	if !p.outbox.close(errProducerClosed) {
+	if !p.tracker.close(errProducerClosed) {
 		return nil
 	}
 	p.session.disown(p)
@@ -274,7 +275,7 @@ func (p *Producer) sendAndWait(ctx context.Context, sent SendResult) (SendResult
 	select {
 	case <-pending.answered:
 	case <-ctx.Done():
-		p.outbox.complete(pending, fmt.Errorf("%w: %w", ErrOutcomeUnknown, ctx.Err()))
+		p.tracker.complete(pending, fmt.Errorf("%w: %w", ErrOutcomeUnknown, ctx.Err()))
 	}
 	return pending.result, pending.err
 }
@@ -285,7 +286,8 @@ func (p *Producer) sendTracked(ctx context.Context, sent SendResult) (SendResult
 	pending := &pendingSend{result: sent}
 	if p.conn.settings.copyOnSend {
 		var err error
-		if pending.result.Message, err = sent.Message.snapshot(); err != nil {
+		pending.result.Message, err = sent.Message.snapshot()
+		if err != nil {
 			return sent, err
 		}
 	}
@@ -303,10 +305,11 @@ func (p *Producer) post(ctx context.Context, pending *pendingSend) error {
 		defer cancel()
 	}
 	pending.size = len(sent.Message.Body.data)
-	err := p.outbox.reserve(ctx, pending)
+	err := p.tracker.reserve(ctx, pending)
 	if err == nil {
-		if err = p.transmit(ctx, sent, pending); err != nil {
-			p.outbox.release(pending)
+		err = p.transmit(ctx, sent, pending)
+		if err != nil {
+			p.tracker.release(pending)
 		}
 	}
 	return sendError(sent.Destination, err)
@@ -316,15 +319,15 @@ func (p *Producer) post(ctx context.Context, pending *pendingSend) error {
 // pending, which is nil for a one-way send, will get no answer.
 func (p *Producer) transmit(ctx context.Context, sent *SendResult, pending *pendingSend) error {
 	for tries := 1; ; tries++ {
-		if err := cmp.Or(p.outbox.closedErr(), ctx.Err()); err != nil {
+		if err := cmp.Or(p.tracker.closedErr(), ctx.Err()); err != nil {
 			return err
 		}
-		l, err := p.lockToSend(ctx, pending != nil && pending.mayHold)
+		l, err := p.lockToSend(ctx, pending != nil && pending.mayDefer)
 		if err != nil {
-			return cmp.Or(p.outbox.closedErr(), err)
+			return cmp.Or(p.tracker.closedErr(), err)
 		}
 		if l == nil {
-			err = p.hold(pending)
+			err = p.deferSend(pending)
 			p.sendLock.Unlock()
 			return err
 		}
@@ -355,10 +358,10 @@ func (p *Producer) await(ctx context.Context) (*link, error) {
 		ctx, cancel = context.WithTimeout(ctx, wait)
 		defer cancel()
 	}
-	defer context.AfterFunc(p.outbox.life, cancel)()
+	defer context.AfterFunc(p.tracker.life, cancel)()
 	l, err := p.conn.await(ctx)
 	if err != nil {
-		return nil, cmp.Or(p.outbox.closedErr(), err)
+		return nil, cmp.Or(p.tracker.closedErr(), err)
 	}
 	return l, nil
 }
@@ -382,12 +385,14 @@ func (p *Producer) transmitOn(ctx context.Context, l *link, sent *SendResult, pe
 		return err
 	}
 	if p.session.mode == Transacted {
-		if out.Tx, err = p.session.join(l); err != nil {
+		out.Tx, err = p.session.join(l)
+		if err != nil {
 			return err
 		}
 	}
 	if pending == nil {
-		if err = handle.Send(ctx, out); err == nil {
+		err = handle.Send(ctx, out)
+		if err == nil {
 			*sent = numbered
 			p.noteUnflushed(l)
 		}
@@ -397,9 +402,10 @@ func (p *Producer) transmitOn(ctx context.Context, l *link, sent *SendResult, pe
 	unsent := *sent
 	*sent = numbered
 	pending.sequence, pending.resent, out.Receipt = p.sequence, resent, pending
-	if err = p.outbox.add(pending); err == nil {
+	err = p.tracker.add(pending)
+	if err == nil {
 		err = handle.Send(ctx, out)
-		if err != nil && !p.outbox.withdraw(pending) {
+		if err != nil && !p.tracker.withdraw(pending) {
 			return nil // Close has already answered it.
 		}
 	}

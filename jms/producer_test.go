@@ -216,7 +216,7 @@ func TestSharedConnections(t *testing.T) {
 		sending := must(factory.Shared(t.Context(), jms.ForSending))
 		assert.Same(t, sending, must(factory.Shared(t.Context(), jms.ForSending)))
 		assert.NotSame(t, sending, must(factory.Shared(t.Context(), jms.ForReceiving)))
-		assert.Empty(t, sending.ClientID())
+		require.NoError(t, must(factory.Connect(t.Context())).Close(), "the shared connections leave the client id free")
 
 		producer := must(must(sending.NewSession(jms.AutoAcknowledge)).NewProducer(t.Context(), orders))
 		b.Stop()

@@ -175,7 +175,8 @@ func portableMap(entries map[string]any, depth int) (portable map[string]any, er
 		if !utf8.ValidString(key) {
 			return nil, fmt.Errorf("%w: in its body: key %.40q is not valid UTF-8", ErrInvalidMessage, key)
 		}
-		if portable[key], err = portableValue(value, depth); err != nil {
+		portable[key], err = portableValue(value, depth)
+		if err != nil {
 			if depth == 0 {
 				err = fmt.Errorf("%w (entry %q)", err, key)
 			}
@@ -191,7 +192,8 @@ func portableList(values []any, depth int) (portable []any, err error) {
 	}
 	portable = make([]any, len(values))
 	for i, value := range values {
-		if portable[i], err = portableValue(value, depth); err != nil {
+		portable[i], err = portableValue(value, depth)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -128,11 +128,13 @@ func (c *Connection) dial(ctx context.Context, e *endpoint, login driver.Login) 
 	l := &link{owner: c, endpoint: e, done: make(chan struct{})}
 	var err error
 	if credentials := c.settings.credentials; credentials != nil {
-		if login.User, login.Password, err = credentials(ctx); err != nil {
+		login.User, login.Password, err = credentials(ctx)
+		if err != nil {
 			return nil, fmt.Errorf("%w to %s: get the credentials: %w", ErrUnreachable, e.name(), err)
 		}
 	}
-	if l.conn, err = e.Connect(ctx, login, l); err != nil {
+	l.conn, err = e.Connect(ctx, login, l)
+	if err != nil {
 		return nil, fmt.Errorf("%w to %s: %w", ErrUnreachable, e.name(), err)
 	}
 	c.factory.recognize(l)
@@ -164,7 +166,8 @@ func (c *Connection) supervise() {
 			pause.wait(c.life, c.hurry)
 		}
 		var err error
-		if l, err = c.reconnect(l, &pause); err != nil {
+		l, err = c.reconnect(l, &pause)
+		if err != nil {
 			c.finish(nil, err)
 			return
 		}
@@ -231,7 +234,8 @@ func (c *Connection) reconnect(previous *link, pause *backOff) (*link, error) {
 	for attempts := 1; ; {
 		l, err := c.dialAny(c.life, previous)
 		if err == nil {
-			if err = c.restore(l); err == nil {
+			err = c.restore(l)
+			if err == nil {
 				return l, nil
 			}
 			l.Closed(err)
@@ -298,7 +302,7 @@ func (c *Connection) finish(l *link, cause error) {
 		c.closeErr = cmp.Or(c.closeErr, l.close(ctx))
 	}
 	for _, p := range producers {
-		p.outbox.close(cause)
+		p.tracker.close(cause)
 	}
 	c.factory.forget(c)
 	close(c.done)

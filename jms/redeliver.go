@@ -23,14 +23,14 @@ func (c *Consumer) recover(cause error) {
 	c.redeliverLocked(deliveries, cause)
 }
 
-// blameless wraps a cause that is no fault of the messages, and uses up no retry.
-type blameless struct{ error }
+// uncounted wraps a cause that is no fault of the messages, and uses up no retry.
+type uncounted struct{ error }
 
-func (b blameless) Unwrap() error { return b.error }
+func (b uncounted) Unwrap() error { return b.error }
 
 // countsLocked reports whether cause, which may be nil, is a failure of d's own.
 func (c *Consumer) countsLocked(d *delivery, cause error) bool {
-	if _, excused := errors.AsType[blameless](cause); excused {
+	if _, exempt := errors.AsType[uncounted](cause); exempt {
 		return false
 	}
 	return !c.staleLocked(d) || cause != nil && !Retryable(cause) && !errors.Is(cause, ErrClosed)
@@ -42,14 +42,14 @@ func (c *Consumer) redeliverLocked(deliveries []*delivery, cause error) {
 	policy := &c.settings.redelivery
 	most := 0
 	for _, d := range deliveries {
-		if d.state == handed && !policy.exhausted(d.failures()+1) {
+		if d.state == handedOut && !policy.exhausted(d.failures()+1) {
 			most = max(most, d.failures())
 		}
 	}
 	wait := policy.delayAfter(most + 1)
 	var again []*delivery
 	for _, d := range deliveries {
-		if d.state != handed {
+		if d.state != handedOut {
 			continue
 		}
 		counts, failures := c.countsLocked(d, cause), d.failures()+1
@@ -137,7 +137,7 @@ func (c *Consumer) delayLocked(wait time.Duration, deliveries ...*delivery) {
 	}
 	for _, d := range deliveries {
 		d.state = delayed
-		d.sub.park(d)
+		d.sub.addCredit(d)
 	}
 	c.afterLocked(wait, requeue)
 }

@@ -56,10 +56,10 @@ type Session struct {
 	mu     sync.Mutex
 	closed bool
 	parts  map[part]struct{}
-	// held is what was handed out and awaits Acknowledge or Commit, in order.
-	held []*delivery
-	// lingering consumers were closed while the transaction held their messages.
-	lingering []*Consumer
+	// received is what was handed out and awaits Acknowledge or Commit, in order.
+	received []*delivery
+	// closing consumers were closed while the transaction had messages of theirs.
+	closing []*Consumer
 }
 
 // part is a producer or a consumer.
@@ -100,7 +100,7 @@ func (s *Session) recoverCause(cause error) error {
 	}
 	s.mu.Lock()
 	closed, parts := s.closed, slices.Collect(maps.Keys(s.parts))
-	s.held = nil
+	s.received = nil
 	s.mu.Unlock()
 	if closed {
 		return errSessionClosed
@@ -130,7 +130,7 @@ func (s *Session) Close() error {
 		errs = append(errs, p.close(ctx))
 	}
 	if s.mode == Transacted {
-		errs = append(errs, s.rollback(ctx, blameless{errSessionClosed}))
+		errs = append(errs, s.rollback(ctx, uncounted{errSessionClosed}))
 	}
 	return errors.Join(errs...)
 }
@@ -157,36 +157,36 @@ func (s *Session) disown(p part) {
 	delete(s.parts, p)
 }
 
-func (s *Session) hold(d *delivery) {
+func (s *Session) addReceived(d *delivery) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.held = append(s.held, d)
+	s.received = append(s.received, d)
 }
 
-// takeHeld returns what the session holds, by consumer and in order.
-func (s *Session) takeHeld() map[*Consumer][]*delivery {
+// takeReceived returns what awaits Acknowledge or Commit, by consumer and in order.
+func (s *Session) takeReceived() map[*Consumer][]*delivery {
 	s.mu.Lock()
-	held := s.held
-	s.held = nil
+	received := s.received
+	s.received = nil
 	s.mu.Unlock()
-	if len(held) == 0 {
+	if len(received) == 0 {
 		return nil
 	}
-	first := held[0].sub.consumer
-	if !slices.ContainsFunc(held, func(d *delivery) bool { return d.sub.consumer != first }) {
-		return map[*Consumer][]*delivery{first: held}
+	first := received[0].sub.consumer
+	if !slices.ContainsFunc(received, func(d *delivery) bool { return d.sub.consumer != first }) {
+		return map[*Consumer][]*delivery{first: received}
 	}
 	byConsumer := map[*Consumer][]*delivery{}
-	for _, d := range held {
+	for _, d := range received {
 		byConsumer[d.sub.consumer] = append(byConsumer[d.sub.consumer], d)
 	}
 	return byConsumer
 }
 
-// acknowledgeHeld is ClientAcknowledge's one operation.
-func (s *Session) acknowledgeHeld() error {
+// acknowledgeReceived is ClientAcknowledge's one operation.
+func (s *Session) acknowledgeReceived() error {
 	var err error
-	for consumer, deliveries := range s.takeHeld() {
+	for consumer, deliveries := range s.takeReceived() {
 		err = cmp.Or(err, consumer.acknowledge(deliveries))
 	}
 	return err

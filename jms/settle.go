@@ -32,18 +32,18 @@ func (m *Message) Acknowledge() error {
 	case IndividualAcknowledge:
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.owner != nil && d.state == handed {
+		if c.owner != nil && d.state == handedOut {
 			return nil
 		}
 		return c.acknowledgeLocked(d)
 	case ClientAcknowledge:
-		return c.session.acknowledgeHeld()
+		return c.session.acknowledgeReceived()
 	}
 	return nil
 }
 
 func (c *Consumer) acknowledgeLocked(d *delivery) error {
-	if d.state != handed {
+	if d.state != handedOut {
 		return ErrSettled
 	}
 	err := c.staleErrLocked(d)
@@ -106,10 +106,8 @@ func (c *Consumer) takenBackLocked(d *delivery) bool {
 	return d.state == withdrawn || d.state != settled && c.staleLocked(d)
 }
 
-// whileHanded calls do if the program may settle the message now.
-func (m *Message) whileHanded(do func(*Consumer, *delivery) error) error { return m.settle(nil, do) }
-
-// settle is whileHanded, except that it leaves an owner the request, if there is one.
+// settle calls do if the program may settle the message now. If its consumer has
+// an owner, it leaves the request for that instead.
 func (m *Message) settle(request *hook.Request, do func(*Consumer, *delivery) error) error {
 	d := m.delivery
 	if d == nil {
@@ -118,30 +116,28 @@ func (m *Message) settle(request *hook.Request, do func(*Consumer, *delivery) er
 	c := d.sub.consumer
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch err := c.checkHandedLocked(d); {
+	switch err := c.checkHandedOutLocked(d); {
 	case err != nil:
 		return err
 	case c.owner == nil:
 		return do(c, d)
-	case request == nil:
-		return fmt.Errorf("%w: a container settles its own messages", ErrWrongMode)
 	case !d.request.CompareAndSwap(nil, request):
 		return ErrSettled
 	}
 	return nil
 }
 
-func (c *Consumer) checkHandedLocked(d *delivery) error {
+func (c *Consumer) checkHandedOutLocked(d *delivery) error {
 	switch {
 	case d.automatic:
 		return fmt.Errorf("%w: the message was consumed as it was received", ErrWrongMode)
-	case d.state != handed:
+	case d.state != handedOut:
 		return ErrSettled
 	}
 	return c.staleErrLocked(d)
 }
 
-func (c *Consumer) staleLocked(d *delivery) bool { return !c.volatile && !d.sub.alive() }
+func (c *Consumer) staleLocked(d *delivery) bool { return !c.nonDurable && !d.sub.alive() }
 
 func (c *Consumer) staleErrLocked(d *delivery) error {
 	if !c.staleLocked(d) {
@@ -150,13 +146,13 @@ func (c *Consumer) staleErrLocked(d *delivery) error {
 	return cmp.Or(c.stoppedErr(), errStale)
 }
 
-// acknowledge consumes what a ClientAcknowledge session held, in as few frames as it can.
+// acknowledge consumes what a ClientAcknowledge session received, in as few frames as it can.
 func (c *Consumer) acknowledge(deliveries []*delivery) (err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, d := range deliveries {
 		switch {
-		case d.state != handed:
+		case d.state != handedOut:
 		case d.sub.alive():
 			c.audit.record(d)
 			d.sub.finish(d)

@@ -38,7 +38,8 @@ type subscription struct {
 	unsettled   int
 	// finished and finishedBytes measure those that wait for a batched acknowledgement.
 	finished, finishedBytes int
-	parked                  int
+	// credited counts those for whose sake the window is one wider.
+	credited int
 	// window is the prefetch that the broker was last given, and widest the largest so far.
 	window, widest int
 	windowBytes    int64
@@ -80,12 +81,11 @@ func (s *subscription) Deliver(from *driver.Delivery) error {
 	}
 	d.fromDriver(from, s.headers)
 	s.headers = d.headers
-	if excess := c.buffer.count - s.widest; excess <= 0 {
-		s.excessBytes = 0
-	} else if s.excessBytes += d.size(); excess > maxExcessMessages || min(s.excessBytes, c.buffer.bytes) > maxExcessBytes {
+	if s.overflows(d) {
 		return fmt.Errorf("%s: %w", c.from, driver.ErrOverflow)
 	}
-	if d.prev = s.last; s.last == nil {
+	d.prev = s.last
+	if s.last == nil {
 		s.first = d
 	} else {
 		s.last.next = d
@@ -100,6 +100,18 @@ func (s *subscription) Deliver(from *driver.Delivery) error {
 	c.conn.received.Add(1)
 	c.changed.Broadcast()
 	return nil
+}
+
+// overflows counts d toward what is buffered beyond the window, and reports whether that is too much.
+func (s *subscription) overflows(d *delivery) bool {
+	buffer := &s.consumer.buffer
+	excess := buffer.count - s.widest
+	if excess <= 0 {
+		s.excessBytes = 0
+		return false
+	}
+	s.excessBytes += d.size()
+	return excess > maxExcessMessages || min(s.excessBytes, buffer.bytes) > maxExcessBytes
 }
 
 func (s *subscription) Drained() {
@@ -226,12 +238,12 @@ func (c *Consumer) dropLocked(sub *subscription, cause error) (lastSeen driver.T
 		c.flusher.Stop()
 		c.flushDue = false
 	}
-	if !c.volatile {
+	if !c.nonDurable {
 		c.buffer.clear()
 		c.cancelDelaysLocked()
 	}
 	if c.life.Err() == nil {
-		c.audit.suspectAll()
+		c.audit.expectRepeats()
 		if c.owner != nil {
 			go c.owner.lost()
 		}

@@ -25,8 +25,8 @@ func (s *Session) Commit(ctx context.Context) error {
 		return err
 	}
 	defer s.txLock.Unlock()
-	held := s.takeHeld()
-	err := s.acknowledgeInTransaction(held)
+	received := s.takeReceived()
+	err := s.acknowledgeInTransaction(received)
 	tx, l := s.tx, s.txLink
 	s.tx, s.txLink = 0, nil
 	switch {
@@ -42,16 +42,16 @@ func (s *Session) Commit(ctx context.Context) error {
 	}
 	cause := err
 	if isAny(err, ErrConnectionLost, ErrOutcomeUnknown) {
-		cause = blameless{err}
+		cause = uncounted{err}
 	}
-	for consumer, deliveries := range held {
+	for consumer, deliveries := range received {
 		if err == nil {
 			consumer.committed(deliveries)
 		} else {
 			consumer.rolledBack(s, deliveries, cause)
 		}
 	}
-	s.closeLingering(ctx)
+	s.finishClosing(ctx)
 	return err
 }
 
@@ -81,8 +81,8 @@ func (s *Session) loseConsumersInDoubt(cause error) {
 }
 
 // acknowledgeInTransaction sends the acknowledgements that were kept for the commit.
-func (s *Session) acknowledgeInTransaction(held map[*Consumer][]*delivery) error {
-	for consumer, deliveries := range held {
+func (s *Session) acknowledgeInTransaction(received map[*Consumer][]*delivery) error {
+	for consumer, deliveries := range received {
 		if err := consumer.commit(deliveries, s.join); err != nil {
 			return err
 		}
@@ -112,10 +112,10 @@ func (s *Session) rollback(ctx context.Context, cause error) error {
 	// broker does not hear of this.
 	s.abort(ctx, s.tx, s.txLink)
 	s.tx, s.txLink = 0, nil
-	for consumer, deliveries := range s.takeHeld() {
+	for consumer, deliveries := range s.takeReceived() {
 		consumer.rolledBack(s, deliveries, cause)
 	}
-	s.closeLingering(ctx)
+	s.finishClosing(ctx)
 	return nil
 }
 
@@ -155,10 +155,10 @@ func (s *Session) acknowledge(m *Message, by *owner) error {
 	if consumer.owner != by {
 		return nil
 	}
-	if d.state != handed {
+	if d.state != handedOut {
 		return ErrSettled
 	}
-	s.hold(d)
+	s.addReceived(d)
 	if consumer.staleLocked(d) {
 		return fmt.Errorf("%w: %w", ErrRolledBack, errStale)
 	}
@@ -173,7 +173,7 @@ func (s *Session) hasWork() bool {
 	defer s.txLock.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.txLink != nil || len(s.held) > 0
+	return s.txLink != nil || len(s.received) > 0
 }
 
 func (s *Session) checkTransacted(call string) error {
@@ -204,24 +204,24 @@ func (s *Session) join(l *link) (driver.TxID, error) {
 	return s.tx, nil
 }
 
-// linger keeps a closed consumer at the broker if the transaction holds any of
+// postponeClose keeps a closed consumer at the broker if the transaction holds any of
 // its messages, and reports whether it does.
-func (s *Session) linger(c *Consumer) bool {
+func (s *Session) postponeClose(c *Consumer) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.mode != Transacted || !slices.ContainsFunc(s.held, func(d *delivery) bool { return d.sub.consumer == c }) {
+	if s.mode != Transacted || !slices.ContainsFunc(s.received, func(d *delivery) bool { return d.sub.consumer == c }) {
 		return false
 	}
-	s.lingering = append(s.lingering, c)
+	s.closing = append(s.closing, c)
 	return true
 }
 
-func (s *Session) closeLingering(ctx context.Context) {
+func (s *Session) finishClosing(ctx context.Context) {
 	s.mu.Lock()
-	lingering := s.lingering
-	s.lingering = nil
+	closing := s.closing
+	s.closing = nil
 	s.mu.Unlock()
-	for _, c := range lingering {
+	for _, c := range closing {
 		if err := c.leave(ctx); err != nil {
 			s.conn.report(err)
 		}
@@ -236,7 +236,7 @@ func (c *Consumer) commit(deliveries []*delivery, join func(*link) (driver.TxID,
 	var sub *subscription
 	for _, d := range deliveries {
 		switch {
-		case d.state != handed:
+		case d.state != handedOut:
 		case d.sub.alive():
 			sub = d.sub
 		case c.staleLocked(d):
@@ -252,7 +252,7 @@ func (c *Consumer) commit(deliveries []*delivery, join func(*link) (driver.TxID,
 	}
 	count := 0
 	for _, d := range deliveries {
-		if d.state == handed && d.sub == sub {
+		if d.state == handedOut && d.sub == sub {
 			d.state = marked
 			count++
 		}
@@ -270,8 +270,8 @@ func (c *Consumer) committed(deliveries []*delivery) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, d := range deliveries {
-		if d.state == committing || d.state == handed {
-			d.sub.unpark(d)
+		if d.state == committing || d.state == handedOut {
+			d.sub.removeCredit(d)
 			d.sub.remove(d)
 		}
 	}
@@ -283,7 +283,7 @@ func (c *Consumer) rolledBack(s *Session, deliveries []*delivery, cause error) {
 	defer c.mu.Unlock()
 	for _, d := range deliveries {
 		if d.state == committing {
-			d.state = handed
+			d.state = handedOut
 		}
 	}
 	if c.session == s {

@@ -67,7 +67,8 @@ func ignoreJavaOptions(o *uri.Options) {
 }
 
 func (s *consumerSettings) readOptions(o *uri.Options) {
-	if all := 0; o.Int("jms.prefetchPolicy.all", &all, 0) {
+	var all int
+	if o.Int("jms.prefetchPolicy.all", &all, 0) {
 		s.setPrefetch(all)
 	}
 	o.Int("jms.prefetchPolicy.queuePrefetch", &s.queuePrefetch, 0)
@@ -135,7 +136,8 @@ func (s *reconnectSettings) readFailoverOptions(o *uri.Options) {
 	readPositive(o, "maxReconnectDelay", &s.delays.Longest)
 	o.Float("reconnectDelayExponent", &s.delays.Factor, 1)
 	o.Float("backOffMultiplier", &s.delays.Factor, 1)
-	if exponential := true; o.Bool("useExponentialBackOff", &exponential) && !exponential {
+	exponential := true
+	if o.Bool("useExponentialBackOff", &exponential) && !exponential {
 		s.delays.Factor = 1
 	}
 	o.Int("maxReconnectAttempts", &s.maxAttempts, -1)
@@ -164,7 +166,8 @@ func (s *consumerSettings) readDestinationOptions(d Destination) error {
 		return fmt.Errorf("%w in %s: %w", ErrInvalidOption, d, err)
 	}
 	o := u.Options()
-	if prefetch := 0; o.Int("consumer.prefetchSize", &prefetch, 0) {
+	var prefetch int
+	if o.Int("consumer.prefetchSize", &prefetch, 0) {
 		s.setPrefetch(prefetch)
 	}
 	o.Bool("consumer.dispatchAsync", &s.dispatchAsync)
@@ -182,7 +185,8 @@ func (s *consumerSettings) readDestinationOptions(d Destination) error {
 
 // readPositive keeps the default for ActiveMQ's 0 and -1, which mean "not set".
 func readPositive(o *uri.Options, name string, target *time.Duration) {
-	if d := time.Duration(0); o.Duration(name, &d) && d > 0 {
+	var d time.Duration
+	if o.Duration(name, &d) && d > 0 {
 		*target = d
 	}
 }

@@ -41,14 +41,14 @@ func (w *byteWindow) size() int64 {
 	return max(w.limit, int64(w.floor)*w.messageSize())
 }
 
-// wanted returns the prefetch, with a place for each parked message, and the
+// wanted returns the prefetch, with a place for each credited message, and the
 // window in bytes. A broker that knows only a prefetch gets a smaller one instead.
 func (s *subscription) wanted() (messages int, bytes int64) {
 	c := s.consumer
 	if s.extended {
-		return min(c.prefetch+s.parked, maxPrefetch), c.bytes.size()
+		return min(c.prefetch+s.credited, maxPrefetch), c.bytes.size()
 	}
-	return min(min(c.prefetch, c.bytes.fits())+s.parked, maxPrefetch), 0
+	return min(min(c.prefetch, c.bytes.fits())+s.credited, maxPrefetch), 0
 }
 
 // resize tells the broker of any change in the window.

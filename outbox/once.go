@@ -96,7 +96,8 @@ func (o *once[T, Tx]) handle(ctx context.Context, v T) error {
 // record begins a transaction and records a message in it. If another
 // transaction is recording the same message, the database waits for its outcome.
 func (o *once[T, Tx]) record(ctx context.Context, id []byte) (tx Tx, first bool, err error) {
-	if tx, err = o.begin(ctx); err != nil {
+	tx, err = o.begin(ctx)
+	if err != nil {
 		return tx, false, err
 	}
 	rows, err := o.adapt(tx).exec(ctx, o.box.sql.record, id, o.box.now().UnixMilli())

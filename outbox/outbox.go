@@ -108,7 +108,8 @@ func New(db *sql.DB, factory *jms.ConnectionFactory, opts ...Option) (*Outbox, e
 	}
 	if s.template == nil {
 		var err error
-		if s.template, err = template.New(factory); err != nil {
+		s.template, err = template.New(factory)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -21,8 +21,8 @@ const (
 	// The relay reads no more while this many destinations, or bytes, wait for the broker.
 	maxBusyDestinations = 2048
 	maxHeldBytes        = 64 << 20
-	// patience is how long a slow destination may hold up the others.
-	patience = 100 * time.Millisecond
+	// maxShipmentWait is how long a slow destination may hold up the others.
+	maxShipmentWait = 100 * time.Millisecond
 	// maxIdleProducers is how many are kept for the next batch.
 	maxIdleProducers = 64
 )
@@ -48,8 +48,8 @@ type relay struct {
 	refused []refusedRow
 }
 
-func newRelay(box *Outbox, conn *jms.Connection, held *lease) *relay {
-	return &relay{box: box, conn: conn, lease: held, limit: firstBatchRows, busy: map[string]*shipment{}, progress: make(chan struct{}, 1)}
+func newRelay(box *Outbox, conn *jms.Connection, ours *lease) *relay {
+	return &relay{box: box, conn: conn, lease: ours, limit: firstBatchRows, busy: map[string]*shipment{}, progress: make(chan struct{}, 1)}
 }
 
 // run relays until ctx ends, or the lease turns out to be lost.
@@ -89,7 +89,7 @@ func (r *relay) run(ctx, grace context.Context) error {
 func (r *relay) step(ctx, sending context.Context) ([]*shipment, error) {
 	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
 	defer cancel()
-	if err := r.settle(ctx); err != nil {
+	if err := r.recordOutcomes(ctx); err != nil {
 		return nil, err
 	}
 	r.box.cleanUp(ctx)
@@ -174,7 +174,7 @@ func (r *relay) takeProducer() *producer {
 
 // await waits for shipments, so that the next read seldom has a backlog to skip.
 func (r *relay) await(ctx context.Context, shipments []*shipment) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, maxShipmentWait)
 	defer cancel()
 	for _, s := range shipments {
 		select {
@@ -225,8 +225,8 @@ func (r *relay) collect() {
 	}
 }
 
-// settle must succeed before the next read, which would find the same rows again.
-func (r *relay) settle(ctx context.Context) error {
+// recordOutcomes must succeed before the next read, which would find the same rows again.
+func (r *relay) recordOutcomes(ctx context.Context) error {
 	r.collect()
 	for len(r.sent) > 0 {
 		n := min(len(r.sent), batchRows)
@@ -263,7 +263,7 @@ func (r *relay) stop(ctx context.Context, stopSending func()) {
 	defer cancel()
 	stopSending()
 	r.shipments.Wait()
-	if err := r.settle(ctx); err != nil {
+	if err := r.recordOutcomes(ctx); err != nil {
 		r.box.log.Warn("messages that the broker confirmed stay in the outbox, and will be sent again", "count", len(r.sent), "error", err)
 	}
 	for _, p := range r.idle {

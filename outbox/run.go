@@ -56,10 +56,10 @@ func (b *Outbox) Run(ctx context.Context) error {
 
 // takeTurns returns nil once ctx has ended, or else an error that waiting cannot cure.
 func (b *Outbox) takeTurns(ctx, grace context.Context) error {
-	held := &lease{box: b, self: rand.Text()}
+	ours := &lease{box: b, self: rand.Text()}
 	for failures := 1; ctx.Err() == nil; failures++ {
 		began := time.Now()
-		err := b.takeTurn(ctx, grace, held)
+		err := b.takeTurn(ctx, grace, ours)
 		if ctx.Err() != nil {
 			break
 		}
@@ -97,8 +97,8 @@ func graceAfter(ctx context.Context, d time.Duration) (context.Context, context.
 
 // takeTurn waits for the lease, and relays until something goes wrong or ctx
 // ends. It may use grace to finish what it has begun.
-func (b *Outbox) takeTurn(ctx, grace context.Context, held *lease) error {
-	conn, err := b.standBy(ctx, held)
+func (b *Outbox) takeTurn(ctx, grace context.Context, ours *lease) error {
+	conn, err := b.standBy(ctx, ours)
 	if err != nil {
 		return err
 	}
@@ -107,23 +107,23 @@ func (b *Outbox) takeTurn(ctx, grace context.Context, held *lease) error {
 
 	turn, end := context.WithCancelCause(ctx)
 	var helpers sync.WaitGroup
-	helpers.Go(func() { end(keep(turn, held, conn)) })
+	helpers.Go(func() { end(keep(turn, ours, conn)) })
 	if b.notify {
 		helpers.Go(func() { b.listen(turn) })
 	}
-	end(newRelay(b, conn, held).run(turn, grace))
+	end(newRelay(b, conn, ours).run(turn, grace))
 	helpers.Wait()
 
 	bounded, cancel := context.WithTimeout(grace, stopTimeout)
 	defer cancel()
-	if err := held.release(bounded); err != nil {
+	if err := ours.release(bounded); err != nil {
 		b.log.Debug("the relay's lease is left to run out", "error", err)
 	}
 	return context.Cause(turn)
 }
 
 // standBy returns once this relay has both the broker and the lease.
-func (b *Outbox) standBy(ctx context.Context, held *lease) (*jms.Connection, error) {
+func (b *Outbox) standBy(ctx context.Context, ours *lease) (*jms.Connection, error) {
 	bounded, cancel := context.WithTimeout(ctx, statementTimeout)
 	defer cancel()
 	version, err := b.storedVersion(bounded)
@@ -140,13 +140,13 @@ func (b *Outbox) standBy(ctx context.Context, held *lease) (*jms.Connection, err
 		}
 		if conn.State() == jms.Connected {
 			bounded, cancel := context.WithTimeout(ctx, statementTimeout)
-			taken, err := held.take(bounded)
+			taken, err := ours.take(bounded)
 			cancel()
 			if taken || err != nil {
 				return conn, err
 			}
 		}
-		if !backoff.Sleep(ctx, held.interval()) {
+		if !backoff.Sleep(ctx, ours.interval()) {
 			return nil, ctx.Err()
 		}
 	}
@@ -154,7 +154,7 @@ func (b *Outbox) standBy(ctx context.Context, held *lease) (*jms.Connection, err
 
 // keep renews the lease until it is lost. While the broker is away it lets the
 // lease run out, since another replica may still reach the broker.
-func keep(ctx context.Context, held *lease, conn *jms.Connection) error {
+func keep(ctx context.Context, ours *lease, conn *jms.Connection) error {
 	for {
 		select {
 		case <-ctx.Done():
@@ -162,13 +162,13 @@ func keep(ctx context.Context, held *lease, conn *jms.Connection) error {
 		case <-conn.Done():
 			// The cause is not wrapped: only the next attempt to connect can tell whether it is final.
 			return errors.New("the connection to the broker has ended: " + fmt.Sprint(conn.Err()))
-		case <-time.After(held.interval()):
+		case <-time.After(ours.interval()):
 		}
 		if conn.State() != jms.Connected {
 			continue
 		}
 		bounded, cancel := context.WithTimeout(ctx, statementTimeout)
-		kept, err := held.renew(bounded)
+		kept, err := ours.renew(bounded)
 		cancel()
 		// The relay's own statements report a database that is away.
 		if err == nil && !kept {

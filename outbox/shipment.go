@@ -35,7 +35,7 @@ type shipment struct {
 type attempt struct {
 	*outgoing
 	unexplainedFailures int
-	settled             bool
+	final               bool
 }
 
 // run sends in rounds until each row is confirmed or refused, or ctx ends.
@@ -52,7 +52,7 @@ func (s *shipment) run(ctx context.Context) {
 	}
 	for failures := 0; len(pending) > 0 && ctx.Err() == nil; {
 		err := s.sendRound(ctx, nextRound(pending))
-		pending = slices.DeleteFunc(pending, func(a *attempt) bool { return a.settled })
+		pending = slices.DeleteFunc(pending, func(a *attempt) bool { return a.final })
 		if err == nil {
 			failures = 0
 			continue
@@ -102,7 +102,7 @@ func (s *shipment) sendRound(ctx context.Context, round []*attempt) (failure err
 		select {
 		case answer := <-answers:
 			left--
-			if !s.settle(answer.to, answer.err) {
+			if !s.takeAnswer(answer.to, answer.err) {
 				failure = answer.err
 			}
 		case <-slow.C:
@@ -114,8 +114,8 @@ func (s *shipment) sendRound(ctx context.Context, round []*attempt) (failure err
 	return failure
 }
 
-// settle reports whether the answer to a send is final.
-func (s *shipment) settle(a *attempt, err error) bool {
+// takeAnswer reports whether the answer to a send is final.
+func (s *shipment) takeAnswer(a *attempt, err error) bool {
 	switch {
 	case err == nil:
 		s.note(func() { s.sent = append(s.sent, a.seq) })
@@ -128,7 +128,7 @@ func (s *shipment) settle(a *attempt, err error) bool {
 	default:
 		return false
 	}
-	a.settled = true
+	a.final = true
 	return true
 }
 
@@ -170,7 +170,8 @@ type producer struct {
 
 func (p *producer) get(ctx context.Context) (_ *jms.Producer, err error) {
 	if p.session == nil {
-		if p.session, err = p.conn.NewSession(jms.AutoAcknowledge); err != nil {
+		p.session, err = p.conn.NewSession(jms.AutoAcknowledge)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -21,7 +21,8 @@ func SendBatch[T any](ctx context.Context, t *Template, to jms.Destination, valu
 	sends := make([]outgoing, len(values))
 	for i, v := range values {
 		var err error
-		if sends[i], err = t.prepare(to, v, opts); err != nil {
+		sends[i], err = t.prepare(to, v, opts)
+		if err != nil {
 			return nil, fmt.Errorf("value %d: %w", i, err)
 		}
 	}
@@ -29,7 +30,8 @@ func SendBatch[T any](ctx context.Context, t *Template, to jms.Destination, valu
 	collect, sent := b.collect, 0
 	var refusal error
 	for ; sent < len(sends); sent++ {
-		if refusal = t.sendAsync(ctx, sends[sent], collect); refusal != nil {
+		refusal = t.sendAsync(ctx, sends[sent], collect)
+		if refusal != nil {
 			break
 		}
 	}

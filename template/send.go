@@ -72,7 +72,8 @@ type outgoing struct {
 }
 
 func (t *Template) prepare(to jms.Destination, v any, opts []SendOption) (out outgoing, err error) {
-	if out.to, err = t.resolve(to); err != nil {
+	out.to, err = t.resolve(to)
+	if err != nil {
 		return out, err
 	}
 	if given, ok := v.(*jms.Message); ok && given != nil {

@@ -116,7 +116,8 @@ func (b *Broker) browse(ctx context.Context, queue jms.Destination, limit int) (
 		if err != nil {
 			return nil, err
 		}
-		if messages = append(messages, m); len(messages) == limit {
+		messages = append(messages, m)
+		if len(messages) == limit {
 			break
 		}
 	}

@@ -48,7 +48,8 @@ func (b *Broker) subscribeAll() (err error) {
 	r := &b.topics
 	for topic, recording := range r.recordings {
 		if r.connection == nil {
-			if r.connection, err = b.tmpl.Factory().Connect(ctx); err != nil {
+			r.connection, err = b.tmpl.Factory().Connect(ctx)
+			if err != nil {
 				return err
 			}
 		}
@@ -59,7 +60,8 @@ func (b *Broker) subscribeAll() (err error) {
 		if err != nil {
 			return err
 		}
-		if recording.consumer, err = session.NewConsumer(ctx, topic, jms.Prefetch(32767), jms.CheckExpiry(false)); err != nil {
+		recording.consumer, err = session.NewConsumer(ctx, topic, jms.Prefetch(32767), jms.CheckExpiry(false))
+		if err != nil {
 			return err
 		}
 	}

@@ -56,7 +56,8 @@ func (b *Broker) reportMessages(ctx context.Context, out io.Writer, d jms.Destin
 		messages = recording.messages
 	} else if d.IsQueue() {
 		var err error
-		if messages, err = b.browse(ctx, d, reportedMessages+1); err != nil {
+		messages, err = b.browse(ctx, d, reportedMessages+1)
+		if err != nil {
 			fmt.Fprintf(out, "\n    cannot be read: %v", err)
 		}
 	}

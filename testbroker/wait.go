@@ -169,9 +169,9 @@ func (b *Broker) unhandledExternally(ctx context.Context, queues []jms.Destinati
 		return err
 	}
 	for _, queue := range queues {
-		if held, err := b.browse(ctx, queue, 1); err != nil {
+		if left, err := b.browse(ctx, queue, 1); err != nil {
 			return err
-		} else if len(held) > 0 {
+		} else if len(left) > 0 {
 			return fmt.Errorf("%s is not empty", queue)
 		}
 	}

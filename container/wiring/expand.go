@@ -42,7 +42,8 @@ func expand(text string, lookup func(string) (string, bool), depth int) (string,
 		value, set := lookup(name)
 		if hasDefault && value == "" {
 			var err error
-			if value, err = expand(text[len(parts[0]):end], lookup, depth+1); err != nil {
+			value, err = expand(text[len(parts[0]):end], lookup, depth+1)
+			if err != nil {
 				return "", err
 			}
 		} else if !set {
@@ -61,7 +62,8 @@ func closingBrace(text string) int {
 		case '{':
 			open++
 		case '}':
-			if open--; open == 0 {
+			open--
+			if open == 0 {
 				return i
 			}
 		}

@@ -148,7 +148,8 @@ func (r *reader) collect(e entry, taken map[string]bool, budget *int) []entry {
 			sources = merge.value.Content
 		}
 		for _, source := range sources {
-			if *budget--; *budget < 0 {
+			*budget--
+			if *budget < 0 {
 				r.fail(merge.key, "<< merges more than the limit of %d mappings, or a mapping into itself", maxMerges)
 				return own
 			}

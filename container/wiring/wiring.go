@@ -213,7 +213,8 @@ func (p *plan) addConnection(spec *connectionSpec, c *connectionService) {
 		return
 	}
 	var err error
-	if c.template, err = template.New(c.factory, slices.Concat(p.templateOptions, spec.template)...); err != nil {
+	c.template, err = template.New(c.factory, slices.Concat(p.templateOptions, spec.template)...)
+	if err != nil {
 		p.mistakes.addEach(spec.at, fmt.Sprintf("template of connection %q", name), err)
 		return
 	}

@@ -60,7 +60,8 @@ func (r *Transactor) Run(ctx context.Context, work func(ctx context.Context) err
 		return fmt.Errorf("%w: a nested Transact failed: %w", jms.ErrRolledBack, nestedErr)
 	}
 	err := r.session.Commit(ctx)
-	if finished = err == nil || errors.Is(err, jms.ErrRolledBack) || errors.Is(err, jms.ErrOutcomeUnknown); finished {
+	finished = err == nil || errors.Is(err, jms.ErrRolledBack) || errors.Is(err, jms.ErrOutcomeUnknown)
+	if finished {
 		return err
 	}
 	// The commit was not tried, and the next Run must not inherit its work.
@@ -115,7 +116,8 @@ func (tx *Transaction) EnterToSend(ctx context.Context) (_ *jms.Producer, err er
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	if tx.producer == nil {
-		if tx.producer, err = tx.session.NewProducer(ctx, jms.Destination{}, tx.producerOpts...); err != nil {
+		tx.producer, err = tx.session.NewProducer(ctx, jms.Destination{}, tx.producerOpts...)
+		if err != nil {
 			tx.Leave()
 			return nil, err
 		}

@@ -20,19 +20,21 @@ type Job[M any] struct {
 	// Alone keeps the job out of batches, so that one bad message cannot keep
 	// failing its neighbours. A retry always runs alone.
 	Alone bool
-	// Chore marks a job that calls no handler. It goes ahead of the others.
-	Chore bool
+	// SkipsHandler marks a job that calls no handler. It goes ahead of the others.
+	SkipsHandler bool
 }
 
-func (j *Job[M]) joinsBatch() bool { return j.Failures == 0 && !j.Alone && !j.Chore && j.Due.IsZero() }
+func (j *Job[M]) joinsBatch() bool {
+	return j.Failures == 0 && !j.Alone && !j.SkipsHandler && j.Due.IsZero()
+}
 
 // Backlog holds the jobs that wait to run. A job that Take hands out keeps its
 // key busy until it is passed to Done, across any number of PutBack calls.
 // The zero value is empty.
 type Backlog[M any] struct {
 	// The first job of each key, and each job with none, is in one of these five.
-	fresh, singles, retries, chores deque[Job[M]]
-	waiting                         []Job[M] // the soonest first
+	fresh, singles, retries, skipping deque[Job[M]]
+	waiting                           []Job[M] // the soonest first
 
 	lanes      map[string]*lane[M]
 	freshCount int  // fresh, plus the followers that could join them in a batch
@@ -56,8 +58,8 @@ func (b *Backlog[M]) Singles() int { return b.singles.len }
 // Retries is how many jobs that have failed are due.
 func (b *Backlog[M]) Retries() int { return b.retries.len }
 
-// Chores is how many chores could run now.
-func (b *Backlog[M]) Chores() int { return b.chores.len }
+// SkippingHandler is how many jobs that call no handler could run now.
+func (b *Backlog[M]) SkippingHandler() int { return b.skipping.len }
 
 // Waiting is how many jobs are not due yet.
 func (b *Backlog[M]) Waiting() int { return len(b.waiting) }
@@ -70,7 +72,7 @@ func (b *Backlog[M]) Stalled() int { return b.stalled }
 
 // Len is how many jobs the backlog holds.
 func (b *Backlog[M]) Len() int {
-	return b.fresh.len + b.singles.len + b.retries.len + b.chores.len + len(b.waiting) + b.followers
+	return b.fresh.len + b.singles.len + b.retries.len + b.skipping.len + len(b.waiting) + b.followers
 }
 
 // Add appends a new job.
@@ -118,8 +120,8 @@ func (b *Backlog[M]) place(job Job[M]) {
 			i--
 		}
 		b.waiting = slices.Insert(b.waiting, i, job)
-	case job.Chore:
-		b.chores.pushBack(job)
+	case job.SkipsHandler:
+		b.skipping.pushBack(job)
 	case job.Failures > 0:
 		b.retries.pushBack(job)
 	case job.Alone:
@@ -148,12 +150,12 @@ func (b *Backlog[M]) Wake(now time.Time) {
 	}
 }
 
-// Take appends to out a chore, a retry if that is allowed, a single or up to
+// Take appends to out a job that calls no handler, a retry if that is allowed, a single or up to
 // limit fresh jobs. A limit of 0 takes neither of the last two. Retries take
 // turns with those, so neither starves the other.
 func (b *Backlog[M]) Take(out []Job[M], limit int, retry bool) []Job[M] {
-	if b.chores.len > 0 {
-		return append(out, b.chores.popFront())
+	if b.skipping.len > 0 {
+		return append(out, b.skipping.popFront())
 	}
 	if retry && b.retries.len > 0 && (b.retryNext || limit == 0 || b.fresh.len+b.singles.len == 0) {
 		b.retryNext = false
@@ -211,12 +213,12 @@ func (b *Backlog[M]) PutBack(jobs []Job[M]) {
 	}
 }
 
-// Abandon turns the retries whose messages are gone into chores, so that they
+// Abandon has the retries whose messages are gone skip the handler, so that they
 // hold up nothing while they wait for a time that no longer matters.
 func (b *Backlog[M]) Abandon(gone func(M) bool) {
 	mark := func(job Job[M]) Job[M] {
 		if !job.joinsBatch() && gone(job.Message) {
-			job.Chore, job.Due = true, time.Time{}
+			job.SkipsHandler, job.Due = true, time.Time{}
 		}
 		return job
 	}
@@ -234,7 +236,7 @@ func (b *Backlog[M]) Abandon(gone func(M) bool) {
 
 // All returns the jobs that the backlog holds, in no particular order.
 func (b *Backlog[M]) All() []Job[M] {
-	jobs := b.chores.appendTo(b.retries.appendTo(b.singles.appendTo(b.fresh.appendTo(slices.Clone(b.waiting)))))
+	jobs := b.skipping.appendTo(b.retries.appendTo(b.singles.appendTo(b.fresh.appendTo(slices.Clone(b.waiting)))))
 	for _, l := range b.lanes {
 		jobs = l.appendTo(jobs)
 	}

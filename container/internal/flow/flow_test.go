@@ -171,11 +171,11 @@ func TestWindowMakesRoomForBlockedMessages(t *testing.T) {
 	var w Window
 	w.Reset(1, 2)
 	for _, blocked := range []int{1, 5, 40, 3} {
-		w.Hold(blocked)
+		w.MakeRoom(blocked)
 		assert.GreaterOrEqual(t, w.Size()-blocked, 2)
 	}
-	w.Hold(1_000_000)
+	w.MakeRoom(1_000_000)
 	assert.Equal(t, 2+MaxWindow, w.Size())
-	w.Hold(0)
+	w.MakeRoom(0)
 	assert.Equal(t, 2, w.Size())
 }

@@ -54,16 +54,17 @@ func (w *Window) Observe(cost time.Duration) {
 	case fits < next || next <= w.base:
 		w.agreeing = 0
 	default:
-		if w.agreeing++; w.agreeing == evidence {
+		w.agreeing++
+		if w.agreeing == evidence {
 			w.base, w.agreeing = next, 0
 		}
 	}
 }
 
-// Hold records how many messages cannot run yet. They must not use up the
+// MakeRoom records how many messages cannot run yet. They must not use up the
 // window, or a few retries would hold up everyone. The extension moves in
 // steps, because each change costs a frame.
-func (w *Window) Hold(blocked int) {
+func (w *Window) MakeRoom(blocked int) {
 	if blocked > w.extra || blocked <= w.extra/4 {
 		w.extra = min(2*blocked, MaxWindow)
 	}

@@ -27,12 +27,12 @@ type Job struct {
 
 // ScheduledJobs yields the broker's jobs. An error is the last thing it yields.
 func (c *Connection) ScheduledJobs(ctx context.Context) iter.Seq2[Job, error] {
-	return c.jobs(ctx, schedulerAction("BROWSE"))
+	return admin{c}.jobs(ctx, schedulerAction("BROWSE"))
 }
 
 // ScheduledJobsBetween yields the jobs that are next due in a span of time.
 func (c *Connection) ScheduledJobsBetween(ctx context.Context, from, to time.Time) iter.Seq2[Job, error] {
-	return c.jobs(ctx, between(schedulerAction("BROWSE"), from, to))
+	return admin{c}.jobs(ctx, between(schedulerAction("BROWSE"), from, to))
 }
 
 // RemoveJob cancels one job. That it is already gone is not an error.
@@ -42,17 +42,17 @@ func (c *Connection) RemoveJob(ctx context.Context, id string) error {
 	}
 	request := schedulerAction("REMOVE")
 	request.SetProperty(wellknown.JobID, id)
-	return c.manageJobs(ctx, request)
+	return admin{c}.manageJobs(ctx, request)
 }
 
 // RemoveJobsBetween cancels the jobs that are next due in a span of time.
 func (c *Connection) RemoveJobsBetween(ctx context.Context, from, to time.Time) error {
-	return c.manageJobs(ctx, between(schedulerAction("REMOVEALL"), from, to))
+	return admin{c}.manageJobs(ctx, between(schedulerAction("REMOVEALL"), from, to))
 }
 
 // RemoveAllJobs cancels every job on the broker, whoever scheduled it.
 func (c *Connection) RemoveAllJobs(ctx context.Context) error {
-	return c.manageJobs(ctx, schedulerAction("REMOVEALL"))
+	return admin{c}.manageJobs(ctx, schedulerAction("REMOVEALL"))
 }
 
 func schedulerAction(action string) *Message {
@@ -65,23 +65,23 @@ func between(request *Message, from, to time.Time) *Message {
 	return request
 }
 
-func (c *Connection) manageJobs(ctx context.Context, request *Message) error {
-	if err := c.factory.require(JobManagement); err != nil {
+func (a admin) manageJobs(ctx context.Context, request *Message) error {
+	if err := a.conn.factory.require(JobManagement); err != nil {
 		return err
 	}
-	session, err := c.NewSession(AutoAcknowledge)
+	session, err := a.conn.NewSession(AutoAcknowledge)
 	if err != nil {
 		return err
 	}
 	defer session.Close()
-	return session.command(ctx, schedulerManagement, request)
+	return command(ctx, session, schedulerManagement, request)
 }
 
-func (c *Connection) jobs(ctx context.Context, request *Message) iter.Seq2[Job, error] {
+func (a admin) jobs(ctx context.Context, request *Message) iter.Seq2[Job, error] {
 	return func(yield func(Job, error) bool) {
-		err := c.factory.require(JobManagement)
+		err := a.conn.factory.require(JobManagement)
 		if err == nil {
-			err = c.inquire(ctx, schedulerManagement, request.Clone(), func(m *Message) bool { return yield(jobFrom(m), nil) })
+			err = a.inquire(ctx, schedulerManagement, request.Clone(), func(m *Message) bool { return yield(jobFrom(m), nil) })
 		}
 		if err != nil {
 			yield(Job{}, fmt.Errorf("list scheduled jobs: %w", err))

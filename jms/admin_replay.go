@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -17,26 +16,6 @@ const (
 	// replayQuiet is how long a dead-letter queue must be silent to count as empty.
 	replayQuiet = 500 * time.Millisecond
 )
-
-// deadLetterProperties are those that a message gains as it becomes a dead letter.
-var deadLetterProperties = []string{
-	wellknown.DeadLetterCause, wellknown.DeadLetterOrigin, wellknown.OriginalClientID, wellknown.OriginalSubscription,
-	wellknown.OriginalExpiration, wellknown.OriginalDeliveryMode,
-}
-
-// IsDeadLetter reports whether the message was received from a dead-letter
-// queue: [DeadLetterQueue], one beneath it, or any other that it was put in
-// after it failed or expired.
-func (m *Message) IsDeadLetter() bool {
-	if name, shared := m.Destination.Name(), DeadLetterQueue.Name(); name == shared || strings.HasPrefix(name, shared+".") {
-		return true
-	}
-	// A virtual topic's copy has an origin too, but none of the properties.
-	return !m.OriginalDestination.IsZero() && slices.ContainsFunc(deadLetterProperties, func(name string) bool {
-		_, present := m.Properties[name]
-		return present
-	})
-}
 
 // ReplayDeadLetters moves each message of a dead-letter queue back to the queue
 // or durable subscription where it failed, and returns how many it moved. A
@@ -65,10 +44,12 @@ func (c *Connection) ReplayDeadLetters(ctx context.Context, queue Destination, o
 	}
 	defer moving.Close()
 	r := replayer{met: map[failedDelivery]struct{}{}}
-	if r.producer, err = moving.NewProducer(ctx, Destination{}, Persistent(true), TimeToLive(0)); err != nil {
+	r.producer, err = moving.NewProducer(ctx, Destination{}, Persistent(true), TimeToLive(0))
+	if err != nil {
 		return 0, err
 	}
-	if r.consumer, err = reading.subscribe(ctx, queue, settings); err != nil {
+	r.consumer, err = reading.subscribe(ctx, queue, settings)
+	if err != nil {
 		return 0, err
 	}
 	for err == nil {
@@ -80,7 +61,7 @@ func (c *Connection) ReplayDeadLetters(ctx context.Context, queue Destination, o
 	return r.moved, fmt.Errorf("replay %s: %w", queue, err)
 }
 
-// replayer is one call of ReplayDeadLetters. What it does not move it holds
+// replayer is one call of ReplayDeadLetters. What it does not move it leaves
 // unacknowledged, so the broker has that back when the consumer closes.
 type replayer struct {
 	consumer *Consumer
@@ -162,7 +143,7 @@ func (r *replayer) leave(m *Message, why error) {
 	m.release()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	m.delivery.body = Body{} // a whole queue of them may be held
+	m.delivery.body = Body{} // a whole queue of them may wait here
 }
 
 // replayAnswer is the [driver.Receipt] of one replay.
@@ -175,13 +156,7 @@ func (r *replayer) moveAtBroker(ctx context.Context, l *link, batch []*Message) 
 	answers := make([]replayAnswer, len(batch))
 	for i, m := range batch {
 		answers[i] = make(replayAnswer, 1)
-		err := m.whileHanded(func(_ *Consumer, d *delivery) error {
-			if d.sub.link != l {
-				return l.err
-			}
-			return d.sub.handle.(driver.ExtendedConsumer).Replay(d.tag, answers[i])
-		})
-		if err != nil {
+		if err := r.askBroker(l, m.delivery, answers[i]); err != nil {
 			return err
 		}
 	}
@@ -206,6 +181,18 @@ func (r *replayer) moveAtBroker(ctx context.Context, l *link, batch []*Message) 
 		r.consumer.mu.Unlock()
 	}
 	return nil
+}
+
+func (r *replayer) askBroker(l *link, d *delivery, answer replayAnswer) error {
+	r.consumer.mu.Lock()
+	defer r.consumer.mu.Unlock()
+	if err := r.consumer.checkHandedOutLocked(d); err != nil {
+		return err
+	}
+	if d.sub.link != l {
+		return l.err
+	}
+	return d.sub.handle.(driver.ExtendedConsumer).Replay(d.tag, answer)
 }
 
 // sendCopies moves the messages in a transaction, which any broker can do.

@@ -5,6 +5,11 @@ import (
 	"fmt"
 )
 
+// admin asks a broker about its jobs and counters, by messages to the destinations
+// that it reserves for that. It has no state: a Connection's methods for these
+// make one, and are all in the files named admin.
+type admin struct{ conn *Connection }
+
 // endOfAnswers is the type of the message that a connection sends itself.
 const endOfAnswers = "petrel.end"
 
@@ -14,7 +19,8 @@ const endOfAnswers = "petrel.end"
 // Such a broker gives any number of answers and no sign that it has finished.
 // But it has queued them all by the time it confirms the request, so a message
 // sent to the reply queue after that comes last.
-func (c *Connection) inquire(ctx context.Context, to Destination, request *Message, take func(*Message) bool) error {
+func (a admin) inquire(ctx context.Context, to Destination, request *Message, take func(*Message) bool) error {
+	c := a.conn
 	replies, err := c.NewTemporaryQueue(ctx)
 	if err != nil {
 		return err
@@ -48,9 +54,9 @@ func (c *Connection) inquire(ctx context.Context, to Destination, request *Messa
 	request.ReplyTo = replies
 	// The request has its own goroutine: it is not confirmed while the answers fill the queue.
 	go func() {
-		if err := session.command(ctx, to, request); err != nil {
+		if err := command(ctx, session, to, request); err != nil {
 			cancel(err)
-		} else if err := session.command(ctx, replies, &Message{Type: endOfAnswers}); err != nil {
+		} else if err := command(ctx, session, replies, &Message{Type: endOfAnswers}); err != nil {
 			cancel(err)
 		}
 		select {
@@ -72,7 +78,7 @@ func (c *Connection) inquire(ctx context.Context, to Destination, request *Messa
 
 // command sends one message for the broker to act on, whatever the connection's
 // defaults, and waits until it has.
-func (s *Session) command(ctx context.Context, to Destination, m *Message) error {
+func command(ctx context.Context, s *Session, to Destination, m *Message) error {
 	p, err := s.NewProducer(ctx, Destination{}, Persistent(false), AlwaysSyncSend(true), Priority(defaultPriority), TimeToLive(0))
 	if err != nil {
 		return err

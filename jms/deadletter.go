@@ -2,10 +2,32 @@ package jms
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/jms/driver"
 )
+
+// deadLetterProperties are those that a message gains as it becomes a dead letter.
+var deadLetterProperties = []string{
+	wellknown.DeadLetterCause, wellknown.DeadLetterOrigin, wellknown.OriginalClientID, wellknown.OriginalSubscription,
+	wellknown.OriginalExpiration, wellknown.OriginalDeliveryMode,
+}
+
+// IsDeadLetter reports whether the message was received from a dead-letter
+// queue: [DeadLetterQueue], one beneath it, or any other that it was put in
+// after it failed or expired.
+func (m *Message) IsDeadLetter() bool {
+	if name, shared := m.Destination.Name(), DeadLetterQueue.Name(); name == shared || strings.HasPrefix(name, shared+".") {
+		return true
+	}
+	// A virtual topic's copy has an origin too, but none of the properties.
+	return !m.OriginalDestination.IsZero() && slices.ContainsFunc(deadLetterProperties, func(name string) bool {
+		_, present := m.Properties[name]
+		return present
+	})
+}
 
 func (c *Consumer) deadLetterLocked(d *delivery, cause error, to Destination) error {
 	if err := c.conn.factory.require(DeadLetters); err != nil {
@@ -20,9 +42,9 @@ func (c *Consumer) deadLetterLocked(d *delivery, cause error, to Destination) er
 func (c *Consumer) giveUpLocked(d *delivery, cause error, to Destination) {
 	s := d.sub
 	can := c.conn.factory.Capabilities()
-	if !can.Has(DeadLetters) && can.Has(Queues) && !c.volatile && s.usable() {
+	if !can.Has(DeadLetters) && can.Has(Queues) && !c.nonDurable && s.usable() {
 		c.conn.report(fmt.Errorf("message %s stays in %s, because the broker cannot dead-letter it: %w", d.id, c.from, cause))
-		s.hold(d)
+		s.leaveUnsettled(d)
 		return
 	}
 	if !can.Has(DeadLetters) || !s.usable() {
@@ -36,20 +58,20 @@ func (c *Consumer) giveUpLocked(d *delivery, cause error, to Destination) {
 			c.recordLocked(d, driver.Retry{}) // it stays, and whoever gets it next starts afresh
 		}
 		if !s.extended {
-			s.hold(d) // ActiveMQ deletes a dead letter that is poisoned
+			s.leaveUnsettled(d) // ActiveMQ deletes a dead letter that is poisoned
 			return
 		}
 	}
-	if to.IsZero() && s.extended && c.volatile && d.persistent {
+	if to.IsZero() && s.extended && c.nonDurable && d.persistent {
 		to = DeadLetterQueue // unless it is named, a broker keeps nothing for such a subscriber
 	}
 	s.settle(driver.Ack{Kind: driver.Poison, Cause: wellknown.TrimCause(cause.Error()), DeadLetterQueue: to.Name()}, d)
 }
 
-// hold leaves a delivery unsettled, so that it goes back to its queue when the consumer ends.
-func (s *subscription) hold(d *delivery) {
+// leaveUnsettled sets a delivery aside, so that it goes back to its queue when the consumer ends.
+func (s *subscription) leaveUnsettled(d *delivery) {
 	d.state, d.body, d.properties = rejected, Body{}, nil
-	s.park(d)
+	s.addCredit(d)
 }
 
 // isDeadLetter leaves out a dead letter that a program has sent back to its origin.

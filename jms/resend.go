@@ -12,16 +12,16 @@ import (
 
 // detach fails the unconfirmed sends that will not be replayed.
 func (p *Producer) detach(l *link) {
-	// A send that holds the send lock is about to fail, or to join the outbox.
+	// A send that holds the send lock is about to fail, or to be tracked.
 	if p.sendLock.Lock(p.conn.life) != nil {
 		return
 	}
 	defer p.sendLock.Unlock()
 	switch {
 	case p.session.mode == Transacted:
-		p.outbox.failAll(fmt.Errorf("%w: %w", ErrRolledBack, l.err))
+		p.tracker.failAll(fmt.Errorf("%w: %w", ErrRolledBack, l.err))
 	case !p.conn.settings.reconnect.failover:
-		p.outbox.failAll(fmt.Errorf("%w: %w", ErrOutcomeUnknown, l.err))
+		p.tracker.failAll(fmt.Errorf("%w: %w", ErrOutcomeUnknown, l.err))
 	}
 }
 
@@ -34,7 +34,7 @@ func replay(ctx context.Context, l *link, producers []*Producer) error {
 	}
 	var sends []owed
 	for _, p := range producers {
-		for _, pending := range p.outbox.unconfirmedSends() {
+		for _, pending := range p.tracker.unconfirmedSends() {
 			sends = append(sends, owed{p, pending})
 		}
 	}
@@ -60,12 +60,12 @@ func (p *Producer) replay(ctx context.Context, l *link, pending *pendingSend) er
 	if err != nil {
 		return err
 	}
-	return p.sendFromOutbox(ctx, handle, pending)
+	return p.sendNumbered(ctx, handle, pending)
 }
 
-// sendFromOutbox sends what already has its number. It needs the send lock.
-func (p *Producer) sendFromOutbox(ctx context.Context, handle driver.Producer, pending *pendingSend) error {
-	sent, err := p.outbox.borrow(pending)
+// sendNumbered sends what already has its number. It needs the send lock.
+func (p *Producer) sendNumbered(ctx context.Context, handle driver.Producer, pending *pendingSend) error {
+	sent, err := p.tracker.borrow(pending)
 	if sent.Message == nil {
 		return err
 	}

@@ -37,7 +37,7 @@ type BrokerStats struct {
 // BrokerStatistics asks the broker for its totals. ActiveMQ answers only with
 // its statisticsBrokerPlugin; without that the error is [ErrUnsupported].
 func (c *Connection) BrokerStatistics(ctx context.Context) (BrokerStats, error) {
-	answers, err := c.statistics(ctx, Topic(wellknown.StatisticsPrefix+"Broker"))
+	answers, err := admin{c}.statistics(ctx, Topic(wellknown.StatisticsPrefix+"Broker"))
 	if err != nil {
 		return BrokerStats{}, err
 	}
@@ -63,7 +63,7 @@ func (c *Connection) DestinationStatistics(ctx context.Context, d Destination) (
 	if _, err := c.BrokerStatistics(ctx); err != nil {
 		return nil, err
 	}
-	answers, err := c.statistics(ctx, Destination{d.kind, wellknown.StatisticsPrefix + "Destination." + d.Name()})
+	answers, err := admin{c}.statistics(ctx, Destination{d.kind, wellknown.StatisticsPrefix + "Destination." + d.Name()})
 	stats := make([]DestinationStats, len(answers))
 	for i, all := range answers {
 		name, _ := all.String("destinationName")
@@ -76,13 +76,13 @@ func (c *Connection) DestinationStatistics(ctx context.Context, d Destination) (
 	return stats, nil
 }
 
-func (c *Connection) statistics(ctx context.Context, subject Destination) ([]Properties, error) {
-	if err := c.factory.require(Statistics); err != nil {
+func (a admin) statistics(ctx context.Context, subject Destination) ([]Properties, error) {
+	if err := a.conn.factory.require(Statistics); err != nil {
 		return nil, err
 	}
 	var answers []Properties
 	var unreadable error
-	err := c.inquire(ctx, subject, &Message{}, func(m *Message) bool {
+	err := a.inquire(ctx, subject, &Message{}, func(m *Message) bool {
 		var all Properties
 		all, unreadable = m.Body.Map()
 		answers = append(answers, all)
