@@ -140,7 +140,7 @@ func debInstallsAndServes(t *testing.T, deb string) {
 
 	dpkg("--purge", "petrel")
 	require.NoFileExists(t, filepath.Join(root, "usr/bin/petrel"))
-	require.DirExists(t, filepath.Join(root, "var/lib/petrel/journal"), "a removal deletes no messages")
+	require.DirExists(t, filepath.Join(root, "var/lib/petrel/localhost/journal"), "a removal deletes no messages")
 }
 
 type descriptor struct{ Digest string }
