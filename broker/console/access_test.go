@@ -68,6 +68,10 @@ func TestEachOperationAsAllowedForbiddenAndNobody(t *testing.T) {
 		"GET messages?clientId=desk&subscription=sub",
 		"GET message?queue=secret&id=MESSAGE",
 		"GET body?queue=secret&id=MESSAGE",
+		"GET subscription?clientId=desk&subscription=sub",
+		"GET job?id=JOB",
+		"GET body?job=JOB",
+		`POST count {"queue":"secret","all":true}`,
 		"POST export {}",
 		`POST send {"destination":"secret"}`,
 		`POST send {"destination":"notices"}`,
@@ -117,6 +121,8 @@ func TestListsShowOnlyWhatAUserMayRead(t *testing.T) {
 	for path, private := range map[string]string{
 		"destinations": "secret", "destinations?kind=queue": "temp-queue", "subscriptions": "secret", "jobs": "secret",
 		"dead-letters": "secret", "connections": "root", "consumers": "temp-queue", "/metrics": "secret",
+		"/api/jolokia/list": "secret", "/api/jolokia/search/*:*": "secret", "/api/jolokia/read/*:*": "secret",
+		"/admin/xml/queues.jsp": "secret", "/admin/xml/subscribers.jsp": "secret",
 	} {
 		require.Equal(t, http.StatusUnauthorized, s.do("GET "+path).status, path)
 		require.Contains(t, s.as("root").ok("GET "+path), private, path)
@@ -124,10 +130,11 @@ func TestListsShowOnlyWhatAUserMayRead(t *testing.T) {
 	}
 	require.Equal(t, http.StatusForbidden, s.as("clerk").do("GET messages?queue="+temporary.String()).status)
 	require.Equal(t, []string{"tea"}, s.as("clerk").bodies("queue=shop.orders"))
-	for _, path := range []string{"/", "/ui/app.js", "broker", "history"} {
+	for _, path := range []string{"broker", "history", "/api/jolokia/version"} {
 		require.Equal(t, http.StatusUnauthorized, s.do("GET "+path).status, path)
 		s.as("clerk").ok("GET " + path)
 	}
+	s.ok("GET /")
 	s.ok("GET /healthz")
 	s.ok("GET /readyz")
 }

@@ -125,7 +125,7 @@ func TestDeadLettersAreGroupedAndRetried(t *testing.T) {
 	for _, g := range fetch[console.Page[console.DeadLetters]](s, "GET dead-letters").Items {
 		groups = append(groups, fmt.Sprintf("%d|%s|%s", g.Count, g.Origin.Name, g.Cause))
 	}
-	require.Equal(t, []string{"2|orders|order #: no stock", "1|orders|timeout", "1||No cause was recorded", "1|mail|# exceeds redelivery policy limit"}, groups)
+	require.Equal(t, []string{"2|orders|order #: no stock", "1|orders|timeout", "1||No cause was recorded", "1|mail|Delivery[7] exceeds redelivery policy limit"}, groups)
 	require.Equal(t, 2, s.change(`retry {"queue":"ActiveMQ.DLQ","origin":"orders","cause":"order #: no stock"}`))
 	require.Equal(t, []string{"a", "b"}, s.bodies("queue=orders"))
 	require.Equal(t, []string{"c", "stray"}, s.bodies("queue=ActiveMQ.DLQ"))

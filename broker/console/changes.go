@@ -3,11 +3,9 @@ package console
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/petrel/petrel/broker"
@@ -20,40 +18,8 @@ const (
 	sendTimeout = 30 * time.Second
 )
 
-// Selection chooses the messages to delete, move or retry. They must meet all
-// the conditions given. To choose every message it must say All.
-type Selection struct {
-	Source
-	IDs      []string `json:"ids,omitempty"`
-	Selector string   `json:"selector,omitempty"`
-	// Cause and Origin are those of a [DeadLetters] group.
-	Cause  string          `json:"cause,omitempty"`
-	Origin address.Address `json:"origin,omitzero"`
-	// NoOrigin is for a group that has none.
-	NoOrigin bool `json:"noOrigin,omitempty"`
-	All      bool `json:"all,omitempty"`
-}
-
-// choose returns the messages of a selection for which also, if set, is true.
-func (r *request) choose(s Selection, also func(*broker.Message) bool) (broker.Selection, error) {
-	selection, err := r.open(s.Source, read, admin)
-	if err != nil {
-		return selection, err
-	}
-	if s.IDs != nil && len(s.IDs) == 0 || !s.All && s.IDs == nil && strings.TrimSpace(s.Selector) == "" && s.Cause == "" && s.Origin.IsZero() {
-		return selection, badRequest(`choose messages with ids, selector, cause or origin, or say "all": true`)
-	}
-	permitted := selection.Match
-	selection.IDs, selection.Selector = s.IDs, s.Selector
-	selection.Match = func(m *broker.Message) bool {
-		return (s.Origin.IsZero() && !s.NoOrigin || s.Origin == m.OriginalDestination) && (s.Cause == "" || s.Cause == causeOf(m)) &&
-			(permitted == nil || permitted(m)) && (also == nil || also(m))
-	}
-	return selection, nil
-}
-
 func deleteMessages(r *request, s Selection) (int, error) {
-	selection, err := r.choose(s, nil)
+	selection, err := r.choose(s, read, admin)
 	if err != nil {
 		return 0, err
 	}
@@ -63,10 +29,12 @@ func deleteMessages(r *request, s Selection) (int, error) {
 type moveRequest struct {
 	Selection
 	To address.Address `json:"to"`
+	// MustExist refuses to create the queue.
+	MustExist bool `json:"mustExist"`
 }
 
 func move(r *request, body moveRequest) (int, error) {
-	selection, err := r.choose(body.Selection, nil)
+	selection, err := r.choose(body.Selection, read, admin)
 	if err != nil {
 		return 0, err
 	}
@@ -74,12 +42,16 @@ func move(r *request, body moveRequest) (int, error) {
 	if body.To.Kind != address.KindQueue || !isSingle(body.To) {
 		return 0, badRequest("messages move to one queue, and %q is not that", body.To)
 	}
-	needed := []broker.Operation{write}
-	if _, exists := r.admin.Destination(body.To); !exists {
-		needed = append(needed, admin)
-	}
-	if err := r.need(body.To, needed...); err != nil {
+	if err := r.need(body.To, write); err != nil {
 		return 0, err
+	}
+	if _, exists := r.admin.Destination(body.To); !exists {
+		if !r.may(admin, body.To) {
+			return 0, fmt.Errorf("%w: there is no queue %q, and user %q may not create it", broker.ErrDenied, body.To.Name, r.name())
+		}
+		if body.MustExist {
+			return 0, refuse(http.StatusPreconditionFailed, "there is no queue %q", body.To.Name)
+		}
 	}
 	return r.admin.Move(selection, body.To)
 }
@@ -91,35 +63,21 @@ func retry(r *request, s Selection) (int, error) {
 	for _, d := range r.admin.Destinations() {
 		existing[d.Address] = true
 	}
-	chosen, err := r.count(s)
+	selection, err := r.choose(s, read, admin)
 	if err != nil {
 		return 0, err
 	}
-	selection, err := r.choose(s, func(m *broker.Message) bool {
+	chosen, err := r.admin.Count(selection)
+	if err != nil || chosen.Messages == 0 {
+		return 0, err
+	}
+	selection.UpTo = chosen.UpTo // one that fails again at once is not retried twice
+	retried, err := r.admin.Retry(narrowed(selection, func(m *broker.Message) bool {
 		origin := m.OriginalDestination
 		return r.may(write, origin) && (existing[origin] || r.may(admin, origin))
-	})
-	if err != nil {
-		return 0, err
-	}
-	retried, err := r.admin.Retry(selection)
-	r.left = max(chosen-retried, 0) // more may have come meanwhile
+	}))
+	r.left = max(int(chosen.Messages)-retried, 0)
 	return retried, err
-}
-
-func (r *request) count(s Selection) (count int, err error) {
-	selection, err := r.choose(s, nil)
-	if err != nil {
-		return 0, err
-	}
-	selection.Limit = len(s.IDs)
-	for _, err := range r.admin.Browse(selection) {
-		if err != nil {
-			return 0, err
-		}
-		count++
-	}
-	return count, nil
 }
 
 func isSingle(a address.Address) bool {
@@ -175,23 +133,6 @@ func (s sendRequest) message(now time.Time) (*broker.Message, error) {
 	return m, err
 }
 
-// propertyValue makes a small whole number an int, which Java also reads as a long.
-func propertyValue(value any) (any, error) {
-	switch v := value.(type) {
-	case string, bool:
-		return v, nil
-	case json.Number:
-		n, err := v.Int64()
-		if err != nil {
-			return v.Float64()
-		} else if n == int64(int32(n)) {
-			return int32(n), nil
-		}
-		return n, nil
-	}
-	return nil, errors.New("it must be a string, a number or a boolean")
-}
-
 func send(r *request, body sendRequest) (int, error) {
 	if err := r.need(body.Destination, write); err != nil {
 		return 0, err
@@ -239,8 +180,19 @@ func create(r *request, d destinationRequest) (int, error) {
 	return d.apply(r, r.admin.CreateDestination, admin)
 }
 
-func remove(r *request, d destinationRequest) (int, error) {
-	return d.apply(r, r.admin.RemoveDestination, read, admin)
+type removeRequest struct {
+	destinationRequest
+	atMost
+}
+
+func remove(r *request, body removeRequest) (int, error) {
+	return body.apply(r, func(a address.Address) error {
+		d, _ := r.admin.Destination(a)
+		if err := body.check(d.Messages); err != nil {
+			return err
+		}
+		return r.admin.RemoveDestination(a)
+	}, read, admin)
 }
 
 func setPaused(paused bool) func(*request, destinationRequest) (int, error) {
@@ -249,11 +201,20 @@ func setPaused(paused bool) func(*request, destinationRequest) (int, error) {
 	}
 }
 
-func unsubscribe(r *request, s Source) (int, error) {
-	if _, err := r.open(s, read, admin); err != nil {
+type unsubscribeRequest struct {
+	Source
+	atMost
+}
+
+func unsubscribe(r *request, body unsubscribeRequest) (int, error) {
+	if _, err := r.open(body.Source, read, admin); err != nil {
 		return 0, err
 	}
-	return once(r.admin.Unsubscribe(s.ClientID, s.Subscription))
+	s, err := r.findSubscription(body.Source)
+	if err := cmp.Or(err, body.check(s.Messages)); err != nil {
+		return 0, err
+	}
+	return once(r.admin.Unsubscribe(s.ClientID, s.Name))
 }
 
 type idRequest struct {

@@ -1,6 +1,7 @@
 // Package console serves a broker to its operators over HTTP: the web console,
-// the JSON admin API under /api/v1, ActiveMQ's REST message API, Prometheus
-// metrics, and health and readiness. The exported types are the API's JSON.
+// the JSON admin API under /api/v1, ActiveMQ's REST message API, Jolokia and XML
+// pages, Prometheus metrics, and health and readiness.
+// The exported types are the API's JSON.
 package console
 
 import (
@@ -21,6 +22,7 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/broker"
+	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/internal/keystore"
 	"github.com/petrel/petrel/internal/transport"
 )
@@ -66,13 +68,15 @@ type Config struct {
 // Console is one broker's console. It outlasts the broker's terms, so it also
 // shows a standby. Goroutines may share it.
 type Console struct {
-	broker  *broker.Broker
-	config  Config
-	log     *slog.Logger
-	tls     *tls.Config
-	hosts   []string
-	handler http.Handler
-	sampler sampler
+	broker   *broker.Broker
+	config   Config
+	log      *slog.Logger
+	tls      *tls.Config
+	hosts    []string
+	handler  http.Handler
+	sampler  sampler
+	sessions sessions
+	logins   recentLogins
 	// exporting lets one export at a time take up the disk.
 	exporting sync.Mutex
 	// hung logs why /healthz fails.
@@ -188,13 +192,16 @@ func (c *Console) routes(pages fs.FS) http.Handler {
 		"GET /api/v1/destinations":  c.destinations,
 		"GET /api/v1/destination":   c.destination,
 		"GET /api/v1/subscriptions": subscriptions,
+		"GET /api/v1/subscription":  subscription,
 		"GET /api/v1/connections":   connections,
 		"GET /api/v1/consumers":     consumers,
 		"GET /api/v1/jobs":          jobs,
+		"GET /api/v1/job":           viewJob,
 		"GET /api/v1/dead-letters":  deadLetters,
 		"GET /api/v1/messages":      browse,
 		"GET /api/v1/message":       viewMessage,
 		"GET /api/v1/body":          downloadBody,
+		"POST /api/v1/count":        count,
 		"POST /api/v1/export":       c.export,
 		"POST /api/v1/send":         change(c.log, "send", send),
 		"POST /api/v1/delete":       change(c.log, "delete", deleteMessages),
@@ -207,6 +214,10 @@ func (c *Console) routes(pages fs.FS) http.Handler {
 		"POST /api/v1/unsubscribe":  change(c.log, "unsubscribe", unsubscribe),
 		"POST /api/v1/disconnect":   change(c.log, "disconnect", disconnect),
 		"POST /api/v1/cancel":       change(c.log, "cancel", cancelJob),
+
+		"GET " + xmlPath + "queues.jsp":      destinationsPage(address.KindQueue),
+		"GET " + xmlPath + "topics.jsp":      destinationsPage(address.KindTopic),
+		"GET " + xmlPath + "subscribers.jsp": subscribersPage,
 	} {
 		private.Handle(pattern, c.loggedIn(c.duringTerm(handle)))
 	}
@@ -214,15 +225,24 @@ func (c *Console) routes(pages fs.FS) http.Handler {
 	private.Handle("/api/message", messageAPI)
 	private.Handle("/api/message/", messageAPI)
 
+	// The pages hold nothing of the broker, and one of them is the sign-in.
 	files := http.FileServerFS(pages)
-	page := c.loggedIn(func(r *request) error { files.ServeHTTP(r.w, r.Request); return nil })
-	private.Handle("GET /{$}", page)
-	private.Handle("GET /ui/", http.StripPrefix("/ui", page))
+	private.Handle("GET /{$}", files)
+	private.Handle("GET /ui/", http.StripPrefix("/ui", files))
 	private.Handle("GET /admin/", http.RedirectHandler("/", http.StatusFound))
-	private.Handle("GET /login", c.loggedIn(logIn))
+	private.Handle("GET "+xmlPath, http.NotFoundHandler())
+	private.Handle("POST /api/v1/sign-in", c.forAnyone(c.signIn))
+	private.Handle("POST /api/v1/sign-out", c.forAnyone(c.signOut))
 
 	public := http.NewServeMux()
 	c.addProbes(public)
 	public.Handle("/", c.ownSiteOnly(private))
-	return public
+	jolokia := c.ownSiteOnly(c.loggedIn(c.jolokia))
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if isJolokia(r) { // a ServeMux would tidy the slashes and dots in a bean's name
+			jolokia.ServeHTTP(w, r)
+		} else {
+			public.ServeHTTP(w, r)
+		}
+	})
 }

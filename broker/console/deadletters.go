@@ -5,26 +5,20 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/address"
-	"github.com/petrel/petrel/broker/internal/core"
 	"github.com/petrel/petrel/broker/policy"
 )
 
-const (
-	// groupedPerQueue bounds the reading that one look at the dead letters does.
-	groupedPerQueue = 50_000
-	maxCauseLength  = 200
-	noCause         = "No cause was recorded"
-)
+// groupedPerQueue bounds the reading that one look at the dead letters does.
+const groupedPerQueue = 50_000
 
 // DeadLetters are the messages in one queue that came from one destination for one cause.
 type DeadLetters struct {
 	Queue  address.Address `json:"queue"`
 	Origin address.Address `json:"origin,omitzero"`
-	// Cause is the gist of theirs, with # for each number or id.
+	// Cause is theirs, with # for each id and time.
 	Cause string `json:"cause"`
 	Count int    `json:"count"`
 	// Partial says that only the start of a long queue was counted.
@@ -32,25 +26,12 @@ type DeadLetters struct {
 	// Latest is when the newest was sent, in Unix ms, and Example is the oldest's id.
 	Latest  int64  `json:"latest"`
 	Example string `json:"example"`
-}
-
-// causeOf takes out of a cause what would differ between two messages that failed alike.
-func causeOf(m *broker.Message) string {
-	cause, _ := m.Property(core.CauseProperty).(string)
-	// ActiveMQ's clients put their whole redelivery policy before the application's error.
-	if _, inner, found := strings.Cut(cause, ", cause:"); found && inner != "null" {
-		cause = inner
-	} else {
-		cause, _, _ = strings.Cut(cause, ":RedeliveryPolicy {")
-	}
-	cause, _, _ = strings.Cut(strings.TrimPrefix(cause, "java.lang.Throwable: "), "\n")
-	words := strings.Fields(strings.ToValidUTF8(cause[:min(len(cause), maxCauseLength)], ""))
-	for i, word := range words {
-		if strings.ContainsFunc(word, unicode.IsDigit) {
-			words[i] = strings.Replace(word, strings.Trim(word, `"'(),.:;`), "#", 1)
-		}
-	}
-	return cmp.Or(strings.Join(words, " "), noCause)
+	// ExampleRef is the oldest's too. With UpTo, a [Selection] takes no more than were counted.
+	ExampleRef Ref `json:"exampleRef"`
+	UpTo       Ref `json:"upTo"`
+	// CanManage and CanRetry say what the user who asked may do with them.
+	CanManage bool `json:"canManage"`
+	CanRetry  bool `json:"canRetry"`
 }
 
 // holdsDeadLetters also goes by the name, since a queue that was migrated, or
@@ -74,26 +55,43 @@ func isDeadLetterQueue(queue address.Address, policies []policy.Destination) boo
 func deadLetters(r *request) error {
 	var groups []*DeadLetters
 	for _, d := range r.admin.Destinations() {
-		if d.Messages == 0 || !r.holdsDeadLetters(d) || !r.sees(d.Address) {
+		if d.Messages == 0 || !r.holdsDeadLetters(d) || !r.readsMessagesOf(d) {
 			continue
 		}
-		known := map[DeadLetters]*DeadLetters{}
-		for m, err := range r.admin.Browse(broker.Selection{Queue: d.Address, Limit: groupedPerQueue}) {
-			if err := errors.Join(err, r.Context().Err()); err != nil {
-				return err
-			}
-			key := DeadLetters{Queue: d.Address, Origin: m.OriginalDestination, Cause: causeOf(m.Message)}
-			group := known[key]
-			if group == nil {
-				group = new(key)
-				group.Partial, group.Example = d.Messages > groupedPerQueue, m.ID.String()
-				known[key], groups = group, append(groups, group)
-			}
-			group.Count++
-			group.Latest = max(group.Latest, m.Timestamp)
+		found, err := r.groupsIn(d)
+		if err != nil && !errors.Is(err, broker.ErrNoDestination) { // it may have been removed since
+			return err
 		}
+		groups = append(groups, found...)
 	}
 	groups = slices.DeleteFunc(groups, func(g *DeadLetters) bool { return !r.matches(g.Cause, g.Origin.Name, g.Queue.Name) })
 	slices.SortStableFunc(groups, func(a, b *DeadLetters) int { return cmp.Compare(b.Count, a.Count) })
 	return replyPage(r, groups)
+}
+
+func (r *request) groupsIn(d broker.DestinationStats) (groups []*DeadLetters, err error) {
+	known, newest := map[DeadLetters]*DeadLetters{}, map[*DeadLetters]uint64{}
+	for m, err := range r.admin.Browse(broker.Selection{Queue: d.Address, Limit: groupedPerQueue}) {
+		if err := errors.Join(err, r.Context().Err()); err != nil {
+			return nil, err
+		}
+		key := DeadLetters{Queue: d.Address, Origin: m.OriginalDestination, Cause: causeOf(m.Message)}
+		group := known[key]
+		if group == nil {
+			group = new(key)
+			group.Partial, group.Example, group.ExampleRef = d.Messages > groupedPerQueue, m.ID.String(), r.refOf(m.Seq)
+			group.CanManage, group.CanRetry = r.manages(d.Address), r.mayRetry(d.Address, key.Origin)
+			known[key], groups = group, append(groups, group)
+		}
+		group.Count++
+		group.Latest, newest[group] = max(group.Latest, m.Timestamp), max(newest[group], m.Seq)
+	}
+	for group, seq := range newest {
+		group.UpTo = r.refOf(seq)
+	}
+	return groups, nil
+}
+
+func (u user) mayRetry(queue, origin address.Address) bool {
+	return !origin.IsZero() && u.manages(queue) && u.may(write, origin)
 }

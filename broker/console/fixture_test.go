@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"log/slog"
+	"maps"
 	"net/http"
 	"strings"
 	"testing"
@@ -68,7 +69,10 @@ func (s site) as(user string) site {
 }
 
 func (s site) with(name, value string) site {
-	s.header = http.Header{name: {value}}
+	header := http.Header{}
+	maps.Copy(header, s.header)
+	header[name] = []string{value}
+	s.header = header
 	return s
 }
 

@@ -3,7 +3,6 @@ package console
 import (
 	"encoding/base64"
 	"fmt"
-	"iter"
 	"net/http"
 	"strconv"
 	"strings"
@@ -11,7 +10,7 @@ import (
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/internal/selector"
-	"github.com/petrel/petrel/internal/wire/primitive"
+	"github.com/petrel/petrel/internal/wellknown"
 )
 
 // How much of a body is in a list, and in the view of one message.
@@ -23,6 +22,7 @@ const (
 // Message is a stored message. Its times are Unix milliseconds, and 0 is none.
 type Message struct {
 	ID                  string          `json:"id"`
+	Ref                 Ref             `json:"ref,omitempty"`
 	Destination         address.Address `json:"destination"`
 	OriginalDestination address.Address `json:"originalDestination,omitzero"`
 	ReplyTo             address.Address `json:"replyTo,omitzero"`
@@ -37,7 +37,11 @@ type Message struct {
 	Timestamp           int64           `json:"timestamp"`
 	Expiration          int64           `json:"expiration,omitempty"`
 	// Properties are as text, since JavaScript would round a long. Lists leave them out.
-	Properties map[string]string `json:"properties,omitempty"`
+	Properties    map[string]string `json:"properties,omitempty"`
+	PropertyTypes map[string]string `json:"propertyTypes,omitempty"`
+	// CanManage and CanRetry say what the user who asked may do with it. Lists leave them out.
+	CanManage bool `json:"canManage,omitempty"`
+	CanRetry  bool `json:"canRetry,omitempty"`
 
 	Kind string `json:"kind"`
 	// Body is text, JSON for a map or a stream, or base64 for bytes and objects.
@@ -76,11 +80,10 @@ func viewOf(m broker.Browsed, bodyLimit int) Message {
 	return view
 }
 
-func propertiesOf(m *broker.Message) map[string]string {
-	properties := map[string]string{}
-	// The broker accepts no message whose properties do not decode.
-	_ = primitive.EachAsText(m.Properties, func(name, value []byte) { properties[string(name)] = string(value) })
-	return properties
+func detailOf(m broker.Browsed) Message {
+	view := viewOf(m, viewBytes)
+	view.Properties, view.PropertyTypes = propertiesOf(m.Message)
+	return view
 }
 
 // Source is a queue, or else a durable subscription.
@@ -110,25 +113,37 @@ func (r *request) open(s Source, ops ...broker.Operation) (broker.Selection, err
 		}
 		return selection, err
 	}
+	known, err := r.findSubscription(s)
+	if err != nil {
+		return selection, err
+	}
+	if !isSingle(known.Destination) { // it holds the messages of many topics
+		selection.Match = func(m *broker.Message) bool { return r.need(m.Destination, ops...) == nil }
+	}
+	return selection, r.need(known.Destination, ops...)
+}
+
+func (r *request) findSubscription(s Source) (broker.SubscriptionStats, error) {
 	for _, known := range r.admin.Subscriptions() {
 		if known.ClientID == s.ClientID && known.Name == s.Subscription {
-			// A wildcard subscription holds the messages of many topics.
-			selection.Match = func(m *broker.Message) bool { return r.need(m.Destination, ops...) == nil }
-			return selection, r.need(known.Destination, ops...)
+			return known, nil
 		}
 	}
-	return selection, fmt.Errorf("%w: %s", broker.ErrNoSubscription, s.subject())
+	return broker.SubscriptionStats{}, fmt.Errorf("%w: %s", broker.ErrNoSubscription, s.subject())
 }
 
-// messages yields all that the source in the query holds. Callers filter them,
-// so that a search which finds nothing still notices that its client has left.
-func (r *request) messages() (iter.Seq2[broker.Browsed, error], error) {
-	selection, err := r.open(Source{r.address("queue"), r.query.Get("clientId"), r.query.Get("subscription")}, read)
-	return r.admin.Browse(selection), err
+func (u user) readsMessagesOf(d broker.DestinationStats) bool {
+	return u.may(read, d.Address) && (d.AlsoRead.IsZero() || u.may(read, d.AlsoRead))
 }
 
+func (r *request) source() Source {
+	return Source{r.address("queue"), r.query.Get("clientId"), r.query.Get("subscription")}
+}
+
+// browse and findMessage filter the messages themselves, so that a search which
+// finds nothing still notices that its client has left.
 func browse(r *request) error {
-	all, err := r.messages()
+	all, err := r.open(r.source(), read)
 	if err != nil {
 		return err
 	}
@@ -137,7 +152,7 @@ func browse(r *request) error {
 		return fmt.Errorf("%w: %w", broker.ErrSelector, err)
 	}
 	searching := r.query.Get("search") != ""
-	return replyStream(r, all,
+	return replyStream(r, r.admin.Browse(all),
 		func(m broker.Browsed) bool {
 			if matches := filter.Matches(m.Message); !matches || !searching {
 				return matches
@@ -145,24 +160,32 @@ func browse(r *request) error {
 			body, _ := m.Content() // one that is unreadable is found by its id
 			return r.matches(string(body), m.ID.String(), m.CorrelationID)
 		},
-		func(m broker.Browsed) Message { return viewOf(m, previewBytes) })
+		func(m broker.Browsed) Message {
+			view := viewOf(m, previewBytes)
+			view.Ref = r.refOf(m.Seq)
+			return view
+		})
 }
 
+// findMessage finds the message with the query's ref, or else its id.
 func (r *request) findMessage() (broker.Browsed, error) {
-	all, err := r.messages()
+	wanted, id := Selection{Source: r.source(), All: true}, r.query.Get("id")
+	if ref := r.query.Get("ref"); ref != "" {
+		wanted.Refs = []Ref{Ref(ref)}
+	}
+	chosen, err := r.choose(wanted, read)
 	if err != nil {
 		return broker.Browsed{}, err
 	}
-	id := r.query.Get("id")
-	for m, err := range all {
-		if err != nil || m.ID.String() == id {
+	for m, err := range r.admin.Browse(chosen) {
+		if err != nil || wanted.Refs != nil || m.ID.String() == id {
 			return m, err
 		}
 		if err := r.Context().Err(); err != nil {
 			return m, err
 		}
 	}
-	return broker.Browsed{}, refuse(http.StatusNotFound, "message %q is not there; it may have been consumed", id)
+	return broker.Browsed{}, refuse(http.StatusNotFound, "the message is not there; it may have been consumed")
 }
 
 func viewMessage(r *request) error {
@@ -170,16 +193,28 @@ func viewMessage(r *request) error {
 	if err != nil {
 		return err
 	}
-	view := viewOf(m, viewBytes)
-	view.Properties = propertiesOf(m.Message)
+	view := detailOf(m)
+	view.Ref, view.CanManage = r.refOf(m.Seq), r.manages(m.Destination)
+	view.CanRetry = m.Property(wellknown.DeadLetterCause) != nil && r.mayRetry(m.Destination, m.OriginalDestination)
 	return r.reply(view)
 }
 
 func downloadBody(r *request) error {
+	if id := r.query.Get("job"); id != "" {
+		job, err := r.findJob(id)
+		if err != nil {
+			return err
+		}
+		return r.replyBody(job.Message)
+	}
 	m, err := r.findMessage()
 	if err != nil {
 		return err
 	}
+	return r.replyBody(m.Message)
+}
+
+func (r *request) replyBody(m *broker.Message) error {
 	body, err := m.Content()
 	if err != nil {
 		return refuse(http.StatusUnprocessableEntity, "the body does not decode: %w", err)

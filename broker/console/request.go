@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -56,20 +57,35 @@ type request struct {
 	settings broker.Config
 	// left is a change's [Changed.Left].
 	left int
+	// termName is what term has returned.
+	termName string
+}
+
+// forAnyone makes a handler that checks no login, so its request has no user.
+func (c *Console) forAnyone(handle func(*request) error) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		current, _ := c.broker.Admin()
+		err := handle(&request{Request: r, w: w, query: r.URL.Query(), admin: current, settings: c.broker.Config()})
+		if err == nil {
+			return
+		}
+		if statusOf(err) == http.StatusUnauthorized && !fromOwnPages(r) {
+			w.Header().Set("WWW-Authenticate", `Basic realm="Petrel", charset="UTF-8"`)
+		}
+		fail(w, err)
+	})
 }
 
 func (c *Console) loggedIn(handle func(*request) error) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		who, err := c.authenticate(r)
-		if err == nil {
-			current, _ := c.broker.Admin()
-			err = handle(&request{Request: r, user: who, w: w, query: r.URL.Query(), admin: current, settings: c.broker.Config()})
+	return c.forAnyone(func(r *request) (err error) {
+		if r.user, err = c.authenticate(r.Request); err != nil {
+			return err
 		}
-		if err != nil {
-			fail(w, err)
-		}
+		return handle(r)
 	})
 }
+
+func (r *request) brokerName() string { return cmp.Or(r.settings.Name, "localhost") }
 
 func (c *Console) duringTerm(handle func(*request) error) func(*request) error {
 	return func(r *request) error {
@@ -104,17 +120,19 @@ func change[T interface{ subject() string }](log *slog.Logger, action string, ap
 	}
 }
 
-// decode insists on JSON's media type, which no form on another site can send.
-func (r *request) decode(into any) error {
+func (r *request) decode(into any) error { return r.decodeUpTo(maxRequest, into) }
+
+// decodeUpTo insists on JSON's media type, which no form on another site can send.
+func (r *request) decodeUpTo(limit int64, into any) error {
 	if kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind != "application/json" {
 		return refuse(http.StatusUnsupportedMediaType, "the request needs Content-Type: application/json")
 	}
-	decoder := json.NewDecoder(http.MaxBytesReader(r.w, r.Body, maxRequest))
+	decoder := json.NewDecoder(http.MaxBytesReader(r.w, r.Body, limit))
 	decoder.DisallowUnknownFields()
 	decoder.UseNumber()
 	err := decoder.Decode(into)
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return refuse(http.StatusRequestEntityTooLarge, "a request may have %d MiB", maxRequest>>20)
+		return refuse(http.StatusRequestEntityTooLarge, "this request may have %d KiB", limit>>10)
 	} else if err != nil {
 		return badRequest("the request's JSON: %w", err)
 	}
@@ -245,11 +263,7 @@ func statusOf(err error) int {
 }
 
 func fail(w http.ResponseWriter, err error) {
-	status := statusOf(err)
-	if status == http.StatusUnauthorized {
-		w.Header().Set("WWW-Authenticate", `Basic realm="Petrel", charset="UTF-8"`)
-	}
 	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
+	w.WriteHeader(statusOf(err))
 	_ = json.NewEncoder(w).Encode(Failure{err.Error()}) // a client that has left cannot be told
 }

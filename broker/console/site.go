@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/petrel/petrel/internal/transport/web"
 )
 
 // contentPolicy lets the pages run their own files and nothing else. With
@@ -26,7 +28,7 @@ func (c *Console) ownSiteOnly(next http.Handler) http.Handler {
 		switch host := (&url.URL{Host: r.Host}).Hostname(); {
 		case !c.answersTo(host):
 			fail(w, refuse(http.StatusForbidden, "the console does not answer to the name %q; allow it with --console-host", host))
-		case strings.HasPrefix(r.URL.Path, "/api/") && fromAnotherSite(r):
+		case isRefusedAcrossSites(r):
 			fail(w, refuse(http.StatusForbidden, "the pages of other sites may not use this API"))
 		default:
 			next.ServeHTTP(w, r)
@@ -41,6 +43,19 @@ func (c *Console) answersTo(host string) bool {
 		return true
 	}
 	return slices.ContainsFunc(c.hosts, func(known string) bool { return strings.EqualFold(known, host) })
+}
+
+func isRefusedAcrossSites(r *http.Request) bool {
+	if isJolokia(r) || strings.HasPrefix(r.URL.Path, xmlPath) {
+		// ActiveMQ demands an Origin, so monitoring tools make one up. These paths change
+		// nothing and send no CORS header, so a browser that is not recognised reads nothing either.
+		return fromAnotherSite(r) && (r.Header.Get("Sec-Fetch-Site") != "" || web.LooksLikeBrowser(r))
+	}
+	return strings.HasPrefix(r.URL.Path, "/api/") && fromAnotherSite(r)
+}
+
+func isJolokia(r *http.Request) bool {
+	return r.URL.Path == jolokiaPath || strings.HasPrefix(r.URL.Path, jolokiaPath+"/")
 }
 
 // fromAnotherSite is for every method, since a GET of the message API consumes.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -21,20 +22,44 @@ type Overview struct {
 	Connectors []broker.Connector `json:"connectors"`
 	// Stats is nil while the broker is on standby or recovering.
 	Stats *broker.Stats `json:"stats,omitempty"`
+	// Trouble says why a broker that has a term cannot take messages now.
+	Trouble string `json:"trouble,omitempty"`
 	// Messages counts those that all destinations hold. With over 10,000 of them, it is as of the last sample.
 	Messages int64 `json:"messages"`
 	Rates
-	// User is who asked, and Guest says that they gave no name.
+	// User is who asked, and Guest says that they gave no password.
 	User  string `json:"user,omitempty"`
 	Guest bool   `json:"guest,omitempty"`
+	// SignedIn says that the user has a session, which they can end.
+	SignedIn bool      `json:"signedIn,omitempty"`
+	Can      Abilities `json:"can,omitzero"`
+}
+
+// Abilities are what a user may do with the broker as a whole.
+type Abilities struct {
+	// SeeAll is seeing every destination's figures and every connection, and ReadAll every destination's messages.
+	SeeAll       bool `json:"seeAll"`
+	ReadAll      bool `json:"readAll"`
+	CreateQueues bool `json:"createQueues"`
+	CreateTopics bool `json:"createTopics"`
+	Disconnect   bool `json:"disconnect"`
 }
 
 // Destination is a queue or a topic.
 type Destination struct {
 	broker.DestinationStats
 	Rates
-	// CanSend and CanManage say what the user who asked may do with it.
+	// CanRead, CanSend and CanManage say what the user who asked may do with it.
+	CanRead   bool `json:"canRead"`
 	CanSend   bool `json:"canSend"`
+	CanManage bool `json:"canManage"`
+}
+
+// Subscription is a durable subscription.
+type Subscription struct {
+	broker.SubscriptionStats
+	// CanRead and CanManage say what the user who asked may do with it.
+	CanRead   bool `json:"canRead"`
 	CanManage bool `json:"canManage"`
 }
 
@@ -63,16 +88,23 @@ type Job struct {
 	PeriodMillis int64   `json:"periodMillis,omitempty"`
 	Cron         string  `json:"cron,omitempty"`
 	Message      Message `json:"message"`
+	CanCancel    bool    `json:"canCancel"`
 }
 
 func (c *Console) overview(r *request) Overview {
-	name, _, _ := r.BasicAuth()
 	o := Overview{
-		Name: cmp.Or(c.broker.Config().Name, "localhost"), Version: c.config.Version,
+		Name: r.brokerName(), Version: c.config.Version,
 		Store: c.broker.StoreStatus(), Connectors: c.broker.Connectors(),
-		User: r.name(), Guest: r.identity != nil && name == "",
+		User: r.name(), Guest: r.guest, SignedIn: r.signedIn,
+		Can: Abilities{
+			SeeAll: r.seesAll(), ReadAll: r.mayEverywhere(read), Disconnect: r.mayEverywhere(admin),
+			CreateQueues: r.mayCreate(address.KindQueue), CreateTopics: r.mayCreate(address.KindTopic),
+		},
 	}
 	if r.admin != nil {
+		if err := c.broker.Health().Ready; err != nil {
+			o.Trouble = err.Error()
+		}
 		sampled := c.sampler.latest()[address.Address{}]
 		o.Stats, o.Rates, o.Messages = new(r.admin.Stats()), sampled.Rates, sampled.Messages
 		if o.Stats.Destinations <= destinationsPerInterval {
@@ -88,7 +120,7 @@ func (c *Console) overview(r *request) Overview {
 func (c *Console) history(r *request) error {
 	a := r.address("destination")
 	if !a.IsZero() {
-		if err := r.need(a, read); err != nil {
+		if err := r.needToSee(a); err != nil {
 			return err
 		}
 	}
@@ -96,12 +128,12 @@ func (c *Console) history(r *request) error {
 }
 
 func (u user) describe(d broker.DestinationStats, rates Rates) Destination {
-	return Destination{d, rates, u.may(write, d.Address), u.may(admin, d.Address)}
+	return Destination{d, rates, u.readsMessagesOf(d), u.may(write, d.Address), u.manages(d.Address)}
 }
 
 func (c *Console) destination(r *request) error {
 	a := r.address("destination")
-	if err := r.need(a, read); err != nil {
+	if err := r.needToSee(a); err != nil {
 		return err
 	}
 	d, ok := r.admin.Destination(a)
@@ -151,12 +183,24 @@ func subscriptions(r *request) error {
 		return !r.sees(s.Destination) || !r.matches(s.ClientID, s.Name, s.Destination.Name)
 	})
 	slices.SortStableFunc(list, func(a, b broker.SubscriptionStats) int { return cmp.Compare(b.Bytes, a.Bytes) })
-	return replyPage(r, list)
+	return replyPage(r, convertAll(list, r.describeSubscription))
 }
 
-// visibleConnections are the user's own, or all for one who may read everything.
+func (u user) describeSubscription(s broker.SubscriptionStats) Subscription {
+	return Subscription{s, u.may(read, s.Destination), u.manages(s.Destination)}
+}
+
+func subscription(r *request) error {
+	s, err := r.findSubscription(r.source())
+	if err := cmp.Or(err, r.needToSee(s.Destination)); err != nil {
+		return err
+	}
+	return r.reply(r.describeSubscription(s))
+}
+
+// visibleConnections are the user's own, or all for one who sees everything.
 func (r *request) visibleConnections() []broker.ConnectionStats {
-	if r.mayEverywhere(read) {
+	if r.seesAll() {
 		return r.admin.Connections()
 	}
 	return slices.DeleteFunc(r.admin.Connections(), func(conn broker.ConnectionStats) bool { return conn.User != r.name() })
@@ -179,7 +223,7 @@ func consumers(r *request) error {
 	var list []Consumer
 	for _, conn := range r.visibleConnections() {
 		for _, c := range conn.Consumers {
-			reads := of.IsZero() || slices.ContainsFunc(c.Destination.Parts(), func(a address.Address) bool { return a.Matches(of) })
+			reads := of.IsZero() || readsFrom(c.Destination, of)
 			if reads && (c.Slow || !onlySlow) {
 				list = append(list, Consumer{c, c.ID.String(), conn.ID, conn.RemoteAddress})
 			}
@@ -192,9 +236,33 @@ func consumers(r *request) error {
 func jobs(r *request) error {
 	return replyStream(r, r.admin.Jobs(),
 		func(j broker.Job) bool {
-			return r.sees(j.Message.Destination) && r.matches(j.ID, j.Message.Destination.Name)
+			return r.may(read, j.Message.Destination) && r.matches(j.ID, j.Message.Destination.Name)
 		},
 		func(j broker.Job) Job {
-			return Job{j.ID, j.Next, j.Repeat, j.Period.Milliseconds(), j.Cron, viewOf(broker.Browsed{Message: j.Message}, previewBytes)}
+			return r.describeJob(j, viewOf(broker.Browsed{Message: j.Message}, previewBytes))
 		})
+}
+
+func (u user) describeJob(j broker.Job, m Message) Job {
+	return Job{j.ID, j.Next, j.Repeat, j.Period.Milliseconds(), j.Cron, m, u.may(write, j.Message.Destination)}
+}
+
+func (r *request) findJob(id string) (broker.Job, error) {
+	for j, err := range r.admin.Jobs() {
+		if err := cmp.Or(err, r.Context().Err()); err != nil {
+			return j, err
+		}
+		if j.ID == id {
+			return j, r.need(j.Message.Destination, read)
+		}
+	}
+	return broker.Job{}, refuse(http.StatusNotFound, "the job is not there; it may have been delivered")
+}
+
+func viewJob(r *request) error {
+	j, err := r.findJob(r.query.Get("id"))
+	if err != nil {
+		return err
+	}
+	return r.reply(r.describeJob(j, detailOf(broker.Browsed{Message: j.Message})))
 }

@@ -84,6 +84,7 @@ func TestManyDestinationsCostTheConsoleLittle(t *testing.T) {
 		return after.Mallocs - before.Mallocs
 	}
 	require.Less(t, allocations("GET /metrics"), uint64(10*queues), "fewer than one for each series")
+	require.Less(t, allocations(readPath+queueBean+"q7/QueueSize"), uint64(queues), "one queue is read without listing the others")
 }
 
 // BenchmarkManyDestinations times the console's requests at 100,000 destinations,
@@ -93,7 +94,8 @@ func BenchmarkManyDestinations(b *testing.B) {
 	for n := range 99_000 {
 		require.NoError(b, s.admin.CreateDestination(address.Queue("q"+strconv.Itoa(n))))
 	}
-	for _, path := range []string{"broker", "destinations?sort=messages", "dead-letters", "/metrics"} {
+	for _, path := range []string{"broker", "destinations?sort=messages", "dead-letters", "/metrics", "/admin/xml/queues.jsp",
+		"/api/jolokia/read/" + queueBean + "q7/QueueSize", "/api/jolokia/read/" + queueBean + "*/QueueSize,ConsumerCount"} {
 		b.Run(path, func(b *testing.B) {
 			ctx, stop := context.WithCancel(b.Context())
 			longest := make(chan time.Duration)

@@ -10,9 +10,10 @@ import (
 )
 
 const (
-	read  = broker.OperationRead
-	write = broker.OperationWrite
-	admin = broker.OperationAdmin
+	read    = broker.OperationRead
+	write   = broker.OperationWrite
+	admin   = broker.OperationAdmin
+	monitor = broker.OperationMonitor
 )
 
 // user is who made a request. Admin checks no permission, so all are checked here.
@@ -20,37 +21,8 @@ type user struct {
 	// identity is nil if there are no users.
 	identity broker.Identity
 	viewer   bool
-}
-
-func (c *Console) authenticate(r *http.Request) (user, error) {
-	check := c.config.Authenticate
-	if check == nil {
-		check = c.broker.Config().Authenticate
-	}
-	if check == nil {
-		return user{}, nil
-	}
-	var credentials broker.Credentials
-	credentials.User, credentials.Password, _ = r.BasicAuth()
-	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
-		credentials.Certificates = r.TLS.VerifiedChains[0]
-	}
-	who, err := check(credentials)
-	if err != nil {
-		if credentials.User != "" {
-			c.log.Warn("console login refused", "user", credentials.User, "from", r.RemoteAddr)
-		}
-		return user{}, broker.ErrLogin
-	}
-	u := user{identity: who}
-	switch {
-	case len(c.config.AdminGroups)+len(c.config.ViewerGroups) == 0, u.inAny(c.config.AdminGroups):
-	case u.inAny(c.config.ViewerGroups):
-		u.viewer = true
-	default:
-		return user{}, fmt.Errorf("%w: user %q is in none of the console's groups", broker.ErrDenied, u.name())
-	}
-	return u, nil
+	// A guest gave no password, and one who is signedIn has a session.
+	guest, signedIn bool
 }
 
 func (u user) inAny(groups []string) bool {
@@ -67,7 +39,7 @@ func (u user) name() string {
 
 func (u user) may(op broker.Operation, a address.Address) bool {
 	switch {
-	case u.viewer && op != read:
+	case u.viewer && op != read && op != monitor:
 		return false
 	case u.identity == nil:
 		return true
@@ -81,7 +53,27 @@ func (u user) mayEverywhere(op broker.Operation) bool {
 	return u.may(op, address.Queue(">")) && u.may(op, address.Topic(">"))
 }
 
-func (u user) sees(a address.Address) bool { return u.may(read, a) }
+// sees reports whether the user may see a destination's figures. Its messages take read.
+func (u user) sees(a address.Address) bool { return u.may(read, a) || u.may(monitor, a) }
+
+func (u user) seesAll() bool { return u.sees(address.Queue(">")) && u.sees(address.Topic(">")) }
+
+func (u user) needToSee(a address.Address) error {
+	if u.may(read, a) {
+		return nil
+	}
+	return u.need(a, monitor)
+}
+
+func (u user) manages(a address.Address) bool { return u.may(read, a) && u.may(admin, a) }
+
+// mayCreate reports whether there is a name under which the user may create a queue, or a topic.
+func (u user) mayCreate(kind address.Kind) bool {
+	if who, tells := u.identity.(interface{ MayCreate(address.Kind) bool }); tells && !who.MayCreate(kind) {
+		return false
+	}
+	return !u.viewer
+}
 
 func (u user) need(a address.Address, ops ...broker.Operation) error {
 	for _, op := range ops {
@@ -113,13 +105,4 @@ func (c *Console) messageAPI() http.Handler {
 		api.ServeHTTP(r.w, r.Request)
 		return nil
 	})
-}
-
-// logIn makes a browser ask for a name where it would be let in without one.
-func logIn(r *request) error {
-	if name, _, _ := r.BasicAuth(); name == "" && r.identity != nil {
-		return broker.ErrLogin
-	}
-	http.Redirect(r.w, r.Request, "/", http.StatusFound)
-	return nil
 }

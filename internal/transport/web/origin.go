@@ -26,7 +26,7 @@ func (o Origins) Check(r *http.Request) error {
 	origin := r.Header.Get("Origin")
 	if origin == "" {
 		switch site := r.Header.Get("Sec-Fetch-Site"); {
-		case site == "none", site == "" && !looksLikeBrowser(r):
+		case site == "none", site == "" && !LooksLikeBrowser(r):
 			return nil // typed into the address bar, or no browser
 		case r.Referer() != "":
 			origin = r.Referer()
@@ -46,10 +46,10 @@ func (o Origins) Check(r *http.Request) error {
 	return fmt.Errorf("pages from %q may not use this port; list that site in allowedOrigins", page.Host)
 }
 
-// looksLikeBrowser is for plain HTTP to a remote host, where browsers leave out
+// LooksLikeBrowser is for plain HTTP to a remote host, where browsers leave out
 // Sec-Fetch-Site. A page can remove neither of these headers from a request
 // that needs no preflight.
-func looksLikeBrowser(r *http.Request) bool {
+func LooksLikeBrowser(r *http.Request) bool {
 	return strings.HasPrefix(r.UserAgent(), "Mozilla/") && r.Header["Accept-Language"] != nil
 }
 
