@@ -1,3 +1,5 @@
+//go:build unix
+
 package console
 
 import (
@@ -5,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
 	"sync"
 	"testing"
 	"time"
@@ -98,17 +101,56 @@ func (b *browser) count(css string, n int) {
 	until[bool](b, `(css, n) => document.querySelectorAll(css).length === n`, css, n)
 }
 
-// click uses the mouse, once the element is the topmost at its place.
-func (b *browser) click(css, text string) {
+// place returns a point of an element, once that is enabled and the topmost there.
+func (b *browser) place(css, text string) (x, y float64) {
 	b.t.Helper()
 	at := until[[]float64](b, `(css, text) => {
 		const e = `+find+`;
 		if (!e) return null;
 		e.scrollIntoView({block: 'nearest'});
-		const box = e.getBoundingClientRect(), at = [box.left + 6, box.top + box.height / 2];
-		return e.contains(document.elementFromPoint(...at)) && at;
+		const box = e.getClientRects()[0], at = box && [box.left + 6, box.top + box.height / 2];
+		return at && e.contains(document.elementFromPoint(...at)) && at;
 	}`, css, text)
-	b.do(chromedp.MouseClickXY(at[0], at[1]))
+	return at[0], at[1]
+}
+
+func (b *browser) click(css, text string) {
+	b.t.Helper()
+	b.do(chromedp.MouseClickXY(b.place(css, text)))
+}
+
+func (b *browser) doubleClick(css, text string) {
+	b.t.Helper()
+	x, y := b.place(css, text)
+	b.do(chromedp.MouseClickXY(x, y), chromedp.MouseClickXY(x, y, chromedp.ClickCount(2)))
+}
+
+// text returns what the first such element shows now, which leaves out what is hidden.
+func (b *browser) text(css string) string {
+	b.t.Helper()
+	return until[[]string](b, `css => { const e = document.querySelector(css); return e && [e.innerText] }`, css)[0]
+}
+
+// atBothWidths checks that neither the page nor its dialog scrolls sideways, on a phone or on a desktop.
+// If PETREL_SCREENSHOTS names a directory, it leaves a picture of each there.
+func (b *browser) atBothWidths(name string) {
+	b.t.Helper()
+	for _, size := range [][2]int64{{360, 740}, {1400, 900}} {
+		b.do(chromedp.EmulateViewport(size[0], size[1]))
+		until[bool](b, `width => innerWidth === width`, size[0])
+		if dir := os.Getenv("PETREL_SCREENSHOTS"); dir != "" {
+			picture, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
+			require.NoError(b.t, err)
+			require.NoError(b.t, os.WriteFile(filepath.Join(dir, fmt.Sprintf("%s-%d.png", name, size[0])), picture, 0o644))
+		}
+		require.Empty(b.t, until[[]string](b, `() => [
+			...[...document.querySelectorAll('html, dialog')].filter(e => e.scrollWidth > e.clientWidth),
+			...[...document.querySelectorAll('dialog :is(button, input, select)')].filter(e => {
+				const box = e.getBoundingClientRect(), frame = e.closest('dialog').getBoundingClientRect();
+				return box.left < Math.max(frame.left, 0) || box.right > Math.min(frame.right, innerWidth);
+			}),
+		].map(e => e.outerHTML.slice(0, 80))`), "%s at a width of %d", name, size[0])
+	}
 }
 
 func (b *browser) fill(css, text string) {
@@ -130,4 +172,5 @@ func (b *browser) confirm(outcome string) {
 	b.click("dialog [type=submit]", "")
 	b.see("#toasts p", outcome)
 	b.count("dialog", 0)
+	until[bool](b, `() => !document.querySelector('#toasts').replaceChildren()`) // or it could pass for the next outcome
 }

@@ -1,13 +1,14 @@
+//go:build unix
+
 package console
 
 import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -29,15 +30,22 @@ type rig struct {
 	*browser
 	broker *peer.Broker
 	site   string
+	// login is for the broker's own port.
+	login []jms.Option
 }
 
 func startBroker(b *browser, flags ...string) rig {
 	address := peer.Address(peer.FreePort(b.t))
-	return rig{b, peer.PetrelWith(b.t, append(flags, "--console", address, "--json")), "http://" + address}
+	r := rig{browser: b, broker: peer.PetrelWith(b.t, append(flags, "--console", address, "--json")), site: "http://" + address}
+	require.Eventually(b.t, func() bool {
+		conn, err := net.Dial("tcp", address)
+		return err == nil && conn.Close() == nil
+	}, patience, 10*time.Millisecond)
+	return r
 }
 
 func (r rig) session(options ...jms.Option) *jms.Session {
-	factory, err := jms.NewConnectionFactory(r.broker.URL("tcp"), options...)
+	factory, err := jms.NewConnectionFactory(r.broker.URL("tcp"), append(options, r.login...)...)
 	require.NoError(r.t, err)
 	r.t.Cleanup(func() { factory.Close() })
 	conn, err := factory.Connect(r.t.Context())
@@ -73,6 +81,43 @@ func (r rig) goTo(page string) {
 	r.see("nav a[aria-current]", page)
 }
 
+// open shows a queue's page.
+func (r rig) open(queue string) {
+	r.t.Helper()
+	until[bool](r.browser, `queue => Boolean(location.hash = '#/destination?' + new URLSearchParams({destination: 'queue://' + queue}))`, queue)
+	r.see("h1", queue)
+}
+
+// setProperty fills in the last row of the properties.
+func (r rig) setProperty(name, value string) {
+	r.t.Helper()
+	r.fill(".property:last-child [placeholder=Name]", name)
+	r.fill(".property:last-child [placeholder=Value]", value)
+}
+
+// api makes a change behind the page's back.
+func (r rig) api(action, body string) {
+	r.t.Helper()
+	response, err := http.Post(r.site+"/api/v1/"+action, "application/json", strings.NewReader(body))
+	require.NoError(r.t, err)
+	defer response.Body.Close()
+	require.Equal(r.t, http.StatusOK, response.StatusCode, body)
+}
+
+// fail makes a dead letter for each cause, with the cause as its body.
+func (r rig) fail(queue string, causes ...string) {
+	session := r.session()
+	consumer, err := session.NewConsumer(r.t.Context(), jms.Queue(queue))
+	require.NoError(r.t, err)
+	for _, cause := range causes {
+		r.send(session, jms.Queue(queue), cause)
+		m, err := consumer.Receive(r.t.Context())
+		require.NoError(r.t, err)
+		require.NoError(r.t, m.DeadLetter(errors.New(cause)))
+	}
+	require.NoError(r.t, session.Connection().Close())
+}
+
 // seeAsText is see, and that no part of the text became an element.
 func (r rig) seeAsText(css, text string) {
 	r.t.Helper()
@@ -89,8 +134,11 @@ func TestConsole(t *testing.T) {
 		run  func(rig)
 	}{
 		{"queue", queueFlow}, {"dead letters", deadLetterFlow}, {"clients and jobs", clientFlow},
+		{"causes that differ by a code", codesFlow}, {"only what was counted", countedFlow}, {"a changed selector", selectorFlow},
+		{"a double click", doubleClickFlow}, {"a move to a typo", typoFlow}, {"property types", propertyFlow},
+		{"a job", jobFlow}, {"long names", longNameFlow}, {"a frozen broker", frozenFlow}, {"jolokia.js", jolokiaFlow},
 		{"many queues", pagingFlow}, {"overview", overviewFlow}, {"other sites", otherSiteFlow},
-		{"stop", stopFlow}, {"login", loginFlow},
+		{"stop", stopFlow}, {"users", usersFlow},
 	} {
 		passed := t.Run(flow.name, func(t *testing.T) {
 			b.t = t
@@ -115,7 +163,9 @@ func queueFlow(r rig) {
 	for i, body := range []string{hostileBody, `{"id":9007199254740993}`, "third"} {
 		r.click("button", "Send a message")
 		r.fill("dialog [name=body]", body)
-		r.fill("dialog [name=properties]", fmt.Sprintf("n=%d\n<b>x</b>=%s", i, hostileBody))
+		r.setProperty("n", fmt.Sprint(i))
+		r.click("dialog button", "Add a property")
+		r.setProperty("<b>x</b>", hostileBody)
 		r.confirm("Sent")
 		r.count(messageRows, i+1)
 	}
@@ -134,6 +184,7 @@ func queueFlow(r rig) {
 	r.count(messageRows, 1)
 	r.click("td input", "")
 	r.click("main button", "Move")
+	r.api("create", `{"destination":"archive"}`)
 	r.fill("dialog [name=to]", "archive")
 	r.confirm("Moved 1 message")
 	require.Equal(r.t, []string{"third"}, r.bodies("archive"))
@@ -144,6 +195,7 @@ func queueFlow(r rig) {
 	r.click("button", "Resume")
 	r.count("h1 .pill", 0)
 	r.click("button", "Purge")
+	r.see("dialog", "Delete 1 message")
 	r.click("dialog button", "Cancel")
 	require.Len(r.t, r.bodies(hostileName), 1)
 	r.click("button", "Purge")
@@ -155,21 +207,12 @@ func queueFlow(r rig) {
 }
 
 func deadLetterFlow(r rig) {
-	session := r.session()
-	consumer, err := session.NewConsumer(r.t.Context(), jms.Queue("orders"))
-	require.NoError(r.t, err)
-	for _, cause := range []string{"order 17: no stock", "order 18: no stock", hostileBody} {
-		r.send(session, jms.Queue("orders"), cause)
-		m, err := consumer.Receive(r.t.Context())
-		require.NoError(r.t, err)
-		require.NoError(r.t, m.DeadLetter(errors.New(cause)))
-	}
-	require.NoError(r.t, session.Connection().Close())
+	r.fail("orders", "order 17: no stock", "order 18: no stock", hostileBody)
 	r.goTo("Dead letters")
 	r.seeAsText("td", hostileBody)
 	r.see("tbody tr:first-child", "order #: no stock")
 	r.click("tbody tr:first-child button", "Retry")
-	r.see("#toasts p", "Sent 2 messages back")
+	r.confirm("Sent 2 messages back")
 	require.Equal(r.t, []string{"order 17: no stock", "order 18: no stock"}, r.bodies("orders"))
 	r.count("tbody tr", 1)
 	r.click("td button", "Delete")
@@ -222,7 +265,7 @@ func pagingFlow(r rig) {
 	require.NoError(r.t, producer.Flush(r.t.Context()))
 	r.goTo("Queues")
 	r.click("th button", "Messages")
-	r.see("tbody tr:first-child", "orders")
+	r.see("th[aria-sort]", "Messages")
 	r.fill("[name=search]", "SHARD.")
 	r.see("h2", "10,000 queues")
 	r.count("tbody tr", 50)
@@ -237,6 +280,7 @@ func overviewFlow(r rig) {
 	r.see("h1", "mq-1master")
 	r.see(".tile", "10,003")
 	r.count(".chart .trace", 3)
+	r.atBothWidths("overview")
 	background := func() string {
 		return until[string](r.browser, `() => getComputedStyle(document.body).backgroundColor`)
 	}
@@ -249,7 +293,11 @@ func otherSiteFlow(r rig) {
 	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintf(w, `<!doctype html><body><script>
 			const post = {method: 'POST', body: '{"queue":"archive","all":true}'};
+			const leak = async response => document.body.append('lea' + 'ked', await response.text());
 			Promise.allSettled([
+				fetch('%[1]s/api/jolokia/search/*:*').then(leak),
+				fetch('%[1]s/api/jolokia/', {method: 'POST', body: '{"type":"list"}'}).then(leak),
+				fetch('%[1]s/admin/xml/queues.jsp').then(leak),
 				fetch('%[1]s/api/v1/delete', {...post, mode: 'no-cors'}),
 				fetch('%[1]s/api/v1/delete', {...post, headers: {'Content-Type': 'application/json'}}),
 				fetch('%[1]s/api/message/archive?type=queue', {mode: 'no-cors', referrerPolicy: 'no-referrer'}),
@@ -261,6 +309,7 @@ func otherSiteFlow(r rig) {
 	for _, host := range []string{"127.0.0.1", "other.test"} {
 		r.do(chromedp.Navigate(strings.Replace(other.URL, "127.0.0.1", host, 1)))
 		r.see("body", "finished")
+		require.NotContains(r.t, r.text("body"), "leaked")
 	}
 	require.Equal(r.t, []string{"third"}, r.bodies("archive"))
 	r.do(chromedp.Navigate(strings.Replace(r.site, "127.0.0.1", "rebound.test", 1) + "/api/v1/messages?queue=archive"))
@@ -269,32 +318,24 @@ func otherSiteFlow(r rig) {
 
 func stopFlow(r rig) {
 	r.do(chromedp.Navigate(r.site))
-	r.see("h1", "mq-1")
+	r.open("archive")
+	r.see(messageRows, "third")
+	r.click("td input", "")
+	r.click("main button", "Delete")
+	r.see("dialog", "Delete 1 message")
 	require.Zero(r.t, r.broker.Stop())
+	r.click("dialog [type=submit]", "")
+	r.see("dialog .problem", "The broker does not answer. The change may or may not have been made.")
+	r.click("dialog button", "Cancel")
+	r.see("main .problem", "The broker does not answer.")
 	r.see("#trouble", "does not answer")
+	require.NotContains(r.t, r.text("body"), "fetch")
+
+	r.broker.Start()
+	r.see(messageRows, "third")
+	r.count("#trouble:not([hidden]), .stale", 0)
 	for line := range strings.Lines(r.broker.Output()) {
 		require.True(r.t, json.Valid([]byte(line)), line)
 	}
 	require.Contains(r.t, r.broker.Output(), `"action":"delete"`)
-}
-
-func loginFlow(r rig) {
-	users := filepath.Join(r.t.TempDir(), "users.txt")
-	passwd := exec.Command(peer.PetrelBinary(r.t), "passwd", "--users", users, "ops")
-	passwd.Stdin = strings.NewReader("open-sesame\n")
-	output, err := passwd.CombinedOutput()
-	require.NoError(r.t, err, "%s", output)
-	r = startBroker(r.browser, "--users", users)
-	response, err := http.Get(r.site)
-	require.NoError(r.t, err)
-	response.Body.Close()
-	require.Equal(r.t, http.StatusUnauthorized, response.StatusCode)
-
-	r.do(chromedp.Navigate(strings.Replace(r.site, "//", "//ops:open-sesame@", 1)))
-	r.see("#identity", "ops")
-	r.goTo("Topics")
-	r.click("button", "New topic")
-	r.fill("dialog [name=name]", "news")
-	r.confirm("Created news")
-	require.NotContains(r.t, r.broker.Output(), "sesame")
 }

@@ -1,41 +1,89 @@
-import {post} from './api.js';
-import {h} from './dom.js';
-import {nameOf, plural} from './format.js';
+import {Failure, post} from './api.js';
+import {h, put} from './dom.js';
+import {count, nameOf, plural} from './format.js';
+import {propertyEditor} from './properties.js';
 import {dialog, field, toast} from './widgets.js';
+
+/**
+ * @typedef {import('./view.js').View} View
+ * @typedef {object} Selection a source, with the admin API's conditions on its messages
+ */
 
 // change asks the broker for a change, says what came of it, and refreshes the page.
 async function change(view, path, body, outcome) {
-  const {count, left} = await post(path, body);
-  toast(outcome(count, left));
-  view.refresh();
+  try {
+    toast(outcome((await post(path, body)).count));
+  } catch (error) {
+    throw error.status === 0 ? new Failure(0, `${error.message} The change may or may not have been made.`) : error;
+  } finally {
+    view.reload();
+  }
 }
 
 export const atOnce = (...how) => change(...how).catch(error => toast(error.message, 'bad'));
 
+/** @param {View} view @param {{title: string, text: string, action: string, path: string, body: object, outcome: (count: number) => string}} how */
 export function confirmed(view, {title, text, action, path, body, outcome}) {
   dialog({title, action, danger: true, content: h('p', {}, text), submit: () => change(view, path, body, outcome)});
 }
 
-export function deleteMessages(view, selection, what) {
-  confirmed(view, {
-    title: 'Delete messages', action: 'Delete', path: 'delete', body: selection,
-    text: `Delete ${what}? This cannot be undone. Messages that are with a consumer stay.`,
-    outcome: n => `Deleted ${plural(n, 'message')}`,
-  });
-}
-
-export function moveMessages(view, selection, what) {
+/**
+ * Counts the messages of a selection, asks, and then acts on those alone: never on one that arrived since.
+ * @param {View} view @param {Selection} selection @param {string} which the words after "3 messages"
+ */
+function onCounted(view, selection, which, {action, note, danger, fields, submit}) {
+  const question = h('p', {}, 'Counting…');
+  let counted;
   dialog({
-    title: 'Move messages', action: 'Move',
-    content: [h('p', {}, `Move ${what}. Messages that are with a consumer stay.`), field('To the queue', 'to', {required: true})],
-    submit: ({to}) => change(view, 'move', {...selection, to: to.trim()}, n => `Moved ${plural(n, 'message')} to ${to}`),
+    title: `${action} messages`, action, danger, content: [question, fields],
+    async prepare(signal) {
+      counted = await post('count', selection, signal);
+      put(question, counted.count ? [`${action} `, h('strong', {}, plural(counted.count, 'message')), ` ${which}? ${note}`] : `There are no messages ${which}.`);
+      return counted.count > 0;
+    },
+    submit: form => submit({...selection, upTo: counted.upTo, limit: counted.count}, form,
+      (n, others = 'with a consumer or gone') => n < counted.count ? `. Left ${count(counted.count - n)}: ${others}` : ''),
   });
 }
 
-export const retryMessages = (view, selection) => atOnce(view, 'retry', selection,
-  (n, left) => `Sent ${plural(n, 'message')} back` +
-    (left ? `. Left ${plural(left, 'message')}: with a consumer, or with no queue or durable subscription that you may return them to` : ''));
+/** @type {(view: View, selection: Selection, which: string) => void} */
+export const deleteMessages = (view, selection, which) => onCounted(view, selection, which, {
+  action: 'Delete', danger: true, note: 'This cannot be undone. Those that are with a consumer stay.',
+  submit: (exact, _, left) => change(view, 'delete', exact, n => `Deleted ${plural(n, 'message')}${left(n)}`),
+});
 
+/** @type {(view: View, selection: Selection, which: string) => void} */
+export const retryMessages = (view, selection, which) => onCounted(view, selection, which, {
+  action: 'Retry', note: 'Each returns to the queue or durable subscription where it failed.',
+  submit: (exact, _, left) => change(view, 'retry', exact,
+    n => `Sent ${plural(n, 'message')} back${left(n, 'with a consumer, gone, or with no queue or durable subscription that you may return them to')}`),
+});
+
+/** @type {(view: View, selection: Selection, which: string) => void} */
+export function moveMessages(view, selection, which) {
+  const offer = h('label', {class: 'check', hidden: true});
+  function withdrawOffer() {
+    put(offer);
+    offer.hidden = true;
+  }
+  onCounted(view, selection, which, {
+    action: 'Move', note: 'Those that are with a consumer stay.',
+    fields: [field('To the queue', 'to', {required: true, input: withdrawOffer}), offer],
+    async submit(exact, {to, create}, left) {
+      try {
+        await change(view, 'move', {...exact, to: to.trim(), mustExist: !create}, n => `Moved ${plural(n, 'message')} to ${to}${left(n)}`);
+      } catch (error) {
+        if (error.status === 412) {
+          put(offer, h('input', {type: 'checkbox', name: 'create'}), `Create the queue ${to}`);
+          offer.hidden = false;
+        }
+        throw error;
+      }
+    },
+  });
+}
+
+/** @param {View} view @param {'queue' | 'topic'} kind */
 export function createDestination(view, kind) {
   dialog({
     title: `New ${kind}`, action: 'Create', content: field('Name', 'name', {required: true}),
@@ -43,36 +91,22 @@ export function createDestination(view, kind) {
   });
 }
 
-// A value is a number or a boolean if it reads back the same, and otherwise a string. Quotes force a string.
-function propertyValue(text) {
-  if (text === 'true' || text === 'false') return text === 'true';
-  if (Number.isFinite(Number(text)) && String(Number(text)) === text) return Number(text);
-  return text.replace(/^"(.*)"$/, '$1');
-}
-
-function parseProperties(text) {
-  return Object.fromEntries(text.split('\n').filter(line => line.trim()).map(line => {
-    const at = line.indexOf('=');
-    if (at < 1) throw new Error(`A property is NAME=VALUE, and this is not: ${line}`);
-    return [line.slice(0, at).trim(), propertyValue(line.slice(at + 1).trim())];
-  }));
-}
-
+/** @param {View} view @param {string} destination */
 export function sendMessage(view, destination) {
-  const seconds = {type: 'number', min: 0, max: 4e6, step: 'any'};
+  const seconds = {type: 'number', min: 0, max: 4e6, step: 'any'}, properties = propertyEditor();
   dialog({
     title: `Send to ${nameOf(destination)}`, action: 'Send',
     content: [
       field('Body', 'body', {rows: 6}, 'textarea'),
-      field('Properties, one a line', 'properties', {rows: 2, placeholder: 'region=EU\ntotal=120'}, 'textarea'),
+      properties.node,
       h('div', {class: 'thirds'},
         field('Correlation id', 'correlationId'), field('Type', 'type'), field('Reply to', 'replyTo'),
         field('Priority', 'priority', {type: 'number', min: 0, max: 9, value: 4, required: true}),
         field('Time to live (s)', 'life', seconds), field('Delay (s)', 'delay', seconds)),
       h('label', {class: 'check'}, h('input', {type: 'checkbox', name: 'persistent', checked: true}), 'Persistent'),
     ],
-    submit: ({properties, priority, life, delay, persistent, ...rest}) => change(view, 'send', {
-      ...rest, destination, properties: parseProperties(properties), priority: Number(priority), persistent: Boolean(persistent),
+    submit: ({priority, life, delay, persistent, ...rest}) => change(view, 'send', {
+      ...rest, destination, properties: properties.read(), priority: Number(priority), persistent: Boolean(persistent),
       timeToLiveMillis: Math.ceil(life * 1000), delayMillis: Math.ceil(delay * 1000),
     }, () => 'Sent'),
   });

@@ -1,18 +1,47 @@
+/** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
+
 const query = parameters => new URLSearchParams(Object.entries(parameters).filter(([, value]) => value != null && value !== ''));
 
-// The page's own address may hold a login, which fetch refuses.
-export const url = (path, parameters = {}) => `${location.origin}${location.pathname}api/v1/${path}?${query(parameters)}`;
+/** @type {(page: string, parameters: Query) => string} */
 export const route = (page, parameters) => `#/${page}?${query(parameters)}`;
 
-async function answer(response) {
-  if (response.ok) return response.json();
+/** A request that failed, in words for the user. Its status is 0 if the broker gave no answer. */
+export class Failure extends Error {
+  /** @param {number} status @param {string} message */
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+const noAnswer = 'The broker does not answer.';
+
+/**
+ * @template T
+ * @param {string} path @param {Query} parameters @param {RequestInit} request @param {(response: Response) => Promise<T>} read
+ * @returns {Promise<T>}
+ */
+async function call(path, parameters, request, read) {
+  // The page's own address may hold a login, which fetch refuses.
+  const url = `${location.origin}${location.pathname}api/v1/${path}?${query(parameters)}`;
+  const headers = {...request.headers, 'Petrel-Session': localStorage.session ?? ''};
+  let response;
+  try {
+    response = await fetch(url, {...request, headers});
+    if (response.ok) return await read(response);
+  } catch {
+    throw new Failure(0, noAnswer);
+  }
   const {error} = await response.json().catch(() => ({}));
-  throw new Error(error ?? `${response.status} ${response.statusText}`);
+  throw error ? new Failure(response.status, error) : new Failure(0, `${noAnswer} Something before it answered with status ${response.status}.`);
 }
 
-export const get = async (path, parameters, signal) => answer(await fetch(url(path, parameters), {signal}));
+/** @type {(path: string, parameters: Query, signal?: AbortSignal) => Promise<any>} */
+export const get = (path, parameters, signal) => call(path, parameters, {signal}, response => response.json());
 
-export async function post(path, body) {
-  const request = {method: 'POST', headers: {'Content-Type': 'application/json'}, body: JSON.stringify(body)};
-  return answer(await fetch(url(path), request));
-}
+/** @type {(path: string, parameters: Query) => Promise<Blob>} */
+export const getBytes = (path, parameters) => call(path, parameters, {}, response => response.blob());
+
+/** @type {(path: string, body: object, signal?: AbortSignal) => Promise<any>} */
+export const post = (path, body, signal) =>
+  call(path, {}, {method: 'POST', headers: {'Content-Type': 'application/json'}, body: JSON.stringify(body), signal}, response => response.json());

@@ -2,10 +2,15 @@ import {get} from './api.js';
 import {connections, subscription, subscriptions} from './clients.js';
 import {destination, destinations} from './destinations.js';
 import {h, icon, put, update} from './dom.js';
+import {moment} from './format.js';
 import {overview, standby, storage} from './overview.js';
 import {deadLetters, scheduled} from './pending.js';
+import {identity, signIn} from './session.js';
+import {View} from './view.js';
 
 const pollInterval = 2000;
+// A broker that takes longer to give its totals is frozen, or out of reach.
+const patience = 3000;
 
 // A page is a function from a View to its elements. Those with a title are in the menu.
 const pages = new Map([
@@ -19,76 +24,72 @@ const pages = new Map([
   ['storage', {title: 'Storage', page: storage}],
   ['destination', {page: destination}],
   ['subscription', {page: subscription}],
+  ['sign-in', {page: signIn}],
 ]);
 
 const $ = selector => document.querySelector(selector);
+/** @type {View | undefined} */
 let view;
+/** The broker's last answer, which is null if it wants a sign-in. */
+let broker;
+let answeredAt, asked = 0;
 
-// View is the life of one page: it keeps the page's parts loaded until the next is shown.
-class View {
-  #ended = new AbortController();
-  #live = [];
-  #onChange = [];
-  #onBroker = [];
-  signal = this.#ended.signal;
+// A page is built for one user and one role of the broker, and is built again when either changes.
+const footing = answer => JSON.stringify(answer && [answer.user, answer.signedIn, answer.can, Boolean(answer.stats)]);
 
-  constructor(parameters, serving) {
-    Object.assign(this, {parameters, serving});
+async function askBroker() {
+  const turn = ++asked;
+  let answer = null, failure;
+  try {
+    answer = await get('broker', {}, AbortSignal.timeout(patience));
+  } catch (error) {
+    if (error.status !== 401 && error.status !== 403) failure = error;
   }
-
-  live(load) { this.#live.push(load); }
-  onChange(load) { this.#onChange.push(load); }
-  onBroker(show) { this.#onBroker.push(show); }
-  end() { this.#ended.abort(); }
-
-  section(name) {
-    for (const link of $('nav').children) link.ariaCurrent = link.hash === `#/${name}` ? 'page' : null;
-  }
-
-  refresh() {
-    this.#onChange.forEach(load => load());
-    return this.#poll();
-  }
-
-  async run() {
-    await this.refresh();
-    while (!this.signal.aborted) {
-      await new Promise(resolve => setTimeout(resolve, pollInterval));
-      if (!document.hidden) await this.#poll();
-    }
-  }
-
-  async #poll() {
-    let trouble = '';
-    try {
-      await Promise.all([this.#loadBroker(), ...this.#live.map(load => load())]);
-    } catch (error) {
-      trouble = error instanceof TypeError ? 'The broker does not answer. These figures are the last that it gave.' : error.message;
-    }
-    if (this.signal.aborted) return;
-    $('#trouble').textContent = trouble;
-    $('#trouble').hidden = !trouble;
-  }
-
-  async #loadBroker() {
-    const broker = await get('broker', {}, this.signal);
-    if (Boolean(broker.stats) !== this.serving) return show(!this.serving);
-    document.title = `${broker.name} · Petrel`;
-    update($('#identity'), h('strong', {}, broker.name),
-      broker.guest ? h('a', {class: 'muted', href: 'login'}, 'Log in') : h('span', {class: 'muted', title: broker.version}, broker.user || broker.version));
-    this.#onBroker.forEach(show => show(broker));
-  }
+  if (turn !== asked) return;
+  if (failure) return showTrouble(failure.message + (broker ? ` What is shown is from ${moment(answeredAt)}, and may have changed.` : ''));
+  const recovered = !$('#trouble').hidden, changed = footing(answer) !== footing(broker);
+  [broker, answeredAt] = [answer, Date.now()];
+  showTrouble('');
+  document.title = broker ? `${broker.name} · Petrel` : 'Petrel';
+  update($('#identity'), broker && identity(broker, askBroker));
+  if (changed) return show();
+  view.showBroker(broker);
+  if (recovered) view.reload();
+  else view.poll();
 }
 
-function show(serving) {
+function showTrouble(text) {
+  update($('#trouble'), text);
+  $('#trouble').hidden = !text;
+  $('main').classList.toggle('stale', Boolean(text && broker));
+}
+
+function show() {
   view?.end();
   document.querySelectorAll('dialog').forEach(box => box.close());
   const [path, query] = location.hash.slice(2).split('?');
   const name = pages.has(path) ? path : 'overview';
-  view = new View(new URLSearchParams(query), serving);
+  const page = !broker || name === 'sign-in' ? signIn : broker.stats ? pages.get(name).page : standby;
+  view = new View(new URLSearchParams(query), broker?.can ?? {}, askBroker);
   view.section(name);
-  put($('main'), serving ? pages.get(name).page(view) : standby(view));
-  view.run();
+  $('nav').hidden = !broker;
+  put($('main'), page(view));
+  view.showBroker(broker);
+  $('main [autofocus]')?.focus();
+}
+
+async function watch() {
+  for (;;) {
+    if (broker !== null && !document.hidden) await askBroker().catch(reportError);
+    await new Promise(resolve => setTimeout(resolve, pollInterval));
+  }
+}
+
+// After the first click of a double click, another button may be under the pointer.
+function ignoreRepeatedClick(event) {
+  if (event.detail < 2 || !event.target.closest('button') || event.target.closest('.pager, fieldset, #theme')) return;
+  event.preventDefault();
+  event.stopPropagation();
 }
 
 function switchTheme() {
@@ -103,6 +104,9 @@ $('#theme').addEventListener('click', switchTheme);
 if (localStorage.theme) document.documentElement.dataset.theme = localStorage.theme;
 addEventListener('hashchange', () => {
   scrollTo(0, 0);
-  show(view.serving);
+  if (view) show();
 });
-show(true);
+addEventListener('click', ignoreRepeatedClick, {capture: true});
+addEventListener('storage', askBroker); // another tab has signed in
+document.addEventListener('visibilitychange', () => document.hidden || askBroker());
+watch();

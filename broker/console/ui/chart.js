@@ -1,7 +1,7 @@
 import {get} from './api.js';
 import {h, put, svg} from './dom.js';
-import {compact, count, rate} from './format.js';
-import {card} from './widgets.js';
+import {clock, compact, count, rate} from './format.js';
+import {card, liveRate} from './widgets.js';
 
 const margin = {left: 54, right: 18, top: 8, bottom: 28};
 const shortestSpan = 60e3;
@@ -51,7 +51,6 @@ class Chart {
     const distance = sample => Math.abs(x(sample.time) - this.#pointer);
     const pointing = this.#pointer !== null;
     const shown = pointing ? samples.reduce((a, b) => distance(b) < distance(a) ? b : a) : last;
-    const clock = time => new Date(time).toLocaleTimeString([], {hourCycle: 'h23'});
 
     const grid = [0, 1, 2, 3, 4].map(i => top * i / 4).map(value => [
       svg('line', {x1: margin.left, x2: right, y1: y(value), y2: y(value)}),
@@ -79,14 +78,16 @@ class Chart {
 export function charts(view, destination) {
   const both = [
     new Chart('Messages a second', [
-      {label: 'In', field: 'inRate', tone: 'in', format: rate},
-      {label: 'Out', field: 'outRate', tone: 'out', format: rate},
+      {label: 'In', field: 'inRate', tone: 'in', format: n => liveRate(rate(n))},
+      {label: 'Out', field: 'outRate', tone: 'out', format: n => liveRate(rate(n))},
     ], view.signal),
     new Chart('Depth', [{label: 'Messages', field: 'messages', tone: 'depth', format: count}], view.signal),
   ];
-  view.live(async () => {
-    const samples = await get('history', {destination}, view.signal);
+  const node = h('div', {class: 'columns'}, both.map(chart => chart.node));
+  view.keep(async signal => {
+    const samples = await get('history', {destination}, signal);
+    node.hidden = false;
     both.forEach(chart => chart.show(samples));
-  });
-  return h('div', {class: 'columns'}, both.map(chart => chart.node));
+  }, error => node.hidden = error.status !== 0);
+  return node;
 }

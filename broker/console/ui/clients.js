@@ -1,26 +1,30 @@
 import {confirmed, deleteMessages} from './actions.js';
-import {route} from './api.js';
-import {h} from './dom.js';
-import {bytes, count, plural, relative} from './format.js';
+import {get, route} from './api.js';
+import {h, put, update} from './dom.js';
+import {bytes, count, noneSeen, plural, relative} from './format.js';
 import {messageBrowser} from './messages.js';
-import {List, button, card, destinationLink, figure, heading, muted, pill} from './widgets.js';
+import {List, button, card, destinationLink, figure, heading, muted, pill, problem} from './widgets.js';
 
 const number = (title, field, format) => ({title, kind: 'number', cell: item => figure(item[field], format)});
 
-export function consumerList(view, parameters, {brief, ...options}) {
+const hiddenClients = 'Other users’ clients are hidden from you.';
+
+// consumerList says `empty` only to a user who sees every consumer, and `emptyOfOwn` to any other.
+export function consumerList(view, parameters, {brief, empty, emptyOfOwn = 'You have no consumers', ...options}) {
   const list = new List(view, 'consumers', parameters, {
-    ...options, key: c => c.id,
+    ...options, key: c => c.id, empty: view.can.seeAll ? empty : emptyOfOwn,
     columns: [
-      {title: 'Client', kind: 'wide', cell: c => [h('span', {title: c.id}, c.clientId || c.remoteAddress), !brief && c.slow && pill('slow', 'warn')]},
-      {title: 'Destination', cell: c => destinationLink(c.destination)},
-      !brief && {title: 'Selector', cell: c => h('span', {class: 'mono', title: c.selector}, c.selector)},
+      {title: 'Client', kind: 'wide', cell: c => [
+        h('span', {title: c.id}, c.clientId || c.remoteAddress), c.stuck ? pill('stuck', 'bad') : !brief && c.slow && pill('slow', 'warn'),
+      ]},
+      {title: 'Destination', kind: 'name', cell: c => destinationLink(c.destination)},
+      !brief && {title: 'Selector', kind: 'name', cell: c => h('span', {class: 'mono'}, c.selector)},
       {title: 'In flight', kind: 'number', cell: c => [count(c.inFlight), muted(` / ${count(c.prefetch)}`)]},
       !brief && number('Settled', 'settled'),
       number('Waiting', 'waiting'),
-    ].filter(Boolean),
+    ],
   });
-  view.live(() => list.load());
-  return list.node;
+  return [list.node, !view.can.seeAll && h('p', {class: 'aside'}, hiddenClients)];
 }
 
 export function connections(view) {
@@ -30,23 +34,22 @@ export function connections(view) {
     outcome: n => `Closed ${plural(n, 'connection')}`,
   });
   const list = new List(view, 'connections', {}, {
-    empty: 'No connections', key: c => c.id,
+    empty: view.can.seeAll ? 'No connections' : 'You have no connections', key: c => c.id,
     columns: [
       {title: 'Client', kind: 'wide', cell: c => [
         h('span', {title: c.id}, c.clientId || c.id), c.slow && pill('slow', 'warn'), c.parked > 0 && pill('sends wait for room', 'bad'),
       ]},
-      {title: 'User', cell: c => c.user},
+      {title: 'User', kind: 'name', cell: c => h('span', {}, c.user)},
       {title: 'Protocol', cell: c => pill(c.protocol)},
       {title: 'From', cell: c => h('span', {class: 'mono'}, c.remoteAddress)},
       number('Producers', 'producers'), number('Consumers', 'consumers'), number('Transactions', 'transactions'),
       {title: 'Opened', kind: 'number', cell: c => muted(relative(c.since))},
-      {kind: 'actions', cell: c => button('Disconnect', () => disconnect(c), 'danger')},
+      view.can.disconnect && {kind: 'actions', cell: c => button('Disconnect', () => disconnect(c), 'danger')},
     ],
   });
-  view.live(() => list.load());
   return [
-    heading('Connections', 'A consumer is slow when it is full and messages wait for it.'),
-    card('Clients', list.searchBox('Filter by client, user or address'), list.node),
+    heading('Connections', 'A consumer is slow when it is full and messages wait for it, and stuck when it has settled none of its messages for 30 s.'),
+    card('Clients', list.searchBox('Filter by client, user or address'), list.node, !view.can.seeAll && h('p', {class: 'aside'}, hiddenClients)),
     card('Consumers', null, consumerList(view, {}, {empty: 'No consumers', limit: 25})),
   ];
 }
@@ -56,22 +59,21 @@ export const subscriptionLink = s => h('a', {href: route('subscription', {client
 
 export function subscriptions(view) {
   const unsubscribe = s => confirmed(view, {
-    title: 'Delete the subscription', action: 'Delete', path: 'unsubscribe', body: {clientId: s.clientId, subscription: s.name},
-    text: `Delete ${s.name} of ${s.clientId} with its messages? This cannot be undone.`,
+    title: 'Delete the subscription', action: 'Delete', path: 'unsubscribe', body: {clientId: s.clientId, subscription: s.name, atMost: s.messages},
+    text: `Delete ${s.name} of ${s.clientId} with its ${plural(s.messages, 'message')}? This cannot be undone.`,
     outcome: () => `Deleted ${s.name}`,
   });
   const list = new List(view, 'subscriptions', {}, {
-    empty: 'No durable subscriptions', key: subscriptionKey,
+    empty: noneSeen(view.can.seeAll, 'durable subscriptions'), key: s => subscriptionKey(s) + s.messages,
     columns: [
       {title: 'Name', kind: 'wide', cell: s => [subscriptionLink(s), s.active ? pill('online', 'good') : pill('offline')]},
-      {title: 'Client', cell: s => s.clientId},
-      {title: 'Topic', cell: s => destinationLink(s.destination)},
-      {title: 'Selector', cell: s => h('span', {class: 'mono', title: s.selector}, s.selector)},
+      {title: 'Client', kind: 'name', cell: s => h('span', {}, s.clientId)},
+      {title: 'Topic', kind: 'name', cell: s => destinationLink(s.destination)},
+      {title: 'Selector', kind: 'name', cell: s => h('span', {class: 'mono'}, s.selector)},
       number('Messages', 'messages'), number('In flight', 'inFlight'), number('Size', 'bytes', bytes),
-      {kind: 'actions', cell: s => !s.active && button('Delete', () => unsubscribe(s), 'danger')},
+      {kind: 'actions', cell: s => s.canManage && !s.active && button('Delete', () => unsubscribe(s), 'danger')},
     ],
   });
-  view.live(() => list.load());
   return [
     heading('Subscriptions', 'A durable subscription keeps a topic’s messages while its client is away.'),
     card('Largest backlog first', list.searchBox('Filter by name, client or topic'), list.node),
@@ -81,6 +83,13 @@ export function subscriptions(view) {
 export function subscription(view) {
   const source = {clientId: view.parameters.get('clientId'), subscription: view.parameters.get('subscription')};
   view.section('subscriptions');
-  const purge = () => deleteMessages(view, {...source, all: true}, `every message in ${source.subscription}`);
-  return [heading(source.subscription, `Durable subscription of ${source.clientId}`, button('Purge', purge, 'danger')), messageBrowser(view, source)];
+  const purge = () => deleteMessages(view, {...source, all: true}, `in ${source.subscription}`);
+  const top = h('header'), messages = messageBrowser(view, source);
+  view.keep(async signal => {
+    const s = await get('subscription', source, signal);
+    const note = `Durable subscription of ${s.clientId} · ${plural(s.messages, 'message')}`;
+    update(top, [...heading(s.name, note, s.canManage && button('Purge', purge, 'danger')).children]);
+    messages.permit(s);
+  }, error => error.status !== 0 && put(top, problem(error)));
+  return [top, messages.node];
 }

@@ -9,7 +9,7 @@ function fill(node, attributes, children) {
   return node;
 }
 
-const nodes = children => children.flat(Infinity).filter(child => child !== false && child != null);
+const nodes = children => children.flat(Infinity).filter(child => child !== false && child != null && child !== '');
 
 // h makes an element. An attribute that is a function listens to the event of that name.
 export const h = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);

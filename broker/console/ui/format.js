@@ -6,6 +6,9 @@ export const compact = n => short.format(n);
 export const rate = n => n > 0 && n < 10 ? n.toFixed(1) : count(n);
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? '' : 's'}`;
 
+/** @type {(seesAll: boolean, things: string) => string} */
+export const noneSeen = (seesAll, things) => seesAll ? `No ${things}` : `No ${things} that you may see`;
+
 export function bytes(n) {
   const power = Math.min(Math.floor(Math.log2(Math.max(n, 1)) / 10), 6);
   const scaled = n / 1024 ** power;
@@ -25,6 +28,7 @@ export function relative(time) {
 }
 
 export const moment = time => time ? new Date(time).toLocaleString([], {dateStyle: 'medium', timeStyle: 'medium', hourCycle: 'h23'}) : '';
+export const clock = time => new Date(time).toLocaleTimeString([], {hourCycle: 'h23'});
 export const nameOf = destination => destination.slice(destination.indexOf('://') + 3);
 export const kindOf = destination => destination.slice(0, destination.indexOf('://'));
 

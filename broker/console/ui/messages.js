@@ -1,7 +1,7 @@
 import {deleteMessages, moveMessages, retryMessages} from './actions.js';
-import {get, url} from './api.js';
+import {get, getBytes} from './api.js';
 import {h, put} from './dom.js';
-import {bytes, hex, moment, plural} from './format.js';
+import {bytes, clock, hex, moment} from './format.js';
 import {List, button, card, dialog, muted, pill, toast} from './widgets.js';
 
 const isBinary = message => message.kind === 'bytes' || message.kind === 'object';
@@ -36,60 +36,80 @@ function indent(text) {
   });
 }
 
-function facts(title, entries) {
+export function facts(title, entries) {
   const known = entries.filter(([, value]) => value != null);
   return known.length > 0 && h('div', {}, h('h3', {}, title),
-    h('dl', {class: 'facts'}, known.map(([name, value]) => [h('dt', {}, name), h('dd', {}, String(value))])));
+    h('dl', {class: 'facts'}, known.map(([name, value]) => [h('dt', {}, name), h('dd', {}, value)])));
 }
 
-export async function showMessage(view, source, id) {
-  let m;
+function details(m) {
+  return [
+    h('div', {}, h('h3', {}, `Body: ${m.kind}, ${bytes(m.size)}`, m.truncated && ', of which this is the start'),
+      h('pre', {tabindex: 0}, indent(readable(m)))),
+    facts('Headers', [
+      ['Id', m.id], ['Destination', m.destination], ['First sent to', m.originalDestination], ['Sent', moment(m.timestamp)],
+      ['Expires', m.expiration && moment(m.expiration)], ['Persistent', m.persistent ? 'yes' : 'no'], ['Priority', m.priority],
+      ['Redeliveries', m.redeliveries], ['Correlation id', m.correlationId], ['Type', m.type], ['Reply to', m.replyTo],
+      ['Group', m.groupId], ['Group sequence', m.groupSequence], ['User', m.userId],
+    ]),
+    facts('Properties', Object.entries(m.properties ?? {}).map(([name, value]) => [name, [value, pill(m.propertyTypes[name])]])),
+  ];
+}
+
+// A plain link could not carry the session.
+async function download(parameters) {
+  const href = URL.createObjectURL(await getBytes('body', parameters));
+  h('a', {href, download: 'message.bin'}).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60e3);
+}
+
+/**
+ * Fetches a message or a job, and shows it with the actions that `describe` gives as [text, act, kind].
+ * @param {import('./view.js').View} view @param {string} path @param {import('./api.js').Query} parameters
+ * @param {(found: any) => {title: string, message: object, more?: Node, body: import('./api.js').Query, actions: any[]}} describe
+ */
+export async function showDetails(view, path, parameters, describe) {
+  const report = error => view.signal.aborted || toast(error.message, 'bad');
+  let found;
   try {
-    m = await get('message', {...source, id}, view.signal);
+    found = await get(path, parameters, view.signal);
   } catch (error) {
-    if (!view.signal.aborted) toast(error.message, 'bad');
-    return;
+    return report(error);
   }
-  const act = (text, action, kind) => button(text, () => {
+  const {title, message, more, body, actions} = describe(found);
+  const tools = actions.filter(Boolean).map(([text, act, kind]) => button(text, () => {
     box.close();
-    action(view, {...source, ids: [id]}, 'this message');
-  }, kind);
-  const box = dialog({
-    title: 'Message', large: true,
-    content: [
-      h('div', {}, h('h3', {}, `Body: ${m.kind}, ${bytes(m.size)}`, m.truncated && ', of which this is the start'),
-        h('pre', {tabindex: 0}, indent(readable(m)))),
-      facts('Headers', [
-        ['Id', m.id], ['Destination', m.destination], ['First sent to', m.originalDestination], ['Sent', moment(m.timestamp)],
-        ['Expires', m.expiration && moment(m.expiration)], ['Persistent', m.persistent ? 'yes' : 'no'], ['Priority', m.priority],
-        ['Redeliveries', m.redeliveries], ['Correlation id', m.correlationId], ['Type', m.type], ['Reply to', m.replyTo],
-        ['Group', m.groupId], ['Group sequence', m.groupSequence], ['User', m.userId],
-      ]),
-      facts('Properties', Object.entries(m.properties ?? {})),
-    ],
-    tools: [
-      act('Delete', deleteMessages, 'danger'), act('Move', moveMessages), m.properties?.dlqDeliveryFailureCause && act('Retry', retryMessages),
-      h('a', {class: 'button', href: url('body', {...source, id}), download: true}, 'Download'),
-    ],
-  });
+    act();
+  }, kind));
+  const box = dialog({title, large: true, content: [more, details(message)], tools: [tools, button('Download', () => download(body).catch(report))]});
 }
 
-// messageBrowser lists the messages of a queue or a subscription. It holds
-// still while they are looked at, and reloads when asked or after a change.
-export function messageBrowser(view, source) {
-  const tools = h('div', {class: 'row'});
+/** @param {import('./view.js').View} view @param {import('./api.js').Query} source @param {string} ref */
+export const showMessage = (view, source, ref) => showDetails(view, 'message', {...source, ref}, message => {
+  const on = action => () => action(view, {...source, refs: [ref]}, `with the id ${message.id}`);
+  return {
+    title: 'Message', message, body: {...source, ref},
+    actions: [
+      message.canManage && ['Delete', on(deleteMessages), 'danger'], message.canManage && ['Move', on(moveMessages)], message.canRetry && ['Retry', on(retryMessages)],
+    ],
+  };
+});
+
+// messageList holds still while it is looked at, and reloads when asked, after a change or after an outage.
+function messageList(view, source, canManage) {
+  const tools = h('div', {class: 'row'}), asOf = muted('');
   const boxes = () => [...list.node.querySelectorAll('td input')];
+  // shown is the question that the rows answer. It is null from the moment that another is being typed.
+  let shown = null;
 
   function showTools() {
-    const ids = boxes().filter(box => box.checked).map(box => box.value);
-    const {selector, search} = list.parameters;
-    const bySelector = !ids.length && selector?.trim() && !search && list.items.length > 0;
-    const selection = {...source, ...(bySelector ? {selector} : {ids})};
-    const what = bySelector ? `every message that matches ${selector}` : plural(ids.length, 'message');
-    put(tools, (bySelector || ids.length > 0) && [
-      muted(bySelector ? 'All that match' : `${ids.length} selected`),
-      button('Move', () => moveMessages(view, selection, what)),
-      button('Delete', () => deleteMessages(view, selection, what), 'danger'),
+    const refs = shown ? boxes().filter(box => box.checked).map(box => box.value) : [];
+    const selector = !refs.length && boxes().length > 0 && !shown?.search && shown?.selector?.trim();
+    const [selection, which] = selector ? [{...source, selector}, `matching ${selector}`] : [{...source, refs}, 'that you selected'];
+    put(tools, Boolean(selector || refs.length) && [
+      muted(selector ? 'All that match' : `${refs.length} selected`),
+      button('Move', () => moveMessages(view, selection, which)),
+      button('Delete', () => deleteMessages(view, selection, which), 'danger'),
     ]);
   }
 
@@ -99,26 +119,48 @@ export function messageBrowser(view, source) {
   }
 
   const list = new List(view, 'messages', {...source}, {
-    limit: 20, empty: 'No messages', key: m => m.id,
+    limit: 20, live: false, empty: 'No messages', key: m => m.ref,
     loaded() {
-      put(list.node);
+      shown = {...list.parameters};
+      list.node.querySelector('th input')?.replaceWith(tickAllBox());
+      put(asOf, ` at ${clock(Date.now())}`);
+      showTools();
+    },
+    outdated() {
+      shown = null;
       showTools();
     },
     columns: [
-      {
-        get title() { return h('input', {type: 'checkbox', 'aria-label': 'Select all on this page', change: tickAll}); },
-        kind: 'tick', cell: m => h('input', {type: 'checkbox', value: m.id, 'aria-label': 'Select', change: showTools}),
+      canManage && {
+        get title() { return tickAllBox(); },
+        kind: 'tick', cell: m => h('input', {type: 'checkbox', value: m.ref, 'aria-label': 'Select', change: showTools}),
       },
-      {title: 'Body', kind: 'wide', cell: m => h('button', {class: 'link mono', click: () => showMessage(view, source, m.id)}, preview(m))},
+      {title: 'Body', kind: 'wide', cell: m => h('button', {class: 'link mono', click: () => showMessage(view, source, m.ref)}, preview(m))},
       {title: 'Kind', cell: m => [pill(m.kind), !m.persistent && pill('not persistent', 'warn'), m.redeliveries > 0 && pill('redelivered', 'warn')]},
       {title: 'Priority', kind: 'number', cell: m => m.priority},
       {title: 'Size', kind: 'number', cell: m => bytes(m.size)},
       {title: 'Sent', kind: 'number', cell: m => muted(moment(m.timestamp))},
     ],
   });
-  view.onChange(() => list.load());
-  return card('Messages', [
-    tools, list.searchBox("Selector, such as region = 'EU'", 'selector', 'change'), list.searchBox('Text in the body or id', 'search', 'change'),
-    button('Refresh', () => list.load()),
+  const tickAllBox = () => h('input', {type: 'checkbox', 'aria-label': 'Select all on this page', change: tickAll});
+  return card(['Messages', asOf], [
+    tools, list.searchBox("Selector, such as region = 'EU'", 'selector'), list.searchBox('Text in the body or id', 'search'),
+    button('Refresh', () => list.turnTo()),
   ], list.node);
+}
+
+/**
+ * The messages of a queue or a subscription. It shows nothing until `permit` says what the user may do.
+ * @param {import('./view.js').View} view @param {import('./api.js').Query} source
+ * @returns {{node: HTMLElement, permit: (rights: {canRead: boolean, canManage: boolean}) => void}}
+ */
+export function messageBrowser(view, source) {
+  const node = h('div');
+  let known;
+  function permit({canRead, canManage}) {
+    if (known === `${canRead} ${canManage}`) return;
+    known = `${canRead} ${canManage}`;
+    put(node, canRead ? messageList(view, source, canManage) : card('Messages', null, h('p', {class: 'empty'}, 'You may see the figures, but not the messages.')));
+  }
+  return {node, permit};
 }

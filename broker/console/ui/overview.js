@@ -2,11 +2,11 @@ import {charts} from './chart.js';
 import {consumerList, subscriptionKey, subscriptionLink} from './clients.js';
 import {columns} from './destinations.js';
 import {h, update} from './dom.js';
-import {bytes, count, plural, rate, span} from './format.js';
+import {bytes, count, noneSeen, plural, rate, span} from './format.js';
 import {links} from './links.js';
-import {List, bar, card, destinationLink, figure, heading, muted, pill, table, tile} from './widgets.js';
+import {List, bar, card, destinationLink, figure, heading, liveRate, muted, pill, table, tile} from './widgets.js';
 
-const perSecond = n => [rate(n), h('span', {class: 'unit'}, '/s')];
+const perSecond = n => liveRate(rate(n), h('span', {class: 'unit'}, '/s'));
 const rolePill = role => pill(role, role === 'master' ? 'good' : '');
 
 function meter(label, {used, limit}) {
@@ -51,9 +51,10 @@ function ports(view) {
 
 function brokerHeading(view) {
   const top = h('header');
-  view.onBroker(({name, store, stats}) => {
+  view.onBroker(({name, store, stats, trouble}) => {
     const state = stats ? `up ${span(Math.max(Date.now() - Date.parse(stats.started), 1000))}` : store.waiting || 'not serving yet';
-    update(top, [...heading([name, rolePill(store.role), stats?.diskFull && pill('the disk is full', 'bad')], `${store.kind} store · ${state}`).children]);
+    update(top, [...heading([name, rolePill(store.role), stats?.diskFull && pill('the disk is full', 'bad'), trouble && pill(trouble, 'bad')],
+      `${store.kind} store · ${state}`).children]);
   });
   return top;
 }
@@ -70,17 +71,16 @@ export function overview(view) {
     tile('Dead-lettered', count(stats.totals.deadLettered), `${count(stats.totals.expired)} expired, ${plural(stats.totals.subscriptionResets, 'subscription')} reset`),
     tile('Connections', count(stats.connections), stats.parked ? `${plural(stats.parked, 'send')} waiting for room` : 'no send is blocked')));
   const deepest = new List(view, 'destinations', {kind: 'queue', sort: 'messages'}, {
-    limit: 6, paged: false, empty: 'No queues yet', key: d => d.destination,
+    limit: 6, paged: false, empty: noneSeen(view.can.seeAll, 'queues'), key: d => d.destination,
     columns: [columns.name, columns.messages, columns.consumers, columns.inRate, columns.outRate],
   });
-  view.live(() => deepest.load());
   const all = page => h('a', {class: 'muted', href: `#/${page}`}, 'See all');
   return [
     brokerHeading(view), tiles, charts(view), members(view), links(view),
     h('div', {class: 'columns'},
       card('Deepest queues', all('queues'), deepest.node),
       card('Slow consumers', all('connections'),
-        consumerList(view, {slow: true}, {brief: true, limit: 6, paged: false, empty: 'Every consumer is keeping up'}))),
+        consumerList(view, {slow: true}, {brief: true, limit: 6, paged: false, empty: 'Every consumer is keeping up', emptyOfOwn: 'None of your own consumers is slow'}))),
     h('div', {class: 'columns'}, limits(view), ports(view)),
   ];
 }
@@ -98,18 +98,16 @@ export function storage(view) {
     ]);
   });
   const share = {title: '', cell: (item, [largest]) => bar(item.bytes / largest.bytes, 'depth')};
-  const holders = (path, parameters, name, options) => {
-    const list = new List(view, path, parameters, {limit: 12, paged: false, columns: [name, columns.messages, columns.bytes, share], ...options});
-    view.live(() => list.load());
-    return list.node;
-  };
+  const holders = (path, parameters, name, options) =>
+    new List(view, path, parameters, {limit: 12, paged: false, columns: [name, columns.messages, columns.bytes, share], ...options}).node;
   return [
     heading('Storage', where), tiles,
     h('div', {class: 'columns'},
       card('Largest queues', null, holders('destinations', {kind: 'queue', sort: 'bytes'},
-        {title: 'Name', kind: 'wide', cell: d => destinationLink(d.destination)}, {empty: 'No queues', key: d => d.destination})),
+        {title: 'Name', kind: 'wide', cell: d => destinationLink(d.destination)}, {empty: noneSeen(view.can.seeAll, 'queues'), key: d => d.destination})),
       card('Largest subscriptions', null, holders('subscriptions', {},
-        {title: 'Name', kind: 'wide', cell: s => [subscriptionLink(s), !s.active && pill('offline')]}, {empty: 'No durable subscriptions', key: subscriptionKey}))),
+        {title: 'Name', kind: 'wide', cell: s => [subscriptionLink(s), !s.active && pill('offline')]},
+        {empty: noneSeen(view.can.seeAll, 'durable subscriptions'), key: subscriptionKey}))),
     limits(view),
   ];
 }

@@ -2,8 +2,8 @@
 
 import {confirmed, deleteMessages, retryMessages} from './actions.js';
 import {h} from './dom.js';
-import {count, moment, plural, relative, span} from './format.js';
-import {preview, showMessage} from './messages.js';
+import {count, moment, nameOf, noneSeen, plural, relative, span} from './format.js';
+import {facts, preview, showDetails, showMessage} from './messages.js';
 import {List, button, card, destinationLink, heading, muted} from './widgets.js';
 
 function repetition(job) {
@@ -15,19 +15,23 @@ function repetition(job) {
 export function scheduled(view) {
   const cancel = job => confirmed(view, {
     title: 'Delete the job', action: 'Delete', path: 'cancel', body: {id: job.id},
-    text: 'Its message will not be delivered. This cannot be undone.', outcome: n => `Deleted ${plural(n, 'job')}`,
+    text: `Its message will not be delivered to ${nameOf(job.message.destination)}. This cannot be undone.`,
+    outcome: n => `Deleted ${plural(n, 'job')}`,
   });
+  const open = ({id}) => showDetails(view, 'job', {id}, job => ({
+    title: 'Job', message: job.message, body: {job: id}, actions: [job.canCancel && ['Delete', () => cancel(job), 'danger']],
+    more: facts('Schedule', [['Job id', id], ['Next', moment(job.next)], ['Repeats', repetition(job)]]),
+  }));
   const list = new List(view, 'jobs', {}, {
-    empty: 'Nothing is scheduled', key: job => job.id,
+    empty: view.can.readAll ? 'Nothing is scheduled' : noneSeen(false, 'jobs'), key: job => job.id,
     columns: [
-      {title: 'Destination', cell: job => destinationLink(job.message.destination)},
-      {title: 'Body', kind: 'wide', cell: job => h('span', {class: 'mono', title: job.id}, preview(job.message))},
+      {title: 'Destination', kind: 'name', cell: job => destinationLink(job.message.destination)},
+      {title: 'Body', kind: 'wide', cell: job => h('button', {class: 'link mono', click: () => open(job)}, preview(job.message))},
       {title: 'Repeats', cell: repetition},
       {title: 'Next', cell: job => [moment(job.next), muted(` · ${relative(job.next)}`)]},
-      {kind: 'actions', cell: job => button('Delete', () => cancel(job), 'danger')},
+      {kind: 'actions', cell: job => job.canCancel && button('Delete', () => cancel(job), 'danger')},
     ],
   });
-  view.live(() => list.load());
   return [
     heading('Scheduled', 'Messages that the broker delivers later, or again and again.'),
     card('Jobs', list.searchBox('Filter by destination or id'), list.node),
@@ -35,25 +39,26 @@ export function scheduled(view) {
 }
 
 export function deadLetters(view) {
-  const selection = ({queue, cause, origin}) => ({queue, cause, origin, noOrigin: !origin});
+  // Of a group that was counted only in part, the dialog counts the whole.
+  const selection = ({queue, cause, origin, partial, upTo}) => ({queue, cause, origin, noOrigin: !origin, upTo: partial ? undefined : upTo});
+  const which = ({cause, origin}) => `${origin ? `from ${nameOf(origin)}` : 'of unknown origin'} with the cause “${cause}”`;
   const list = new List(view, 'dead-letters', {}, {
-    empty: 'No dead letters', key: group => JSON.stringify([selection(group), group.example, group.count]),
+    empty: noneSeen(view.can.readAll, 'dead letters'), key: group => JSON.stringify([selection(group), group.exampleRef]),
     columns: [
       {title: 'Cause', kind: 'wrap', cell: group => group.cause},
       {title: 'Messages', kind: 'number', cell: group => h('strong', {}, count(group.count), group.partial && '+')},
-      {title: 'From', cell: group => group.origin ? destinationLink(group.origin) : muted('unknown')},
-      {title: 'Kept in', cell: group => destinationLink(group.queue)},
+      {title: 'From', kind: 'name', cell: group => group.origin ? destinationLink(group.origin) : muted('unknown')},
+      {title: 'Kept in', kind: 'name', cell: group => destinationLink(group.queue)},
       {title: 'Newest sent', kind: 'number', cell: group => muted(relative(group.latest))},
       {kind: 'actions', cell: group => [
-        button('View', () => showMessage(view, {queue: group.queue}, group.example)),
-        button('Delete', () => deleteMessages(view, selection(group), `every dead letter of this group, now ${count(group.count)}${group.partial ? ' or more' : ''}`), 'danger'),
-        group.origin && button('Retry', () => retryMessages(view, selection(group)), 'primary'),
+        button('View', () => showMessage(view, {queue: group.queue}, group.exampleRef)),
+        group.canManage && button('Delete', () => deleteMessages(view, selection(group), which(group)), 'danger'),
+        group.canRetry && button('Retry', () => retryMessages(view, selection(group), which(group)), 'primary'),
       ]},
     ],
   });
-  view.onChange(() => list.load());
   return [
-    heading('Dead letters', 'Retry sends a whole group back to the queue or durable subscription where it failed. A message that names neither stays.'),
-    card('By cause', [list.searchBox('Filter by cause or origin', 'search', 'change'), button('Refresh', () => list.load())], list.node),
+    heading('Dead letters', 'A group’s causes differ only in ids and times, shown as #. Retry returns its messages to where they failed.'),
+    card('By cause', list.searchBox('Filter by cause or origin'), list.node),
   ];
 }
