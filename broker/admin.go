@@ -30,6 +30,7 @@ type Admin interface {
 	Destinations() []DestinationStats
 	Destination(address.Address) (DestinationStats, bool)
 	Subscriptions() []SubscriptionStats
+	Subscription(clientID, name string) (SubscriptionStats, bool)
 	Connections() []ConnectionStats
 	// ReadOldest makes their Oldest exact, by reading the first message of each backlog that has
 	// it on disk only and has not read it before. If ctx ends first, the reading goes on.
@@ -59,6 +60,8 @@ type Admin interface {
 
 	// Jobs lists the scheduled messages.
 	Jobs() iter.Seq2[Job, error]
+	// Job finds one by its id, and reads no other.
+	Job(id string) (job Job, found bool, err error)
 	// RemoveJobs cancels the job with an id, or all if it is empty, for which
 	// match is true. Match may be nil, and must not call the Admin.
 	RemoveJobs(id string, match func(Job) bool) (int, error)

@@ -37,6 +37,11 @@ func (a coreAdmin) Subscriptions() []SubscriptionStats {
 	return convertAll(a.Core.Subscriptions(), subscriptionStatsOf)
 }
 
+func (a coreAdmin) Subscription(clientID, name string) (SubscriptionStats, bool) {
+	stats, exists := a.Core.Subscription(clientID, name)
+	return subscriptionStatsOf(stats), exists
+}
+
 func (a coreAdmin) Connections() []ConnectionStats {
 	return convertAll(a.Core.Connections(), connectionStatsOf)
 }
@@ -76,6 +81,14 @@ func (a coreAdmin) Move(from Selection, to address.Address) (int, error) {
 }
 
 func (a coreAdmin) Jobs() iter.Seq2[Job, error] { return convertEach(a.Core.Jobs(), jobOf) }
+
+func (a coreAdmin) Job(id string) (Job, bool, error) {
+	job, found, err := a.Core.Job(id)
+	if !found {
+		return Job{}, false, err
+	}
+	return jobOf(job), true, err
+}
 
 func (a coreAdmin) RemoveJobs(id string, match func(Job) bool) (int, error) {
 	return a.Core.RemoveJobs(id, accepting(match, jobOf))

@@ -34,7 +34,7 @@ type registry struct {
 	console *Console
 	root    jolokia.Name
 
-	destinationBeans, subscriberBeans func() []jolokia.Bean
+	destinationBeans, subscriberBeans jolokia.Index
 	subscriberIndex                   func() subscriberIndex
 }
 
@@ -45,10 +45,10 @@ func (c *Console) jolokia(r *request) error {
 	}
 	g := &registry{inventory: newInventory(r), console: c}
 	g.root = jolokia.NewName(beanDomain).With("type", "Broker", "brokerName", inBeanName(r.brokerName()))
-	g.destinationBeans = sync.OnceValue(func() []jolokia.Bean { return convertAll(g.destinations(), g.destinationBean) })
-	g.subscriberBeans = sync.OnceValue(func() []jolokia.Bean {
+	g.destinationBeans = jolokia.NewIndex(func() []jolokia.Bean { return convertAll(g.destinations(), g.destinationBean) }, "destinationName")
+	g.subscriberBeans = jolokia.NewIndex(func() []jolokia.Bean {
 		return convertAll(g.subscribers(), func(s subscriber) jolokia.Bean { return subscriberClass.Bean(g.subscriberName(s), s) })
-	})
+	}, "consumerId", "destinationName", "clientId")
 	g.subscriberIndex = sync.OnceValue(g.indexSubscribers)
 	agent := jolokia.Agent{Domain: beanDomain, Product: "petrel", Version: c.config.Version, Beans: g.beans}
 	agent.Serve(r.w, r.Request, strings.TrimPrefix(r.URL.Path, jolokiaPath))
@@ -64,7 +64,7 @@ func (g *registry) beans(pattern jolokia.Name) []jolokia.Bean {
 		beans = append(beans, g.destinationsFor(pattern)...)
 	}
 	if pattern.MayHave("endpoint") {
-		beans = append(beans, g.subscriberBeans()...)
+		beans = append(beans, g.subscriberBeans.Candidates(pattern)...)
 	}
 	return beans
 }
@@ -75,13 +75,13 @@ func (g *registry) destinationsFor(pattern jolokia.Name) []jolokia.Bean {
 	name, exact := pattern.Value("destinationName")
 	index := slices.Index(destinationTypes, kind)
 	if !exact || index <= 0 {
-		return g.destinationBeans()
+		return g.destinationBeans.Candidates(pattern)
 	}
 	if d, exists := g.admin.Destination(address.Address{Kind: address.Kind(index), Name: name}); exists && g.sees(d.Address) {
 		return []jolokia.Bean{g.destinationBean(d)}
 	}
 	if strings.ContainsAny(name, "_&") {
-		return g.destinationBeans()
+		return g.destinationBeans.Candidates(pattern)
 	}
 	return nil
 }

@@ -35,8 +35,8 @@ var (
 	stackTrace  = regexp.MustCompile(`\n(\s+at |goroutine \d)`)
 
 	// A number is a code after one of codeLabels, an id after one of idLabels, and a time before one of timeUnits.
-	codeLabels = setOf("http status code error err errno sqlstate state exit signal rc returned")
-	idLabels   = setOf("id uuid guid key ref reference order customer user account invoice payment transaction tx message msg event job task " +
+	codeLabels = setOf("http status code error err errno sqlstate state exit signal rc hresult returned")
+	idLabels   = setOf("id uuid guid key ref reference order customer user account invoice payment transaction tx event job task " +
 		"item product sku shipment parcel ticket booking cart record row entity document tenant device session trace offset")
 	timeUnits = setOf("ns ms millis milliseconds s sec secs second seconds min minute minutes hour hours")
 )

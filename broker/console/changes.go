@@ -60,8 +60,10 @@ func move(r *request, body moveRequest) (int, error) {
 // put any origin in a message.
 func retry(r *request, s Selection) (int, error) {
 	existing := map[address.Address]bool{}
-	for _, d := range r.admin.Destinations() {
-		existing[d.Address] = true
+	if !r.mayEverywhere(admin) {
+		for _, d := range r.admin.Destinations() {
+			existing[d.Address] = true
+		}
 	}
 	selection, err := r.choose(s, read, admin)
 	if err != nil {
@@ -180,41 +182,10 @@ func create(r *request, d destinationRequest) (int, error) {
 	return d.apply(r, r.admin.CreateDestination, admin)
 }
 
-type removeRequest struct {
-	destinationRequest
-	atMost
-}
-
-func remove(r *request, body removeRequest) (int, error) {
-	return body.apply(r, func(a address.Address) error {
-		d, _ := r.admin.Destination(a)
-		if err := body.check(d.Messages); err != nil {
-			return err
-		}
-		return r.admin.RemoveDestination(a)
-	}, read, admin)
-}
-
 func setPaused(paused bool) func(*request, destinationRequest) (int, error) {
 	return func(r *request, d destinationRequest) (int, error) {
 		return d.apply(r, func(a address.Address) error { return r.admin.SetPaused(a, paused) }, read, admin)
 	}
-}
-
-type unsubscribeRequest struct {
-	Source
-	atMost
-}
-
-func unsubscribe(r *request, body unsubscribeRequest) (int, error) {
-	if _, err := r.open(body.Source, read, admin); err != nil {
-		return 0, err
-	}
-	s, err := r.findSubscription(body.Source)
-	if err := cmp.Or(err, body.check(s.Messages)); err != nil {
-		return 0, err
-	}
-	return once(r.admin.Unsubscribe(s.ClientID, s.Name))
 }
 
 type idRequest struct {

@@ -23,6 +23,7 @@ import (
 
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/core"
 	"github.com/petrel/petrel/internal/keystore"
 	"github.com/petrel/petrel/internal/transport"
 )
@@ -76,7 +77,7 @@ type Console struct {
 	handler  http.Handler
 	sampler  sampler
 	sessions sessions
-	logins   recentLogins
+	logins   core.RecentLogins
 	// exporting lets one export at a time take up the disk.
 	exporting sync.Mutex
 	// hung logs why /healthz fails.
@@ -191,6 +192,7 @@ func (c *Console) routes(pages fs.FS) http.Handler {
 		"GET /api/v1/history":       c.history,
 		"GET /api/v1/destinations":  c.destinations,
 		"GET /api/v1/destination":   c.destination,
+		"GET /api/v1/removal":       viewRemoval,
 		"GET /api/v1/subscriptions": subscriptions,
 		"GET /api/v1/subscription":  subscription,
 		"GET /api/v1/connections":   connections,

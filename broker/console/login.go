@@ -3,18 +3,12 @@ package console
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"net"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/petrel/petrel/broker"
 )
-
-// loginLogInterval is how often a program that logs in with each request is logged.
-const loginLogInterval = 10 * time.Minute
 
 func (c *Console) authenticator() func(broker.Credentials) (broker.Identity, error) {
 	if c.config.Authenticate != nil {
@@ -42,7 +36,7 @@ func (c *Console) authenticate(r *http.Request) (user, error) {
 		credentials.Password = strings.TrimSpace(token)
 	}
 	who, err := c.identify(r, credentials)
-	if who.identity != nil && c.logins.isDue(who.name(), r.RemoteAddr, time.Now()) {
+	if who.identity != nil && c.logins.IsNew(who.name(), r.RemoteAddr, time.Now()) {
 		c.log.Info("console login", "user", who.name(), "from", r.RemoteAddr)
 	}
 	return who, err
@@ -77,26 +71,4 @@ func (c *Console) identify(r *http.Request, credentials broker.Credentials) (use
 		return user{}, fmt.Errorf("%w: user %q is in none of the console's groups", broker.ErrDenied, u.name())
 	}
 	return u, nil
-}
-
-// recentLogins holds when each user was last logged from each host.
-type recentLogins struct {
-	mu     sync.Mutex
-	logged map[[2]string]time.Time
-}
-
-func (l *recentLogins) isDue(user, remoteAddress string, now time.Time) bool {
-	host, _, _ := net.SplitHostPort(remoteAddress) // the server wrote it
-	key := [2]string{user, host}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if now.Sub(l.logged[key]) < loginLogInterval {
-		return false
-	}
-	if l.logged == nil {
-		l.logged = map[[2]string]time.Time{}
-	}
-	maps.DeleteFunc(l.logged, func(_ [2]string, at time.Time) bool { return now.Sub(at) >= loginLogInterval })
-	l.logged[key] = now
-	return true
 }

@@ -124,12 +124,11 @@ func (r *request) open(s Source, ops ...broker.Operation) (broker.Selection, err
 }
 
 func (r *request) findSubscription(s Source) (broker.SubscriptionStats, error) {
-	for _, known := range r.admin.Subscriptions() {
-		if known.ClientID == s.ClientID && known.Name == s.Subscription {
-			return known, nil
-		}
+	known, exists := r.admin.Subscription(s.ClientID, s.Subscription)
+	if !exists {
+		return known, fmt.Errorf("%w: %s", broker.ErrNoSubscription, s.subject())
 	}
-	return broker.SubscriptionStats{}, fmt.Errorf("%w: %s", broker.ErrNoSubscription, s.subject())
+	return known, nil
 }
 
 func (u user) readsMessagesOf(d broker.DestinationStats) bool {

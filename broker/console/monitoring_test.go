@@ -152,7 +152,7 @@ func TestJolokiaRefusesChangesAndBadRequests(t *testing.T) {
 	} {
 		require.Contains(t, fetch[jolokiaAnswer](s, line).ErrorType, want, line)
 	}
-	for body, status := range map[string]int{"": 400, "{": 400, "[{}] x": 400, "[" + strings.Repeat("0,", 10_000) + "0]": 413, strings.Repeat(" ", 1<<20+1): 413} {
+	for body, status := range map[string]int{"": 400, "{": 400, "[{}] x": 400, "[" + strings.Repeat("0,", 10_000) + "0]": 413, strings.Repeat(" ", 4<<20+1): 413} {
 		require.Equal(t, status, s.do("POST /api/jolokia "+body).status)
 	}
 	require.Equal(t, http.StatusMethodNotAllowed, s.do("DELETE /api/jolokia").status)

@@ -128,15 +128,3 @@ func count(r *request) error {
 	}
 	return r.reply(Counted{counted.Messages, r.refOf(counted.UpTo)})
 }
-
-// atMost is in the requests that delete a queue, a topic or a subscription with its messages.
-type atMost struct {
-	AtMost *int64 `json:"atMost"`
-}
-
-func (a atMost) check(messages int64) error {
-	if a.AtMost != nil && messages > *a.AtMost {
-		return refuse(http.StatusConflict, "more messages have arrived, and it now holds %d; nothing was deleted", messages)
-	}
-	return nil
-}

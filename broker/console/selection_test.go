@@ -2,7 +2,9 @@ package console_test
 
 import (
 	"fmt"
+	"log/slog"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -84,4 +86,29 @@ func TestPropertiesHaveTheTypesThatWereChosen(t *testing.T) {
 	for kind, value := range map[string]string{"boolean": "yes", "byte": "128", "int": "1.5", "long": "", "float": "1e99", "double": "1,5", "decimal": "1"} {
 		require.Equal(t, http.StatusBadRequest, send(kind, value).status, kind)
 	}
+}
+
+func TestRemovingATopicCountsEverySubscriptionThatGoesWithIt(t *testing.T) {
+	s := open(t)
+	s.subscribe("prices,news")
+	s.publish(text("a,topic://prices,topic://news", "1", nil))
+	require.Equal(t, console.Removal{Messages: 2, Subscriptions: 1}, fetch[console.Removal](s, "GET removal?destination=topic://prices"))
+	require.Equal(t, console.Removal{Messages: 1}, fetch[console.Removal](s, "GET removal?destination=a"))
+	require.Equal(t, http.StatusConflict, s.do(`POST remove {"destination":"topic://prices","atMost":1}`).status)
+	s.change(`remove {"destination":"topic://prices","atMost":2}`)
+	require.Empty(t, s.admin.Subscriptions())
+}
+
+func TestAPurgeIsLoggedWithItsUser(t *testing.T) {
+	var log strings.Builder
+	settings := brokerConfig(t)
+	settings.Logger, settings.Authenticate = slog.New(slog.NewTextHandler(&log, nil)), realm(t, nil, "ann")
+	s := start(t, settings, console.Config{}).as("ann")
+	s.subscribe("prices")
+	s.publish(text("orders,topic://prices", "1", nil), text("orders", "2", nil))
+	s.change(`delete {"queue":"orders","all":true}`)
+	s.change(`delete {"clientId":"desk","subscription":"sub","all":true}`)
+	require.NoError(t, s.broker.Close())
+	require.Contains(t, log.String(), `action=delete on=queue://orders count=2 user=ann from=127.0.0.1:`)
+	require.Regexp(t, `action=delete on="subscription .*sub.* of .*desk.*" count=1 user=ann`, log.String())
 }

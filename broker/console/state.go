@@ -248,15 +248,11 @@ func (u user) describeJob(j broker.Job, m Message) Job {
 }
 
 func (r *request) findJob(id string) (broker.Job, error) {
-	for j, err := range r.admin.Jobs() {
-		if err := cmp.Or(err, r.Context().Err()); err != nil {
-			return j, err
-		}
-		if j.ID == id {
-			return j, r.need(j.Message.Destination, read)
-		}
+	j, found, err := r.admin.Job(id)
+	if err != nil || !found {
+		return j, cmp.Or(err, refuse(http.StatusNotFound, "the job is not there; it may have been delivered"))
 	}
-	return broker.Job{}, refuse(http.StatusNotFound, "the job is not there; it may have been delivered")
+	return j, r.need(j.Message.Destination, read)
 }
 
 func viewJob(r *request) error {

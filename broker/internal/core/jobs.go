@@ -65,10 +65,25 @@ func (s *scheduler) unlockToVisit(after, upTo uint64, visit func(schedule.Stored
 	return s.core.err
 }
 
+// unlockToVisitID visits the jobs with an id.
+func (s *scheduler) unlockToVisitID(id string, visit func(schedule.Stored)) error {
+	for _, seq := range s.SeqsOf(id) {
+		err := s.unlockToVisit(seq-1, seq, func(job schedule.Stored) {
+			if job.Message.Job.ID == id {
+				visit(job)
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // unlockToRemove cancels the jobs that match. With an id, it reads no others.
 func (s *scheduler) unlockToRemove(id string, match func(Job) bool) (removed int, err error) {
 	cancel := func(job schedule.Stored) {
-		if (id == "" || job.Message.Job.ID == id) && match(describeJob(job)) {
+		if match(describeJob(job)) {
 			s.Cancel(job)
 			removed++
 		}
@@ -77,12 +92,7 @@ func (s *scheduler) unlockToRemove(id string, match func(Job) bool) (removed int
 		if id == "" {
 			return s.unlockToVisit(0, s.core.lastSeq, cancel)
 		}
-		for _, seq := range s.SeqsOf(id) {
-			if err := s.unlockToVisit(seq-1, seq, cancel); err != nil {
-				return err
-			}
-		}
-		return nil
+		return s.unlockToVisitID(id, cancel)
 	})
 	if err != nil {
 		return removed, err
@@ -155,6 +165,16 @@ func (c *Core) Jobs() iter.Seq2[Job, error] {
 			}
 		}
 	}
+}
+
+// Job finds the scheduled message with an id, and reads no other.
+func (c *Core) Job(id string) (job Job, found bool, err error) {
+	c.lock()
+	defer c.dispatchAndUnlock()
+	err = c.scheduler.unlockToRunAlone(func() error {
+		return c.scheduler.unlockToVisitID(id, func(stored schedule.Stored) { job, found = describeJob(stored), true })
+	})
+	return job, found, err
 }
 
 // RemoveJobs cancels the job with an id, or all if it is empty, for which match

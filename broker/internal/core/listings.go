@@ -92,6 +92,16 @@ func (c *Core) Subscriptions() []SubscriptionStats {
 	return slices.CompactFunc(all, func(a, b SubscriptionStats) bool { return compare(a, b) == 0 })
 }
 
+// Subscription returns one durable subscription's state, if it exists.
+func (c *Core) Subscription(clientID, name string) (SubscriptionStats, bool) {
+	c.lock()
+	defer c.dispatchAndUnlock()
+	if s := c.durables[durableKey{clientID, name}]; s != nil {
+		return s.stats(), true
+	}
+	return SubscriptionStats{}, false
+}
+
 func (s *subscription) stats() SubscriptionStats {
 	b := s.backlog
 	list := &b.description

@@ -38,7 +38,7 @@ func (c *Core) Verify(login *Login) error {
 		return nil
 	}
 	login.User = who.Name() // a token or a certificate names its own user
-	if !login.PerRequest || c.logins.recent.isNew(who.Name(), login.RemoteAddress, c.Now()) {
+	if !login.PerRequest || c.logins.recent.IsNew(who.Name(), login.RemoteAddress, c.Now()) {
 		c.log.Info("login", "user", who.Name(), "from", login.RemoteAddress, "protocol", login.Protocol)
 	}
 	return nil
@@ -47,14 +47,15 @@ func (c *Core) Verify(login *Login) error {
 // Identity is the user of a verified login; nil on a broker without users.
 func (login *Login) Identity() Identity { return login.who }
 
-// recentLogins remembers which users have lately been logged, and from which hosts.
-type recentLogins struct {
+// RecentLogins remembers which users have lately been logged, and from which hosts.
+type RecentLogins struct {
 	mu    sync.Mutex
 	since time.Time
 	seen  map[[2]string]struct{}
 }
 
-func (r *recentLogins) isNew(user, remoteAddress string, now time.Time) bool {
+// IsNew notes a login, and reports whether it is one to log.
+func (r *RecentLogins) IsNew(user, remoteAddress string, now time.Time) bool {
 	host, _, _ := net.SplitHostPort(remoteAddress) // a vm:// client has no host
 	key := [2]string{user, host}
 	r.mu.Lock()

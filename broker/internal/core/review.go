@@ -13,7 +13,7 @@ import (
 type logins struct {
 	// reviewing lets one ReviewLogins run at a time. It comes before the Core's lock.
 	reviewing sync.Mutex
-	recent    recentLogins
+	recent    RecentLogins
 }
 
 // Renewable is an Identity whose user may have changed since it logged in.

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	maxBody = 1 << 20
+	maxBody = 4 << 20
 	maxBulk = 10_000
 	// Clients choose their requests by these versions of Jolokia's agent and protocol.
 	agentVersion, protocolVersion = "1.7.2", "7.2"

@@ -65,20 +65,23 @@ func byKey(a, b property) int { return cmp.Compare(a.key, b.key) }
 // firstProperty matches a key with its plain or quoted value, or the asterisk that opens a pattern.
 var firstProperty = regexp.MustCompile(`^(?:([^:,=*?]+)=("(?:[^"\\]|\\.)*"|[^:,="]*)|\*)(?:,|$)`)
 
+func malformed(name string) error {
+	return malformedName.errorf("%q is not of the form domain:key=value,key=value", name)
+}
+
 func parseName(text string) (n Name, err error) {
 	if len(text) > maxName {
 		return n, malformedName.errorf("a name may have %d KiB", maxName>>10)
 	}
-	malformed := malformedName.errorf("%q is not of the form domain:key=value,key=value", text)
 	domain, rest, _ := strings.Cut(text, ":")
 	n.domain, err = parsePart(domain)
 	if err != nil || rest == "" || strings.HasSuffix(rest, ",") {
-		return n, malformed
+		return n, malformed(text)
 	}
 	for rest != "" {
 		found := firstProperty.FindStringSubmatch(rest)
 		if found == nil {
-			return n, malformed
+			return n, malformed(text)
 		}
 		rest = rest[len(found[0]):]
 		if found[1] == "" {
@@ -90,7 +93,7 @@ func parseName(text string) (n Name, err error) {
 		}
 		value, err := parsePart(found[2])
 		if err != nil {
-			return n, malformed
+			return n, malformed(text)
 		}
 		n.properties = append(n.properties, property{found[1], value})
 	}
