@@ -34,7 +34,7 @@ const DefaultAddress = "127.0.0.1:8161"
 // stopGrace is how long a stop waits for answers that are being written.
 const stopGrace = 2 * time.Second
 
-//go:embed ui
+//go:embed ui/*.html ui/*.css ui/*.js ui/*.svg
 var embedded embed.FS
 
 // Config describes a console. Its zero value listens on [DefaultAddress], and

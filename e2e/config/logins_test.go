@@ -1,16 +1,8 @@
 package config
 
 import (
-	"crypto"
-	"crypto/rand"
-	"crypto/rsa"
-	"crypto/sha256"
-	"encoding/base64"
-	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -28,76 +20,6 @@ import (
 	_ "github.com/petrel/petrel/jms/mqtt"
 	_ "github.com/petrel/petrel/jms/stomp"
 )
-
-// Only the broker's account may search, and an empty password is an anonymous bind that succeeds.
-const slapdConfig = `include /etc/ldap/schema/core.schema
-allow bind_anon_dn
-TLSCertificateFile %s
-TLSCertificateKeyFile %s
-database ldif
-suffix "o=shop"
-directory %s
-access to attrs=userPassword by * auth
-access to * by dn="cn=mq,o=shop" read
-`
-
-// ann is in tills, which is in staff, which is in tills again. bob's group is an attribute of his own.
-func directoryEntries() string {
-	person := func(name, under, more string) string {
-		return fmt.Sprintf("dn: cn=%s,%s\nobjectClass: person\ncn: %[1]s\nsn: %[1]s\nuserPassword: sample-%[1]s\n%[3]s\n", name, under, more)
-	}
-	unit := func(name string) string {
-		return fmt.Sprintf("dn: ou=%s,o=shop\nobjectClass: organizationalUnit\nou: %[1]s\n\n", name)
-	}
-	group := func(name string, members ...string) string {
-		return fmt.Sprintf("dn: cn=%s,ou=groups,o=shop\nobjectClass: groupOfNames\ncn: %[1]s\nmember: %s\n\n", name, strings.Join(members, "\nmember: "))
-	}
-	const people = "ou=people,o=shop"
-	return "dn: o=shop\nobjectClass: organization\no: shop\n\n" + unit("people") + unit("groups") + person("mq", "o=shop", "") +
-		person("ann", people, "") + person("bob", people, "description: staff\n") + person("eve (temp)", people, "") +
-		group("tills", "cn=ann,"+people, "cn=staff,ou=groups,o=shop") + group("staff", "cn=tills,ou=groups,o=shop")
-}
-
-func startDirectory(t *testing.T, key keystoretest.Identity) (server *peer.Process, url, data string) {
-	const slapd = "/usr/sbin/slapd"
-	peer.Program(t, slapd)
-	config, address := filepath.Join(t.TempDir(), "slapd.conf"), peer.Address(peer.FreePort(t))
-	data = t.TempDir()
-	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, slapdConfig, key.CertPEM, key.KeyPEM, data), 0o600))
-	fill := exec.Command(slapd, "-T", "add", "-f", config)
-	fill.Stdin = strings.NewReader(directoryEntries())
-	output, err := fill.CombinedOutput()
-	require.NoError(t, err, string(output))
-	return peer.Start(t, []string{address}, slapd, "-d", "0", "-f", config, "-h", "ldaps://"+address), "ldaps://" + address, data
-}
-
-// startIssuer returns the URL of an issuer's keys, and a function that makes its tokens.
-func startIssuer(t *testing.T) (url string, issue func(user string, life time.Duration) string) {
-	encode := base64.RawURLEncoding.EncodeToString
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	require.NoError(t, err)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintf(w, `{"keys":[{"kty":"RSA","kid":"1","e":"AQAB","n":%q}]}`, encode(key.N.Bytes()))
-	}))
-	t.Cleanup(server.Close)
-	return server.URL, func(user string, life time.Duration) string {
-		claims := fmt.Appendf(nil, `{"iss":"shop","sub":%q,"groups":["staff"],"exp":%d}`, user, time.Now().Add(life).Unix())
-		text := encode([]byte(`{"alg":"RS256","kid":"1"}`)) + "." + encode(claims)
-		digest := sha256.Sum256([]byte(text))
-		signature, err := rsa.SignPKCS1v15(nil, key, crypto.SHA256, digest[:])
-		require.NoError(t, err)
-		return text + "." + encode(signature)
-	}
-}
-
-const directoryLogins = `activemq-domain {
-  org.apache.activemq.jaas.LDAPLoginModule sufficient
-    initialContextFactory=com.sun.jndi.ldap.LdapCtxFactory connectionURL="ldaps://%s %s/o=shop" authentication=simple
-    connectionUsername="cn=mq,o=shop" connectionPassword="sample-mq"
-    userBase="ou=people" userSearchMatching="(cn={0})" userRoleName=description
-    roleBase="ou=groups" roleName=cn roleSearchMatching="(member={0})" expandRoles=true expandRolesMatching="(member={0})";
-  org.apache.activemq.jaas.OAuth2LoginModule sufficient oauth2.jwksUrl="%s" oauth2.issuer=shop;
-};`
 
 const directoryBroker = `<broker persistent="false"><plugins><jaasAuthenticationPlugin/>
 <authorizationPlugin><map><authorizationMap><authorizationEntries>
@@ -144,10 +66,10 @@ func (b server) status(method, path, user, password string) int {
 
 func TestLoginsByDirectoryAndToken(t *testing.T) {
 	s, key := site{t, t.TempDir()}, keystoretest.New(t, "directory")
-	directory, directoryURL, entries := startDirectory(t, key)
-	keysURL, issue := startIssuer(t)
+	directory, directoryURL, entries := peer.Directory(t, key.CertPEM, key.KeyPEM)
+	keysURL, issue := peer.Issuer(t)
 	s.write("activemq.xml", directoryBroker)
-	s.write("login.config", fmt.Sprintf(directoryLogins, peer.Address(peer.FreePort(t))+"/o=shop", directoryURL, keysURL))
+	s.write("login.config", peer.LoginConfig(t, directoryURL, keysURL))
 	s.write("users.txt", "local: sample-local, staff")
 	b := s.serve("activemq.xml", "--users", "users.txt", "-D", "javax.net.ssl.trustStore="+key.CertPEM)
 	token := issue("van", time.Hour)

@@ -136,9 +136,9 @@ func TestConsole(t *testing.T) {
 		{"queue", queueFlow}, {"dead letters", deadLetterFlow}, {"clients and jobs", clientFlow},
 		{"causes that differ by a code", codesFlow}, {"only what was counted", countedFlow}, {"a changed selector", selectorFlow},
 		{"a double click", doubleClickFlow}, {"a move to a typo", typoFlow}, {"property types", propertyFlow},
-		{"a job", jobFlow}, {"long names", longNameFlow}, {"a frozen broker", frozenFlow}, {"jolokia.js", jolokiaFlow},
+		{"a topic's subscriptions", topicFlow}, {"a job", jobFlow}, {"long names", longNameFlow}, {"a frozen broker", frozenFlow}, {"jolokia.js", jolokiaFlow},
 		{"many queues", pagingFlow}, {"overview", overviewFlow}, {"other sites", otherSiteFlow},
-		{"stop", stopFlow}, {"users", usersFlow},
+		{"stop", stopFlow}, {"users", usersFlow}, {"a directory and a token", directoryFlow},
 	} {
 		passed := t.Run(flow.name, func(t *testing.T) {
 			b.t = t

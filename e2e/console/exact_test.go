@@ -39,7 +39,7 @@ func codesFlow(r rig) {
 
 func countedFlow(r rig) {
 	r.fail("charges", "timeout", "timeout")
-	r.open(deadLetters)
+	r.goTo("Queues")
 	r.goTo("Dead letters")
 	r.click("td button", "Delete")
 	r.see("dialog", "Delete 2 messages")
@@ -138,4 +138,18 @@ func typoFlow(r rig) {
 	r.see("td", "outbox")
 	require.NotContains(r.t, r.text("main"), "archvie")
 	r.remove("inbox", "outbox")
+}
+
+func topicFlow(r rig) {
+	session := r.session(jms.ClientID("desk"))
+	_, err := session.NewConsumer(r.t.Context(), jms.Topic("rates,quotes"), jms.Durable("both"))
+	require.NoError(r.t, err)
+	require.NoError(r.t, session.Connection().Close())
+	r.api("send", `{"destination":"topic://quotes"}`)
+	r.goTo("Topics")
+	r.click("td a", "rates")
+	r.click("button", "Remove")
+	r.see("dialog", "Remove rates with its 1 durable subscription and 1 message")
+	r.confirm("Removed rates")
+	r.remove("topic://quotes")
 }

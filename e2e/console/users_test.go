@@ -3,12 +3,15 @@
 package console
 
 import (
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/e2e/peer"
+	"github.com/petrel/petrel/internal/keystore/keystoretest"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -92,4 +95,43 @@ func usersFlow(r rig) {
 	r.broker.Restart()
 	r.see("h1", "Sign in")
 	require.NotContains(r.t, r.broker.Output(), "sesame")
+}
+
+const directoryConfig = `<plugins><jaasAuthenticationPlugin/>
+  <authorizationPlugin><map><authorizationMap><authorizationEntries>
+    <authorizationEntry queue="&gt;" read="staff" write="staff" admin="staff"/>
+  </authorizationEntries></authorizationMap></map></authorizationPlugin>
+</plugins>`
+
+func directoryFlow(r rig) {
+	key := keystoretest.New(r.t, "directory")
+	directory, directoryURL, _ := peer.Directory(r.t, key.CertPEM, key.KeyPEM)
+	keysURL, issue := peer.Issuer(r.t)
+	logins := filepath.Join(r.t.TempDir(), "login.config")
+	require.NoError(r.t, os.WriteFile(logins, []byte(peer.LoginConfig(r.t, directoryURL, keysURL)), 0o600))
+	r = startBroker(r.browser, append(peer.Configured(r.t, directoryConfig),
+		"-D", "java.security.auth.login.config="+logins, "-D", "javax.net.ssl.trustStore="+key.CertPEM)...)
+
+	r.do(chromedp.Navigate(r.site + "/#/queues"))
+	r.signIn("ann", "sample-bob")
+	r.see(".problem", "is wrong")
+	r.signIn("ann", "sample-ann")
+	r.see("#identity", "ann")
+	r.click("button", "New queue") // which her nested group allows
+	r.fill("dialog [name=name]", "orders")
+	r.confirm("Created orders")
+	r.click("#identity button", "Sign out")
+
+	r.signIn("", issue("van", -time.Minute))
+	r.see(".problem", "is wrong")
+	directory.Stop()
+	r.signIn("bob", "sample-bob")
+	r.see(".problem", "cannot be checked now")
+	token := issue("van", time.Hour)
+	r.signIn("", token)
+	r.see("#identity", "van")
+	r.see("td a", "orders")
+	r.broker.Stop()
+	require.Contains(r.t, r.broker.Output(), `"msg":"console sign-in","user":"van"`)
+	require.NotContains(r.t, r.broker.Output(), token)
 }

@@ -1,15 +1,13 @@
-import {Failure, post} from './api.js';
+import {Failure, get, post} from './api.js';
 import {h, put} from './dom.js';
 import {count, nameOf, plural} from './format.js';
 import {propertyEditor} from './properties.js';
 import {dialog, field, toast} from './widgets.js';
 
 /**
- * @typedef {import('./view.js').View} View
- * @typedef {object} Selection a source, with the admin API's conditions on its messages
+ * Asks the broker for a change, says what came of it, and refreshes the page.
+ * @param {View} view @param {string} path @param {object} body @param {(count: number) => string} outcome
  */
-
-// change asks the broker for a change, says what came of it, and refreshes the page.
 async function change(view, path, body, outcome) {
   try {
     toast(outcome((await post(path, body)).count));
@@ -20,6 +18,7 @@ async function change(view, path, body, outcome) {
   }
 }
 
+/** @type {typeof change} */
 export const atOnce = (...how) => change(...how).catch(error => toast(error.message, 'bad'));
 
 /** @param {View} view @param {{title: string, text: string, action: string, path: string, body: object, outcome: (count: number) => string}} how */
@@ -29,10 +28,13 @@ export function confirmed(view, {title, text, action, path, body, outcome}) {
 
 /**
  * Counts the messages of a selection, asks, and then acts on those alone: never on one that arrived since.
- * @param {View} view @param {Selection} selection @param {string} which the words after "3 messages"
+ * @param {View} view @param {API.Selection} selection @param {string} which the words after "3 messages"
+ * @param {{action: string, note: string, danger?: boolean, fields?: Content,
+ *   submit: (exact: API.Selection, form: Record<string, string>, left: (done: number, why?: string) => string) => Promise<void>}} how
  */
 function onCounted(view, selection, which, {action, note, danger, fields, submit}) {
   const question = h('p', {}, 'Counting…');
+  /** @type {API.Outcome} */
   let counted;
   dialog({
     title: `${action} messages`, action, danger, content: [question, fields],
@@ -46,20 +48,20 @@ function onCounted(view, selection, which, {action, note, danger, fields, submit
   });
 }
 
-/** @type {(view: View, selection: Selection, which: string) => void} */
+/** @type {(view: View, selection: API.Selection, which: string) => void} */
 export const deleteMessages = (view, selection, which) => onCounted(view, selection, which, {
   action: 'Delete', danger: true, note: 'This cannot be undone. Those that are with a consumer stay.',
   submit: (exact, _, left) => change(view, 'delete', exact, n => `Deleted ${plural(n, 'message')}${left(n)}`),
 });
 
-/** @type {(view: View, selection: Selection, which: string) => void} */
+/** @type {(view: View, selection: API.Selection, which: string) => void} */
 export const retryMessages = (view, selection, which) => onCounted(view, selection, which, {
   action: 'Retry', note: 'Each returns to the queue or durable subscription where it failed.',
   submit: (exact, _, left) => change(view, 'retry', exact,
     n => `Sent ${plural(n, 'message')} back${left(n, 'with a consumer, gone, or with no queue or durable subscription that you may return them to')}`),
 });
 
-/** @type {(view: View, selection: Selection, which: string) => void} */
+/** @type {(view: View, selection: API.Selection, which: string) => void} */
 export function moveMessages(view, selection, which) {
   const offer = h('label', {class: 'check', hidden: true});
   function withdrawOffer() {
@@ -91,6 +93,23 @@ export function createDestination(view, kind) {
   });
 }
 
+/** @param {View} view @param {string} destination @param {() => void} removed */
+export function removeDestination(view, destination, removed) {
+  const name = nameOf(destination), question = h('p', {}, 'Counting…');
+  let atMost = 0;
+  dialog({
+    title: 'Remove the destination', action: 'Remove', danger: true, content: question,
+    async prepare(signal) {
+      const {messages, subscriptions} = await get('removal', {destination}, signal);
+      const lost = h('strong', {}, subscriptions > 0 && `${plural(subscriptions, 'durable subscription')} and `, plural(messages, 'message'));
+      put(question, `Remove ${name} with its `, lost, ', and close its consumers? This cannot be undone.');
+      atMost = messages;
+      return true;
+    },
+    submit: () => change(view, 'remove', {destination, atMost}, () => `Removed ${name}`).then(removed),
+  });
+}
+
 /** @param {View} view @param {string} destination */
 export function sendMessage(view, destination) {
   const seconds = {type: 'number', min: 0, max: 4e6, step: 'any'}, properties = propertyEditor();
@@ -107,7 +126,7 @@ export function sendMessage(view, destination) {
     ],
     submit: ({priority, life, delay, persistent, ...rest}) => change(view, 'send', {
       ...rest, destination, properties: properties.read(), priority: Number(priority), persistent: Boolean(persistent),
-      timeToLiveMillis: Math.ceil(life * 1000), delayMillis: Math.ceil(delay * 1000),
+      timeToLiveMillis: Math.ceil(Number(life) * 1000), delayMillis: Math.ceil(Number(delay) * 1000),
     }, () => 'Sent'),
   });
 }

@@ -1,6 +1,6 @@
-/** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
-
-const query = parameters => new URLSearchParams(Object.entries(parameters).filter(([, value]) => value != null && value !== ''));
+/** @param {Query} parameters */
+const query = parameters =>
+  new URLSearchParams(Object.entries(parameters).filter(([, value]) => value != null && value !== '').map(([name, value]) => [name, String(value)]));
 
 /** @type {(page: string, parameters: Query) => string} */
 export const route = (page, parameters) => `#/${page}?${query(parameters)}`;
@@ -33,15 +33,15 @@ async function call(path, parameters, request, read) {
     throw new Failure(0, noAnswer);
   }
   const {error} = await response.json().catch(() => ({}));
-  throw error ? new Failure(response.status, error) : new Failure(0, `${noAnswer} Something before it answered with status ${response.status}.`);
+  throw error ? new Failure(response.status, error) : new Failure(0, `${noAnswer} A proxy answered for it with status ${response.status}.`);
 }
 
-/** @type {(path: string, parameters: Query, signal?: AbortSignal) => Promise<any>} */
+/** @type {<Path extends keyof API.Answers>(path: Path, parameters: Query, signal?: AbortSignal) => Promise<API.Answers[Path]>} */
 export const get = (path, parameters, signal) => call(path, parameters, {signal}, response => response.json());
 
 /** @type {(path: string, parameters: Query) => Promise<Blob>} */
 export const getBytes = (path, parameters) => call(path, parameters, {}, response => response.blob());
 
-/** @type {(path: string, body: object, signal?: AbortSignal) => Promise<any>} */
+/** @type {(path: string, body: object, signal?: AbortSignal) => Promise<API.Outcome>} */
 export const post = (path, body, signal) =>
   call(path, {}, {method: 'POST', headers: {'Content-Type': 'application/json'}, body: JSON.stringify(body), signal}, response => response.json());

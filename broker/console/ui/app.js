@@ -12,7 +12,10 @@ const pollInterval = 2000;
 // A broker that takes longer to give its totals is frozen, or out of reach.
 const patience = 3000;
 
-// A page is a function from a View to its elements. Those with a title are in the menu.
+/**
+ * A page is a function from a View to its elements. Those with a title are in the menu.
+ * @type {Map<string, {title?: string, page: (view: View) => Content}>}
+ */
 const pages = new Map([
   ['overview', {title: 'Overview', page: overview}],
   ['queues', {title: 'Queues', page: destinations('queue', 'Queues', 'Each message goes to one consumer.')}],
@@ -27,14 +30,18 @@ const pages = new Map([
   ['sign-in', {page: signIn}],
 ]);
 
+/** @type {(selector: string) => HTMLElement} */
 const $ = selector => document.querySelector(selector);
 /** @type {View | undefined} */
 let view;
-/** The broker's last answer, which is null if it wants a sign-in. */
+/** @type {API.Overview | null | undefined} the broker's last answer, which is null if it wants a sign-in */
 let broker;
-let answeredAt, asked = 0;
+let answeredAt = 0, asked = 0;
 
-// A page is built for one user and one role of the broker, and is built again when either changes.
+/**
+ * A page is built for one user and one role of the broker, and is built again when either changes.
+ * @param {API.Overview} answer
+ */
 const footing = answer => JSON.stringify(answer && [answer.user, answer.signedIn, answer.can, Boolean(answer.stats)]);
 
 async function askBroker() {
@@ -47,7 +54,7 @@ async function askBroker() {
   }
   if (turn !== asked) return;
   if (failure) return showTrouble(failure.message + (broker ? ` What is shown is from ${moment(answeredAt)}, and may have changed.` : ''));
-  const recovered = !$('#trouble').hidden, changed = footing(answer) !== footing(broker);
+  const recovered = isInTrouble() || answer?.stats?.started !== broker?.stats?.started, changed = footing(answer) !== footing(broker);
   [broker, answeredAt] = [answer, Date.now()];
   showTrouble('');
   document.title = broker ? `${broker.name} · Petrel` : 'Petrel';
@@ -58,6 +65,9 @@ async function askBroker() {
   else view.poll();
 }
 
+const isInTrouble = () => !$('#trouble').hidden;
+
+/** @param {string} text */
 function showTrouble(text) {
   update($('#trouble'), text);
   $('#trouble').hidden = !text;
@@ -80,14 +90,18 @@ function show() {
 
 async function watch() {
   for (;;) {
-    if (broker !== null && !document.hidden) await askBroker().catch(reportError);
+    if ((broker !== null || isInTrouble()) && !document.hidden) await askBroker().catch(reportError);
     await new Promise(resolve => setTimeout(resolve, pollInterval));
   }
 }
 
-// After the first click of a double click, another button may be under the pointer.
+/**
+ * After the first click of a double click, another button may be under the pointer.
+ * @param {MouseEvent} event
+ */
 function ignoreRepeatedClick(event) {
-  if (event.detail < 2 || !event.target.closest('button') || event.target.closest('.pager, fieldset, #theme')) return;
+  const target = /** @type {Element} */ (event.target);
+  if (event.detail < 2 || !target.closest('button') || target.closest('.pager, fieldset, #theme')) return;
   event.preventDefault();
   event.stopPropagation();
 }

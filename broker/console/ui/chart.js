@@ -6,18 +6,27 @@ import {card, liveRate} from './widgets.js';
 const margin = {left: 54, right: 18, top: 8, bottom: 28};
 const shortestSpan = 60e3;
 
-// ceiling returns a round number, at least n, whose quarters are round too.
+/**
+ * ceiling returns a round number, at least n, whose quarters are round too.
+ * @param {number} n
+ */
 function ceiling(n) {
   const magnitude = 10 ** Math.floor(Math.log10(Math.max(n, 4) / 4));
   return 4 * magnitude * [1, 2, 3, 5, 10].find(step => 4 * magnitude * step >= n);
 }
 
 class Chart {
+  /** @type {(Omit<API.Sample, 'time'> & {time: number})[]} */
   #samples = [];
+  /** @type {number | null} */
   #pointer = null;
   #legend = h('div');
 
-  // A series is {label, field, tone, format}.
+  /**
+   * @param {string} title
+   * @param {{label: string, field: 'inRate' | 'outRate' | 'messages', tone: string, format: (n: number) => Content}[]} series
+   * @param {AbortSignal} signal
+   */
   constructor(title, series, signal) {
     this.series = series;
     this.plot = svg('svg', {
@@ -29,11 +38,13 @@ class Chart {
     addEventListener('resize', () => this.#draw(), {signal});
   }
 
+  /** @param {API.Sample[]} samples */
   show(samples) {
     this.#samples = samples.map(sample => ({...sample, time: Date.parse(sample.time)}));
     this.#draw();
   }
 
+  /** @param {number | null} x */
   #point(x) {
     this.#pointer = x;
     this.#draw();
@@ -46,8 +57,11 @@ class Chart {
     const right = width - margin.right, bottom = height - margin.bottom;
     const span = Math.max(last.time - samples[0].time, shortestSpan);
     const top = ceiling(Math.max(...samples.flatMap(sample => this.series.map(({field}) => sample[field]))));
+    /** @param {number} time */
     const x = time => right - (last.time - time) / span * (right - margin.left);
+    /** @param {number} value */
     const y = value => bottom - value / top * (bottom - margin.top);
+    /** @param {{time: number}} sample */
     const distance = sample => Math.abs(x(sample.time) - this.#pointer);
     const pointing = this.#pointer !== null;
     const shown = pointing ? samples.reduce((a, b) => distance(b) < distance(a) ? b : a) : last;
@@ -74,7 +88,10 @@ class Chart {
   }
 }
 
-// charts shows the rates and the depth of a destination, or else of the broker.
+/**
+ * charts shows the rates and the depth of a destination, or else of the broker.
+ * @param {View} view @param {string} [destination]
+ */
 export function charts(view, destination) {
   const both = [
     new Chart('Messages a second', [

@@ -3,13 +3,15 @@ import {get, route} from './api.js';
 import {h, put, update} from './dom.js';
 import {bytes, count, noneSeen, plural, relative} from './format.js';
 import {messageBrowser} from './messages.js';
-import {List, button, card, destinationLink, figure, heading, muted, pill, problem} from './widgets.js';
-
-const number = (title, field, format) => ({title, kind: 'number', cell: item => figure(item[field], format)});
+import {List, button, card, destinationLink, heading, muted, numberColumn, pill, problem} from './widgets.js';
 
 const hiddenClients = 'Other users’ clients are hidden from you.';
 
-// consumerList says `empty` only to a user who sees every consumer, and `emptyOfOwn` to any other.
+/**
+ * Says `empty` only to a user who sees every consumer, and `emptyOfOwn` to any other.
+ * @param {View} view @param {Query} parameters
+ * @param {{empty: string, emptyOfOwn?: string, brief?: boolean, limit?: number, paged?: boolean}} options
+ */
 export function consumerList(view, parameters, {brief, empty, emptyOfOwn = 'You have no consumers', ...options}) {
   const list = new List(view, 'consumers', parameters, {
     ...options, key: c => c.id, empty: view.can.seeAll ? empty : emptyOfOwn,
@@ -20,14 +22,16 @@ export function consumerList(view, parameters, {brief, empty, emptyOfOwn = 'You 
       {title: 'Destination', kind: 'name', cell: c => destinationLink(c.destination)},
       !brief && {title: 'Selector', kind: 'name', cell: c => h('span', {class: 'mono'}, c.selector)},
       {title: 'In flight', kind: 'number', cell: c => [count(c.inFlight), muted(` / ${count(c.prefetch)}`)]},
-      !brief && number('Settled', 'settled'),
-      number('Waiting', 'waiting'),
+      !brief && numberColumn('Settled', 'settled'),
+      numberColumn('Waiting', 'waiting'),
     ],
   });
   return [list.node, !view.can.seeAll && h('p', {class: 'aside'}, hiddenClients)];
 }
 
+/** @param {View} view */
 export function connections(view) {
+  /** @param {API.Connection} c */
   const disconnect = c => confirmed(view, {
     title: 'Close the connection', action: 'Disconnect', path: 'disconnect', body: {id: c.id},
     text: `Disconnect ${c.clientId || c.id}? Its unacknowledged messages will be delivered again.`,
@@ -42,7 +46,7 @@ export function connections(view) {
       {title: 'User', kind: 'name', cell: c => h('span', {}, c.user)},
       {title: 'Protocol', cell: c => pill(c.protocol)},
       {title: 'From', cell: c => h('span', {class: 'mono'}, c.remoteAddress)},
-      number('Producers', 'producers'), number('Consumers', 'consumers'), number('Transactions', 'transactions'),
+      numberColumn('Producers', 'producers'), numberColumn('Consumers', 'consumers'), numberColumn('Transactions', 'transactions'),
       {title: 'Opened', kind: 'number', cell: c => muted(relative(c.since))},
       view.can.disconnect && {kind: 'actions', cell: c => button('Disconnect', () => disconnect(c), 'danger')},
     ],
@@ -54,10 +58,14 @@ export function connections(view) {
   ];
 }
 
+/** @param {API.Subscription} s */
 export const subscriptionKey = s => JSON.stringify([s.clientId, s.name]);
+/** @param {API.Subscription} s */
 export const subscriptionLink = s => h('a', {href: route('subscription', {clientId: s.clientId, subscription: s.name})}, s.name);
 
+/** @param {View} view */
 export function subscriptions(view) {
+  /** @param {API.Subscription} s */
   const unsubscribe = s => confirmed(view, {
     title: 'Delete the subscription', action: 'Delete', path: 'unsubscribe', body: {clientId: s.clientId, subscription: s.name, atMost: s.messages},
     text: `Delete ${s.name} of ${s.clientId} with its ${plural(s.messages, 'message')}? This cannot be undone.`,
@@ -70,7 +78,7 @@ export function subscriptions(view) {
       {title: 'Client', kind: 'name', cell: s => h('span', {}, s.clientId)},
       {title: 'Topic', kind: 'name', cell: s => destinationLink(s.destination)},
       {title: 'Selector', kind: 'name', cell: s => h('span', {class: 'mono'}, s.selector)},
-      number('Messages', 'messages'), number('In flight', 'inFlight'), number('Size', 'bytes', bytes),
+      numberColumn('Messages', 'messages'), numberColumn('In flight', 'inFlight'), numberColumn('Size', 'bytes', bytes),
       {kind: 'actions', cell: s => s.canManage && !s.active && button('Delete', () => unsubscribe(s), 'danger')},
     ],
   });
@@ -80,6 +88,7 @@ export function subscriptions(view) {
   ];
 }
 
+/** @param {View} view */
 export function subscription(view) {
   const source = {clientId: view.parameters.get('clientId'), subscription: view.parameters.get('subscription')};
   view.section('subscriptions');

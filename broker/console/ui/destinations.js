@@ -1,27 +1,29 @@
-import {atOnce, confirmed, createDestination, deleteMessages, sendMessage} from './actions.js';
+import {atOnce, createDestination, deleteMessages, removeDestination, sendMessage} from './actions.js';
 import {get} from './api.js';
 import {charts} from './chart.js';
 import {consumerList} from './clients.js';
 import {h, put, update} from './dom.js';
 import {bytes, count, kindOf, nameOf, noneSeen, plural, rate} from './format.js';
 import {messageBrowser} from './messages.js';
-import {List, button, card, destinationLink, figure, heading, liveRate, pill, problem, tile} from './widgets.js';
+import {List, button, card, destinationLink, figure, heading, liveRate, numberColumn, pill, problem, tile} from './widgets.js';
 
-const measure = (title, field, format) => ({title, kind: 'number', sort: field, cell: d => figure(d[field], format)});
-const flow = (title, field) => ({...measure(title, field), cell: d => liveRate(figure(d[field], rate))});
+/** @type {(title: string, field: 'inRate' | 'outRate') => Column<API.Destination>} */
+const flow = (title, field) => ({title, kind: 'number', sort: field, cell: d => liveRate(figure(d[field], rate))});
 
+/** @satisfies {Record<string, Column<API.Destination>>} */
 export const columns = {
   name: {title: 'Name', kind: 'wide', sort: 'name', cell: d => [destinationLink(d.destination), d.paused && pill('paused', 'warn'), d.deadLetters && pill('dead letters')]},
-  messages: measure('Messages', 'messages'),
-  inFlight: measure('In flight', 'inFlight'),
-  retrying: measure('Retrying', 'retrying'),
-  consumers: measure('Consumers', 'consumers'),
+  messages: numberColumn('Messages', 'messages'),
+  inFlight: numberColumn('In flight', 'inFlight'),
+  retrying: numberColumn('Retrying', 'retrying'),
+  consumers: numberColumn('Consumers', 'consumers'),
   inRate: flow('In/s', 'inRate'),
   outRate: flow('Out/s', 'outRate'),
-  enqueued: measure('Total in', 'enqueued'),
-  bytes: measure('Size', 'bytes', bytes),
+  enqueued: numberColumn('Total in', 'enqueued'),
+  bytes: numberColumn('Size', 'bytes', bytes),
 };
 
+/** @type {(kind: 'queue' | 'topic', title: string, note: string) => (view: View) => Content} */
 export const destinations = (kind, title, note) => view => {
   const total = h('span');
   const list = new List(view, 'destinations', {kind, sort: 'name'}, {
@@ -35,18 +37,10 @@ export const destinations = (kind, title, note) => view => {
   ];
 };
 
-// The buttons outlive many loads, so what they count comes from `latest`.
-function controls(view, latest) {
-  const {destination, paused, canSend, canManage} = latest();
+/** @param {View} view @param {API.Destination} d */
+function controls(view, {destination, paused, canSend, canManage}) {
   const name = nameOf(destination), isQueue = kindOf(destination).endsWith('queue');
-  const remove = () => confirmed(view, {
-    title: 'Remove the destination', action: 'Remove', path: 'remove', body: {destination, atMost: latest().messages},
-    text: `Remove ${name} with its ${plural(latest().messages, 'message')}, and close its consumers? This cannot be undone.`,
-    outcome() {
-      location.hash = isQueue ? '#/queues' : '#/topics';
-      return `Removed ${name}`;
-    },
-  });
+  const remove = () => removeDestination(view, destination, () => location.hash = isQueue ? '#/queues' : '#/topics');
   const pause = button(paused ? 'Resume' : 'Pause',
     () => atOnce(view, paused ? 'resume' : 'pause', {destination}, () => paused ? 'Deliveries resumed' : 'Deliveries paused'));
   return [
@@ -56,6 +50,7 @@ function controls(view, latest) {
   ];
 }
 
+/** @param {View} view */
 export function destination(view) {
   const destination = view.parameters.get('destination') ?? '';
   const isQueue = kindOf(destination).endsWith('queue');
@@ -64,13 +59,14 @@ export function destination(view) {
   const messages = isQueue && messageBrowser(view, {queue: destination});
   const rest = h('div', {class: 'stack'}, tiles, charts(view, destination), messages && messages.node,
     card('Consumers', null, consumerList(view, {destination}, {empty: 'No consumers'})));
+  /** @type {API.Destination} */
   let d;
   view.keep(async signal => {
     d = await get('destination', {destination}, signal);
     rest.hidden = false;
     if (messages) messages.permit(d);
     const note = `${isQueue ? 'Queue' : 'Topic'} · ${plural(d.producers, 'producer')} · ${plural(d.consumers, 'consumer')}`;
-    update(top, [...heading([nameOf(destination), d.paused && pill('paused', 'warn')], note, controls(view, () => d)).children]);
+    update(top, [...heading([nameOf(destination), d.paused && pill('paused', 'warn')], note, controls(view, d)).children]);
     update(tiles,
       tile('Messages', count(d.messages), bytes(d.bytes)),
       tile('In flight', count(d.inFlight), `with consumers; ${count(d.retrying)} wait for a retry`),

@@ -1,32 +1,46 @@
 // Pages are built from elements and text nodes. No string is ever parsed as HTML.
 
+/** @template {Element} E @param {E} node @param {Attributes} attributes @param {Content[]} children */
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
-    if (typeof value === 'function') node.addEventListener(name, value);
-    else if (value !== false && value != null) node.setAttribute(name, value === true ? '' : value);
+    if (typeof value === 'function') node.addEventListener(name, /** @type {EventListener} */ (value));
+    else if (value !== false && value != null) node.setAttribute(name, value === true ? '' : String(value));
   }
   node.append(...nodes(children));
   return node;
 }
 
-const nodes = children => children.flat(Infinity).filter(child => child !== false && child != null && child !== '');
+/** @param {Content} content @returns {Node[]} */
+function nodes(content) {
+  if (Array.isArray(content)) return content.flatMap(nodes);
+  if (content === false || content == null || content === '') return [];
+  return [content instanceof Node ? content : new Text(String(content))];
+}
 
-// h makes an element. An attribute that is a function listens to the event of that name.
+/**
+ * Makes an element. An attribute that is a function listens to the event of that name.
+ * @type {<Tag extends keyof HTMLElementTagNameMap>(tag: Tag, attributes?: Attributes, ...children: Content[]) => HTMLElementTagNameMap[Tag]}
+ */
 export const h = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
 
+/** @type {(tag: string, attributes?: Attributes, ...children: Content[]) => SVGElement} */
 export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS('http://www.w3.org/2000/svg', tag), attributes, children);
 
+/** @type {(parent: Element, ...children: Content[]) => void} */
 export const put = (parent, ...children) => parent.replaceChildren(...nodes(children));
 
-// update is put, but keeps each node that has not changed, and with it the focus,
-// the text selection and a click under way. A node's listeners are assumed to
-// depend only on what its row shows, which data-key stands for.
+/**
+ * update is put, but keeps each node that has not changed, and with it the focus,
+ * the text selection and a click under way. A node's listeners are assumed to
+ * depend only on what its row shows, which data-key stands for.
+ * @param {Node} parent @param {Content[]} children
+ */
 export function update(parent, ...children) {
-  const fresh = nodes(children).map(child => child instanceof Node ? child : new Text(child));
+  const fresh = nodes(children);
   fresh.forEach((node, i) => {
     const old = parent.childNodes[i];
-    if (!old) parent.append(node);
+    if (!old) parent.appendChild(node);
     else if (old.isEqualNode(node)) return;
     else if (node instanceof Element && old.cloneNode().isEqualNode(node.cloneNode())) update(old, [...node.childNodes]);
     else old.replaceWith(node);
@@ -34,6 +48,7 @@ export function update(parent, ...children) {
   while (parent.childNodes.length > fresh.length) parent.lastChild.remove();
 }
 
+/** @type {Record<string, string>} */
 const icons = {
   overview: 'M3 12h4l3-8 4 16 3-8h4',
   queues: 'M4 6h16M4 12h16M4 18h10',
@@ -46,4 +61,5 @@ const icons = {
   theme: 'M20 14.5A8.5 8.5 0 0 1 9.5 4 8.5 8.5 0 1 0 20 14.5',
 };
 
+/** @param {string} name */
 export const icon = name => svg('svg', {class: 'icon', viewBox: '0 0 24 24', 'aria-hidden': 'true'}, svg('path', {d: icons[name]}));

@@ -1,8 +1,10 @@
 import {h, update} from './dom.js';
 import {card, figure, muted, pill, table} from './widgets.js';
 
+/** @param {API.Link} link */
 const direction = link => link.duplex ? 'both ways' : link.dialed ? 'out' : 'in';
 
+/** @param {View} view */
 export function links(view) {
   const rows = h('div'), node = card('Network links', null, rows);
   node.hidden = true;

@@ -4,9 +4,13 @@ import {h, put} from './dom.js';
 import {bytes, clock, hex, moment} from './format.js';
 import {List, button, card, dialog, muted, pill, toast} from './widgets.js';
 
+/** @param {API.Message} message */
 const isBinary = message => message.kind === 'bytes' || message.kind === 'object';
 
-// readable shows bytes as text if that is what they are, and otherwise in hex.
+/**
+ * readable shows bytes as text if that is what they are, and otherwise in hex.
+ * @param {API.Message} message
+ */
 function readable(message) {
   if (message.unreadable) return `The body does not decode: ${message.unreadable}`;
   if (!isBinary(message)) return message.body;
@@ -14,9 +18,13 @@ function readable(message) {
   return /[\0-\x08\x0e-\x1f\ufffd]/.test(text) ? hex(message.body) : text;
 }
 
+/** @param {API.Message} message */
 export const preview = message => readable(message) || muted('empty');
 
-// indent lays JSON out token by token, since parsing it would round large numbers.
+/**
+ * indent lays JSON out token by token, since parsing it would round large numbers.
+ * @param {string} text
+ */
 function indent(text) {
   try {
     JSON.parse(text);
@@ -36,12 +44,14 @@ function indent(text) {
   });
 }
 
+/** @param {string} title @param {[string, Content][]} entries */
 export function facts(title, entries) {
   const known = entries.filter(([, value]) => value != null);
   return known.length > 0 && h('div', {}, h('h3', {}, title),
     h('dl', {class: 'facts'}, known.map(([name, value]) => [h('dt', {}, name), h('dd', {}, value)])));
 }
 
+/** @param {API.Message} m */
 function details(m) {
   return [
     h('div', {}, h('h3', {}, `Body: ${m.kind}, ${bytes(m.size)}`, m.truncated && ', of which this is the start'),
@@ -56,7 +66,10 @@ function details(m) {
   ];
 }
 
-// A plain link could not carry the session.
+/**
+ * A plain link could not carry the session.
+ * @param {Query} parameters
+ */
 async function download(parameters) {
   const href = URL.createObjectURL(await getBytes('body', parameters));
   h('a', {href, download: 'message.bin'}).click();
@@ -65,10 +78,12 @@ async function download(parameters) {
 
 /**
  * Fetches a message or a job, and shows it with the actions that `describe` gives as [text, act, kind].
- * @param {import('./view.js').View} view @param {string} path @param {import('./api.js').Query} parameters
- * @param {(found: any) => {title: string, message: object, more?: Node, body: import('./api.js').Query, actions: any[]}} describe
+ * @template {'message' | 'job'} Path
+ * @param {View} view @param {Path} path @param {Query} parameters
+ * @param {(found: API.Answers[Path]) => {title: string, message: API.Message, more?: Content, body: Query, actions: [string, () => void, string?][]}} describe
  */
 export async function showDetails(view, path, parameters, describe) {
+  /** @param {Error} error */
   const report = error => view.signal.aborted || toast(error.message, 'bad');
   let found;
   try {
@@ -84,8 +99,9 @@ export async function showDetails(view, path, parameters, describe) {
   const box = dialog({title, large: true, content: [more, details(message)], tools: [tools, button('Download', () => download(body).catch(report))]});
 }
 
-/** @param {import('./view.js').View} view @param {import('./api.js').Query} source @param {string} ref */
+/** @param {View} view @param {API.Source} source @param {string} ref */
 export const showMessage = (view, source, ref) => showDetails(view, 'message', {...source, ref}, message => {
+  /** @param {typeof deleteMessages} action */
   const on = action => () => action(view, {...source, refs: [ref]}, `with the id ${message.id}`);
   return {
     title: 'Message', message, body: {...source, ref},
@@ -95,11 +111,14 @@ export const showMessage = (view, source, ref) => showDetails(view, 'message', {
   };
 });
 
-// messageList holds still while it is looked at, and reloads when asked, after a change or after an outage.
+/**
+ * messageList holds still while it is looked at, and reloads when asked, after a change or after an outage.
+ * @param {View} view @param {API.Source} source @param {boolean} canManage
+ */
 function messageList(view, source, canManage) {
   const tools = h('div', {class: 'row'}), asOf = muted('');
-  const boxes = () => [...list.node.querySelectorAll('td input')];
-  // shown is the question that the rows answer. It is null from the moment that another is being typed.
+  const boxes = () => [...list.node.querySelector('tbody')?.querySelectorAll('input') ?? []];
+  /** @type {{selector?: string, search?: string}} the question that the rows answer; null from the moment that another is being typed */
   let shown = null;
 
   function showTools() {
@@ -113,11 +132,13 @@ function messageList(view, source, canManage) {
     ]);
   }
 
+  /** @param {FieldEvent} event */
   function tickAll({target}) {
     boxes().forEach(box => box.checked = target.checked);
     showTools();
   }
 
+  /** @type {List<'messages'>} */
   const list = new List(view, 'messages', {...source}, {
     limit: 20, live: false, empty: 'No messages', key: m => m.ref,
     loaded() {
@@ -151,12 +172,13 @@ function messageList(view, source, canManage) {
 
 /**
  * The messages of a queue or a subscription. It shows nothing until `permit` says what the user may do.
- * @param {import('./view.js').View} view @param {import('./api.js').Query} source
- * @returns {{node: HTMLElement, permit: (rights: {canRead: boolean, canManage: boolean}) => void}}
+ * @param {View} view @param {API.Source} source
+ * @returns {{node: HTMLElement, permit: (rights: API.Backlog) => void}}
  */
 export function messageBrowser(view, source) {
   const node = h('div');
-  let known;
+  let known = '';
+  /** @param {API.Backlog} rights */
   function permit({canRead, canManage}) {
     if (known === `${canRead} ${canManage}`) return;
     known = `${canRead} ${canManage}`;

@@ -4,11 +4,14 @@ import {columns} from './destinations.js';
 import {h, update} from './dom.js';
 import {bytes, count, noneSeen, plural, rate, span} from './format.js';
 import {links} from './links.js';
-import {List, bar, card, destinationLink, figure, heading, liveRate, muted, pill, table, tile} from './widgets.js';
+import {List, bar, card, destinationLink, figure, heading, liveRate, muted, numberColumn, pill, table, tile} from './widgets.js';
 
+/** @param {number} n */
 const perSecond = n => liveRate(rate(n), h('span', {class: 'unit'}, '/s'));
+/** @param {string} role */
 const rolePill = role => pill(role, role === 'master' ? 'good' : '');
 
+/** @param {string} label @param {API.Usage} usage */
 function meter(label, {used, limit}) {
   const fraction = limit > 0 ? used / limit : 0;
   return h('div', {},
@@ -16,6 +19,7 @@ function meter(label, {used, limit}) {
     bar(fraction, fraction > .9 ? 'bad' : fraction > .7 ? 'warn' : ''));
 }
 
+/** @param {View} view */
 function limits(view) {
   const meters = h('div', {class: 'meters'});
   view.onBroker(({stats}) => update(meters, stats && [
@@ -24,6 +28,7 @@ function limits(view) {
   return card('Limits', null, meters);
 }
 
+/** @param {View} view */
 function members(view) {
   const rows = h('div'), node = card('Members', null, rows);
   node.hidden = true;
@@ -40,6 +45,7 @@ function members(view) {
   return node;
 }
 
+/** @param {View} view */
 function ports(view) {
   const rows = h('div');
   view.onBroker(({connectors}) => update(rows, table([
@@ -49,6 +55,7 @@ function ports(view) {
   return card('Ports', null, rows);
 }
 
+/** @param {View} view */
 function brokerHeading(view) {
   const top = h('header');
   view.onBroker(({name, store, stats, trouble}) => {
@@ -59,9 +66,11 @@ function brokerHeading(view) {
   return top;
 }
 
+/** @param {View} view */
 export const standby = view => [brokerHeading(view), members(view),
   h('p', {class: 'card empty'}, 'This broker is not serving clients. Its pages appear when it does.')];
 
+/** @param {View} view */
 export function overview(view) {
   const tiles = h('div', {class: 'tiles'});
   view.onBroker(({stats, messages, inRate, outRate}) => stats && update(tiles,
@@ -74,6 +83,7 @@ export function overview(view) {
     limit: 6, paged: false, empty: noneSeen(view.can.seeAll, 'queues'), key: d => d.destination,
     columns: [columns.name, columns.messages, columns.consumers, columns.inRate, columns.outRate],
   });
+  /** @param {string} page */
   const all = page => h('a', {class: 'muted', href: `#/${page}`}, 'See all');
   return [
     brokerHeading(view), tiles, charts(view), members(view), links(view),
@@ -85,6 +95,7 @@ export function overview(view) {
   ];
 }
 
+/** @param {View} view */
 export function storage(view) {
   const tiles = h('div', {class: 'tiles'}), where = h('span');
   view.onBroker(({stats, store}) => {
@@ -97,17 +108,19 @@ export function storage(view) {
       tile('Prepared', count(stats.prepared), 'XA transactions in doubt'),
     ]);
   });
-  const share = {title: '', cell: (item, [largest]) => bar(item.bytes / largest.bytes, 'depth')};
-  const holders = (path, parameters, name, options) =>
-    new List(view, path, parameters, {limit: 12, paged: false, columns: [name, columns.messages, columns.bytes, share], ...options}).node;
+  /** @type {Column<API.Backlog>[]} */
+  const sizes = [numberColumn('Messages', 'messages'), numberColumn('Size', 'bytes', bytes), {cell: (item, [largest]) => bar(item.bytes / largest.bytes, 'depth')}];
+  const queues = new List(view, 'destinations', {kind: 'queue', sort: 'bytes'}, {
+    limit: 12, paged: false, empty: noneSeen(view.can.seeAll, 'queues'), key: d => d.destination,
+    columns: [{title: 'Name', kind: 'wide', cell: d => destinationLink(d.destination)}, ...sizes],
+  });
+  const subscriptions = new List(view, 'subscriptions', {}, {
+    limit: 12, paged: false, empty: noneSeen(view.can.seeAll, 'durable subscriptions'), key: subscriptionKey,
+    columns: [{title: 'Name', kind: 'wide', cell: s => [subscriptionLink(s), !s.active && pill('offline')]}, ...sizes],
+  });
   return [
     heading('Storage', where), tiles,
-    h('div', {class: 'columns'},
-      card('Largest queues', null, holders('destinations', {kind: 'queue', sort: 'bytes'},
-        {title: 'Name', kind: 'wide', cell: d => destinationLink(d.destination)}, {empty: noneSeen(view.can.seeAll, 'queues'), key: d => d.destination})),
-      card('Largest subscriptions', null, holders('subscriptions', {},
-        {title: 'Name', kind: 'wide', cell: s => [subscriptionLink(s), !s.active && pill('offline')]},
-        {empty: noneSeen(view.can.seeAll, 'durable subscriptions'), key: subscriptionKey}))),
+    h('div', {class: 'columns'}, card('Largest queues', null, queues.node), card('Largest subscriptions', null, subscriptions.node)),
     limits(view),
   ];
 }

@@ -6,18 +6,22 @@ import {count, moment, nameOf, noneSeen, plural, relative, span} from './format.
 import {facts, preview, showDetails, showMessage} from './messages.js';
 import {List, button, card, destinationLink, heading, muted} from './widgets.js';
 
+/** @param {API.Job} job */
 function repetition(job) {
   if (job.cron) return h('span', {class: 'mono'}, job.cron);
   if (!job.repeat) return muted('once');
   return `every ${span(job.periodMillis ?? 0)}, ${job.repeat < 0 ? 'for ever' : `${count(job.repeat)} more`}`;
 }
 
+/** @param {View} view */
 export function scheduled(view) {
+  /** @param {API.Job} job */
   const cancel = job => confirmed(view, {
     title: 'Delete the job', action: 'Delete', path: 'cancel', body: {id: job.id},
     text: `Its message will not be delivered to ${nameOf(job.message.destination)}. This cannot be undone.`,
     outcome: n => `Deleted ${plural(n, 'job')}`,
   });
+  /** @param {API.Job} job */
   const open = ({id}) => showDetails(view, 'job', {id}, job => ({
     title: 'Job', message: job.message, body: {job: id}, actions: [job.canCancel && ['Delete', () => cancel(job), 'danger']],
     more: facts('Schedule', [['Job id', id], ['Next', moment(job.next)], ['Repeats', repetition(job)]]),
@@ -38,9 +42,14 @@ export function scheduled(view) {
   ];
 }
 
+/** @param {View} view */
 export function deadLetters(view) {
-  // Of a group that was counted only in part, the dialog counts the whole.
+  /**
+   * Of a group that was counted only in part, the dialog counts the whole.
+   * @param {API.DeadLetters} group
+   */
   const selection = ({queue, cause, origin, partial, upTo}) => ({queue, cause, origin, noOrigin: !origin, upTo: partial ? undefined : upTo});
+  /** @param {API.DeadLetters} group */
   const which = ({cause, origin}) => `${origin ? `from ${nameOf(origin)}` : 'of unknown origin'} with the cause “${cause}”`;
   const list = new List(view, 'dead-letters', {}, {
     empty: noneSeen(view.can.readAll, 'dead letters'), key: group => JSON.stringify([selection(group), group.exampleRef]),

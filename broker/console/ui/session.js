@@ -2,9 +2,10 @@ import {post} from './api.js';
 import {h} from './dom.js';
 import {button, field, toast} from './widgets.js';
 
-/** @param {import('./view.js').View} view */
+/** @param {View} view */
 export function signIn(view) {
   const problem = h('p', {class: 'problem', role: 'alert'}), submit = h('button', {class: 'primary', type: 'submit'}, 'Sign in');
+  /** @param {FormEvent} event */
   async function submitted(event) {
     event.preventDefault();
     submit.disabled = true;
@@ -24,7 +25,7 @@ export function signIn(view) {
     problem, submit);
 }
 
-/** @param {{name: string, version: string, user?: string, guest?: boolean, signedIn?: boolean}} broker @param {() => void} askBroker */
+/** @param {API.Overview} broker @param {() => void} askBroker */
 export function identity({name, version, user, guest, signedIn}, askBroker) {
   // The ended token stays in storage: while one is sent, the broker ignores a Basic login that the browser remembers.
   const signOut = () => post('sign-out', {}).then(askBroker, error => toast(`You are still signed in. ${error.message}`, 'bad'));

@@ -1,4 +1,7 @@
-/** @typedef {(signal: AbortSignal) => Promise<void>} Load */
+/**
+ * @typedef {(signal: AbortSignal) => Promise<void>} Load
+ * @typedef {(error: import('./api.js').Failure) => void} Failed
+ */
 
 const longestRest = 15e3;
 
@@ -6,17 +9,22 @@ const longestRest = 15e3;
 class Loader {
   /** When it next wants to run, on the clock of performance.now. */
   due = 0;
+  /** @type {AbortController} */
   #running;
 
-  /** @param {View} view @param {Load} load @param {(error: Error) => void} failed @param {boolean} live */
+  /** @param {View} view @param {Load} load @param {Failed} failed @param {boolean} live */
   constructor(view, load, failed, live) {
-    Object.assign(this, {view, load, failed, live});
+    this.view = view;
+    this.load = load;
+    this.failed = failed;
+    this.live = live;
   }
 
   /** @param {number} delay in ms, so that typing causes one load */
   async run(delay = 0) {
     this.#running?.abort();
-    const signal = AbortSignal.any([this.view.signal, (this.#running = new AbortController()).signal]);
+    this.#running = new AbortController();
+    const signal = AbortSignal.any([this.view.signal, this.#running.signal]);
     this.due = Infinity;
     if (delay) await new Promise(resolve => setTimeout(resolve, delay));
     if (signal.aborted) return;
@@ -39,21 +47,24 @@ export class View {
   #ended = new AbortController();
   /** @type {Loader[]} */
   #loaders = [];
+  /** @type {((broker: API.Overview) => void)[]} */
   #onBroker = [];
   signal = this.#ended.signal;
 
   /**
    * @param {URLSearchParams} parameters
-   * @param {Record<string, boolean>} can what the user may do with the broker as a whole
+   * @param {API.Abilities} can what the user may do with the broker as a whole
    * @param {() => Promise<void>} askBroker
    */
   constructor(parameters, can, askBroker) {
-    Object.assign(this, {parameters, can, askBroker});
+    this.parameters = parameters;
+    this.can = can;
+    this.askBroker = askBroker;
   }
 
   /**
    * Loads a part now, after a change, a failure or an outage and, if it is live, all the time.
-   * @param {Load} load @param {(error: Error) => void} failed
+   * @param {Load} load @param {Failed} failed
    */
   keep(load, failed, live = true) {
     const loader = new Loader(this, load, failed, live);
@@ -62,8 +73,9 @@ export class View {
     return loader;
   }
 
-  /** @param {(broker: object) => void} show */
+  /** @param {(broker: API.Overview) => void} show */
   onBroker(show) { this.#onBroker.push(show); }
+  /** @param {API.Overview} broker */
   showBroker(broker) { this.#onBroker.forEach(show => show(broker)); }
   poll() { this.#loaders.filter(loader => loader.due <= performance.now()).forEach(loader => loader.run()); }
   reload() { this.#loaders.forEach(loader => loader.run()); }
@@ -71,6 +83,6 @@ export class View {
 
   /** @param {string} name of the menu's entry to mark */
   section(name) {
-    for (const link of document.querySelector('nav').children) link.ariaCurrent = link.hash === `#/${name}` ? 'page' : null;
+    for (const link of document.querySelector('nav').querySelectorAll('a')) link.ariaCurrent = link.hash === `#/${name}` ? 'page' : null;
   }
 }
