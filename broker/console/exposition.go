@@ -81,11 +81,14 @@ func labelSet(pairs []string) string {
 	if len(pairs) == 0 {
 		return ""
 	}
-	var labels []string
+	set := make([]byte, 1, 128)
+	set[0] = '{'
 	for pair := range slices.Chunk(pairs, 2) {
-		labels = append(labels, pair[0]+`="`+labelEscapes.Replace(strings.ToValidUTF8(pair[1], "\uFFFD"))+`"`)
+		set = append(append(set, pair[0]...), `="`...)
+		set = append(append(set, labelEscapes.Replace(strings.ToValidUTF8(pair[1], "\uFFFD"))...), `",`...)
 	}
-	return "{" + strings.Join(labels, ",") + "}"
+	set[len(set)-1] = '}'
+	return string(set)
 }
 
 func flag(on bool) float64 {

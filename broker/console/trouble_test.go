@@ -3,6 +3,7 @@ package console_test
 import (
 	"context"
 	"log/slog"
+	"math"
 	"net/http"
 	"runtime"
 	"strconv"
@@ -76,12 +77,17 @@ func TestManyDestinationsCostTheConsoleLittle(t *testing.T) {
 	for n := range queues {
 		require.NoError(t, s.admin.CreateDestination(address.Queue("q"+strconv.Itoa(n))))
 	}
+	// The lowest of three, since the sampler allocates too.
 	allocations := func(line string) uint64 {
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		s.ok(line)
-		runtime.ReadMemStats(&after)
-		return after.Mallocs - before.Mallocs
+		fewest := uint64(math.MaxUint64)
+		for range 3 {
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			s.ok(line)
+			runtime.ReadMemStats(&after)
+			fewest = min(fewest, after.Mallocs-before.Mallocs)
+		}
+		return fewest
 	}
 	require.Less(t, allocations("GET /metrics"), uint64(10*queues), "fewer than one for each series")
 	require.Less(t, allocations(readPath+queueBean+"q7/QueueSize"), uint64(queues), "one queue is read without listing the others")
