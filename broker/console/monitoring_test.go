@@ -13,6 +13,7 @@ import (
 
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/console"
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -33,7 +34,7 @@ func busy(t *testing.T) site {
 	s := open(t)
 	s.subscribe("prices")
 	s.publish(text("orders,topic://prices", "1", nil), text("orders", "2", nil), text("orders", "3", nil))
-	consumer, err := s.session(jms.ClientID("till")).NewConsumer(t.Context(), jms.Queue("orders"), jms.Prefetch(1), jms.StrictPrefetch(true))
+	consumer, err := s.session(jms.ClientID("till")).NewConsumer(t.Context(), jms.Queue("orders"), jms.Prefetch(1), framework.StrictPrefetch)
 	require.NoError(t, err)
 	_, err = consumer.Receive(t.Context())
 	require.NoError(t, err)

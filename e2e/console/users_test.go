@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/e2e/peer"
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/internal/keystore/keystoretest"
 	"github.com/petrel/petrel/jms"
 )
@@ -45,7 +46,7 @@ func usersFlow(r rig) {
 	r.login = []jms.Option{jms.Credentials("ops", "sesame-ops")}
 	r.fail("orders", "failed")
 	session := r.session(jms.ClientID("snail"))
-	_, err := session.NewConsumer(r.t.Context(), jms.Queue("orders"), jms.Prefetch(1), jms.StrictPrefetch(true))
+	_, err := session.NewConsumer(r.t.Context(), jms.Queue("orders"), jms.Prefetch(1), framework.StrictPrefetch)
 	require.NoError(r.t, err)
 	r.send(session, jms.Queue("orders"), "tea")
 	r.send(session, jms.Queue("orders"), "milk")
