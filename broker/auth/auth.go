@@ -14,6 +14,7 @@ import (
 	"time"
 	"weak"
 
+	"golang.org/x/text/unicode/norm"
 	"golang.org/x/time/rate"
 
 	"github.com/petrel/petrel/broker"
@@ -121,7 +122,7 @@ func (r *Realm) Authenticate(credentials broker.Credentials) (broker.Identity, e
 		}
 	}
 	began, refusal := time.Now(), errWrongLogin
-	if account, ok := known.byName[credentials.User]; ok {
+	if account, ok := known.byName[canonical(credentials.User)]; ok {
 		refusal = account.password.check(credentials.Password)
 		if refusal == nil {
 			return account.identity, nil
@@ -226,8 +227,16 @@ type edition struct {
 }
 
 func (e *edition) identity(name string, groups []string, from origin) *Identity {
-	return &Identity{name: name, groups: slices.Clone(groups), rights: e.rights.grantedTo(groups), realm: e.realm, edition: e.number, origin: from}
+	groups = slices.Clone(groups)
+	for i, group := range groups {
+		groups[i] = canonical(group)
+	}
+	return &Identity{name: name, groups: groups, rights: e.rights.grantedTo(groups), realm: e.realm, edition: e.number, origin: from}
 }
+
+// canonical is the form in which the names of users and groups are compared. Some
+// editors save an accent as a character of its own, which looks the same.
+func canonical(name string) string { return norm.NFC.String(name) }
 
 type account struct {
 	identity *Identity
@@ -255,18 +264,19 @@ func (e *edition) add(user User, previous *edition) error {
 	if user.Password == "" {
 		return nil
 	}
-	if _, taken := e.byName[user.Name]; taken {
+	key := canonical(user.Name)
+	if _, taken := e.byName[key]; taken {
 		return errors.New("the name is given twice")
 	}
 	// An unchanged password keeps what it has learnt, and so needs no new hash.
-	checker := previous.byName[user.Name].password
+	checker := previous.byName[key].password
 	if checker == nil || checker.stored != user.Password {
 		var err error
 		if checker, err = newPassword(user.Password); err != nil {
 			return err
 		}
 	}
-	e.byName[user.Name] = account{who, checker}
+	e.byName[key] = account{who, checker}
 	e.hashed = e.hashed || checker.isSlow()
 	return nil
 }

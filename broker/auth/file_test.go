@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/petrel/petrel/broker"
+	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/auth"
 )
 
@@ -80,4 +82,51 @@ func TestRemovalsAtOnceAllCount(t *testing.T) {
 	text, err := os.ReadFile(path)
 	require.NoError(t, err)
 	require.Empty(t, string(text))
+}
+
+func TestAnAccentMatchesHoweverItIsSaved(t *testing.T) {
+	spell := [2]*strings.Replacer{strings.NewReplacer(), strings.NewReplacer("ë", "e\u0308")}
+	for form := range 8 {
+		inUsers, inGroups, inRule := spell[form&1], spell[form>>1&1], spell[form>>2]
+		realm := newRealm(t, auth.Config{
+			Files: []auth.File{auth.PropertiesFiles(write(t, inUsers.Replace("zoë=a")), write(t, inGroups.Replace("noël=zoë")))},
+			Permissions: &auth.Permissions{Rules: []auth.Rule{
+				{Match: address.Queue("gifts"), Grant: auth.Grant{Read: []string{inRule.Replace("noël")}}},
+			}},
+		})
+		for _, typed := range spell {
+			who, err := realm.Authenticate(broker.Credentials{User: typed.Replace("zoë"), Password: "a"})
+			require.NoError(t, err, form)
+			require.True(t, who.May(broker.OperationRead, address.Queue("gifts")), form)
+			_, err = who.(broker.Renewable).Renew()
+			require.NoError(t, err, form)
+		}
+	}
+}
+
+func TestADoubtfulLineIsLoggedWithoutItsPassword(t *testing.T) {
+	for text, want := range map[string]string{
+		`ann="sample"`:          ":2 .*quotes",
+		`ann='sample', admins`:  ":2 .*quotes",
+		"ann=sample, ops # new": ":2 .*comment",
+		"ann=sample\u00a01, a":  ":2 .*invisible",
+		"ann=sample\u0301":      ":2 .*accent",
+		"":                      "names nobody",
+		`ann=sample#"é", a, b`:  "^$",
+	} {
+		path := write(t, "# users\n"+text)
+		for _, file := range []auth.File{auth.UsersFile(path), auth.PropertiesFiles(path, "")} {
+			var log strings.Builder
+			newRealm(t, auth.Config{Files: []auth.File{file}, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+			require.Regexp(t, want, log.String(), text)
+			require.NotContains(t, log.String(), "sample")
+		}
+	}
+}
+
+func TestAMistakeInJavasFilesHasItsLine(t *testing.T) {
+	for _, mistake := range []string{"bob=", `bob=C:\users`} {
+		_, err := auth.New(auth.Config{Files: []auth.File{auth.PropertiesFiles(write(t, "ann=a\\\n  b\r\n"+mistake), "")}})
+		require.ErrorContains(t, err, ":3: ", mistake)
+	}
 }

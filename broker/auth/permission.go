@@ -85,7 +85,7 @@ func (i *Identity) Name() string { return i.name }
 
 // InGroup reports whether the user belongs to a group.
 func (i *Identity) InGroup(group string) bool {
-	return group == Everyone || slices.Contains(i.groups, group)
+	return group == Everyone || slices.Contains(i.groups, canonical(group))
 }
 
 // May reports whether a rule grants the operation on a destination. It allocates
@@ -157,6 +157,7 @@ func compileRights(permissions *Permissions) (*rights, error) {
 }
 
 func (r *rights) of(group string) *groupRights {
+	group = canonical(group)
 	if r.groups[group] == nil {
 		r.groups[group] = &groupRights{}
 	}

@@ -58,7 +58,7 @@ func (e *edition) find(who *Identity) *Identity {
 	from := who.origin
 	switch from.kind {
 	case byPassword:
-		return e.byName[who.name].identity
+		return e.byName[canonical(who.name)].identity
 	case byCertificate:
 		return e.withSubject(from.key)
 	case anonymously:

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"log/slog"
+	"maps"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/petrel/petrel/broker/auth"
@@ -28,13 +30,13 @@ func (l *loader) readJAAS(config *auth.Config, domain string) error {
 	if err != nil {
 		return err
 	}
-	domains, err := parseLoginConfig(path, text)
+	domains, err := parseLoginConfig(path, javaprops.UnixLines(text))
 	if err != nil {
 		return err
 	}
 	modules := domains[domain]
 	if modules == nil {
-		return fmt.Errorf("%s has no domain %q", path, domain)
+		return fmt.Errorf("%s has no domain %q; it has %q", path, domain, slices.Sorted(maps.Keys(domains)))
 	}
 	for i, module := range modules {
 		// Any module's users are let in, which is right unless a later module must agree too.

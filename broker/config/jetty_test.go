@@ -74,6 +74,7 @@ func TestAConsoleInJettysOwnXML(t *testing.T) {
 	assertAdmits(t, console, map[string]bool{"192.0.2.1": true, "192.0.3.1": false})
 
 	assert.Contains(t, refusals(t, write("jettyExtraXmlFiles=absent.xml"), withKey.options())[0], "absent.xml")
+	assert.Contains(t, refusals(t, write("jettyXmlFiles=\njettyHttpXmlFiles="), withKey.options())[0], "lists no file")
 }
 
 func TestAFileWithoutConnectorsOpensTheUsualPortsOnLoopback(t *testing.T) {

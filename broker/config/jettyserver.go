@@ -47,7 +47,11 @@ func (j *jetty) readServer(l *loader, n *node) {
 	s.properties["jetty.home"] = cmp.Or(s.properties["jetty.home"], s.properties["activemq.home"])
 	s.properties["jetty.base"] = cmp.Or(s.properties["jetty.base"], s.properties["activemq.base"])
 
-	for _, name := range s.files(n) {
+	names := s.files(n)
+	if names == nil { // an emptied file would otherwise take the console's login away
+		n.refuse("jetty-spring.properties lists no file in jettyXmlFiles")
+	}
+	for _, name := range names {
 		root, err := l.parse(filepath.Join(dir, name))
 		if err != nil {
 			n.refuseFor(err)

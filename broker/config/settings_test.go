@@ -2,6 +2,7 @@ package config_test
 
 import (
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -139,7 +140,12 @@ func TestJAAS(t *testing.T) {
 	_, err := authenticate(broker.Credentials{User: "ann", Password: "wrong"})
 	require.Error(t, err)
 
-	for domain, want := range map[string]string{"ldap": "login.config:12: org.apache.activemq.jaas.LDAPLoginModule is not linked", "both": "login.config:13: a required module", "none": "no domain"} {
+	for _, lineEnd := range []string{"\r\n", "\r"} {
+		saved := load(t, withJAAS(t, dual, strings.ReplaceAll(loginConfig, "\n", lineEnd)), withKey.options())
+		logIn(t, saved.Broker.Authenticate, "ann", "manager")
+	}
+
+	for domain, want := range map[string]string{"ldap": "login.config:12: org.apache.activemq.jaas.LDAPLoginModule is not linked", "both": "login.config:13: a required module", "none": `no domain "none"; it has ["activemq" "both"`} {
 		path := withJAAS(t, inPlugins(`<jaasAuthenticationPlugin configuration="`+domain+`"/>`), loginConfig)
 		assert.Contains(t, refusals(t, path, withKey.options())[0], want)
 	}

@@ -86,7 +86,6 @@ func (l *loader) parse(path string) (*element, error) {
 var (
 	declaredEncoding = regexp.MustCompile(`^\s*<\?xml[^>]*\sencoding\s*=\s*["']([^"']+)["']`)
 	attributeText    = regexp.MustCompile(`[^\s=<]+\s*=\s*(?:"[^"]*"|'[^']*')`)
-	lineEnds         = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 )
 
 // parseXML decodes the whole file first, so that offsets in it give lines.
@@ -100,7 +99,7 @@ func parseXML(path string, content []byte, isUTF8 bool) (*element, *syntaxError)
 			content, _ = encoding.NewDecoder().Bytes(content) // these decoders replace what they cannot read
 		}
 	}
-	text := lineEnds.Replace(string(content))
+	text := javaprops.UnixLines(string(content))
 	decoder := xml.NewDecoder(strings.NewReader(text))
 	decoder.CharsetReader = func(_ string, decoded io.Reader) (io.Reader, error) { return decoded, nil }
 

@@ -103,21 +103,29 @@ type Line struct {
 	Err        error
 }
 
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// UnixLines turns CRLF and CR into LF.
+func UnixLines(text string) string { return lineEnds.Replace(text) }
+
 // Lines splits a properties file, whose lines may end in LF, CRLF or CR.
 func Lines(text string) (lines []Line) {
-	physical := slices.Collect(strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)))
+	physical := slices.Collect(strings.Lines(UnixLines(text)))
 	next := Line{Number: 1}
+	var logical strings.Builder
 	for i, part := range physical {
 		part = strings.TrimSuffix(part, "\n")
-		next.Text += part + "\n"
-		start := strings.TrimSpace(next.Text)
+		logical.WriteString(part + "\n")
+		start := strings.TrimSpace(logical.String())
 		isComment := strings.HasPrefix(start, "#") || strings.HasPrefix(start, "!")
 		if backslashes := len(part) - len(strings.TrimRight(part, `\`)); backslashes%2 == 1 && !isComment {
 			if i < len(physical)-1 {
 				continue
 			}
-			next.Text += "\n" // so that a line which is added later stands alone
+			logical.WriteString("\n") // so that a line which is added later stands alone
 		}
+		next.Text = logical.String()
+		logical.Reset()
 		var values map[string]string
 		values, next.Err = Parse(next.Text)
 		for key, value := range values {
