@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -42,12 +43,12 @@ func (c *Console) export(r *request) error {
 	defer file.Close()
 
 	began := time.Now()
-	totals, err := live.Export(r.Context(), file)
+	summary, err := live.ExportAs(r.Context(), file, cmp.Or(settings.Name, "localhost"))
 	if err != nil {
 		return fmt.Errorf("export to the broker's temporary directory: %w", err)
 	}
-	c.log.Info("console export", "messages", totals.Messages, "took", time.Since(began), "user", r.name(), "from", r.RemoteAddr)
-	counted, err := json.Marshal(totals)
+	c.log.Info("console export", "messages", summary.Messages, "took", time.Since(began), "user", r.name(), "from", r.RemoteAddr)
+	counted, err := json.Marshal(summary.Totals)
 	if err != nil {
 		return err
 	}

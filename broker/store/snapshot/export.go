@@ -22,17 +22,29 @@ const (
 
 // Export writes all that a store holds. Nothing may be submitted meanwhile.
 func Export(ctx context.Context, w io.Writer, s store.Reader) (Totals, error) {
+	summary, err := ExportFrom(ctx, w, s, OriginOf("", store.Status{}))
+	return summary.Totals, err
+}
+
+// ExportFrom is [Export] with an origin, to which it adds the store's position.
+func ExportFrom(ctx context.Context, w io.Writer, s store.Reader, origin Origin) (Summary, error) {
 	catalog, err := s.Catalog()
 	if err != nil {
-		return Totals{}, err
+		return Summary{}, err
 	}
+	origin = origin.at(s, catalog)
+	totals, err := write(ctx, w, s, catalog, origin)
+	return Summary{totals, origin}, err
+}
+
+func write(ctx context.Context, w io.Writer, s store.Reader, catalog store.Catalog, origin Origin) (Totals, error) {
 	spaces, err := spacesOf(s)
 	if err != nil {
 		return Totals{}, err
 	}
 	buffered := bufio.NewWriterSize(w, 64<<10)
 	e := exporter{store: s, encoder: json.NewEncoder(buffered)}
-	if err := e.encoder.Encode(header{formatName, version, catalog.LastSeq, catalog.LastList}); err != nil {
+	if err := e.encoder.Encode(header{formatName, version, catalog.LastSeq, catalog.LastList, origin}); err != nil {
 		return e.Totals, err
 	}
 	for _, l := range catalog.Lists {

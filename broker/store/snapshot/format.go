@@ -1,5 +1,8 @@
 // Package snapshot writes and reads the whole of a store as JSON Lines, in one
 // format for every engine: a backup, a restore, or a move between stores.
+//
+// The first line has the version and the origin. Lists, messages and values follow,
+// each with a checksum of all its fields, and then their totals.
 package snapshot
 
 import (
@@ -30,6 +33,7 @@ type header struct {
 	Version  int          `json:"version"`
 	LastSeq  uint64       `json:"lastSeq"`
 	LastList store.ListID `json:"lastList"`
+	Origin   Origin       `json:"origin,omitzero"`
 }
 
 // line is any later line, with one field set besides the checksum. Lists come before their messages,

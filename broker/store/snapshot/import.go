@@ -18,72 +18,55 @@ import (
 	"github.com/petrel/petrel/broker/store"
 )
 
-const (
-	// unfinished is the kind of a list that exists only during an import. A
-	// broker refuses a store with a kind that it does not know, so a half-filled
-	// store is never served.
-	unfinished store.ListKind = 255
-	batchBytes                = 4 << 20
-	maxLine                   = math.MaxInt32
-)
-
-// ErrNotEmpty is Import's refusal of a store that has been used.
-var ErrNotEmpty = errors.New("the store is not empty: import into a new directory or database")
+const maxLine = math.MaxInt32
 
 // Import fills an empty store from what Export wrote. If it fails it empties the
 // store again; if it is killed, it can be run again.
 func Import(ctx context.Context, r io.Reader, s store.Store) (Totals, error) {
-	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
-	lines.Buffer(make([]byte, 64<<10), maxLine)
-	im := importer{store: s, lines: lines, lists: map[store.ListID]bool{}}
-	if err := im.readHeader(); err != nil {
-		return Totals{}, err
-	}
-	catalog, err := s.Catalog()
-	if err != nil {
-		return Totals{}, err
-	}
-	interrupted := slices.ContainsFunc(catalog.Lists, func(l store.ListSummary) bool { return l.Kind == unfinished })
-	if len(catalog.Lists) > 0 && !interrupted {
-		return Totals{}, ErrNotEmpty
-	}
-	if interrupted {
-		if err := empty(s); err != nil {
-			return Totals{}, err
-		}
-	}
-	if err := im.run(ctx); err != nil {
-		return Totals{}, errors.Join(err, empty(s))
-	}
-	return im.Totals, nil
+	summary, err := Restore(ctx, r, s)
+	return summary.Totals, err
 }
 
-func empty(s store.Store) error {
-	catalog, err := s.Catalog()
+// Restore is [Import], and also returns the export's origin.
+func Restore(ctx context.Context, r io.Reader, s store.Store) (Summary, error) {
+	im, err := newImporter(r)
 	if err != nil {
-		return err
+		return Summary{}, err
 	}
-	var ops []store.Op
-	for _, l := range catalog.Lists {
-		ops = append(ops, store.Op{Kind: store.DropList, Key: store.Key{List: l.ID}})
-	}
-	spaces, err := spacesOf(s)
-	for _, space := range spaces {
-		err = errors.Join(err, s.Values(space, func(name string, _ []byte) error {
-			ops = append(ops, store.Op{Kind: store.DeleteValue, Value: &store.Value{Space: space, Name: name}})
-			return nil
-		}))
-	}
+	return im.summary(Fill(s, im.header.LastList, func(f *Filler) error {
+		return im.run(ctx, func(op store.Op) error {
+			f.Put(op)
+			return f.Err()
+		})
+	}))
+}
+
+// Verify reads a whole export, and checks all that Import would.
+func Verify(ctx context.Context, r io.Reader) (Summary, error) {
+	im, err := newImporter(r)
 	if err != nil {
-		return err
+		return Summary{}, err
 	}
-	return store.Apply(s, ops...)
+	return im.summary(im.run(ctx, func(store.Op) error { return nil }))
+}
+
+func newImporter(r io.Reader) (*importer, error) {
+	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
+	lines.Buffer(make([]byte, 64<<10), maxLine)
+	im := &importer{lines: lines, lists: map[store.ListID]bool{}}
+	return im, im.readHeader()
+}
+
+func (im *importer) summary(err error) (Summary, error) {
+	if err != nil {
+		return Summary{}, err
+	}
+	return Summary{im.Totals, im.header.Origin}, nil
 }
 
 type importer struct {
 	Totals
 	header header
-	store  store.Store
 	lines  *bufio.Scanner
 	number int
 	lists  map[store.ListID]bool
@@ -119,13 +102,13 @@ func (im *importer) readHeader() error {
 	return nil
 }
 
-func (im *importer) run(ctx context.Context) error {
-	marker := &store.List{ID: im.header.LastList + 1, Kind: unfinished, Destination: "an import that did not finish; run it again"}
-	ops := []store.Op{{Kind: store.PutList, List: marker}}
+func (im *importer) run(ctx context.Context, put func(store.Op) error) error {
 	if im.header.LastSeq > 0 { // a message in no list only raises the store's LastSeq
-		ops = append(ops, store.Op{Kind: store.AddMessage, Key: store.Key{Seq: im.header.LastSeq}, Message: &store.Message{}})
+		if err := put(store.Op{Kind: store.AddMessage, Key: store.Key{Seq: im.header.LastSeq}, Message: &store.Message{}}); err != nil {
+			return err
+		}
 	}
-	for size := int64(0); ; {
+	for {
 		data, err := im.next()
 		if err := errors.Join(err, ctx.Err()); err != nil {
 			return err
@@ -140,13 +123,8 @@ func (im *importer) run(ctx context.Context) error {
 		if end {
 			break
 		}
-		ops = append(ops, op)
-		size += op.Size()
-		if size >= batchBytes {
-			if err := store.Apply(im.store, ops...); err != nil {
-				return err
-			}
-			ops, size = nil, 0
+		if err := put(op); err != nil {
+			return err
 		}
 	}
 	if data, err := im.next(); err != nil {
@@ -154,7 +132,7 @@ func (im *importer) run(ctx context.Context) error {
 	} else if data != nil {
 		return fmt.Errorf("snapshot line %d: there is more after the snapshot's end", im.number)
 	}
-	return store.Apply(im.store, append(ops, store.Op{Kind: store.DropList, Key: store.Key{List: marker.ID}})...)
+	return nil
 }
 
 func (im *importer) decode(data []byte) (op store.Op, end bool, err error) {

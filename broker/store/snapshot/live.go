@@ -37,32 +37,39 @@ func (l *Live) Acquire(ctx context.Context) (store.Store, error) {
 // broker can restart from and holds all that has been confirmed. The broker goes
 // on meanwhile, but its store cannot reclaim space, so w should be a local file.
 // Only a store that is no [store.Snapshotter] makes the broker's writes wait.
-func (l *Live) Export(ctx context.Context, w io.Writer) (totals Totals, err error) {
+func (l *Live) Export(ctx context.Context, w io.Writer) (Totals, error) {
+	summary, err := l.ExportAs(ctx, w, "")
+	return summary.Totals, err
+}
+
+// ExportAs is [Live.Export] with the broker's name in the export's origin.
+func (l *Live) ExportAs(ctx context.Context, w io.Writer, broker string) (summary Summary, err error) {
 	l.gate.Lock()
 	release := sync.OnceFunc(l.gate.Unlock)
 	defer release()
 	s := l.current
 	if s == nil {
-		return Totals{}, errors.New("this broker does not hold the store")
+		return summary, errors.New("this broker does not hold the store: export the master")
 	}
 	// An empty batch waits for those under way, and fails on a deposed master.
 	if err := store.Apply(s); err != nil {
-		return Totals{}, err
+		return summary, err
 	}
+	origin := OriginOf(broker, l.Status())
 	if source, ok := s.(store.Snapshotter); ok {
 		release()
 		err = source.ReadSnapshot(func(moment store.Snapshot) (err error) {
-			totals, err = Export(ctx, w, moment)
+			summary, err = ExportFrom(ctx, w, moment, origin)
 			return err
 		})
-		return totals, err
+		return summary, err
 	}
-	totals, err = Export(ctx, w, s)
+	summary, err = ExportFrom(ctx, w, s, origin)
 	if err != nil {
-		return totals, err
+		return summary, err
 	}
 	// Had the term ended meanwhile, another master could have changed the store.
-	return totals, store.Apply(s)
+	return summary, store.Apply(s)
 }
 
 type gated struct {

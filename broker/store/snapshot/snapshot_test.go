@@ -62,6 +62,8 @@ func TestBadSnapshotIsNamedAndLeavesNothing(t *testing.T) {
 		_, err := snapshot.Import(t.Context(), strings.NewReader(file), s)
 		require.ErrorContains(t, err, problem)
 		require.Equal(t, storetest.NewState(), storetest.Read(t, s))
+		_, err = snapshot.Verify(t.Context(), strings.NewReader(file))
+		require.ErrorContains(t, err, problem)
 	}
 }
 
