@@ -24,7 +24,7 @@ var rooms = [][]string{
 	{"jms"},
 	{"jms/openwire", "jms/stomp", "jms/mqtt", "jms/amqp"},
 	{"jms/driver", "jms/internal"},
-	{"broker/config", "broker/console"},
+	{"broker/config", "broker/console", "broker/importer"},
 	{"broker/auth"},
 	{"broker"},
 	{"broker/internal/protocol"},
