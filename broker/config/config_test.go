@@ -158,7 +158,7 @@ func TestEachMistakeIsRefusedOnceWithItsLine(t *testing.T) {
 
 func TestActiveMQsOwnStoreIsRefused(t *testing.T) {
 	path := files(t, "activemq.xml", withStore("<kahaDB directory='${activemq.data}/kahadb'/>"), "data/kahadb/db.redo", "")
-	assert.Contains(t, refusals(t, path, env{}.options())[0], "petrel migrate")
+	assert.Contains(t, refusals(t, path, env{}.options())[0], "petrel import --activemq")
 }
 
 func TestFileGivesTheSameBrokerHoweverItIsSaved(t *testing.T) {

@@ -81,12 +81,12 @@ func (l *loader) readStore(n *node) {
 		subject.refuseFor(s.Journal.Validate())
 	}
 	if old := filepath.Join(dataDir, "KahaDB"); exists(old) && old != s.Dir {
-		subject.mark(Applied, "ActiveMQ's messages in "+old+" are not served; `petrel migrate` moves them")
+		subject.mark(Applied, "ActiveMQ's messages in "+old+" are not served; `petrel import --activemq` copies them")
 	}
 	// These are the marks of KahaDB, mKahaDB and the AMQ store.
 	for _, name := range []string{"db.redo", "txStore", "kr-store"} {
 		if s.Dir != "" && exists(filepath.Join(s.Dir, name)) {
-			subject.refuse("%s holds ActiveMQ's own store, which Petrel neither reads nor changes; name another directory, and move the messages with `petrel migrate`", s.Dir)
+			subject.refuse("%s holds ActiveMQ's own store, which Petrel does not serve or change; name another directory, and fill it with `petrel import --activemq %[1]s`", s.Dir)
 		}
 	}
 	if l.options.CheckStore != nil && subject.Status != Refused {

@@ -50,7 +50,7 @@ func (p *parser) commands() *cobra.Command {
 		Long: `A message broker and its client, compatible with ActiveMQ Classic.
 
 Exit codes: 0 success, 1 failure, 2 wrong usage, 3 no message came in time,
-4 migrate left something behind.`,
+4 migrate or import left something behind.`,
 	},
 		p.leaf(new(serveCommand)), p.leaf(new(checkCommand)), p.leaf(new(reloadCommand)), p.leaf(new(passwdCommand)),
 		p.leaf(new(sendCommand)), p.leaf(new(receiveCommand)), p.leaf(new(browseCommand)),

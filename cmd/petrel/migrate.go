@@ -22,7 +22,7 @@ const (
 	progressInterval = time.Second
 )
 
-// errLeftBehind ends a migration that went well but could not take everything.
+// errLeftBehind ends a migration or an import that went well but could not take everything.
 var errLeftBehind = errors.New("not everything was moved")
 
 type migrateCommand struct {
@@ -138,17 +138,24 @@ type progressMeter struct {
 	lastAt  time.Time
 }
 
+func (p *progressMeter) isDue() bool { return time.Since(p.lastAt) >= progressInterval }
+
 func (p *progressMeter) show(now migrate.Moved) {
-	elapsed := time.Since(p.lastAt)
-	if elapsed < progressInterval {
+	if !p.isDue() {
 		return
 	}
-	text := fmt.Sprintf("%s: %s moved", oneLine(now.Queue), humanize.Comma(int64(now.Messages)))
+	text := fmt.Sprintf("%s: %s moved", now.Queue, humanize.Comma(int64(now.Messages)))
 	if now.Queue == p.last.Queue {
-		text += fmt.Sprintf(", %s a second", humanize.Comma(int64(float64(now.Messages-p.last.Messages)/elapsed.Seconds())))
+		text += fmt.Sprintf(", %s a second", humanize.Comma(int64(float64(now.Messages-p.last.Messages)/time.Since(p.lastAt).Seconds())))
 	}
-	p.last, p.lastAt = now, time.Now()
-	if p.clear(); !p.inPlace {
+	p.last = now
+	p.print(text)
+}
+
+func (p *progressMeter) print(text string) {
+	p.lastAt, text = time.Now(), oneLine(text)
+	p.clear()
+	if !p.inPlace {
 		text += "\n"
 	}
 	fmt.Fprint(p.out, text)

@@ -21,6 +21,8 @@ import (
 type stoppedStore struct {
 	placeFlags
 	storeChoice
+	// brokerName is known once a file has been resolved.
+	brokerName string
 }
 
 func (c *stoppedStore) bind(flags *pflag.FlagSet) {
@@ -45,7 +47,8 @@ func (c stoppedStore) resolve() (stoppedStore, *config.SQL, error) {
 	if err != nil {
 		return c, nil, usageError{err}
 	}
-	switch c.Data = file.Broker.DataDir; {
+	c.Data, c.brokerName = file.Broker.DataDir, file.Broker.Name
+	switch {
 	case c.Store != "":
 	case file.Store.Kind == config.StoreSQL:
 		c.Store = string(config.StoreSQL)
@@ -73,6 +76,10 @@ func (c stoppedStore) open(std streams, existing bool) (store.Engine, error) {
 }
 
 func (c stoppedStore) with(ctx context.Context, std streams, existing bool, work func(store.Store) error) error {
+	return c.withEngine(ctx, std, existing, func(_ store.Engine, s store.Store) error { return work(s) })
+}
+
+func (c stoppedStore) withEngine(ctx context.Context, std streams, existing bool, work func(store.Engine, store.Store) error) error {
 	engine, err := c.open(std, existing)
 	if err != nil {
 		return usageError{err}
@@ -82,7 +89,7 @@ func (c stoppedStore) with(ctx context.Context, std streams, existing bool, work
 	if err != nil {
 		return err
 	}
-	return errors.Join(work(s), s.Close())
+	return errors.Join(work(engine, s), s.Close())
 }
 
 // journal returns nil if the store is of another kind.

@@ -238,7 +238,7 @@ func refusesActiveMQsRows(t *testing.T, server *peer.SQLServer) {
 		run(t, db, "INSERT INTO "+table+row)
 		_, err := sqlstore.New(configFor(t, db)).Acquire(t.Context())
 		require.ErrorIs(t, err, sqlstore.ErrForeignRows)
-		require.ErrorContains(t, err, "petrel migrate")
+		require.ErrorContains(t, err, "petrel import --activemq")
 		require.Equal(t, []string{"queue://theirs"}, column(t, db, "SELECT CONTAINER FROM "+table))
 		run(t, db, "DELETE FROM "+table)
 	}

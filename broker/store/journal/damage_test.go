@@ -265,7 +265,7 @@ func TestKahaDBDirectoryIsRefusedUntouched(t *testing.T) {
 		dir := t.TempDir()
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(data), 0o600))
 		_, err := New(Config{Dir: dir}).Acquire(t.Context())
-		require.ErrorContains(t, err, "petrel migrate")
+		require.ErrorContains(t, err, "petrel import --activemq")
 		_, err = Repair(t.Context(), Config{Dir: dir})
 		require.Error(t, err)
 		require.Equal(t, map[string]string{name: data}, dirContents(t, dir))

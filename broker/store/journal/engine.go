@@ -93,8 +93,8 @@ func (e *Engine) refuseForeign() error {
 			}
 		}
 		if foreign {
-			return fmt.Errorf("%s belongs to ActiveMQ's KahaDB, whose files Petrel neither reads nor changes: "+
-				"use an empty directory, and move the messages with `petrel migrate`", filepath.Join(e.config.Dir, name))
+			return fmt.Errorf("%s belongs to ActiveMQ's KahaDB, whose files Petrel does not serve or change: "+
+				"use an empty directory, and fill it with `petrel import --activemq %s`", filepath.Join(e.config.Dir, name), e.config.Dir)
 		}
 	}
 	return nil

@@ -88,8 +88,8 @@ func DDL(dialect Dialect) (string, error) {
 }
 
 // ErrForeignRows is Acquire's refusal of tables in which ActiveMQ has left messages or subscriptions.
-var ErrForeignRows = errors.New("it has rows that ActiveMQ wrote, which Petrel neither reads nor changes: " +
-	"use another database, and move the messages with `petrel migrate`")
+var ErrForeignRows = errors.New("it has rows that ActiveMQ wrote, which Petrel does not serve or change: " +
+	"use another database, and fill it with `petrel import --activemq` and this one's URL")
 
 // refuseForeign looks on either side of Petrel's marks in the index, so it reads no backlog.
 func (s *session) refuseForeign(ctx context.Context, table string) error {
