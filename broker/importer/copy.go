@@ -111,9 +111,12 @@ func (c *copier) addSubscription(info *wire.SubscriptionInfo) {
 	if _, known := c.subscriptions[who]; known {
 		return
 	}
-	topics := c.restorer.Address(cmp.Or(info.SubscribedDestination, info.Destination))
-	added, err := c.seed.AddSubscription(core.Durable{Topics: topics, ClientID: who.clientID, Name: who.name, Selector: info.Selector, NoLocal: info.NoLocal})
-	c.subscriptions[who] = list{added, c.counts.of(subscriptionKind, fmt.Sprintf("%s:%s on %s", who.clientID, who.name, topics.Name), err)}
+	var added *core.SeedList
+	durable, err := c.restorer.Durable(info)
+	if err == nil {
+		added, err = c.seed.AddSubscription(durable)
+	}
+	c.subscriptions[who] = list{added, c.counts.of(subscriptionKind, fmt.Sprintf("%s:%s on %s", who.clientID, who.name, durable.Topics.Name), err)}
 	if err == nil {
 		c.report.Subscriptions++
 	}

@@ -21,8 +21,8 @@ const maxHeaderBytes = 32767
 const originProperty = "dlqOriginalDestination"
 
 // admit checks a message and applies the broker-wide changes, without the lock.
-func (conn *Conn) admit(m *message.Message, forwarded bool) error {
-	c, who := conn.core, conn.who
+func (conn *Conn) admit(s *Send) error {
+	c, m := conn.core, s.Message
 	if len(m.Properties) > c.limits.PropertyBytes {
 		return fmt.Errorf("%w: the properties take %d bytes, and may take %d", ErrLimit, len(m.Properties), c.limits.PropertyBytes)
 	}
@@ -43,21 +43,23 @@ func (conn *Conn) admit(m *message.Message, forwarded bool) error {
 	if longest > maxHeaderBytes {
 		return fmt.Errorf("%w: a header has %d bytes, and may have %d", ErrLimit, longest, maxHeaderBytes)
 	}
-	// An operator's retry sends a dead letter to its origin, so a sender may claim only one that it could write to.
-	if origin := m.OriginalDestination; !origin.IsZero() && slices.ContainsFunc(origin.Parts(), func(a address.Address) bool { return !may(who, Write, a) }) {
-		m.OriginalDestination = address.Address{}
-	}
 	m.Priority = min(m.Priority, store.Bands-1)
 	if m.NativeFormat == message.FormatAdvisory {
 		m.NativeFormat, m.Native = message.FormatNone, nil
 	}
+	if s.Placement != nil {
+		return conn.admitPlaced(s)
+	}
+	if !conn.mayClaimOrigin(m) {
+		m.OriginalDestination = address.Address{}
+	}
 	if c.cfg.StampUser {
-		m.UserID = cmp.Or(nameOf(who), conn.login.User)
+		m.UserID = conn.stampedUser()
 	}
 	if c.cfg.ForcePersistent != nil {
 		m.Persistent = *c.cfg.ForcePersistent
 	}
-	if c.cfg.Restamp != nil && (!forwarded || c.cfg.Restamp.Forwarded) {
+	if c.cfg.Restamp != nil && (s.Forwarded.Hops == 0 || c.cfg.Restamp.Forwarded) {
 		restamp(m, c.cfg.Restamp, c.Now())
 	}
 	// ActiveMQ does not schedule a message that has a job's id, and its own clients may count on that.
@@ -70,6 +72,14 @@ func (conn *Conn) admit(m *message.Message, forwarded bool) error {
 	}
 	return nil
 }
+
+// mayClaimOrigin allows only an origin that the sender could write to, since an operator's retry sends a dead letter there.
+func (conn *Conn) mayClaimOrigin(m *message.Message) bool {
+	origin := m.OriginalDestination
+	return origin.IsZero() || !slices.ContainsFunc(origin.Parts(), func(a address.Address) bool { return !may(conn.who, Write, a) })
+}
+
+func (conn *Conn) stampedUser() string { return cmp.Or(nameOf(conn.who), conn.login.User) }
 
 func restamp(m *message.Message, rule *policy.Restamp, now time.Time) {
 	life := rule.DefaultTimeToLive.Milliseconds()

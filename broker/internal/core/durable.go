@@ -46,6 +46,15 @@ func (s *subscription) unregisterDurable() {
 	s.adviseUnsubscribed()
 }
 
+var errNoDurables = fmt.Errorf("%w: this broker allows no durable subscriptions", ErrDenied)
+
+func (c *Core) checkDurableLimit() error {
+	if len(c.durables) >= c.limits.DurableSubscriptions {
+		return fmt.Errorf("%w: a broker may have %d durable subscriptions", ErrLimit, c.limits.DurableSubscriptions)
+	}
+	return nil
+}
+
 // resume returns the durable subscription that the consumer goes on with, if there
 // is one. As JMS demands, one with other topics or another selector is deleted.
 func (consumer *Consumer) resume() (*subscription, error) {
@@ -55,7 +64,7 @@ func (consumer *Consumer) resume() (*subscription, error) {
 	case options.Subscription == "":
 		return nil, nil
 	case c.cfg.NoDurableSubscriptions:
-		return nil, fmt.Errorf("%w: this broker allows no durable subscriptions", ErrDenied)
+		return nil, errNoDurables
 	case conn.login.ClientID == "":
 		return nil, fmt.Errorf("%w: a durable subscription needs a client id", ErrClientID)
 	case len(options.Subscription) > maxIdentifier || !isStorable(options.Subscription+conn.login.ClientID+options.Selector):
@@ -63,10 +72,7 @@ func (consumer *Consumer) resume() (*subscription, error) {
 	}
 	s := c.durables[durableKey{conn.login.ClientID, options.Subscription}]
 	if s == nil {
-		if len(c.durables) >= c.limits.DurableSubscriptions {
-			return nil, fmt.Errorf("%w: a broker may have %d durable subscriptions", ErrLimit, c.limits.DurableSubscriptions)
-		}
-		return nil, nil
+		return nil, c.checkDurableLimit()
 	}
 	if err := s.checkAvailable(conn.who); err != nil {
 		return nil, err

@@ -15,6 +15,7 @@ type outgoing struct {
 	msg *message.Message
 	// destination is the message's own, or the first of Queues. It may be nil, or removed since.
 	destination *destination
+	placement   *Placement
 	fanout
 }
 
@@ -37,7 +38,7 @@ func (m routed) PropertyNames() []string {
 }
 
 func (d *destination) outgoing(m *message.Message) outgoing {
-	return outgoing{m, d, fanout{Virtual: d.topic != nil && d.topic.virtual}}
+	return outgoing{msg: m, destination: d, fanout: fanout{Virtual: d.topic != nil && d.topic.virtual}}
 }
 
 func (d *destination) appendOutgoing(copies []outgoing, m *message.Message) ([]outgoing, error) {
@@ -166,6 +167,10 @@ func (c *Core) reach(out outgoing) []*backlog {
 	}
 	switch {
 	case out.Nowhere:
+	case out.placement.isForSubscription():
+		if b, err := out.placement.subscription(c); err == nil {
+			reached = append(reached, b)
+		}
 	case out.Queues != nil:
 		for _, a := range out.Queues {
 			if queue := c.destinations[a]; queue != nil {

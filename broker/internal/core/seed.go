@@ -1,7 +1,6 @@
 package core
 
 import (
-	"fmt"
 	"math"
 
 	"github.com/petrel/petrel/broker/address"
@@ -61,33 +60,6 @@ func (s *Seed) AddQueue(a address.Address) (*SeedList, error) {
 	l := &SeedList{List: store.List{ID: s.nextList(), Kind: store.Queue, Destination: a.String()}, queue: a}
 	s.describe(l)
 	return l, nil
-}
-
-// Durable describes a durable subscription that another broker has had. It has
-// no owner, so any user who may read its topics may resume it.
-type Durable struct {
-	Topics                   address.Address
-	ClientID, Name, Selector string
-	NoLocal                  bool
-}
-
-func (d Durable) compile() (patterns []address.Address, filter *selector.Selector, err error) {
-	if d.ClientID == "" || d.Name == "" || max(len(d.ClientID), len(d.Name)) > maxIdentifier || !isStorable(d.ClientID+d.Name+d.Selector) {
-		return nil, nil, fmt.Errorf("%w: a subscription's name and client id must be UTF-8 without NUL, of 1 to %d bytes", ErrLimit, maxIdentifier)
-	}
-	if d.Topics.Kind != address.KindTopic {
-		return nil, nil, fmt.Errorf("%w: %q is not a topic", ErrDestination, d.Topics)
-	}
-	patterns, err = checkedParts(d.Topics)
-	if err != nil {
-		return nil, nil, err
-	}
-	filter, err = selector.Compile(d.Selector)
-	return patterns, filter, err
-}
-
-func (d Durable) list() store.List {
-	return store.List{Kind: store.Subscription, Destination: d.Topics.String(), ClientID: d.ClientID, Name: d.Name, Selector: d.Selector}
 }
 
 // AddSubscription adds an empty durable subscription, unless a Core would refuse it.

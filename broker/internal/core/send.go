@@ -13,6 +13,8 @@ import (
 // Send is a request to accept a message.
 type Send struct {
 	Message *message.Message
+	// Placement is set for a message that is being moved from another broker, in a Tx.
+	Placement *Placement
 	// Tx, if set, holds the message back until it commits.
 	Tx    *Tx
 	Token Token
@@ -38,7 +40,7 @@ func (conn *Conn) Send(sends ...Send) {
 		now := sends[:min(len(sends), SendsPerLock)]
 		sends = sends[len(now):]
 		for i := range now {
-			refusals[i] = cmp.Or(conn.admit(now[i].Message, now[i].Forwarded.Hops > 0), checkValues(now[i].Values))
+			refusals[i] = cmp.Or(conn.admit(&now[i]), checkValues(now[i].Values))
 		}
 		conn.sendAdmitted(now, refusals[:])
 	}
@@ -87,7 +89,9 @@ func (conn *Conn) unlockToRoute(s *pendingSend, refusal error) error {
 	if conn.hasLeft(s) {
 		return nil
 	}
-	m.Arrival = c.now()
+	if s.Placement == nil || m.Arrival == 0 {
+		m.Arrival = c.now()
+	}
 	if refusal == nil && s.Tx != nil {
 		refusal = s.Tx.checkOpen()
 	}
@@ -101,7 +105,7 @@ func (conn *Conn) unlockToRoute(s *pendingSend, refusal error) error {
 		conn.evict(errCut)
 		return nil
 	}
-	served, err := c.unlockToServe(conn, m)
+	served, err := c.unlockToServe(conn, s)
 	switch {
 	case served:
 	case s.Tx != nil:
@@ -203,11 +207,16 @@ func (c *Core) prepare(who Identity, m *message.Message) ([]outgoing, error) {
 
 // place hands one result of prepare to its destination or to the schedule.
 func (c *Core) place(out outgoing) {
-	if out.msg.Job != nil {
+	switch {
+	case out.placement.isForSubscription():
+		c.placeInSubscription(out.msg, out.placement)
+	case out.msg.Job == nil:
+		c.publish(out)
+	case out.placement != nil:
+		c.scheduler.add(out.msg, out.placement.Due)
+	default:
 		c.scheduler.add(out.msg, schedule.FirstDue(out.msg.Job, c.now()))
-		return
 	}
-	c.publish(out)
 }
 
 // undeliverable makes a dead letter of a message that was accepted, and now has no way to its destination.
@@ -258,9 +267,10 @@ func (c *Core) isService(a address.Address) bool {
 
 // unlockToServe answers a request to the statistics or the scheduler, and says whether m was one.
 // It keeps the lock for any other message.
-func (c *Core) unlockToServe(conn *Conn, m *message.Message) (bool, error) {
+func (c *Core) unlockToServe(conn *Conn, s *pendingSend) (bool, error) {
+	m := s.Message
 	statistics := c.isStatistics(m.Destination) && !m.ReplyTo.IsZero()
-	if !statistics && !c.isSchedulerManagement(m.Destination) {
+	if !statistics && !c.isSchedulerManagement(m.Destination) || s.Placement != nil {
 		return false, nil
 	}
 	if err := permit(conn.who, Write, m.Destination); err != nil {

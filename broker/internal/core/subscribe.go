@@ -121,9 +121,8 @@ func (consumer *Consumer) checkLimits(topics []address.Address, matches int) err
 	if s := c.durables[durableKey{conn.login.ClientID, consumer.options.Subscription}]; s != nil && s.changeBy(consumer) == "" {
 		return nil
 	}
-	weight := filterWeight(consumer.parts, consumer.selector)
-	if weight > 0 && c.ledger.Of(memory.Filters)+weight > c.limits.Memory {
-		return fmt.Errorf("%w: selectors and composite subscriptions fill the memory limit of %d bytes", ErrLimit, c.limits.Memory)
+	if err := c.checkRoomForFilter(filterWeight(consumer.parts, consumer.selector)); err != nil {
+		return err
 	}
 	if matches > 0 && c.wildcardQueues.matched+int64(matches)*readerWeight > c.matchLimit() {
 		return c.errTooManyMatches()
@@ -135,6 +134,13 @@ func (consumer *Consumer) checkLimits(topics []address.Address, matches int) err
 		}
 	}
 	return consumer.checkVirtualSubscriptions()
+}
+
+func (c *Core) checkRoomForFilter(weight int64) error {
+	if weight > 0 && c.ledger.Of(memory.Filters)+weight > c.limits.Memory {
+		return fmt.Errorf("%w: selectors and composite subscriptions fill the memory limit of %d bytes", ErrLimit, c.limits.Memory)
+	}
+	return nil
 }
 
 // ensureNamed creates the destinations that the consumer names, and returns the queues among them.

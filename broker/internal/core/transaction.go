@@ -93,7 +93,7 @@ func (tx *Tx) send(conn *Conn, s *pendingSend) error {
 		return err
 	}
 	defer clear(c.fewCopies[:])
-	copies, err := c.prepare(conn.who, m)
+	copies, err := c.prepareInTx(conn.who, m, s.Placement)
 	if err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func (tx *Tx) send(conn *Conn, s *pendingSend) error {
 	if err := tx.hold(weight); err != nil {
 		return err
 	}
-	if key := conn.scope.KeyOf(m); key != (dedup.Key{}) {
+	if key := conn.scope.KeyOf(m); key != (dedup.Key{}) && s.Placement == nil {
 		tx.keyed = append(tx.keyed, keyedSend{key, len(tx.sends), len(tx.sends) + len(copies)})
 		tx.charge(keyedSendMemory)
 	}

@@ -160,6 +160,16 @@ type ProducerInfo struct {
 	BrokerPath    []BrokerID
 	DispatchAsync bool
 	WindowSize    int32
+	Placement     *Placement // in an extended format
+}
+
+// Placement is that of a producer which moves messages from another broker, in local
+// transactions. They are stored as they come, each in its queue unless a field says otherwise.
+type Placement struct {
+	// Subscription gets the messages, and is created if it is missing.
+	Subscription *SubscriptionInfo
+	// Due, in Unix ms, is when the jobs in their properties fire next.
+	Due int64
 }
 
 // Code implements [DataStructure].
@@ -175,6 +185,13 @@ func (p *ProducerInfo) fields(c *codec) {
 	}
 	if c.version >= 3 {
 		c.int32(&p.WindowSize)
+	}
+	if c.extended && c.flag(p.Placement != nil) {
+		if c.decoding {
+			p.Placement = new(Placement)
+		}
+		pointer(c, &p.Placement.Subscription)
+		c.long(&p.Placement.Due)
 	}
 }
 

@@ -42,6 +42,8 @@ type connection struct {
 	replayed map[core.XID]struct{}
 	packer   packer
 	sends    protocol.Sends
+	// places says that a producer has had a placement.
+	places bool
 }
 
 func (c *connection) serve() error {
@@ -135,6 +137,10 @@ func (c *connection) apply(cmd wire.Command) error {
 		return c.remove(cmd)
 	case *wire.RemoveSubscriptionInfo:
 		return c.core.Unsubscribe(cmd.SubscriptionName)
+	case *wire.BrokerSubscriptionInfo:
+		if c.extended {
+			return c.listDurables()
+		}
 	case *wire.DestinationInfo:
 		switch cmd.OperationType {
 		case wire.DestinationAdd:

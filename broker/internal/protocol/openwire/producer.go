@@ -12,7 +12,8 @@ import (
 type producer struct {
 	id wire.ProducerID
 	// windowed says that each one-way send earns a ProducerAck.
-	windowed bool
+	windowed  bool
+	placement *core.Placement
 }
 
 func (c *connection) addProducer(info *wire.ProducerInfo) error {
@@ -21,13 +22,17 @@ func (c *connection) addProducer(info *wire.ProducerInfo) error {
 	if err != nil || s.producers[id.Value] != nil {
 		return err
 	}
+	placement, err := c.placementOf(info)
+	if err != nil {
+		return err
+	}
 	if err := c.core.AddProducer(toProducerID(id), toAddress(info.Destination)); err != nil {
 		return err
 	}
 	if s.producers == nil {
 		s.producers = map[int64]*producer{}
 	}
-	s.producers[id.Value] = &producer{id: id, windowed: info.WindowSize > 0}
+	s.producers[id.Value] = &producer{id: id, windowed: info.WindowSize > 0, placement: placement}
 	return nil
 }
 
@@ -43,7 +48,12 @@ func (c *connection) send(m *wire.Message) {
 		c.answer(m, errNoLogin)
 		return
 	}
+	placement, txID := c.placementFor(m), m.TransactionID
+	if placement != nil { // the transaction that moves a message is not one that its consumers see
+		m.TransactionID = wire.TransactionID{}
+	}
 	native, err := c.packer.pack(m)
+	m.TransactionID = txID
 	if err != nil {
 		// Answering alone would let the rest of a transaction commit without it.
 		c.answer(m, err)
@@ -78,5 +88,8 @@ func (c *connection) send(m *wire.Message) {
 	if native != nil {
 		converted.Native, converted.NativeFormat = native, message.FormatOpenWire
 	}
-	c.sends.Add(c.core, core.Send{Message: converted, Tx: tx, Token: token})
+	if placement != nil {
+		converted.Arrival = m.BrokerInTime
+	}
+	c.sends.Add(c.core, core.Send{Message: converted, Placement: placement, Tx: tx, Token: token})
 }

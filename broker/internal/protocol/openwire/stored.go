@@ -1,7 +1,12 @@
 package openwire
 
 import (
+	"cmp"
+	"errors"
+	"regexp"
+
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/internal/core"
 	"github.com/petrel/petrel/broker/internal/message"
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 )
@@ -25,3 +30,18 @@ func (r *Restorer) Message(m *wire.Message) (*message.Message, error) {
 
 // Address converts a destination.
 func (*Restorer) Address(d wire.Destination) address.Address { return toAddress(d) }
+
+// mqttSubscription matches the names under which ActiveMQ keeps an MQTT client's subscriptions.
+var mqttSubscription = regexp.MustCompile(`^(AT_MOST|AT_LEAST|EXACTLY)_ONCE:`)
+
+// Durable converts a subscription. With an error, no client of Petrel's would come back for it.
+func (*Restorer) Durable(s *wire.SubscriptionInfo) (core.Durable, error) {
+	d := core.Durable{
+		Topics:   toAddress(cmp.Or(s.SubscribedDestination, s.Destination)),
+		ClientID: s.ClientID, Name: s.SubscriptionName, Selector: s.Selector, NoLocal: s.NoLocal,
+	}
+	if mqttSubscription.MatchString(d.Name) {
+		return d, errors.New("it is part of an MQTT session; its client must drain it at ActiveMQ, and subscribe again")
+	}
+	return d, nil
+}
