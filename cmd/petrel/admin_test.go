@@ -170,9 +170,10 @@ func TestMigrateListsWhatItLeaves(t *testing.T) {
 
 	args := []string{"migrate", "--from", from.URL(), "--to", to.URL(), "--batch", "2"}
 	require.Equal(t, exitFailure, petrel(t, "n\n", args...).code)
+	require.Regexp(t, `(?s)queue +a +at least 3.*Would move.*queue +busy +it has a consumer`, petrel(t, "", append(args, "--dry-run")...).out)
 	got := petrel(t, "y\n", args...)
 	require.Equal(t, exitLeftBehind, got.code, got.err)
-	require.Regexp(t, `(?s)Moved 3 messages from 1 queue.*queue +busy +it has a consumer.*scheduled +queue://later`, got.out)
+	require.Regexp(t, `(?s)scheduled +queue://later +1.*Moved 3 messages from 1 queue.*1 scheduled job.*queue +busy +it has a consumer`, got.out)
 	require.Equal(t, before, succeed(t, "", "browse", "-u", to.URL(), "a", "--json"))
 	require.Empty(t, from.Peek(jms.Queue("a")))
 	require.Len(t, from.Peek(jms.Queue("busy")), 1)

@@ -29,6 +29,7 @@ type migrateCommand struct {
 	From, To migrate.Broker
 	Queue    []string
 	Batch    int
+	DryRun   bool
 	JSON     bool
 	confirmation
 }
@@ -36,15 +37,16 @@ type migrateCommand struct {
 func (c *migrateCommand) define() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "migrate",
-		Short: "Move the queued messages of a running ActiveMQ to another broker.",
-		Long: `Move the queued messages of a running ActiveMQ to another broker.
+		Short: "Move a running ActiveMQ's queues, subscriptions and jobs to Petrel.",
+		Long: `Move a running ActiveMQ's queues, durable subscriptions and scheduled jobs to Petrel.
 
-Messages keep their ids, headers, properties and order. Each arrives exactly once, however often
-the command is interrupted and run again. Stop the source's producers and consumers first.
+Messages keep their ids, headers, properties and order, and the target's plugins and routes do not
+apply to them again. Each arrives exactly once, however often the command is interrupted and run
+again. Stop the source's producers and consumers first.
 
-It lists what stays behind, such as scheduled jobs and durable subscriptions, and then the exit
-code is 4.`,
-		Example: `petrel migrate --from tcp://old:61616 --to tcp://new:61616
+It lists what stays behind, such as prepared XA transactions, and then the exit code is 4.
+If ActiveMQ can be stopped, petrel import --activemq is faster and takes those too.`,
+		Example: `petrel migrate --from tcp://old:61616 --to tcp://new:61616 --dry-run
 petrel migrate --from tcp://old:61616 --to tcp://new:61616 --queue 'orders.>' --yes --json
 PETREL_FROM_PASSWORD=... petrel migrate --from ssl://old:61617 --from-user admin --to tcp://127.0.0.1:61616`,
 	}
@@ -55,8 +57,9 @@ PETREL_FROM_PASSWORD=... petrel migrate --from ssl://old:61617 --from-user admin
 	flags.StringVar(&c.To.URL, "to", "", "The OpenWire `URL` of the broker to fill.")
 	envFlag(flags, &c.To.User, "to-user", "PETREL_TO_USER", "The user's `NAME` there.")
 	envFlag(flags, &c.To.Password, "to-password", "PETREL_TO_PASSWORD", "Its `PASSWORD`.")
-	flags.StringSliceVar(&c.Queue, "queue", nil, "Move only the queues `NAME,...`. Wildcards work.")
+	flags.StringSliceVar(&c.Queue, "queue", nil, "Move only the queues `NAME,...`, and no subscription or job. Wildcards work.")
 	flags.IntVar(&c.Batch, "batch", 1000, "Put at most `N` messages in one transaction.")
+	flags.BoolVar(&c.DryRun, "dry-run", false, "List what would be moved and what would stay, and move nothing.")
 	flags.BoolVar(&c.JSON, "json", false, "Print the report as JSON.")
 	c.bind(flags)
 	return cmd
@@ -89,15 +92,17 @@ func (c *migrateCommand) Validate() error {
 }
 
 func (c *migrateCommand) Run(ctx context.Context, std streams) error {
-	if err := c.confirm(ctx, std, "Take the queued messages out of %s and put them in %s?", uri.Redact(c.From.URL), uri.Redact(c.To.URL)); err != nil {
-		return err
+	if !c.DryRun {
+		if err := c.confirm(ctx, std, "Take the messages out of %s and put them in %s?", uri.Redact(c.From.URL), uri.Redact(c.To.URL)); err != nil {
+			return err
+		}
 	}
 	meter := progressMeter{out: std.err, inPlace: isTerminal(std.err)}
 	report, err := migrate.Run(ctx, migrate.Plan{
-		From: c.From, To: c.To, Queues: c.Queue, Batch: c.Batch, Progress: meter.show,
+		From: c.From, To: c.To, Queues: c.Queue, Batch: c.Batch, DryRun: c.DryRun, Progress: meter.show,
 	})
 	meter.clear()
-	if err != nil && len(report.Moved) == 0 {
+	if err != nil && (c.DryRun || report.Total+report.Jobs == 0) {
 		return err
 	}
 	if err := c.print(std.out, report); err != nil {
@@ -117,10 +122,28 @@ func (c *migrateCommand) print(out io.Writer, report migrate.Report) error {
 		return json.NewEncoder(out).Encode(report)
 	}
 	var page table
-	for _, moved := range report.Moved {
-		page.row(moved.Queue, humanize.Comma(int64(moved.Messages)))
+	verb, least := "Moved", ""
+	if c.DryRun { // a browse may stop short of a queue's end, and a subscription cannot be browsed
+		verb, least = "Would move", "at least "
 	}
-	page.line("Moved %s from %s.", counted(report.Total, "message"), counted(len(report.Moved), "queue"))
+	for _, moved := range report.Moved {
+		page.row("queue", moved.Queue, least+humanize.Comma(int64(moved.Messages)))
+	}
+	for _, moved := range report.Subscriptions {
+		count := humanize.Comma(int64(moved.Messages))
+		if c.DryRun {
+			count = "not counted"
+		}
+		page.row("subscription", moved.Name, count)
+	}
+	for _, moved := range report.Scheduled {
+		page.row("scheduled", moved.Name, humanize.Comma(int64(moved.Messages)))
+	}
+	page.line("%s %s%s from %s and %s, and %s.", verb, least, counted(report.Total, "message"), counted(len(report.Moved), "queue"),
+		counted(len(report.Subscriptions), "durable subscription"), counted(report.Jobs, "scheduled job"))
+	for _, note := range report.Notes {
+		page.line("Note: %s.", note)
+	}
 	if len(report.Left) > 0 {
 		page.line("")
 		page.line("Not moved:")
@@ -134,18 +157,18 @@ func (c *migrateCommand) print(out io.Writer, report migrate.Report) error {
 type progressMeter struct {
 	out     io.Writer
 	inPlace bool
-	last    migrate.Moved
+	last    migrate.Count
 	lastAt  time.Time
 }
 
 func (p *progressMeter) isDue() bool { return time.Since(p.lastAt) >= progressInterval }
 
-func (p *progressMeter) show(now migrate.Moved) {
+func (p *progressMeter) show(now migrate.Count) {
 	if !p.isDue() {
 		return
 	}
-	text := fmt.Sprintf("%s: %s moved", now.Queue, humanize.Comma(int64(now.Messages)))
-	if now.Queue == p.last.Queue {
+	text := fmt.Sprintf("%s: %s moved", now.Name, humanize.Comma(int64(now.Messages)))
+	if now.Name == p.last.Name {
 		text += fmt.Sprintf(", %s a second", humanize.Comma(int64(float64(now.Messages-p.last.Messages)/time.Since(p.lastAt).Seconds())))
 	}
 	p.last = now

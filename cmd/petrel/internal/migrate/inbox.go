@@ -1,12 +1,15 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 )
+
+const browsePrefetch = 100
 
 var errQuiet = errors.New("the broker sent nothing in time")
 
@@ -81,6 +84,12 @@ func (in *inbox) ack(tx wire.TransactionID, id wire.MessageID) *wire.MessageAck 
 	}
 }
 
+// release acknowledges a message outside a transaction, and waits for no answer.
+func (in *inbox) release(m *wire.Message) error {
+	_, err := in.link.post(in.ack(wire.TransactionID{}, m.MessageID))
+	return err
+}
+
 // close gives back what was not acknowledged, without marking it as redelivered.
 func (in *inbox) close() error {
 	in.link.mu.Lock()
@@ -89,15 +98,49 @@ func (in *inbox) close() error {
 	return in.link.call(&wire.RemoveInfo{ObjectID: in.info.ConsumerID, LastDeliveredSequenceID: wire.NothingDelivered})
 }
 
-// peek returns a queue's first message, even if a consumer has it, or nil.
+// browse counts a queue's messages, also those that a consumer has, up to a limit. It returns the first, or nil.
+func (l *link) browse(name string, limit int) (first *wire.Message, count int, err error) {
+	browser, err := l.subscribe(wire.ConsumerInfo{Destination: queue(name), Browser: true, PrefetchSize: int32(min(limit, browsePrefetch))})
+	if err != nil {
+		return nil, 0, err
+	}
+	for count < limit {
+		m, err := browser.take(answerWait)
+		if err != nil {
+			return nil, 0, err
+		}
+		if m == nil {
+			break
+		}
+		first, count = cmp.Or(first, m), count+1
+		if count < limit {
+			if err := browser.release(m); err != nil {
+				return nil, 0, err
+			}
+		}
+	}
+	return first, count, browser.close()
+}
+
+// peek returns a queue's first message, or nil.
 func (l *link) peek(name string) (*wire.Message, error) {
-	browser, err := l.subscribe(wire.ConsumerInfo{Destination: queue(name), Browser: true, PrefetchSize: 1})
+	first, _, err := l.browse(name, 1)
+	return first, err
+}
+
+// pull returns the first message that a consumer would get, or nil, and gives it back.
+func (l *link) pull(info wire.ConsumerInfo) (*wire.Message, error) {
+	info.PrefetchSize = 0
+	in, err := l.subscribe(info)
 	if err != nil {
 		return nil, err
 	}
-	m, err := browser.take(answerWait)
+	if _, err := l.post(&wire.MessagePull{ConsumerID: in.info.ConsumerID, Destination: info.Destination, Timeout: -1}); err != nil {
+		return nil, err
+	}
+	m, err := in.take(answerWait)
 	if err != nil {
 		return nil, err
 	}
-	return m, browser.close()
+	return m, in.close()
 }

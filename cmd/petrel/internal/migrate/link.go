@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -16,9 +17,10 @@ import (
 )
 
 const (
-	// clientID is the same for every run, so a broker admits one at a time, and
+	// ownClientID is the same for every run, so a broker admits one at a time, and
 	// admits the next only when it has finished with one that was killed.
-	clientID     = "petrel-migrate"
+	ownClientID  = "petrel-migrate"
+	linkPrefix   = "ID:petrel-migrate-"
 	clientIDWait = 15 * time.Second
 	greetingWait = 30 * time.Second
 	session      = 1
@@ -35,6 +37,8 @@ type link struct {
 	life     context.Context
 	end      context.CancelCauseFunc
 	routines sync.WaitGroup
+	// isPetrel says that the broker has the extensions to OpenWire.
+	isPetrel bool
 	// durables gets the broker's list of subscriptions, if it is asked for one.
 	durables chan *wire.BrokerSubscriptionInfo
 
@@ -52,30 +56,36 @@ func isRefusal(err error) bool {
 	return ok
 }
 
-// connect returns a link that lasts until ctx ends. With exclusive it waits for its turn.
-func connect(ctx context.Context, to Broker, exclusive bool) (*link, error) {
-	for deadline := time.Now().Add(clientIDWait); ; time.Sleep(quiet) {
-		l, err := dial(ctx, to.URL)
-		if err != nil {
-			return nil, fmt.Errorf("connect to %s: %w", uri.Redact(to.URL), err)
-		}
-		login := &wire.ConnectionInfo{ConnectionID: l.id, ClientID: string(l.id), UserName: to.User, Password: to.Password}
-		if exclusive {
-			login.ClientID = clientID
-		}
-		if err = l.call(login); err == nil {
-			err = l.call(&wire.SessionInfo{SessionID: wire.SessionID{ConnectionID: l.id, Value: session}})
-		}
-		if err == nil {
-			return l, nil
-		}
+func isClientIDInUse(err error) bool {
+	refused, ok := errors.AsType[refusal](err)
+	return ok && strings.HasSuffix(refused.Class, "InvalidClientIDException")
+}
+
+// connect returns a link that lasts until ctx ends. The client id may be empty.
+func connect(ctx context.Context, to Broker, clientID string) (*link, error) {
+	l, err := dial(ctx, to.URL)
+	if err != nil {
+		return nil, fmt.Errorf("connect to %s: %w", uri.Redact(to.URL), err)
+	}
+	err = l.call(&wire.ConnectionInfo{ConnectionID: l.id, ClientID: cmp.Or(clientID, string(l.id)), UserName: to.User, Password: to.Password})
+	if err == nil {
+		err = l.call(&wire.SessionInfo{SessionID: wire.SessionID{ConnectionID: l.id, Value: session}})
+	}
+	if err != nil {
 		l.hangUp()
-		if refused, ok := errors.AsType[refusal](err); !ok || !strings.HasSuffix(refused.Class, "InvalidClientIDException") {
-			return nil, fmt.Errorf("log in to %s: %w", uri.Redact(to.URL), err)
-		} else if time.Now().After(deadline) {
-			return nil, fmt.Errorf("another migration is using %s, or the source and the target are one broker", uri.Redact(to.URL))
+		return nil, fmt.Errorf("log in to %s: %w", uri.Redact(to.URL), err)
+	}
+	return l, nil
+}
+
+// connectAlone waits until no other migration is using the broker.
+func connectAlone(ctx context.Context, to Broker) (*link, error) {
+	for deadline := time.Now().Add(clientIDWait); time.Now().Before(deadline); time.Sleep(quiet) {
+		if l, err := connect(ctx, to, ownClientID); !isClientIDInUse(err) {
+			return l, err
 		}
 	}
+	return nil, fmt.Errorf("another migration is using %s, or the source and the target are one broker", uri.Redact(to.URL))
 }
 
 func dial(ctx context.Context, address string) (*link, error) {
@@ -84,7 +94,7 @@ func dial(ctx context.Context, address string) (*link, error) {
 		return nil, err
 	}
 	l := &link{
-		id: wire.ConnectionID("ID:petrel-migrate-" + rand.Text()), socket: socket, durables: make(chan *wire.BrokerSubscriptionInfo, 1),
+		id: wire.ConnectionID(linkPrefix + rand.Text()), socket: socket, durables: make(chan *wire.BrokerSubscriptionInfo, 1),
 		waiting: map[int32]chan wire.Command{}, inboxes: map[int64]*inbox{},
 	}
 	l.life, l.end = context.WithCancelCause(ctx)
@@ -92,6 +102,7 @@ func dial(ctx context.Context, address string) (*link, error) {
 	l.writer = transport.NewWriter(socket, l.end)
 	source := &impatient{socket, greetingWait}
 	reader, format := wire.NewReader(source), wire.DefaultFormat()
+	format.Extended = true
 	if err = l.writer.AppendNow(func(b []byte) ([]byte, error) { return format.AppendOffer(b), nil }); err == nil {
 		format, err = reader.Negotiate(format)
 	}
@@ -99,7 +110,7 @@ func dial(ctx context.Context, address string) (*link, error) {
 		l.hangUp()
 		return nil, fmt.Errorf("no OpenWire greeting came: %w", err)
 	}
-	l.encoder, source.limit = wire.NewEncoder(format), 2*format.MaxInactivity
+	l.encoder, l.isPetrel, source.limit = wire.NewEncoder(format), format.Extended, 2*format.MaxInactivity
 	l.routines.Go(func() { l.end(fmt.Errorf("the connection to %s ended: %w", uri.Redact(address), l.read(reader))) })
 	if format.MaxInactivity > 0 {
 		l.routines.Go(func() { l.keepAlive(format.MaxInactivity / 3) })
@@ -215,6 +226,10 @@ func (l *link) call(commands ...wire.Command) (err error) {
 		}
 	}
 	return nil
+}
+
+func (l *link) newProducerID() wire.ProducerID {
+	return wire.ProducerID{ConnectionID: l.id, SessionID: session, Value: l.next()}
 }
 
 func (l *link) next() int64 {

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -22,10 +23,11 @@ const (
 // is removed only when the source has let go of that batch. So a message that
 // the source still has is at the target if, and only if, a marker lists it.
 type marker struct {
-	Version int      `json:"version"`
-	Source  string   `json:"source,omitempty"`
-	Queue   string   `json:"queue,omitempty"`
-	Keys    []string `json:"keys,omitempty"`
+	Version int    `json:"version"`
+	Source  string `json:"source,omitempty"`
+	// Queue is a queue's name, or else a URL that stands for a subscription or the schedule.
+	Queue string   `json:"queue,omitempty"`
+	Keys  []string `json:"keys,omitempty"`
 
 	id wire.MessageID
 }
@@ -46,7 +48,7 @@ type target struct {
 }
 
 func openTarget(l *link) (t *target, err error) {
-	t = &target{link: l, producer: wire.ProducerID{ConnectionID: l.id, SessionID: session, Value: l.next()}}
+	t = &target{link: l, producer: l.newProducerID()}
 	if err := l.call(&wire.ProducerInfo{ProducerID: t.producer}); err != nil {
 		return nil, err
 	}
@@ -54,7 +56,7 @@ func openTarget(l *link) (t *target, err error) {
 		return nil, err
 	}
 	// An empty marker comes back after all that earlier runs left.
-	if err := t.commit(marker{}, nil); err != nil {
+	if err := t.commit(marker{}, wire.Placement{}, nil); err != nil {
 		return nil, err
 	}
 	return t, t.renew()
@@ -67,7 +69,7 @@ func (t *target) renew() error {
 	t.earlier = nil
 	for _, mark := range old {
 		t.last = &mark
-		if err := t.commit(mark, nil); err != nil {
+		if err := t.commit(mark, wire.Placement{}, nil); err != nil {
 			return err
 		}
 		t.keepLast()
@@ -77,24 +79,25 @@ func (t *target) renew() error {
 }
 
 // commit stores a batch and its marker, and drops the marker before it, in one transaction.
-func (t *target) commit(mark marker, batch []*wire.Message) error {
+func (t *target) commit(mark marker, at wire.Placement, batch []*wire.Message) error {
 	mark.Version = markerVersion
 	text, err := json.Marshal(mark)
 	if err != nil {
 		return err
 	}
 	note := &wire.Message{
-		Kind: wire.CodeTextMessage, Destination: queue(ProgressQueue), Persistent: true, Priority: 4,
+		Kind: wire.CodeTextMessage, ProducerID: t.producer, Destination: queue(ProgressQueue), Persistent: true, Priority: 4,
 		MessageID: wire.MessageID{ProducerID: t.producer, ProducerSequenceID: t.next()}, Content: primitive.EncodeText(string(text)),
 	}
 	err = t.transact(func(tx wire.TransactionID) (commands []wire.Command) {
-		for _, m := range batch {
-			commands = append(commands, t.copyOf(m, queue(mark.Queue), tx))
+		if len(batch) > 0 {
+			commands = t.sends(at, batch, tx)
 		}
 		if t.last != nil {
 			commands = append(commands, t.markers.ack(tx, t.last.id))
 		}
-		return append(commands, t.copyOf(note, note.Destination, tx))
+		note.TransactionID = tx
+		return append(commands, note)
 	})
 	if err != nil {
 		return err
@@ -112,13 +115,19 @@ func (t *target) commit(mark marker, batch []*wire.Message) error {
 	}
 }
 
-// copyOf leaves out only what the source added for its own use.
-func (t *target) copyOf(m *wire.Message, to wire.Destination, tx wire.TransactionID) *wire.Message {
-	c := *m
-	c.ProducerID, c.Destination, c.TransactionID = t.producer, to, tx
-	c.MessageID.BrokerSequenceID, c.BrokerPath, c.Cluster, c.BrokerInTime, c.BrokerOutTime = 0, nil, nil, 0, 0
-	c.OriginalTransactionID, c.TargetConsumerID, c.GroupFirstForConsumer = wire.TransactionID{}, wire.ConsumerID{}, false
-	return &c
+// sends returns the commands that store a batch. Only Petrel is told of the placement.
+// Each message loses only what the source added for its own use.
+func (t *target) sends(at wire.Placement, batch []*wire.Message, tx wire.TransactionID) []wire.Command {
+	producer := &wire.ProducerInfo{ProducerID: t.newProducerID(), Placement: &at}
+	commands := []wire.Command{producer}
+	for _, m := range batch {
+		c := *m
+		c.ProducerID, c.TransactionID, c.OriginalTransactionID = producer.ProducerID, tx, cmp.Or(m.OriginalTransactionID, m.TransactionID)
+		c.MessageID.BrokerSequenceID, c.BrokerPath, c.Cluster, c.BrokerOutTime = 0, nil, nil, 0
+		c.TargetConsumerID, c.GroupFirstForConsumer = wire.ConsumerID{}, false
+		commands = append(commands, &c)
+	}
+	return append(commands, &wire.RemoveInfo{ObjectID: producer.ProducerID})
 }
 
 func (t *target) nextMarker() (mark marker, err error) {
@@ -133,7 +142,7 @@ func (t *target) nextMarker() (mark marker, err error) {
 	return mark, nil
 }
 
-// has returns the keys of a queue's messages that an interrupted batch brought here.
+// has returns the keys of a backlog's messages that an interrupted batch brought here.
 func (t *target) has(queue string) map[string]bool {
 	keys := map[string]bool{}
 	for _, mark := range t.earlier {

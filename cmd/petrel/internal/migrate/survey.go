@@ -1,18 +1,14 @@
 package migrate
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/petrel/petrel/broker/address"
 	wire "github.com/petrel/petrel/internal/wire/openwire"
-	"github.com/petrel/petrel/jms"
 )
 
 const advisories = "ActiveMQ.Advisory."
@@ -25,6 +21,7 @@ type survey struct {
 	queues    []string
 	hasTopics bool
 	consumers []address.Address
+	clientIDs []string
 }
 
 func (l *link) survey() (s survey, err error) {
@@ -48,7 +45,7 @@ func (l *link) survey() (s survey, err error) {
 				return s, err
 			}
 			s.note(m.DataStructure)
-			if _, err := l.post(in.ack(wire.TransactionID{}, m.MessageID)); err != nil {
+			if err := in.release(m); err != nil {
 				return s, err
 			}
 		}
@@ -65,6 +62,8 @@ func (l *link) survey() (s survey, err error) {
 func (s *survey) note(event wire.DataStructure) {
 	s.known = true
 	switch e := event.(type) {
+	case *wire.ConnectionInfo:
+		s.clientIDs = append(s.clientIDs, e.ClientID)
 	case *wire.ConsumerInfo:
 		if !e.Browser && e.Destination.Kind == wire.CodeQueue {
 			s.consumers = append(s.consumers, address.Queue(e.Destination.Name).Parts()...)
@@ -110,69 +109,14 @@ func (s *survey) choose(patterns []string) (queues, unmatched []string, err erro
 	return slices.Sorted(maps.Keys(chosen)), unmatched, nil
 }
 
-func scheduledJobs(ctx context.Context, source Broker) (left []Left, err error) {
-	options := []jms.Option{jms.Logger(slog.New(slog.DiscardHandler))}
-	if source.User != "" {
-		options = append(options, jms.Credentials(source.User, source.Password))
-	}
-	factory, err := jms.NewConnectionFactory(source.URL, options...)
-	if err != nil {
-		return nil, err
-	}
-	defer factory.Close()
-	conn, err := factory.Connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	counts := map[string]int{}
-	for job, err := range conn.ScheduledJobs(ctx) {
-		if err != nil {
-			return nil, err
-		}
-		counts[job.Destination.String()]++
-	}
-	for _, to := range slices.Sorted(maps.Keys(counts)) {
-		left = append(left, Left{"scheduled", to, fmt.Sprintf("%d job(s); schedule them again, or migrate again once they have fired", counts[to])})
-	}
-	return left, nil
-}
-
-// durableSubscriptions asks as one broker of a network asks another, since
-// nothing else in the protocol tells of a subscriber that is offline.
-func durableSubscriptions(ctx context.Context, source Broker) (left []Left, err error) {
-	l, err := connect(ctx, source, false)
-	if err != nil {
-		return nil, err
-	}
-	defer l.close()
-	err = l.call(&wire.BrokerInfo{
-		BrokerID: wire.BrokerID(l.id), BrokerName: clientID, NetworkConnection: true,
-		NetworkProperties: "syncDurableSubs=true\ndynamicallyIncludedDestinations=[topic://>]",
-	})
-	if err != nil {
-		return nil, err
-	}
-	select {
-	case list := <-l.durables:
-		for _, s := range list.SubscriptionInfos {
-			left = append(left, Left{"subscription", s.ClientID + ":" + s.SubscriptionName,
-				fmt.Sprintf("durable on %s; its client must drain it, and subscribe at the target", s.Destination)})
-		}
-		slices.SortFunc(left, func(a, b Left) int { return strings.Compare(a.Name, b.Name) })
-		return left, nil
-	case <-time.After(quiet): // the list precedes the answer
-		return nil, errors.New("it needs ActiveMQ 5.14 or later")
-	}
-}
-
-func (l *link) preparedTransactions() ([]Left, error) {
+func (l *link) preparedTransactions() (int, error) {
 	answer, err := l.post(&wire.TransactionInfo{ConnectionID: l.id, Type: wire.TxRecover})
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
 	got, err := l.await(answer)
-	if list, ok := got.(*wire.DataArrayResponse); ok && len(list.Data) > 0 {
-		return []Left{{"transaction", "prepared XA transactions", fmt.Sprintf("%d in doubt; let their manager finish them, and migrate again", len(list.Data))}}, nil
+	if list, ok := got.(*wire.DataArrayResponse); ok {
+		return len(list.Data), nil
 	}
-	return nil, err
+	return 0, err
 }
