@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -244,11 +245,18 @@ func (b *Broker) Connectors() []Connector {
 	return all
 }
 
-// URL returns the URI of the first of Connectors with a name, or "".
+// URL returns the URI of the first of Connectors with a name or, if none has it,
+// of the first with that scheme. "tcp", "nio" and "openwire" are one scheme.
+// With no such connector it returns "".
 func (b *Broker) URL(name string) string {
 	all := b.Connectors()
 	if i := slices.IndexFunc(all, func(c Connector) bool { return c.Name == name }); i >= 0 {
 		return all[i].URI
+	}
+	for _, c := range all {
+		if scheme, _, _ := strings.Cut(c.URI, "://"); defaultName(scheme) == defaultName(name) {
+			return c.URI
+		}
 	}
 	return ""
 }
