@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -229,14 +228,23 @@ func TestAMistakeNamesTheFileThatHasIt(t *testing.T) {
 	assert.Contains(t, got[1], "base.yaml:5: idleTimeout")
 }
 
-func TestDeclarationsWithNoEffectAreReported(t *testing.T) {
+func TestDefaultsThatApplyToNothingAreRefused(t *testing.T) {
 	assert.Contains(t, mistakesIn(t, connected+"defaults: {prefetch: 1}")[0], "app.yaml:2: defaults apply to nothing")
+}
 
-	var log strings.Builder
-	_, err := wiring.New(injectorWith(map[string]container.Handler{"charge": container.Handle(ignore), "refund": container.Handle(ignore)}),
-		wiring.UseFactory(testbroker.Start(t).Factory(jms.Logger(slog.New(slog.NewTextHandler(&log, nil))))),
-		wiring.Listener{Name: "charge", Destination: in})
-	require.NoError(t, err)
-	assert.Contains(t, log.String(), "handler=refund")
-	assert.NotContains(t, log.String(), "charge")
+func TestAHandlerThatNoListenerUsesIsRefused(t *testing.T) {
+	factory := testbroker.Start(t).Factory()
+	wire := func(options ...wiring.Option) error {
+		injector := injectorWith(map[string]container.Handler{"charge": container.Handle(ignore), "refund": container.Handle(ignore)})
+		_, err := wiring.New(injector, append(options, wiring.UseFactory(factory))...)
+		return err
+	}
+	listeners := func(entries string) wiring.Option { return wiring.YAML("app.yaml", []byte("listeners: {"+entries+"}")) }
+	charge := wiring.Listener{Name: "charge", Destination: in}
+
+	assert.ErrorContains(t, wire(charge), `no listener uses the handler "refund"`)
+	assert.ErrorContains(t, wire(listeners("refund: {destination: in, handler: charge}")), `no listener uses the handler "refund"`)
+	assert.NoError(t, wire(charge, wiring.AllowUnusedHandlers()))
+	assert.NoError(t, wire(charge, listeners("refund: {destination: out}"), listeners("refund: null")))
+	assert.NoError(t, wire(listeners("pay: {destination: in, handler: refund}"), listeners("pay: {handler: charge}")))
 }

@@ -117,6 +117,11 @@ func UseFactory(factory *jms.ConnectionFactory, connections ...string) Option {
 	})
 }
 
+// AllowUnusedHandlers is for a program that runs with a different file for each
+// of its roles. Without it, [New] refuses a handler that no listener uses, unless
+// a later file has removed that listener or given it another handler.
+func AllowUnusedHandlers() Option { return optionFunc(func(p *plan) { p.allowUnused = true }) }
+
 // ShutdownTimeout is how long [App.Run] may take to stop everything, unless a
 // file sets it. The default is 25 seconds, which fits Kubernetes' 30, or as much
 // longer as a listener's own [container.ShutdownTimeout] needs.

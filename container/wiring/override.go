@@ -1,6 +1,7 @@
 package wiring
 
 import (
+	"cmp"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
@@ -62,4 +63,28 @@ func mappingOf(entries []entry) *yaml.Node {
 		mapping.Content = append(mapping.Content, e.key, e.value)
 	}
 	return mapping
+}
+
+// handlersInFiles returns the handlers that the listeners of any file use, even
+// where a later file removes the listener or gives it another: that is on purpose.
+func (p *plan) handlersInFiles() map[string]bool {
+	// What is overridden is never checked, so these mistakes are thrown away.
+	r := &reader{lookup: p.lookupEnv, mistakes: new(mistakes)}
+	handlerIn := func(settings []entry) (name string) {
+		if i := slices.IndexFunc(settings, func(e entry) bool { return e.name() == "handler" }); i >= 0 {
+			name, _ = r.scalar(settings[i])
+		}
+		return name
+	}
+	used, added := map[string]bool{}, map[string]bool{}
+	for _, d := range p.documents {
+		for _, e := range d.listeners {
+			name := handlerIn(r.entries(e))
+			if !added[e.name()] {
+				name = cmp.Or(name, handlerIn(d.defaults), e.name())
+			}
+			used[name], added[e.name()] = true, true
+		}
+	}
+	return used
 }

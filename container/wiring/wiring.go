@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"os"
 	"slices"
@@ -36,6 +35,7 @@ type plan struct {
 	templateOptions []template.Option
 	listenerOptions []container.Option
 	shutdownTimeout *time.Duration
+	allowUnused     bool
 
 	reader     *reader
 	documents  []*document
@@ -106,10 +106,10 @@ func (p *plan) build() *App {
 			p.fitBudget(d.at, d.standIn)
 		}
 	}
+	p.checkHandlersAreUsed()
 	if len(p.mistakes) > 0 {
 		return nil
 	}
-	p.warnOfUnusedHandlers()
 
 	// A provider may send already, so the stand-ins declare until the listeners exist.
 	var standIns []*container.Container
@@ -142,19 +142,19 @@ func (p *plan) build() *App {
 	return app
 }
 
-// warnOfUnusedHandlers does not refuse them, since one program may run with a different file for each role.
-func (p *plan) warnOfUnusedHandlers() {
-	used := map[string]bool{}
+// checkHandlersAreUsed runs only if there is no other mistake, since a misspelt
+// name would be reported twice.
+func (p *plan) checkHandlersAreUsed() {
+	if p.allowUnused || len(p.mistakes) > 0 {
+		return
+	}
+	used := p.handlersInFiles()
 	for _, l := range p.listeners {
 		used[cmp.Or(l.handler.name, l.name)] = true
 	}
-	logger := slog.Default()
-	for _, name := range slices.Sorted(maps.Keys(p.built)) {
-		logger = cmp.Or(p.built[DefaultConnection], p.built[name]).factory.Logger()
-	}
 	for _, name := range slices.Sorted(slices.Values(registered(p.injector, handlerPrefix))) {
 		if !used[name] {
-			logger.Warn("no listener uses this handler, so it will never run", "handler", name)
+			p.mistakes.add(place{}, "no listener uses the handler %q, so it would never run; declare one, or pass wiring.AllowUnusedHandlers()", name)
 		}
 	}
 }
