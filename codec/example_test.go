@@ -9,6 +9,9 @@ import (
 )
 
 func ExampleAs() {
+	type Order struct {
+		ID int `xml:"id"`
+	}
 	m := &jms.Message{Body: jms.Text("<order><id>7</id></order>"), ContentType: "text/xml"}
 	order, err := codec.As[Order](codec.Default(), m)
 	fmt.Println(order.ID, err)
@@ -17,6 +20,10 @@ func ExampleAs() {
 
 // Spring's MappingJackson2MessageConverter needs a property that names the type.
 func ExampleTypeID() {
+	type Order struct {
+		ID   int    `json:"id"`
+		Item string `json:"item"`
+	}
 	spring := codec.New(
 		codec.TypeIDProperty("_type"),
 		codec.TypeID[Order]("com.example.Order"),

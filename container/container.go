@@ -1,5 +1,8 @@
 // Package container runs handlers for the messages of a queue or topic.
 //
+// Make a handler with [Handle], [Reply] or [HandleBatch], give it to [New], and
+// call [Container.Run].
+//
 // A [Container] adds workers under load and retires them when idle. They share
 // one subscription and one buffer, so a new worker has work at once. A message
 // is acknowledged only after its handler succeeds; one that keeps failing is

@@ -18,10 +18,15 @@ func check(err error) {
 	}
 }
 
+func checked[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
 // embeddedBroker stands in for a URL such as "tcp://127.0.0.1:61616".
 func embeddedBroker() (url string, stop func()) {
 	b, err := broker.Start(context.Background(), broker.Config{
-		Store: memory.New(), Connectors: []broker.Connector{{URI: "vm://"}}, Logger: quiet,
+		Store: memory.New(), Connectors: []broker.Connector{{URI: "vm://"}},
 	})
 	check(err)
 	return b.URL("vm"), func() { check(b.Close()) }
@@ -31,13 +36,13 @@ func embeddedBroker() (url string, stop func()) {
 func exampleSession(mode jms.AckMode, texts ...string) (ctx context.Context, session *jms.Session, stop func()) {
 	ctx = context.Background()
 	url, stopBroker := embeddedBroker()
-	factory := must(jms.NewConnectionFactory(url, jms.ClientID("shop"), jms.Logger(quiet)))
-	conn := must(factory.Connect(ctx))
-	producer := must(must(conn.NewSession(jms.AutoAcknowledge)).NewProducer(ctx, orders))
+	factory := checked(jms.NewConnectionFactory(url, jms.ClientID("shop")))
+	conn := checked(factory.Connect(ctx))
+	producer := checked(checked(conn.NewSession(jms.AutoAcknowledge)).NewProducer(ctx, jms.Queue("orders")))
 	for _, text := range texts {
-		must(producer.Send(ctx, jms.NewTextMessage(text)))
+		checked(producer.Send(ctx, jms.NewTextMessage(text)))
 	}
-	return ctx, must(conn.NewSession(mode)), func() {
+	return ctx, checked(conn.NewSession(mode)), func() {
 		check(factory.Close())
 		stopBroker()
 	}
@@ -73,7 +78,7 @@ func Example() {
 func ExampleProducer_SendAsync() {
 	ctx, session, stop := exampleSession(jms.AutoAcknowledge)
 	defer stop()
-	producer := must(session.NewProducer(ctx, orders))
+	producer := checked(session.NewProducer(ctx, jms.Queue("orders")))
 
 	err := producer.SendAsync(ctx, jms.NewTextMessage("7 lamps"), func(sent jms.SendResult, err error) {
 		if errors.Is(err, jms.ErrOutcomeUnknown) {
@@ -93,7 +98,7 @@ func ExampleConsumer_Listen() {
 	defer done()
 
 	policy := jms.RedeliveryPolicy{MaxRedeliveries: 3, InitialDelay: time.Millisecond, Multiplier: 2}
-	consumer := must(session.NewConsumer(ctx, orders, jms.Redelivery(policy)))
+	consumer := checked(session.NewConsumer(ctx, jms.Queue("orders"), jms.Redelivery(policy)))
 	check(consumer.Listen(ctx, func(_ context.Context, m *jms.Message) error {
 		fmt.Println(m.Body, "delivery", m.DeliveryCount)
 		if !m.Redelivered() {
@@ -110,8 +115,8 @@ func ExampleConsumer_Listen() {
 func ExampleSession_Commit() {
 	ctx, session, stop := exampleSession(jms.Transacted, "7 lamps")
 	defer stop()
-	consumer := must(session.NewConsumer(ctx, orders))
-	invoices := must(session.NewProducer(ctx, jms.Queue("invoices")))
+	consumer := checked(session.NewConsumer(ctx, jms.Queue("orders")))
+	invoices := checked(session.NewProducer(ctx, jms.Queue("invoices")))
 
 	order, err := consumer.Receive(ctx)
 	check(err)
@@ -147,18 +152,18 @@ func ExampleDurable() {
 	defer stop()
 	prices := jms.Topic("prices")
 
-	check(must(session.NewConsumer(ctx, prices, jms.Durable("audit"))).Close())
-	must(must(session.NewProducer(ctx, prices)).Send(ctx, jms.NewTextMessage("sent while away")))
+	check(checked(session.NewConsumer(ctx, prices, jms.Durable("audit"))).Close())
+	checked(checked(session.NewProducer(ctx, prices)).Send(ctx, jms.NewTextMessage("sent while away")))
 
-	consumer := must(session.NewConsumer(ctx, prices, jms.Durable("audit")))
-	fmt.Println(must(consumer.Receive(ctx)).Body)
+	consumer := checked(session.NewConsumer(ctx, prices, jms.Durable("audit")))
+	fmt.Println(checked(consumer.Receive(ctx)).Body)
 	// Output: sent while away
 }
 
 func ExampleConnection_ScheduledJobs() {
 	ctx, session, stop := exampleSession(jms.AutoAcknowledge)
 	defer stop()
-	conn, producer := session.Connection(), must(session.NewProducer(ctx, jms.Queue("reminders")))
+	conn, producer := session.Connection(), checked(session.NewProducer(ctx, jms.Queue("reminders")))
 
 	_, err := producer.Send(ctx, jms.NewTextMessage("pay"), jms.Delay(24*time.Hour), jms.Repeat(time.Hour, 7))
 	check(err)
@@ -174,9 +179,9 @@ func ExampleMessage_Advisory() {
 	ctx, session, stop := exampleSession(jms.AutoAcknowledge)
 	defer stop()
 
-	advisories := must(session.NewConsumer(ctx, jms.ConsumerAdvisories(orders)))
-	must(session.NewConsumer(ctx, orders))
-	if event, ok := must(advisories.Receive(ctx)).Advisory(); ok {
+	advisories := checked(session.NewConsumer(ctx, jms.ConsumerAdvisories(jms.Queue("orders"))))
+	checked(session.NewConsumer(ctx, jms.Queue("orders")))
+	if event, ok := checked(advisories.Receive(ctx)).Advisory(); ok {
 		fmt.Println(event.Destination, "has", event.Count, "consumer")
 	}
 	// Output: queue://orders has 1 consumer

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
+	_ "modernc.org/sqlite"
+
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/store/memory"
 	"github.com/petrel/petrel/container"
@@ -17,6 +19,7 @@ import (
 )
 
 func Example() {
+	type Order struct{ ID, Customer string }
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
 	check := func(err error) {

@@ -1,5 +1,8 @@
 // Package template sends, receives, browses and makes requests in one call each.
 //
+// Make a template with [New]. Then call [Template.Send], [Receive], [Browse] or
+// [Request] with your own types, or join several calls with [Template.Transact].
+//
 // A [Template] uses its factory's shared connections, so no call opens one of
 // its own, and closing the factory is all the cleaning up that it needs.
 package template

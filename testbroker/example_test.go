@@ -13,9 +13,9 @@ import (
 	"github.com/petrel/petrel/testbroker"
 )
 
-func ExampleStart() {
-	var t *testing.T // the test's own
+// A test broker needs a *testing.T, which an Example function lacks, so these are tests.
 
+func TestExampleOfAListener(t *testing.T) {
 	b := testbroker.Start(t)
 	requests, replies := b.Queue("requests"), b.Queue("replies")
 	b.Listen(requests, container.Reply(func(_ context.Context, s string) (string, error) {
@@ -27,9 +27,7 @@ func ExampleStart() {
 	assert.Equal(t, "HELLO", testbroker.Receive[string](b, replies))
 }
 
-func ExampleBroker_Advance() {
-	var t *testing.T // the test's own
-
+func TestExampleOfAMovedClock(t *testing.T) {
 	b := testbroker.Start(t)
 	reminders := b.Queue("reminders")
 	b.Send(reminders, "renew", template.Delay(24*time.Hour))
@@ -40,9 +38,7 @@ func ExampleBroker_Advance() {
 	assert.Len(t, b.Peek(reminders), 1)
 }
 
-func ExampleBroker_LoseConfirmation() {
-	var t *testing.T // the test's own
-
+func TestExampleOfALostConfirmation(t *testing.T) {
 	b := testbroker.Start(t, testbroker.Failover())
 	orders := b.Queue("orders")
 	tmpl, err := template.New(b.Factory())

@@ -4,6 +4,20 @@
 // every test can have a broker of its own. The test seeds and inspects its
 // destinations, moves its clock and injects faults, and never sleeps. It works
 // under t.Parallel and inside testing/synctest.
+//
+//	func TestShouting(t *testing.T) {
+//		b := testbroker.Start(t)
+//		requests, replies := b.Queue("requests"), b.Queue("replies")
+//		b.Listen(requests, container.Reply(func(_ context.Context, s string) (string, error) {
+//			return strings.ToUpper(s), nil
+//		}), container.SendTo(replies))
+//
+//		b.Send(requests, "hello")
+//
+//		assert.Equal(t, "HELLO", testbroker.Receive[string](b, replies))
+//	}
+//
+// [Explore] runs such a test again with a fault at each point where one can fall.
 package testbroker
 
 import (

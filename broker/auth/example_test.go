@@ -24,7 +24,7 @@ func Example() {
 	}
 	config := broker.Config{Authenticate: realm.Authenticate}
 
-	config.Store, config.Logger = memory.New(), quiet
+	config.Store = memory.New()
 	b, err := broker.Start(context.Background(), config)
 	if err != nil {
 		log.Fatal(err)

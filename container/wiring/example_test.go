@@ -5,12 +5,11 @@ import (
 	"fmt"
 	"log"
 	"net/http"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/samber/do"
 
+	"github.com/petrel/petrel/broker"
+	"github.com/petrel/petrel/broker/store/memory"
 	"github.com/petrel/petrel/container"
 	"github.com/petrel/petrel/container/wiring"
 	"github.com/petrel/petrel/jms"
@@ -26,11 +25,25 @@ func NewWarehouse(i *do.Injector) (*Warehouse, error) {
 }
 
 func (w *Warehouse) Ship(ctx context.Context, o Order) error {
-	_, err := w.tmpl.Send(ctx, jms.Topic("shipped"), o)
+	_, err := w.tmpl.Send(ctx, jms.Queue("shipped"), o)
 	return err
 }
 
+// The file petrel.yaml is:
+//
+//	connections:
+//	  default: {url: "vm://warehouse"}
+//	listeners:
+//	  ship: {destination: orders, concurrency: 3-10}
 func Example() {
+	ctx, stop := context.WithCancel(context.Background()) // in a service, signal.NotifyContext
+	defer stop()
+	b, err := broker.Start(ctx, broker.Config{Store: memory.New(), Connectors: []broker.Connector{{URI: "vm://warehouse"}}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer b.Close()
+
 	injector := do.New()
 	do.Provide(injector, NewWarehouse)
 	wiring.Handle(injector, "ship", (*Warehouse).Ship)
@@ -39,13 +52,20 @@ func Example() {
 	if err != nil {
 		log.Fatal(err) // every mistake, a line each
 	}
-	http.Handle("/ready", app.Readiness())
-
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
+	app.StartAfterListeners("customer", wiring.RunnerFunc(func(ctx context.Context) error {
+		defer stop()
+		tmpl := do.MustInvoke[*template.Template](injector)
+		if _, err := tmpl.Send(ctx, jms.Queue("orders"), Order{ID: "A-1"}); err != nil {
+			return err
+		}
+		shipped, err := template.Receive[Order](ctx, tmpl, jms.Queue("shipped"))
+		fmt.Println("shipped", shipped.ID)
+		return err
+	}))
 	if err := app.Run(ctx); err != nil {
-		log.Print(err)
+		log.Fatal(err)
 	}
+	// Output: shipped A-1
 }
 
 func ExampleListener() {
@@ -85,13 +105,28 @@ listeners:
 }
 
 func ExampleApp_StartAfterListeners() {
-	app, err := wiring.New(do.New(), wiring.File("petrel.yaml"))
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	app, err := wiring.New(do.New())
 	if err != nil {
 		log.Fatal(err)
 	}
 	app.StartBeforeListeners("cache", wiring.RunnerFunc(func(ctx context.Context) error {
-		<-ctx.Done() // it stops after the handlers have
+		<-ctx.Done()
+		fmt.Println("the cache stops after the handlers have")
 		return nil
 	}))
-	app.StartAfterListeners("http", wiring.HTTPServer(&http.Server{Addr: ":8080", Handler: app.Readiness()}))
+	app.StartAfterListeners("http", wiring.HTTPServer(&http.Server{Addr: "127.0.0.1:0", Handler: app.Readiness()}))
+	app.StartAfterListeners("poller", wiring.RunnerFunc(func(ctx context.Context) error {
+		stop()
+		<-ctx.Done()
+		fmt.Println("the poller stops first")
+		return nil
+	}))
+	if err := app.Run(ctx); err != nil {
+		log.Fatal(err)
+	}
+	// Output:
+	// the poller stops first
+	// the cache stops after the handlers have
 }

@@ -2,15 +2,26 @@ package mqtt_test
 
 import (
 	"context"
+	"fmt"
 	"log"
 
+	"github.com/petrel/petrel/broker"
+	"github.com/petrel/petrel/broker/store/memory"
 	"github.com/petrel/petrel/jms"
 	_ "github.com/petrel/petrel/jms/mqtt"
 	"github.com/petrel/petrel/template"
 )
 
 func Example() {
-	factory, err := jms.NewConnectionFactory("mqtt://localhost:1883")
+	ctx := context.Background()
+	// With a broker of your own, leave this out and use "mqtt://localhost:1883".
+	b, err := broker.Start(ctx, broker.Config{Store: memory.New(), Connectors: []broker.Connector{{URI: "mqtt://127.0.0.1:0"}}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer b.Close()
+
+	factory, err := jms.NewConnectionFactory(b.URL("mqtt"))
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -20,7 +31,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	if _, err := tmpl.Send(context.Background(), jms.Topic("sensors.kitchen.temperature"), "21.5"); err != nil {
-		log.Print(err)
-	}
+	sent, err := tmpl.Send(ctx, jms.Topic("sensors.kitchen.temperature"), "21.5")
+	fmt.Println(sent.Destination, err)
+	// Output: topic://sensors.kitchen.temperature <nil>
 }

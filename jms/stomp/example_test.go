@@ -2,15 +2,26 @@ package stomp_test
 
 import (
 	"context"
+	"fmt"
 	"log"
 
+	"github.com/petrel/petrel/broker"
+	"github.com/petrel/petrel/broker/store/memory"
 	"github.com/petrel/petrel/jms"
 	_ "github.com/petrel/petrel/jms/stomp"
 	"github.com/petrel/petrel/template"
 )
 
 func Example() {
-	factory, err := jms.NewConnectionFactory("stomp://localhost:61613")
+	ctx := context.Background()
+	// With a broker of your own, leave this out and use "stomp://localhost:61613".
+	b, err := broker.Start(ctx, broker.Config{Store: memory.New(), Connectors: []broker.Connector{{URI: "stomp://127.0.0.1:0"}}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer b.Close()
+
+	factory, err := jms.NewConnectionFactory(b.URL("stomp"))
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -20,7 +31,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	if _, err := tmpl.Send(context.Background(), jms.Queue("orders"), "hello"); err != nil {
-		log.Print(err)
-	}
+	sent, err := tmpl.Send(ctx, jms.Queue("orders"), "hello")
+	fmt.Println(sent.Destination, err)
+	// Output: queue://orders <nil>
 }

@@ -1,0 +1,5 @@
+# The package's example reads this file.
+connections:
+  default: {url: "vm://traced"}
+listeners:
+  ship: {destination: orders}
