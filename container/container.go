@@ -1,7 +1,13 @@
 // Package container runs handlers for the messages of a queue or topic.
 //
 // Make a handler with [Handle], [Reply] or [HandleBatch], give it to [New], and
-// call [Container.Run].
+// call [Container.Run]:
+//
+//	listener, err := container.New(factory, jms.Queue("orders"),
+//		container.Handle(func(ctx context.Context, o Order) error { return ship(ctx, o) }),
+//		container.Concurrency("3-10"))
+//	...
+//	err = listener.Run(ctx) // until ctx ends and the handlers have finished
 //
 // A [Container] adds workers under load and retires them when idle. They share
 // one subscription and one buffer, so a new worker has work at once. A message

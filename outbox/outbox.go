@@ -5,7 +5,18 @@
 // a transaction that also records the message, so its effect commits once
 // however often the message comes.
 //
-// It works with PostgreSQL, MySQL, MariaDB and SQLite, and links no driver.
+//	box, err := outbox.New(db, factory)
+//	err = box.CreateTables(ctx) // safe to repeat
+//	go box.Run(ctx)             // every replica may run one
+//
+//	err = box.Send(ctx, tx, jms.Queue("orders"), order) // leaves if, and only if, tx commits
+//
+//	listener, err := container.New(factory, jms.Queue("orders"),
+//		outbox.Once(box, func(ctx context.Context, tx *sql.Tx, o Order) error { return charge(ctx, tx, o) }))
+//
+// It works with PostgreSQL, MySQL, MariaDB and SQLite, and links no driver. SQLite
+// needs a busy timeout and immediate transactions. With modernc.org/sqlite, open
+// "shop.db?_busy_timeout=10000&_journal_mode=WAL&_txlock=immediate".
 package outbox
 
 import (

@@ -1,7 +1,12 @@
 // Package template sends, receives, browses and makes requests in one call each.
 //
-// Make a template with [New]. Then call [Template.Send], [Receive], [Browse] or
-// [Request] with your own types, or join several calls with [Template.Transact].
+//	tmpl, err := template.New(factory)
+//	...
+//	_, err = tmpl.Send(ctx, jms.Queue("orders"), Order{ID: 7}) // as JSON; returns once it is stored
+//	...
+//	order, err := template.Receive[Order](ctx, tmpl, jms.Queue("orders"))
+//
+// [Request] waits for a reply, and [Template.Transact] joins several calls.
 //
 // A [Template] uses its factory's shared connections, so no call opens one of
 // its own, and closing the factory is all the cleaning up that it needs.

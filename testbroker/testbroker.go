@@ -17,7 +17,10 @@
 //		assert.Equal(t, "HELLO", testbroker.Receive[string](b, replies))
 //	}
 //
-// [Explore] runs such a test again with a fault at each point where one can fall.
+// Give [Broker.Factory] to the code under test, and start that with [Broker.Run].
+// [Broker.WaitUntilHandled] waits for its handlers, and [Broker.Advance] moves the
+// clock through delays and retries. [Explore] runs a test again with a fault at
+// each point where one can fall.
 package testbroker
 
 import (

@@ -2,7 +2,21 @@
 // them as services of a samber/do injector.
 //
 // Register handlers with [Handle], [Reply], [HandleBatch] or [ProvideHandler],
-// pass the declarations to [New], and call [App.Run].
+// pass the declarations to [New], and call [App.Run]:
+//
+//	injector := do.New()
+//	do.Provide(injector, NewWarehouse)
+//	wiring.Handle(injector, "ship", (*Warehouse).Ship)
+//	app, err := wiring.New(injector, wiring.File("petrel.yaml"))
+//	...
+//	err = app.Run(ctx)
+//
+// The file names the broker, and gives each handler a listener:
+//
+//	connections:
+//	  default: {url: "tcp://localhost:61616"}
+//	listeners:
+//	  ship: {destination: orders, concurrency: 3-10}
 package wiring
 
 import (
