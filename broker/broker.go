@@ -21,14 +21,12 @@ import (
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/journal"
 	"github.com/petrel/petrel/broker/store/memory"
+	"github.com/petrel/petrel/internal/backoff"
 	"github.com/petrel/petrel/internal/logqueue"
 )
 
-// The pause before a lost store is acquired again doubles between these.
-const (
-	shortestPause = 50 * time.Millisecond
-	longestPause  = 10 * time.Second
-)
+// storePauses come before a lost store is acquired again.
+var storePauses = backoff.Policy{First: 50 * time.Millisecond, Longest: 10 * time.Second}
 
 // Broker is one broker. Goroutines may share it.
 //
@@ -146,7 +144,7 @@ func (b *Broker) Run(ctx context.Context) error {
 }
 
 func (b *Broker) runTerms(ctx context.Context) error {
-	pause := shortestPause
+	pauses := 1
 	for first := true; ctx.Err() == nil; first = false {
 		t, err := b.recover(ctx)
 		switch {
@@ -156,21 +154,18 @@ func (b *Broker) runTerms(ctx context.Context) error {
 			if err := b.serve(ctx, t); err != nil {
 				return err
 			}
-			if time.Since(began) > longestPause {
-				pause = shortestPause
+			if time.Since(began) > storePauses.Longest {
+				pauses = 1
 			}
 		case ctx.Err() != nil:
 		case first:
 			return err
 		default:
 			b.watchdog.unusable.Store(&err)
-			b.log.Error("cannot use the store; trying again", "error", err, "in", pause)
+			b.log.Error("cannot use the store; trying again", "error", err, "in", storePauses.Delay(pauses))
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-			pause = min(2*pause, longestPause)
-		}
+		storePauses.Wait(ctx, pauses)
+		pauses++
 	}
 	return nil
 }

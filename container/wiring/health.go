@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/petrel/petrel/internal/backoff"
 )
 
 var (
@@ -27,14 +29,13 @@ func (a *App) Ready() error { return joinProblems(a.problems()) }
 // stops first, its error says what was not ready.
 func (a *App) WaitReady(ctx context.Context) error {
 	// A service's health can only be polled.
-	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+	pauses := backoff.Policy{First: time.Millisecond, Longest: 250 * time.Millisecond}
+	for asked := 1; ; asked++ {
 		err := a.Ready()
 		if err == nil || errors.Is(err, errStopped) {
 			return err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !pauses.Wait(ctx, asked) {
 			return errors.Join(ctx.Err(), err)
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"github.com/petrel/petrel/internal/wellknown"
 )
 
 // Lookup returns the first of [Selector.Lookups], or "" if there is none.
@@ -91,7 +93,7 @@ func union(left, right []lookup) []lookup {
 // fixedField returns the name of e, if it is a field that keeps its value from one delivery to the next.
 func fixedField(e expression) (name string, ok bool) {
 	f, ok := e.(*field)
-	if !ok || f.name == "JMSRedelivered" || f.name == "JMSXDeliveryCount" {
+	if !ok || f.name == "JMSRedelivered" || f.name == wellknown.DeliveryCount {
 		return "", false
 	}
 	return f.name, true

@@ -8,6 +8,7 @@ import (
 
 	goamqp "github.com/Azure/go-amqp"
 
+	"github.com/petrel/petrel/internal/wellknown"
 	wire "github.com/petrel/petrel/internal/wire/amqp"
 	"github.com/petrel/petrel/jms/driver"
 	"github.com/petrel/petrel/jms/internal/drivers"
@@ -59,10 +60,10 @@ func (c *conn) encode(s *driver.Send) (*goamqp.Message, error) {
 }
 
 var scheduleAnnotations = map[string]string{
-	"AMQ_SCHEDULED_DELAY":  wire.AnnotationDeliveryDelay,
-	"AMQ_SCHEDULED_PERIOD": wire.AnnotationDeliveryPeriod,
-	"AMQ_SCHEDULED_REPEAT": wire.AnnotationDeliveryRepeat,
-	"AMQ_SCHEDULED_CRON":   wire.AnnotationDeliveryCron,
+	wellknown.ScheduledDelay:  wire.AnnotationDeliveryDelay,
+	wellknown.ScheduledPeriod: wire.AnnotationDeliveryPeriod,
+	wellknown.ScheduledRepeat: wire.AnnotationDeliveryRepeat,
+	wellknown.ScheduledCron:   wire.AnnotationDeliveryCron,
 }
 
 // checkDelayProperties refuses ActiveMQ's scheduling properties, set by hand,

@@ -3,6 +3,7 @@ package driver
 import (
 	"time"
 
+	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/internal/wire/extension"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
@@ -89,16 +90,16 @@ type Schedule struct {
 func (s Schedule) Properties() map[string]any {
 	properties := map[string]any{}
 	if s.Delay > 0 {
-		properties["AMQ_SCHEDULED_DELAY"] = extension.Millis(s.Delay)
+		properties[wellknown.ScheduledDelay] = extension.Millis(s.Delay)
 	}
 	if s.Period > 0 {
-		properties["AMQ_SCHEDULED_PERIOD"] = extension.Millis(s.Period)
+		properties[wellknown.ScheduledPeriod] = extension.Millis(s.Period)
 	}
 	if s.Repeat != 0 {
-		properties["AMQ_SCHEDULED_REPEAT"] = int32(s.Repeat)
+		properties[wellknown.ScheduledRepeat] = int32(s.Repeat)
 	}
 	if s.Cron != "" {
-		properties["AMQ_SCHEDULED_CRON"] = s.Cron
+		properties[wellknown.ScheduledCron] = s.Cron
 	}
 	return properties
 }

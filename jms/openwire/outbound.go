@@ -4,17 +4,16 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"strconv"
-	"strings"
 	"unsafe"
 
+	"github.com/petrel/petrel/internal/wellknown"
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 	"github.com/petrel/petrel/internal/wire/primitive"
 	"github.com/petrel/petrel/jms/driver"
 )
 
 const (
-	contentTypeProperty = "contentType"
+	contentTypeProperty = wellknown.ContentType
 	// maxHeader is the longest string that ActiveMQ can write on to a consumer.
 	maxHeader = math.MaxInt16 - 1
 	// keepBytes bounds the buffers that a producer keeps between sends.
@@ -60,13 +59,15 @@ func (o *outbound) translate(s *driver.Send, from wire.ProducerID) (*wire.Messag
 	m.CorrelationID, m.Type, m.GroupID, m.GroupSequence = s.CorrelationID, s.Type, s.GroupID, s.GroupSequence
 	m.Persistent, m.Priority = s.Persistent, int8(s.Priority)
 	m.Timestamp, m.Expiration, m.Content = millis(s.Timestamp), millis(s.Expiration), nil
-	var err error
 	if s.Resent {
-		m.MessageID, err = parseMessageID(s.ID)
+		id, ok := wire.ParseMessageID(s.ID)
+		if !ok {
+			return nil, fmt.Errorf("%w: %q is not a message id", driver.ErrInvalidMessage, s.ID)
+		}
+		m.MessageID = id
 	}
-	if err == nil {
-		m.Properties, err = o.encodeProperties(s)
-	}
+	var err error
+	m.Properties, err = o.encodeProperties(s)
 	if err == nil {
 		err = o.encodeBody(&s.Body, s.Compress)
 	}
@@ -138,22 +139,4 @@ func (o *outbound) encodeBody(body *driver.Body, compress bool) (err error) {
 		m.Content = primitive.Compress(m.Content)
 	}
 	return err
-}
-
-// parseMessageID reads connection:session:producer:sequence.
-func parseMessageID(text string) (wire.MessageID, error) {
-	var numbers [3]int64
-	rest := text
-	for i := range numbers {
-		colon := strings.LastIndexByte(rest, ':')
-		n, err := strconv.ParseInt(rest[colon+1:], 10, 64)
-		if colon < 0 || err != nil {
-			return wire.MessageID{}, fmt.Errorf("%q is not a message id", text)
-		}
-		numbers[i], rest = n, rest[:colon]
-	}
-	return wire.MessageID{
-		ProducerID:         wire.ProducerID{ConnectionID: wire.ConnectionID(rest), SessionID: numbers[2], Value: numbers[1]},
-		ProducerSequenceID: numbers[0],
-	}, nil
 }

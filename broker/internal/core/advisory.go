@@ -9,11 +9,12 @@ import (
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/message"
+	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
 
 const (
-	advisoryPrefix = "ActiveMQ.Advisory."
+	advisoryPrefix = wellknown.AdvisoryPrefix
 	advisoryType   = "Advisory"
 )
 

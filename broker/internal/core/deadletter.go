@@ -3,8 +3,6 @@ package core
 import (
 	"cmp"
 	"fmt"
-	"math"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -12,16 +10,18 @@ import (
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/policy"
+	"github.com/petrel/petrel/internal/backoff"
+	"github.com/petrel/petrel/internal/wellknown"
 )
 
 // The properties of a dead letter.
 const (
 	// CauseProperty says why a message is a dead letter.
-	CauseProperty           = "dlqDeliveryFailureCause"
-	originalExpiration      = "originalExpiration"
-	originalDeliveryMode    = "originalDeliveryMode"
-	originalClientID        = "originalClientId"
-	originalSubscription    = "originalSubscriptionName"
+	CauseProperty           = wellknown.DeadLetterCause
+	originalExpiration      = wellknown.OriginalExpiration
+	originalDeliveryMode    = wellknown.OriginalDeliveryMode
+	originalClientID        = wellknown.OriginalClientID
+	originalSubscription    = wellknown.OriginalSubscription
 	redeliveryDelayProperty = "redeliveryDelay"
 )
 
@@ -122,14 +122,14 @@ func (b *backlog) redeliverLater(e *entry, m *message.Message, rule *policy.Rede
 		return
 	}
 	m = m.Clone()
-	delay := float64(rule.InitialDelay)
+	delays := backoff.Policy{First: rule.InitialDelay, Factor: 1, Jitter: rule.Jitter}
 	if rule.Multiplier > 1 {
-		delay = float64(cmp.Or(rule.InitialDelay, rule.Delay)) * math.Pow(rule.Multiplier, float64(m.Redeliveries))
-		delay = min(delay, float64(cmp.Or(rule.MaxDelay, 365*24*time.Hour)))
+		delays.First, delays.Factor = cmp.Or(rule.InitialDelay, rule.Delay), rule.Multiplier
+		delays.Longest = cmp.Or(rule.MaxDelay, 365*24*time.Hour)
 	} else if m.Redeliveries > 0 {
-		delay = float64(rule.Delay)
+		delays.First = rule.Delay
 	}
-	delayMS := time.Duration(delay * (1 + rule.Jitter*(2*rand.Float64()-1))).Milliseconds()
+	delayMS := delays.Delay(int(m.Redeliveries) + 1).Milliseconds()
 	m.Redeliveries++
 	m.Job = &message.Job{Redelivery: true}
 	m.EditProperties(map[string]any{redeliveryDelayProperty: delayMS})

@@ -7,6 +7,7 @@ import (
 	"github.com/petrel/petrel/broker/internal/memory"
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/internal/wellknown"
 )
 
 // place is where a message is kept besides memory.
@@ -118,7 +119,7 @@ func (e *entry) Field(name string) any {
 	switch name {
 	case "JMSRedelivered":
 		return e.redeliveries > 0
-	case "JMSXDeliveryCount":
+	case wellknown.DeliveryCount:
 		return e.redeliveries + 1
 	}
 	return e.msg.Field(name)

@@ -7,12 +7,13 @@ import (
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/memory"
 	"github.com/petrel/petrel/broker/internal/message"
+	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
 
 // The destinations of ActiveMQ's statistics plugin.
 const (
-	statisticsPrefix        = "ActiveMQ.Statistics."
+	statisticsPrefix        = wellknown.StatisticsPrefix
 	destinationStatistics   = statisticsPrefix + "Destination"
 	brokerStatistics        = statisticsPrefix + "Broker"
 	subscriptionsStatistics = statisticsPrefix + "Subscription"

@@ -12,11 +12,12 @@ import (
 	"github.com/petrel/petrel/broker/internal/memory"
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/internal/wellknown"
 )
 
 const (
 	// KeyProperty is where a sender puts a key of its own. The name is Artemis's.
-	KeyProperty = "_AMQ_DUPL_ID"
+	KeyProperty = wellknown.DeduplicationKey
 	// KeySpace is where keys are stored.
 	KeySpace = "core-key"
 	// blockKeys is how many keys share one stored value.

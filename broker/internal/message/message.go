@@ -8,6 +8,7 @@ import (
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/memory"
+	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
 
@@ -179,13 +180,13 @@ func (m *Message) Field(name string) any {
 		return m.Arrival
 	case "JMSRedelivered":
 		return m.Redeliveries > 0
-	case "JMSXDeliveryCount":
+	case wellknown.DeliveryCount:
 		return m.Redeliveries + 1
-	case "JMSXGroupID":
+	case wellknown.GroupID:
 		return orNull(m.GroupID)
-	case "JMSXGroupSeq":
+	case wellknown.GroupSequence:
 		return m.GroupSequence
-	case "JMSXUserID":
+	case wellknown.UserID:
 		if m.UserID != "" {
 			return m.UserID
 		}

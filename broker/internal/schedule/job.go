@@ -13,16 +13,16 @@ import (
 	cron "github.com/netresearch/go-cron"
 
 	"github.com/petrel/petrel/broker/internal/message"
+	"github.com/petrel/petrel/internal/wellknown"
 )
 
 // The properties that schedule a message.
 const (
-	prefix         = "AMQ_SCHEDULED_"
-	DelayProperty  = prefix + "DELAY"
-	PeriodProperty = prefix + "PERIOD"
-	RepeatProperty = prefix + "REPEAT"
-	CronProperty   = prefix + "CRON"
-	IDProperty     = "scheduledJobId"
+	DelayProperty  = wellknown.ScheduledDelay
+	PeriodProperty = wellknown.ScheduledPeriod
+	RepeatProperty = wellknown.ScheduledRepeat
+	CronProperty   = wellknown.ScheduledCron
+	IDProperty     = wellknown.JobID
 )
 
 const (
@@ -33,7 +33,7 @@ const (
 
 // Parse reads a message's schedule, which is nil if it is to go at once.
 func Parse(m *message.Message, maxRepeats int) (*message.Job, error) {
-	if !m.Mentions(prefix) {
+	if !m.Mentions(wellknown.ScheduledPrefix) {
 		return nil, nil
 	}
 	cronText := m.Property(CronProperty)

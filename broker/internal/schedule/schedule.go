@@ -8,10 +8,11 @@ import (
 	"github.com/petrel/petrel/broker/internal/memory"
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/internal/wellknown"
 )
 
 // Management is the topic that takes requests to list and remove jobs.
-const Management = "ActiveMQ.Scheduler.Management"
+const Management = wellknown.SchedulerTopic
 
 // Config is what a Schedule is made from.
 type Config struct {

@@ -100,6 +100,20 @@ func (id MessageID) String() string {
 	return "ID:" + id.TextView
 }
 
+// ParseMessageID reads "connection:session:producer:sequence". The result shares text's memory.
+func ParseMessageID(text string) (id MessageID, ok bool) {
+	for _, field := range [...]*int64{&id.ProducerSequenceID, &id.ProducerID.Value, &id.ProducerID.SessionID} {
+		colon := strings.LastIndexByte(text, ':')
+		n, err := strconv.ParseInt(text[colon+1:], 10, 64)
+		if colon < 1 || err != nil {
+			return MessageID{}, false
+		}
+		*field, text = n, text[:colon]
+	}
+	id.ProducerID.ConnectionID = ConnectionID(text)
+	return id, true
+}
+
 // TransactionID names a local or an XA transaction.
 type TransactionID struct {
 	Kind Code // CodeLocalTransactionID or CodeXATransactionID

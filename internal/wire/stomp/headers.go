@@ -1,5 +1,7 @@
 package stomp
 
+import "github.com/petrel/petrel/internal/wellknown"
+
 // The headers that the specification defines.
 const (
 	HeaderAcceptVersion = "accept-version"
@@ -32,8 +34,8 @@ const (
 	HeaderCorrelationID       = "correlation-id"
 	HeaderExclusive           = "activemq.exclusive"
 	HeaderExpires             = "expires"
-	HeaderGroupID             = "JMSXGroupID"
-	HeaderGroupSeq            = "JMSXGroupSeq"
+	HeaderGroupID             = wellknown.GroupID
+	HeaderGroupSeq            = wellknown.GroupSequence
 	HeaderNoLocal             = "activemq.noLocal"
 	HeaderOriginalDestination = "original-destination"
 	HeaderPendingLimit        = "activemq.maximumPendingMessageLimit"
@@ -51,7 +53,7 @@ const (
 	HeaderTransformation      = "transformation"
 	HeaderTransformationError = "transformation-error"
 	HeaderType                = "type"
-	HeaderUserID              = "JMSXUserID"
+	HeaderUserID              = wellknown.UserID
 )
 
 // The values of a SUBSCRIBE frame's ack header.
@@ -80,7 +82,7 @@ const (
 	// client then names its messages too, and one that it sends twice is dropped.
 	HeaderConnectionID = "petrel.connection-id"
 	// HeaderMediaType is the property that holds content-type on every protocol.
-	HeaderMediaType = "contentType"
+	HeaderMediaType = wellknown.ContentType
 	// HeaderRefusal holds a Refusal, on ERROR.
 	HeaderRefusal = "petrel.refusal"
 	// HeaderDeleteTemporary, on UNSUBSCRIBE, names a temporary destination to delete.
@@ -88,9 +90,9 @@ const (
 	// HeaderPing, on BEGIN, makes it a frame that does nothing but get its receipt.
 	HeaderPing = "petrel.ping"
 	// HeaderDeliveryCount is on a MESSAGE that was delivered before.
-	HeaderDeliveryCount = "JMSXDeliveryCount"
+	HeaderDeliveryCount = wellknown.DeliveryCount
 	// HeaderCause, on NACK, is recorded in the dead letter.
-	HeaderCause = "dlqDeliveryFailureCause"
+	HeaderCause = wellknown.DeadLetterCause
 )
 
 // The headers of package extension.

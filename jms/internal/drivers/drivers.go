@@ -67,9 +67,9 @@ func NoLocalSelector(spec driver.ConsumerSpec) string {
 func SendNeeds(s *driver.Send) driver.Capabilities {
 	has := func(property string) bool { return s.Properties[property] != nil }
 	repeats := s.Schedule.Period > 0 || s.Schedule.Repeat != 0 || s.Schedule.Cron != "" ||
-		has("AMQ_SCHEDULED_PERIOD") || has("AMQ_SCHEDULED_REPEAT") || has("AMQ_SCHEDULED_CRON")
+		has(wellknown.ScheduledPeriod) || has(wellknown.ScheduledRepeat) || has(wellknown.ScheduledCron)
 	return When(repeats, driver.Schedules) |
-		When(s.Schedule.Delay > 0 || has("AMQ_SCHEDULED_DELAY"), driver.Delays) |
+		When(s.Schedule.Delay > 0 || has(wellknown.ScheduledDelay), driver.Delays) |
 		When(s.Priority != DefaultPriority, driver.Priorities) |
 		When(!s.Expiration.IsZero(), driver.Expiry) |
 		When(s.GroupID != "", driver.Groups)

@@ -11,18 +11,19 @@ import (
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol"
 	"github.com/petrel/petrel/broker/internal/protocol/payload"
+	"github.com/petrel/petrel/internal/wellknown"
 	wire "github.com/petrel/petrel/internal/wire/amqp"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
 
 // The properties under which other protocols see what AMQP has fields for.
 const (
-	contentTypeProperty     = "contentType"
+	contentTypeProperty     = wellknown.ContentType
 	contentEncodingProperty = "JMS_AMQP_ContentEncoding"
 	replyToGroupProperty    = "JMS_AMQP_ReplyToGroupID"
 	annotationPrefix        = "JMS_AMQP_MA_"
-	delayProperty           = "AMQ_SCHEDULED_DELAY"
-	jobIDProperty           = "scheduledJobId"
+	delayProperty           = wellknown.ScheduledDelay
+	jobIDProperty           = wellknown.JobID
 )
 
 // brokerAnnotations say what only the broker may vouch for.
@@ -138,11 +139,11 @@ func (in *inbound) readAnnotation(key, encoded wire.Value) error {
 			schedule(delayProperty, value)
 		}
 	case wire.AnnotationDeliveryPeriod:
-		schedule("AMQ_SCHEDULED_PERIOD", value)
+		schedule(wellknown.ScheduledPeriod, value)
 	case wire.AnnotationDeliveryRepeat:
-		schedule("AMQ_SCHEDULED_REPEAT", value)
+		schedule(wellknown.ScheduledRepeat, value)
 	case wire.AnnotationDeliveryCron:
-		schedule("AMQ_SCHEDULED_CRON", value)
+		schedule(wellknown.ScheduledCron, value)
 	case wire.AnnotationAddress, wire.AnnotationUser, wire.AnnotationFirstInGroup, wire.AnnotationFailures, wire.AnnotationWait:
 		in.impersonate = true
 	default:

@@ -5,10 +5,11 @@ import (
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/internal/uri"
+	"github.com/petrel/petrel/internal/wellknown"
 	wire "github.com/petrel/petrel/internal/wire/mqtt"
 )
 
-const advisoryPrefix = "ActiveMQ.Advisory."
+const advisoryPrefix = wellknown.AdvisoryPrefix
 
 // A comma would make a composite, so it is escaped, along with whatever would
 // then look like an escape.

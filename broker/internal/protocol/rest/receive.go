@@ -14,6 +14,7 @@ import (
 	"github.com/petrel/petrel/broker/internal/core"
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol/payload"
+	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
 
@@ -176,8 +177,8 @@ func (r *request) respond(w http.ResponseWriter, m *message.Message, body []byte
 	set("JMSCorrelationID", m.CorrelationID)
 	set("JMSReplyTo", m.ReplyTo.String())
 	set("JMSType", m.Type)
-	set("JMSXGroupID", m.GroupID)
-	set("JMSXUserID", m.UserID)
+	set(wellknown.GroupID, m.GroupID)
+	set(wellknown.UserID, m.UserID)
 	header.Set("Content-Type", r.contentType(body, form))
 	header.Set("Content-Length", strconv.Itoa(len(body)))
 	if _, err := w.Write(body); err != nil {

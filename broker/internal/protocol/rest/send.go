@@ -16,6 +16,7 @@ import (
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol/payload"
+	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
 
@@ -129,7 +130,7 @@ func applyParameter(m *message.Message, properties map[string]any, name, value s
 		m.CorrelationID = value
 	case "JMSType":
 		m.Type = value
-	case "JMSXGroupID":
+	case wellknown.GroupID:
 		m.GroupID = value
 	case "JMSReplyTo":
 		if m.ReplyTo.UnmarshalText([]byte(value)) != nil {
@@ -151,7 +152,7 @@ func applyParameter(m *message.Message, properties map[string]any, name, value s
 		if number > 0 {
 			m.Expiration = m.Timestamp + int64(number)
 		}
-	case "JMSXGroupSeq":
+	case wellknown.GroupSequence:
 		sequence, err := strconv.ParseInt(value, 10, 32)
 		if err != nil {
 			return errors.New("a whole number")
