@@ -135,7 +135,8 @@ func (m *Movable) run(f func()) {
 	f()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.running--; m.running == 0 {
+	m.running--
+	if m.running == 0 {
 		m.quiet.Broadcast()
 	}
 }

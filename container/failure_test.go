@@ -26,7 +26,8 @@ import (
 // failing records each value that it is given, and fails for those that bad picks.
 func failing(seen *recorder[int], bad func(n int) bool) container.Handler {
 	return container.Handle(func(_ context.Context, n int) error {
-		if seen.add(n); bad(n) {
+		seen.add(n)
+		if bad(n) {
 			return errDown
 		}
 		return nil
@@ -117,7 +118,8 @@ func TestWhatARetryCannotCureIsDeadLetteredAtOnce(t *testing.T) {
 			f.send(orders, v)
 		}
 		f.listen(orders, container.Handle(func(_ context.Context, n int) error {
-			if seen.add(n); n < 0 {
+			seen.add(n)
+			if n < 0 {
 				return fmt.Errorf("check: %w", container.Permanent(fmt.Errorf("%d is negative", n)))
 			}
 			return nil
@@ -155,7 +157,8 @@ func TestRetriesHoldUpNobodyElse(t *testing.T) {
 	inBothModes(t, func(f *fixture, mode container.Option) {
 		f.fill(100)
 		l := f.listen(orders, container.Handle(func(_ context.Context, n int) error {
-			if time.Sleep(100 * time.Millisecond); n%5 == 0 {
+			time.Sleep(100 * time.Millisecond)
+			if n%5 == 0 {
 				return container.RetryAfter(time.Minute, errDown)
 			}
 			return nil
@@ -188,7 +191,8 @@ func TestCrashesDoNotUseUpTheRetriesOfPrefetchedMessages(t *testing.T) {
 		}
 		var counts recorder[int]
 		l := f.listen(orders, container.Handle(func(ctx context.Context, _ int) error {
-			if counts.add(attempt(ctx)); attempt(ctx) == 11 {
+			counts.add(attempt(ctx))
+			if attempt(ctx) == 11 {
 				return errDown
 			}
 			return nil

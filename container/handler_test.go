@@ -113,7 +113,8 @@ func TestATransactedHandlersSendsCommitWithTheAck(t *testing.T) {
 			assert.Equal(f, jms.Transacted, d.Session.Mode())
 			_, err := f.tmpl.Send(ctx, audit, attempt(ctx))
 			assert.NoError(f, errors.Join(err, d.Reply(ctx, attempt(ctx))))
-			if time.Sleep(time.Second); attempt(ctx) == 1 {
+			time.Sleep(time.Second)
+			if attempt(ctx) == 1 {
 				return errDown
 			}
 			return nil

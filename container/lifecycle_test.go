@@ -95,7 +95,8 @@ func TestShutdownUnderLoadLosesAndRepeatsNothing(t *testing.T) {
 		busy := make(chan struct{})
 		reached := sync.OnceFunc(func() { close(busy) })
 		l := f.run(orders, container.Handle(func(ctx context.Context, n int) error {
-			if got.add(n); len(got.all()) >= goal {
+			got.add(n)
+			if len(got.all()) >= goal {
 				reached()
 			}
 			return ctx.Err()

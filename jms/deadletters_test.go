@@ -68,7 +68,8 @@ func TestAReplayReachesOnlyTheSubscriptionThatFailed(t *testing.T) {
 		events, handled := b.Topic("events"), make(chan string, 10)
 		listen := func(name string, failures int) {
 			b.Listen(events, container.Handle(func(_ context.Context, m *jms.Message) error {
-				if failures--; failures >= 0 {
+				failures--
+				if failures >= 0 {
 					return container.Permanent(errors.New("no"))
 				}
 				handled <- name + " " + m.OriginalID()

@@ -251,7 +251,8 @@ func TestLogin(t *testing.T) {
 		b := startScripted(t, nil)
 		passwords := []string{"first", "", "second"}
 		conn := must(newFactory(t, "failover:("+b.url+")").Connect(t.Context(), jms.CredentialsFunc(func(context.Context) (user, password string, err error) {
-			if password, passwords = passwords[0], passwords[1:]; password == "" {
+			password, passwords = passwords[0], passwords[1:]
+			if password == "" {
 				err = errors.New("the vault is sealed")
 			}
 			return "app", password, err

@@ -77,7 +77,8 @@ func TestAsynchronousSends(t *testing.T) {
 		var called []string
 		for _, text := range []string{"a", "b", "c"} {
 			require.NoError(t, producer.SendAsync(t.Context(), jms.NewTextMessage(text), func(sent jms.SendResult, _ error) {
-				if called = append(called, sent.Message.Body.String()); text == "a" {
+				called = append(called, sent.Message.Body.String())
+				if text == "a" {
 					panic("a panic does not stop the later ones")
 				}
 			}))
@@ -152,7 +153,8 @@ func TestEveryAcceptedSendIsCalledBackOnceThroughFailuresAndClose(t *testing.T) 
 			senders.Go(func() {
 				for session.Connection().State() != jms.Closed {
 					err := producer.SendAsync(t.Context(), jms.NewTextMessage("x"), func(_ jms.SendResult, err error) {
-						if called.Add(1); err == nil {
+						called.Add(1)
+						if err == nil {
 							confirmed.Add(1)
 						} else {
 							assert.ErrorIs(t, err, jms.ErrOutcomeUnknown)

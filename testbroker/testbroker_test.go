@@ -99,7 +99,8 @@ func TestSettleWaitsForAWholeChainOfHandlers(t *testing.T) {
 		require.NoError(t, err)
 		var calls atomic.Int32
 		b.Listen(in, container.Handle(func(ctx context.Context, left int) error {
-			if calls.Add(1); left == 0 {
+			calls.Add(1)
+			if left == 0 {
 				return nil
 			}
 			return tmpl.SendAsync(ctx, in, left-1, nil)

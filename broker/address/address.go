@@ -71,7 +71,8 @@ func (a *Address) UnmarshalText(text []byte) error {
 		*a = Address{}
 		return nil
 	}
-	if *a = Parse(string(text), KindQueue); a.Name == "" {
+	*a = Parse(string(text), KindQueue)
+	if a.Name == "" {
 		return fmt.Errorf("destination %q has no name", text)
 	}
 	return nil

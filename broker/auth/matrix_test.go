@@ -54,7 +54,8 @@ var operations = []operation{
 	{
 		name: "send in a transaction", needs: jms.Transactions, happened: enqueued(queueAddress, 2),
 		try: func(c client) (err error) {
-			if c.session, err = c.NewSession(jms.Transacted); err != nil {
+			c.session, err = c.NewSession(jms.Transacted)
+			if err != nil {
 				return err
 			}
 			return cmp.Or(c.send(secretQueue, "x"), c.session.Commit(c.ctx))

@@ -65,7 +65,8 @@ func newPassword(stored Secret) (*password, error) {
 		p.turn = make(chan struct{}, 1)
 	case strings.HasPrefix(text, "MD5:"):
 		var err error
-		if p.md5, err = hex.DecodeString(text[len("MD5:"):]); err != nil || len(p.md5) != md5.Size {
+		p.md5, err = hex.DecodeString(text[len("MD5:"):])
+		if err != nil || len(p.md5) != md5.Size {
 			return nil, errors.New("the MD5 digest is damaged")
 		}
 	case isOtherScheme(text):

@@ -181,7 +181,8 @@ func (s site) stats(a address.Address) broker.DestinationStats {
 func (s site) rest(as user, method, path string) error {
 	request, err := http.NewRequestWithContext(s.ctx, method, s.broker.URL("http")+"/api/message/"+path, strings.NewReader("text"))
 	require.NoError(s, err)
-	if request.Close = true; as != nobody {
+	request.Close = true
+	if as != nobody {
 		request.SetBasicAuth(as.name, as.password)
 	}
 	response, err := http.DefaultClient.Do(request)

@@ -175,7 +175,8 @@ func (l *loader) readProperties(n *node) map[string]string {
 			path := l.values.find(location)
 			l.track(path)
 			more, err := javaprops.Read(path)
-			if maps.Copy(values, more); !optional || !errors.Is(err, fs.ErrNotExist) {
+			maps.Copy(values, more)
+			if !optional || !errors.Is(err, fs.ErrNotExist) {
 				n.about(name).refuseFor(err)
 			}
 		}

@@ -202,7 +202,8 @@ func (l *loader) result() (*File, error) {
 		return cmp.Or(cmp.Compare(slices.Index(l.paths, a.File), slices.Index(l.paths, b.File)), cmp.Compare(a.Line, b.Line))
 	})
 	for _, setting := range l.settings {
-		if l.file.Settings = append(l.file.Settings, *setting); setting.Status == Refused {
+		l.file.Settings = append(l.file.Settings, *setting)
+		if setting.Status == Refused {
 			refusal.Settings = append(refusal.Settings, *setting)
 		}
 	}

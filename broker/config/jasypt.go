@@ -104,7 +104,8 @@ func (e *encryptor) open(sealed []byte) (block cipher.Block, iv, rest []byte, er
 		if strings.Contains(algorithm, "512") {
 			hash = sha512.New
 		}
-		if key, err = pbkdf2.Key(hash, e.password, sealed[:aes.BlockSize], e.iterations, 32); err == nil {
+		key, err = pbkdf2.Key(hash, e.password, sealed[:aes.BlockSize], e.iterations, 32)
+		if err == nil {
 			block, err = aes.NewCipher(key)
 		}
 		return block, sealed[aes.BlockSize : 2*aes.BlockSize], sealed[2*aes.BlockSize:], err

@@ -100,7 +100,8 @@ func (l *loader) readConsole() {
 		j.guard.refuse("it asks for a login, and no HashLoginService or JAASLoginService has the users")
 	} else if j.guard != nil {
 		realm, err := auth.New(j.users)
-		if j.login.refuseFor(err); err == nil {
+		j.login.refuseFor(err)
+		if err == nil {
 			j.Realm, j.Authenticate = realm, realm.Authenticate
 		}
 	}

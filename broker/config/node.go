@@ -55,9 +55,11 @@ func (l *loader) node(e *element) *node {
 	n := &node{Setting: l.report(e.place, e.name), loader: l, element: e, kind: e.name, class: e.get("class")}
 	l.nodes[e], l.opened = n, append(l.opened, n)
 	isBean := e.name == "bean"
-	if n.Value = n.class; isBean && strings.HasPrefix(n.class, "org.apache.activemq.") {
+	n.Value = n.class
+	if isBean && strings.HasPrefix(n.class, "org.apache.activemq.") {
 		simple := n.simpleClass()
-		if n.kind = elementNames[simple]; n.kind == "" && simple != "" {
+		n.kind = elementNames[simple]
+		if n.kind == "" && simple != "" {
 			n.kind = strings.ToLower(simple[:1]) + simple[1:]
 		}
 	}
@@ -75,7 +77,8 @@ func (l *loader) node(e *element) *node {
 		if child.name == "property" {
 			p.name = child.get("name")
 		}
-		if p.gather(child); child.name != "description" {
+		p.gather(child)
+		if child.name != "description" {
 			n.properties = append(n.properties, p)
 		}
 	}
@@ -121,7 +124,8 @@ func (n *node) has(name string) bool {
 }
 
 func (n *node) settingOf(p *property) *Setting {
-	if p.read = true; p.setting == nil {
+	p.read = true
+	if p.setting == nil {
 		owner := n.kind
 		if n.element.name == "bean" && n.class != "" {
 			owner = n.simpleClass()
@@ -254,7 +258,8 @@ func (n *node) passRest(status Status, note string) {
 }
 
 func (n *node) passOver(p *property, status Status, note string) {
-	if p.read = true; p.elements == nil && strings.Join(p.texts, "") == "" {
+	p.read = true
+	if p.elements == nil && strings.Join(p.texts, "") == "" {
 		return
 	}
 	n.settingOf(p).mark(status, note)
@@ -290,7 +295,8 @@ func (n *node) refuseUnread() {
 
 // hint stops after more mistakes than a person makes, since each costs a search.
 func (l *loader) hint(name string, candidates []string) string {
-	if l.hints++; l.hints > 100 {
+	l.hints++
+	if l.hints > 100 {
 		return ""
 	}
 	return suggest.Hint(name, candidates)

@@ -127,10 +127,12 @@ func (p *placeholders) fill(text string, budget *int) (string, error) {
 	var filled strings.Builder
 	for {
 		before, inside, after, found := cutPlaceholder(text)
-		if filled.WriteString(before); !found {
+		filled.WriteString(before)
+		if !found {
 			return filled.String(), nil
 		}
-		if *budget--; *budget < 0 || filled.Len() > maxValueLength {
+		*budget--
+		if *budget < 0 || filled.Len() > maxValueLength {
 			return "", errors.New("its placeholders refer to each other without end")
 		}
 		value, err := p.resolve(inside, budget)
@@ -157,7 +159,8 @@ func (p *placeholders) resolve(inside string, budget *int) (string, error) {
 	case isEncrypted(value) && p.decrypt == nil:
 		return "", fmt.Errorf("${%s} is encrypted, and the file sets up no Jasypt encryptor", name)
 	case isEncrypted(value):
-		if value, err = p.decrypt(value); err != nil {
+		value, err = p.decrypt(value)
+		if err != nil {
 			return "", fmt.Errorf("${%s}: %w", name, err)
 		}
 		return value, nil

@@ -70,7 +70,8 @@ func readRedeliveries(n *node, m *policy.Messaging) {
 	}
 	for _, entry := range policies.all("redeliveryPolicyEntries", "redeliveryPolicy") {
 		match, _ := entry.requiredPattern()
-		if m.Redeliveries = append(m.Redeliveries, readRedelivery(entry, match, discard)); match.Kind == address.KindTopic {
+		m.Redeliveries = append(m.Redeliveries, readRedelivery(entry, match, discard))
+		if match.Kind == address.KindTopic {
 			entry.mark(Unsupported, "only a queue's messages are scheduled again")
 		}
 	}

@@ -195,7 +195,8 @@ func readPrefix(n *node, name, standard string) string {
 func readHistory(n *node) (history policy.History) {
 	if n.kind == "retainedMessageSubscriptionRecoveryPolicy" {
 		n.pass(NotNeeded, tunesJava, "broker")
-		if n = cmp.Or(n.object("wrapped"), n.object("constructor-arg")); n == nil {
+		n = cmp.Or(n.object("wrapped"), n.object("constructor-arg"))
+		if n == nil {
 			return history
 		}
 	}

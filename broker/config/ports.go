@@ -11,7 +11,8 @@ import (
 
 func (l *loader) readPorts(n *node) {
 	config := &l.file.Broker
-	if config.TLS = l.options.TLS; l.options.SkipPorts {
+	config.TLS = l.options.TLS
+	if l.options.SkipPorts {
 		n.pass(NotNeeded, replaced, "transportConnectors transportConnectorURIs")
 	}
 	if config.TLS.KeyStore != "" || config.TLS.Config != nil {
@@ -85,7 +86,8 @@ func (l *loader) addPort(n *node, property string, port broker.Connector) {
 	alone := broker.Config{Connectors: []broker.Connector{port}, TLS: config.TLS, AllowAnonymous: true}
 	b, err := trial(alone)
 	if err != nil {
-		if setting.refuseFor(err); strings.Contains(port.URI, "requireClientAuth") {
+		setting.refuseFor(err)
+		if strings.Contains(port.URI, "requireClientAuth") {
 			setting.Note += "; needClientAuth=true is what demands a client's certificate"
 		}
 		return

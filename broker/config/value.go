@@ -38,7 +38,8 @@ func (n *node) text(name string) string {
 	}
 	value, err := n.loader.values.expand(raw)
 	setting.refuseFor(err)
-	if setting.Value = value; strings.Contains(value, "://") && name != "physicalName" {
+	setting.Value = value
+	if strings.Contains(value, "://") && name != "physicalName" {
 		setting.Value = uri.Redact(value)
 	}
 	return value

@@ -94,7 +94,8 @@ func (c *benchCommand) measure(ctx context.Context, std streams, phase string, w
 	connections := 0
 	connect := func() (*jms.ConnectionFactory, error) {
 		flags := c.Connection
-		if connections++; flags.ClientID != "" {
+		connections++
+		if flags.ClientID != "" {
 			flags.ClientID = fmt.Sprintf("%s-%d", flags.ClientID, connections)
 		}
 		return flags.factory(std)

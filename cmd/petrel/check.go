@@ -64,7 +64,8 @@ func (c *checkCommand) Run(_ context.Context, std streams) error {
 
 // assemble makes the broker and its console as serve would, and runs neither.
 func (c *checkCommand) assemble(file *config.File) (err error) {
-	if file.Broker.Store, err = c.storeOf(file, false); err != nil {
+	file.Broker.Store, err = c.storeOf(file, false)
+	if err != nil {
 		return err
 	}
 	defer file.Broker.Store.Close()

@@ -72,7 +72,8 @@ func keepRunning(ctx context.Context, out *log.Logger, name string, command ...s
 		// Where there is no such signal, the node is killed after the delay.
 		node.Cancel, node.WaitDelay = func() error { return node.Process.Signal(os.Interrupt) }, restartAfter
 		output, err := node.StdoutPipe()
-		if node.Stderr = node.Stdout; err == nil {
+		node.Stderr = node.Stdout
+		if err == nil {
 			err = node.Start()
 		}
 		if err != nil {

@@ -46,7 +46,8 @@ func (p *pipe) awaitTaken(ctx context.Context) error {
 			p.resize(os.Getpagesize())
 			time.Sleep(50 * time.Microsecond)
 		}
-		if events, err = p.poll(unix.POLLOUT); err != nil {
+		events, err = p.poll(unix.POLLOUT)
+		if err != nil {
 			return err
 		}
 	}

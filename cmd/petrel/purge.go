@@ -134,7 +134,8 @@ func (c *purgeCommand) consume(ctx context.Context, session *jms.Session) (count
 		for taken < purgeBatch && consumer.Poll() != nil {
 			taken++
 		}
-		if err = session.Commit(ctx); err == nil {
+		err = session.Commit(ctx)
+		if err == nil {
 			count += taken
 		}
 	}

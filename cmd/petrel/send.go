@@ -281,7 +281,8 @@ func (p *property) parse(text string) (err error) {
 	if !hasValue || name == "" {
 		return fmt.Errorf("%q is not NAME=VALUE or NAME:TYPE=VALUE", text)
 	}
-	switch p.name = name; strings.ToLower(kind) {
+	p.name = name
+	switch strings.ToLower(kind) {
 	case "", "string":
 		p.value = value
 	case "bool", "boolean":

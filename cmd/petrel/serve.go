@@ -70,13 +70,15 @@ func (c *serveCommand) Run(ctx context.Context, std streams) error {
 	}
 	logSettings(log, file.Settings)
 	asRead := *file
-	if file.Broker.Store, err = c.storeOf(file, c.Standby); err != nil {
+	file.Broker.Store, err = c.storeOf(file, c.Standby)
+	if err != nil {
 		return usageError{err}
 	}
 	defer file.Broker.Store.Close()
 	chosen, others := c.neighbours(file)
 	if _, inMemory := file.Broker.Store.(*memory.Engine); !inMemory && !c.NewStore && others != nil {
-		if file.Broker.Store, err = guard(ctx, file.Broker.Store, chosen, others); err != nil {
+		file.Broker.Store, err = guard(ctx, file.Broker.Store, chosen, others)
+		if err != nil {
 			return err
 		}
 	}

@@ -108,7 +108,8 @@ func (c *serveCommand) runWithConsole(ctx context.Context, b *broker.Broker, jet
 	group.Go(func() error { return b.Run(ctx) })
 	group.Go(func() error {
 		if err != nil {
-			if listener = awaitConsolePort(ctx, web, b.Config().Logger, err); listener == nil {
+			listener = awaitConsolePort(ctx, web, b.Config().Logger, err)
+			if listener == nil {
 				return nil
 			}
 		}

@@ -82,7 +82,8 @@ func (c *statCommand) Run(ctx context.Context, std streams) error {
 
 func (c *statCommand) askAPI(ctx context.Context, api *adminClient) (s status, err error) {
 	page := console.Page[console.Destination]{Items: []console.Destination{}}
-	if err = api.call(ctx, "broker", nil, nil, &s.Broker); err == nil && s.Broker.Stats != nil {
+	err = api.call(ctx, "broker", nil, nil, &s.Broker)
+	if err == nil && s.Broker.Stats != nil {
 		err = api.call(ctx, "destinations", url.Values{"match": {c.Destination.String()}, "limit": {wholeList}}, nil, &page)
 	}
 	s.Destinations = page.Items

@@ -83,7 +83,8 @@ func (t *table) writeTo(out io.Writer) error {
 	var aligned bytes.Buffer
 	w := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
 	_, err := t.text.WriteTo(w)
-	if err = errors.Join(err, w.Flush()); err == nil {
+	err = errors.Join(err, w.Flush())
+	if err == nil {
 		_, err = aligned.WriteTo(out)
 	}
 	return err

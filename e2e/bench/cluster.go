@@ -19,7 +19,8 @@ func (l *lab) launchCluster(kind string) (*server, error) {
 	var addresses [2 * replicas]string
 	for i := range addresses {
 		var err error
-		if addresses[i], err = freeAddress(); err != nil {
+		addresses[i], err = freeAddress()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -117,7 +117,8 @@ func (p plainJMS) consume(s *scope, w workload, name string, _ int, handle func(
 		if err != nil {
 			return err
 		}
-		if handled++; w.mode == transacted && handled%commitEvery == 0 {
+		handled++
+		if w.mode == transacted && handled%commitEvery == 0 {
 			s.check(session.Commit(s))
 		}
 		return handle(body)

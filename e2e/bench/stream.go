@@ -171,7 +171,8 @@ func (r *stream) connect(c client) (send func(messages int), err error) {
 	senders := make([]sender, r.producers)
 	for i := range senders {
 		s := &senders[i]
-		if s.producer, err = c.produce(r.scope, r.workload, r.queue.name, func() { r.advance(&r.confirmed) }); err != nil {
+		s.producer, err = c.produce(r.scope, r.workload, r.queue.name, func() { r.advance(&r.confirmed) })
+		if err != nil {
 			return nil, err
 		}
 		s.stream, s.firstStream, s.bodies = r, i*r.queues, [][]byte{r.body()}
@@ -218,7 +219,8 @@ func (s *sender) sendBatch(ctx context.Context) (err error) {
 }
 
 func (s *sender) sendOne(ctx context.Context) error {
-	if s.await(s.hasRoom); s.Err() != nil {
+	s.await(s.hasRoom)
+	if s.Err() != nil {
 		return s.Err()
 	}
 	queue, seq := s.count%s.queues, s.queue.sent+s.count/s.queues

@@ -65,7 +65,8 @@ func violations(calls []call, left []string) (found []string) {
 			sent[c.Sent] = c.Confirmed
 		}
 		for _, name := range c.Received {
-			if taken[name] = true; c.Confirmed {
+			taken[name] = true
+			if c.Confirmed {
 				certain[name]++
 			}
 		}

@@ -35,7 +35,8 @@ func (s site) decisions(url string) (all []string) {
 			all = append(all, fmt.Sprintf("%s %s: %t", login[0], what, err == nil))
 		}
 		conn, err := s.factory(url, jms.Credentials(login[0], login[1])).Connect(s.context())
-		if note("logs in", err); err != nil {
+		note("logs in", err)
+		if err != nil {
 			continue
 		}
 		session, err := conn.NewSession(jms.AutoAcknowledge)

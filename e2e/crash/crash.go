@@ -114,7 +114,8 @@ func consume(ctx context.Context, conn *jms.Connection, book *ledger, end string
 			if err != nil {
 				return err
 			}
-			if done = nameOf(m) == end; !done {
+			done = nameOf(m) == end
+			if !done {
 				book.delivered(nameOf(m))
 				names = append(names, nameOf(m))
 			}
@@ -141,7 +142,8 @@ type sender struct {
 }
 
 func newProducer(ctx context.Context, conn *jms.Connection, mode jms.AckMode) (s sender, err error) {
-	if s.session, err = conn.NewSession(mode); err == nil {
+	s.session, err = conn.NewSession(mode)
+	if err == nil {
 		s.Producer, err = s.session.NewProducer(ctx, queue, jms.MaxInFlight(50, 1<<20))
 	}
 	return s, err
@@ -158,7 +160,8 @@ func (p *producer) sendEach(ctx context.Context, conn *jms.Connection) error {
 	for err == nil {
 		name, m := p.next()
 		p.book.offered(name)
-		if _, err = s.Send(ctx, m); err == nil {
+		_, err = s.Send(ctx, m)
+		if err == nil {
 			p.book.confirmed(name)
 		}
 	}
@@ -196,7 +199,8 @@ func (p *producer) transact(ctx context.Context, conn *jms.Connection) error {
 			continue
 		}
 		p.book.offered(names...)
-		if err = s.session.Commit(ctx); err == nil {
+		err = s.session.Commit(ctx)
+		if err == nil {
 			p.book.confirmed(names...)
 		}
 	}

@@ -69,7 +69,8 @@ func (l *ledger) confirmed(names ...string) {
 	defer l.mu.Unlock()
 	for _, name := range names {
 		l.entries[name].confirmed = true
-		if l.countdown--; l.countdown == 0 {
+		l.countdown--
+		if l.countdown == 0 {
 			close(l.reached)
 		}
 	}

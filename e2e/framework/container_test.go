@@ -40,7 +40,8 @@ func optimizeAcknowledge(c *client) {
 		c.fill(messages)
 		stuck, unstick := context.WithCancel(c.Context())
 		l := c.listen(c.queue, container.Handle(func(_ context.Context, n int) error {
-			if time.Sleep(time.Millisecond); n == 3 {
+			time.Sleep(time.Millisecond)
+			if n == 3 {
 				<-stuck.Done()
 			}
 			return nil

@@ -173,7 +173,8 @@ func (t *tally) taking(d time.Duration) container.Handler {
 		time.Sleep(d)
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		if t.running--; t.times == nil {
+		t.running--
+		if t.times == nil {
 			t.times = map[int]int{}
 		}
 		t.times[n]++

@@ -50,12 +50,14 @@ func (f Files) Load() (m Material, err error) {
 		return m, fmt.Errorf("the key %s is given without its certificate", f.KeyFile)
 	}
 	if f.KeyStore != "" {
-		if m.Certificate, err = f.loadCertificate(); err != nil {
+		m.Certificate, err = f.loadCertificate()
+		if err != nil {
 			return m, fmt.Errorf("load the TLS key from %s: %w", f.KeyStore, err)
 		}
 	}
 	if f.TrustStore != "" {
-		if m.Trusted, err = f.loadTrusted(); err != nil {
+		m.Trusted, err = f.loadTrusted()
+		if err != nil {
 			return m, fmt.Errorf("load trusted certificates from %s: %w", f.TrustStore, err)
 		}
 	}
@@ -126,7 +128,8 @@ func (f Files) loadCertificate() (*tls.Certificate, error) {
 	}
 	key := data
 	if f.KeyFile != "" {
-		if key, _, err = read(f.KeyFile); err != nil {
+		key, _, err = read(f.KeyFile)
+		if err != nil {
 			return nil, fmt.Errorf("key file %s: %w", f.KeyFile, err)
 		}
 	}

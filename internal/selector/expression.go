@@ -42,7 +42,8 @@ type and []condition
 func (operands and) test(m Fields) truth {
 	result := yes
 	for _, operand := range operands {
-		if result = min(result, operand.test(m)); result == no {
+		result = min(result, operand.test(m))
+		if result == no {
 			break
 		}
 	}
@@ -54,7 +55,8 @@ type or []condition
 func (operands or) test(m Fields) truth {
 	result := no
 	for _, operand := range operands {
-		if result = max(result, operand.test(m)); result == yes {
+		result = max(result, operand.test(m))
+		if result == yes {
 			break
 		}
 	}

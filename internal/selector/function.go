@@ -18,7 +18,8 @@ func (p *parser) call(name token) expression {
 	case "REPLACE":
 		r := &replace{operand: p.or()}
 		p.expect(",")
-		if r.pattern = p.regexp(); r.pattern.NumSubexp() > maxGroups {
+		r.pattern = p.regexp()
+		if r.pattern.NumSubexp() > maxGroups {
 			p.fail(name.offset, "the pattern of REPLACE may have %d groups", maxGroups)
 		}
 		p.expect(",")
@@ -54,7 +55,8 @@ func (p *parser) regexp() *regexp.Regexp {
 		p.fail(offset, "a regular expression may have %d bytes", maxPatternLength)
 	}
 	if tree, err := syntax.Parse(text, syntax.Perl); err == nil {
-		if p.patternBytes += compiledSize(tree); p.patternBytes > maxPatternBytes {
+		p.patternBytes += compiledSize(tree)
+		if p.patternBytes > maxPatternBytes {
 			p.fail(offset, "the regular expressions would take over %d bytes to compile", maxPatternBytes)
 		}
 	}

@@ -50,7 +50,8 @@ func (p likePattern) MatchString(s string) bool {
 		return ok && s == ""
 	}
 	for _, middle := range p[1 : len(p)-1] {
-		if s, ok = middle.cutFirst(s); !ok {
+		s, ok = middle.cutFirst(s)
+		if !ok {
 			return false
 		}
 	}
@@ -66,7 +67,8 @@ func (g segment) cutPrefix(s string) (rest string, ok bool) {
 			_, size := utf8.DecodeRuneInString(s)
 			s = s[size:]
 		}
-		if s, ok = strings.CutPrefix(s, literal); !ok {
+		s, ok = strings.CutPrefix(s, literal)
+		if !ok {
 			return "", false
 		}
 	}
@@ -81,7 +83,8 @@ func (g segment) cutFirst(s string) (rest string, ok bool) {
 			return "", false
 		}
 		s = s[start:]
-		if rest, ok = g.cutPrefix(s); ok || s == "" {
+		rest, ok = g.cutPrefix(s)
+		if ok || s == "" {
 			return rest, ok
 		}
 		_, size := utf8.DecodeRuneInString(s)
@@ -91,7 +94,8 @@ func (g segment) cutFirst(s string) (rest string, ok bool) {
 
 func (g segment) ends(s string) (ok bool) {
 	for i := len(g) - 1; ; i-- {
-		if s, ok = strings.CutSuffix(s, g[i]); !ok || i == 0 {
+		s, ok = strings.CutSuffix(s, g[i])
+		if !ok || i == 0 {
 			return ok
 		}
 		if s == "" {

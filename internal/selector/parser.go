@@ -67,7 +67,8 @@ func (p *parser) string() string {
 }
 
 func (p *parser) nested(parse func() expression) expression {
-	if p.depth++; p.depth > MaxNesting {
+	p.depth++
+	if p.depth > MaxNesting {
 		p.fail(p.next.offset, "nested deeper than the limit of %d", MaxNesting)
 	}
 	defer func() { p.depth-- }()

@@ -52,7 +52,8 @@ func NewDialer(u uri.URI, options *uri.Options, tlsConfig *tls.Config) (*Dialer,
 		d.socket = readSocketOptions(options, "socket.")
 	}
 	if scheme.TLS {
-		if d.tls, err = newClientTLS(u.Host, options, tlsConfig); err != nil {
+		d.tls, err = newClientTLS(u.Host, options, tlsConfig)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", d.uri, err)
 		}
 	}

@@ -79,7 +79,8 @@ func (d *Direct) Read(p []byte) (int, error) {
 	t := &d.in
 	t.data, t.done, t.err = p, 0, nil
 	err := d.raw.Read(t.step)
-	if t.data = nil; err != nil || t.err != nil {
+	t.data = nil
+	if err != nil || t.err != nil {
 		return 0, d.failure("read", err, t.err)
 	}
 	if t.done == 0 {
@@ -103,7 +104,8 @@ func (d *Direct) write(p []byte, waits bool) (int, error) {
 	t := &d.out
 	t.data, t.done, t.err, t.waits = p, 0, nil, waits
 	err := d.raw.Write(t.step)
-	if t.data = nil; err != nil || t.err != nil {
+	t.data = nil
+	if err != nil || t.err != nil {
 		return t.done, d.failure("write", err, t.err)
 	}
 	return t.done, nil

@@ -300,7 +300,8 @@ func (l *link) sendFrame(frame io.Reader, size int) error {
 	for size > 0 {
 		n := min(size, datagramSize-pieceHeader)
 		piece := newDatagram(typePiece, pieceHeader+n)
-		if size -= n; size == 0 {
+		size -= n
+		if size == 0 {
 			piece[typeOffset] = typeLastPiece
 		}
 		piece[wantsAnswerOffset] = 1 // in a piece, this says that the data is not null

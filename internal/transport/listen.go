@@ -42,7 +42,8 @@ func NewEndpoint(u uri.URI, options *uri.Options, secure *ServerTLS) (*Endpoint,
 		e.socket = readSocketOptions(options, "transport.")
 	}
 	if scheme.TLS {
-		if e.keys, err = newServerKeys(options, secure); err != nil {
+		e.keys, err = newServerKeys(options, secure)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", e.URI, err)
 		}
 		e.tls = e.keys.forListener()

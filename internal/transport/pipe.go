@@ -119,7 +119,8 @@ func (s *stream) write(p []byte) (written int, err error) {
 		}
 		n := min(len(p)-written, pipeCapacity-s.data.Len())
 		s.data.Write(p[written : written+n])
-		if written += n; written == len(p) {
+		written += n
+		if written == len(p) {
 			return written, nil
 		}
 		if n > 0 {

@@ -78,7 +78,8 @@ func (d *Dialer) dialTunnel(ctx context.Context) (net.Conn, error) {
 		client: &http.Client{Transport: roundTripper, CheckRedirect: refuseRedirect, Timeout: 3 * TunnelWait},
 	}
 	header, _, err := t.call(ctx, TunnelOpen, 0, nil)
-	if t.session = header.Get(TunnelSession); err == nil && t.session == "" {
+	t.session = header.Get(TunnelSession)
+	if err == nil && t.session == "" {
 		err = errors.New("the server is not a Petrel broker's http:// port")
 	}
 	if err != nil {
@@ -150,7 +151,8 @@ func (t *tunnel) receive(ctx context.Context) error {
 		} else if err != nil {
 			return err
 		}
-		if offset += int64(len(data)); header.Get(TunnelOffset) != strconv.FormatInt(offset, 10) {
+		offset += int64(len(data))
+		if header.Get(TunnelOffset) != strconv.FormatInt(offset, 10) {
 			return errors.New("the HTTP tunnel is out of step")
 		}
 		if _, err := t.pipe.Write(data); err != nil {

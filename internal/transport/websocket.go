@@ -57,7 +57,8 @@ func (c *webSocketConn) Read(p []byte) (n int, err error) {
 	for n == 0 && err == nil && len(p) > 0 {
 		if c.message == nil {
 			var kind websocket.MessageType
-			if kind, c.message, err = c.ws.Reader(context.Background()); err != nil {
+			kind, c.message, err = c.ws.Reader(context.Background())
+			if err != nil {
 				break
 			}
 			if kind == websocket.MessageText && !c.stomp {
@@ -65,7 +66,8 @@ func (c *webSocketConn) Read(p []byte) (n int, err error) {
 				return 0, errors.New("the " + c.ws.Subprotocol() + " sub-protocol needs binary WebSocket messages, not text")
 			}
 		}
-		if n, err = c.message.Read(p); err == io.EOF { //nolint:errorlint // a wrapped EOF is the socket's, not the message's
+		n, err = c.message.Read(p)
+		if err == io.EOF { //nolint:errorlint // a wrapped EOF is the socket's, not the message's
 			c.message, err = nil, nil
 		}
 	}

@@ -104,10 +104,14 @@ func (w *Writer) tryWriteLocked() {
 	taken := w.direct.TryWrite(w.pending)
 	w.written += uint64(taken)
 	w.lastWrite = time.Since(w.born)
-	if w.pending = w.pending[:copy(w.pending, w.pending[taken:])]; len(w.pending) > 0 {
+	w.pending = w.pending[:copy(w.pending, w.pending[taken:])]
+	if len(w.pending) > 0 {
 		w.signal()
-	} else if w.frames = 0; cap(w.pending) > writerKeep {
-		w.pending = nil
+	} else {
+		w.frames = 0
+		if cap(w.pending) > writerKeep {
+			w.pending = nil
+		}
 	}
 	w.announceLocked()
 }

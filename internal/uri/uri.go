@@ -163,7 +163,8 @@ func (u *URI) parseLocation(text string) error {
 func parseQuery(query string) ([]option, error) {
 	var options []option
 	for pair := range strings.SplitSeq(query, "&") {
-		if pair = strings.TrimSpace(pair); pair == "" {
+		pair = strings.TrimSpace(pair)
+		if pair == "" {
 			continue
 		}
 		name, value, hasValue := strings.Cut(pair, "=")

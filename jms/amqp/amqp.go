@@ -95,7 +95,8 @@ func (e *endpoint) Connect(ctx context.Context, login driver.Login, events drive
 	}
 	c := newConn(e, sock, client, events)
 	// A broker that refuses a connection opens it first, and closes it at once.
-	if err = c.Ping(ctx); err == nil && !stop() {
+	err = c.Ping(ctx)
+	if err == nil && !stop() {
 		err = drivers.Lost(ctx.Err())
 	}
 	if err != nil {

@@ -83,7 +83,8 @@ func (b *batcher) beginSend() {
 func (b *batcher) endSend() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.sends--; b.sends == 0 {
+	b.sends--
+	if b.sends == 0 {
 		signal(b.idle)
 	}
 }

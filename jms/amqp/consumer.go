@@ -118,7 +118,8 @@ func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink dri
 	}
 	address, options := c.address(spec.Destination), c.receiverOptions(spec)
 	if c.dialect.managed {
-		if address, err = c.declareSource(ctx, spec.Destination); err != nil {
+		address, err = c.declareSource(ctx, spec.Destination)
+		if err != nil {
 			return nil, err
 		}
 	}

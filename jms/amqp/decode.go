@@ -62,8 +62,11 @@ func (c *conn) decode(wrapped *goamqp.Message, source driver.Destination) driver
 	}
 	if err != nil {
 		d.Body = driver.Body{Kind: driver.BytesBody, Err: fmt.Errorf("%w: %w", driver.ErrInvalidMessage, err)}
-	} else if d.Body = decodeBody(&m, annotations[wire.AnnotationBodyType]); d.Body.Kind == driver.ObjectBody {
-		d.ContentType = ""
+	} else {
+		d.Body = decodeBody(&m, annotations[wire.AnnotationBodyType])
+		if d.Body.Kind == driver.ObjectBody {
+			d.ContentType = ""
+		}
 	}
 	return d
 }

@@ -174,7 +174,8 @@ func (p *producer) Send(ctx context.Context, send *driver.Send) error {
 			return ctx.Err()
 		}
 		// The broker may have dropped the link while it was idle.
-		if err = translate(err); fresh || errors.Is(err, driver.ErrConnectionLost) {
+		err = translate(err)
+		if fresh || errors.Is(err, driver.ErrConnectionLost) {
 			return err
 		}
 	}
@@ -187,7 +188,8 @@ func (p *producer) report(s *sender, o outcome) {
 	<-s.room
 	if err != nil {
 		s.broken.Store(true)
-		if err = translate(err); errors.Is(err, driver.ErrConnectionLost) {
+		err = translate(err)
+		if errors.Is(err, driver.ErrConnectionLost) {
 			return
 		}
 	} else if _, released := state.(*goamqp.StateReleased); !released || !s.toExchange {

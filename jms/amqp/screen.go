@@ -27,7 +27,8 @@ const (
 func (s *socket) Read(p []byte) (int, error) {
 	err := s.screen()
 	for err == nil && s.screened.Len() == 0 {
-		if err = s.input.Fill(); err == nil {
+		err = s.input.Fill()
+		if err == nil {
 			err = s.screen()
 		}
 	}
@@ -43,7 +44,8 @@ func (s *socket) screen() error {
 	defer s.mu.Unlock()
 	for s.violation == nil && len(s.input.Bytes()) >= wire.FrameHeaderSize {
 		var size int
-		if size, s.violation = s.screenFirstLocked(s.input.Bytes()); size == 0 {
+		size, s.violation = s.screenFirstLocked(s.input.Bytes())
+		if size == 0 {
 			break
 		}
 		s.input.Discard(size)
@@ -121,8 +123,11 @@ func (s *socket) noteTransferLocked(frame wire.Frame) (kept []byte, err error) {
 	}
 	if ahead < 0 {
 		t.excess = 0
-	} else if t.excess += size; ahead >= maxExcessMessages || t.excess > maxExcessBytes {
-		return nil, driver.ErrOverflow
+	} else {
+		t.excess += size
+		if ahead >= maxExcessMessages || t.excess > maxExcessBytes {
+			return nil, driver.ErrOverflow
+		}
 	}
 	if !transfer.More && !transfer.Aborted {
 		place := t.arrived.Add(1)
@@ -155,7 +160,8 @@ func (s *socket) noteControlLocked(frame wire.Frame, size int) error {
 		}
 	case wire.KindAttach:
 		t, attach := claim(s.answerable, frame)
-		if s.ingoing[frame.Channel] = t; t != nil {
+		s.ingoing[frame.Channel] = t
+		if t != nil {
 			t.initialCount = attach.InitialDeliveryCount
 		}
 	case wire.KindDetach, wire.KindEnd:

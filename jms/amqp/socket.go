@@ -126,7 +126,8 @@ func (s *socket) noteOutgoing(frame wire.Frame) {
 	case t == nil:
 	case frame.Kind == wire.KindFlow && flow.Decode(frame.Fields) == nil && flow.LinkCredit.Set:
 		limit := flow.DeliveryCount.Value - t.initialCount + flow.LinkCredit.Value
-		if t.limit.set(limit); int32(limit-t.allowed) > 0 {
+		t.limit.set(limit)
+		if int32(limit-t.allowed) > 0 {
 			t.allowed = limit
 		}
 	case frame.Kind == wire.KindDetach || frame.Kind == wire.KindEnd:

@@ -36,7 +36,8 @@ func (p *producer) transfer(ctx context.Context, s *sender, message *goamqp.Mess
 		select {
 		case result <- err:
 		case <-abandoned:
-			if err = translate(err); err != nil && !errors.Is(err, driver.ErrConnectionLost) {
+			err = translate(err)
+			if err != nil && !errors.Is(err, driver.ErrConnectionLost) {
 				p.confirm(receipt, err)
 			}
 		}

@@ -245,7 +245,8 @@ func (s *consumer) canDeliverLocked() bool { return len(s.waiting) > 0 && s.inWi
 func (s *consumer) next() *arrival {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.delivering = false; !s.canDeliverLocked() {
+	s.delivering = false
+	if !s.canDeliverLocked() {
 		s.changed.Broadcast()
 	}
 	for !s.closed && !s.canDeliverLocked() {

@@ -58,7 +58,8 @@ func (e *endpoint) openLink(ctx context.Context, spec linkSpec) (*link, error) {
 	connected := l.client.Connect().(*paho.ConnectToken)
 	stop := context.AfterFunc(ctx, l.socket.writer.Close)
 	<-connected.Done()
-	if err = connectError(connected, l.socket); !stop() {
+	err = connectError(connected, l.socket)
+	if !stop() {
 		err = ctx.Err()
 	}
 	if err != nil {

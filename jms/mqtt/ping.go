@@ -30,7 +30,8 @@ func (s *consumer) catchUp(ctx context.Context) error {
 	}
 	go func() {
 		err := s.link.roundTrip(ctx)
-		if note(err); err == nil {
+		note(err)
+		if err == nil {
 			<-ctx.Done()
 			note(ctx.Err())
 		}

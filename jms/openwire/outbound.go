@@ -126,7 +126,8 @@ func (o *outbound) encodeBody(body *driver.Body, compress bool) (err error) {
 		m.Kind = wire.CodeStreamMessage
 		m.Content, err = primitive.EncodeStream(body.Stream)
 	}
-	if m.Compressed = compress && len(m.Content) > 0; !m.Compressed {
+	m.Compressed = compress && len(m.Content) > 0
+	if !m.Compressed {
 		return err
 	}
 	if len(m.Content) > primitive.DefaultInflateLimit {

@@ -78,7 +78,8 @@ func (p *producer) Send(ctx context.Context, s *driver.Send) error {
 	}
 	size := int64(m.WindowSize())
 	p.window.used.Add(size)
-	if err = p.conn.send(ctx, m, nil); err != nil {
+	err = p.conn.send(ctx, m, nil)
+	if err != nil {
 		p.window.free(size)
 	}
 	return err

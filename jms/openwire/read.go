@@ -159,7 +159,8 @@ func (c *conn) keepAlive(source *watchedReader, format wire.Format) {
 			c.sendKeepAlive()
 		}
 		written = c.writer.Queued()
-		if silent++; source.heard.Swap(false) || time.Now().Before(counting) {
+		silent++
+		if source.heard.Swap(false) || time.Now().Before(counting) {
 			silent = 0
 		}
 	}

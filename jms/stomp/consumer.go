@@ -86,7 +86,8 @@ func (c *conn) subscriptionHeaders(ctx context.Context, spec driver.ConsumerSpec
 	case rabbitMQ:
 		headers = append(headers, header("prefetch-count", prefetch))
 		from.name = drivers.WithRestWildcard(from.name, "#")
-		if from, err = c.declare(ctx, from); err != nil {
+		from, err = c.declare(ctx, from)
+		if err != nil {
 			return nil, err
 		}
 	}

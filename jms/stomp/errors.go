@@ -52,7 +52,8 @@ func refusal(frame *wire.Frame) *driver.BrokerError {
 		return &driver.BrokerError{Kind: petrelRefusals[wire.Refusal(code)], Code: code, Text: text}
 	}
 	detail, _, _ := strings.Cut(string(frame.Body), "\n")
-	if detail = strings.TrimSpace(detail); strings.Contains(detail, text) {
+	detail = strings.TrimSpace(detail)
+	if strings.Contains(detail, text) {
 		text = detail
 	} else if detail != "" {
 		text += ": " + detail

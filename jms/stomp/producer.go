@@ -31,13 +31,15 @@ func (p producer) Send(ctx context.Context, s *driver.Send) error {
 		return err
 	}
 	if p.dialect == rabbitMQ {
-		if to, err = p.declare(ctx, to); err != nil {
+		to, err = p.declare(ctx, to)
+		if err != nil {
 			return err
 		}
 	}
 	var replyTo path
 	if s.ReplyTo.Kind != 0 {
-		if replyTo, err = p.pathOf(s.ReplyTo); err != nil {
+		replyTo, err = p.pathOf(s.ReplyTo)
+		if err != nil {
 			return err
 		}
 		if p.dialect == artemis {

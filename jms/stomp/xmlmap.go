@@ -69,7 +69,8 @@ func (e element) items() ([]any, error) {
 	items := make([]any, len(e.Children))
 	for i, child := range e.Children {
 		var err error
-		if items[i], err = child.value(); err != nil {
+		items[i], err = child.value()
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -60,7 +60,8 @@ func run(checkout, dir string, chosen []string) error {
 		if len(chosen) > 0 && !slices.Contains(chosen, platform) {
 			continue
 		}
-		if p, err = r.compile(platform); err != nil {
+		p, err = r.compile(platform)
+		if err != nil {
 			return err
 		}
 		if err := r.pack(p); err != nil {

@@ -39,7 +39,8 @@ func (r *release) compile(platform string) (p program, err error) {
 	if err := build.Run(); err != nil {
 		return p, fmt.Errorf("compile for %s: %w", platform, err)
 	}
-	if p.stamp, err = stampOf(path); err != nil {
+	p.stamp, err = stampOf(path)
+	if err != nil {
 		return p, err
 	}
 	p.binary, err = os.ReadFile(path)

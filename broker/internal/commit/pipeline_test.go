@@ -58,7 +58,8 @@ func (s rigStore) Submit(b *store.Batch, done func(error)) {
 	}
 	var err error
 	r.Locked(func() {
-		if err = r.broken; r.refuseAll || r.refuseAdds && batch.bodies > 0 {
+		err = r.broken
+		if r.refuseAll || r.refuseAdds && batch.bodies > 0 {
 			err = store.ErrFull
 		} else {
 			r.batches = append(r.batches, batch)

@@ -248,7 +248,8 @@ func (c *Core) Publish(ctx context.Context, who Identity, messages ...*message.M
 				return c.Err()
 			}
 			for _, e := range conn.Take(nil) {
-				if due--; e.Err != nil {
+				due--
+				if e.Err != nil {
 					return e.Err
 				}
 			}

@@ -62,7 +62,8 @@ func (c *benchClient) cycle(b *testing.B, properties []byte) {
 		consumer.Allow(uint64(done), false)
 		for n > 0 {
 			<-c.woken
-			if c.events = c.Take(c.events); len(c.events) > 0 {
+			c.events = c.Take(c.events)
+			if len(c.events) > 0 {
 				n -= len(c.events)
 				require.NoError(b, consumer.Settle(Settlement{Last: Ref{Seq: c.events[len(c.events)-1].Seq}}))
 			}

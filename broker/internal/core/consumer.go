@@ -90,10 +90,12 @@ type Consumer struct {
 func (conn *Conn) Subscribe(options ConsumerOptions) (*Consumer, error) {
 	consumer := &Consumer{conn: conn, options: options, credit: credit{prefetch: max(options.Prefetch, 0)}}
 	var err error
-	if consumer.parts, err = checkedParts(options.Destination); err != nil {
+	consumer.parts, err = checkedParts(options.Destination)
+	if err != nil {
 		return nil, err
 	}
-	if consumer.selector, err = selector.Compile(options.Selector); err != nil {
+	consumer.selector, err = selector.Compile(options.Selector)
+	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrSelector, err)
 	}
 	if err := conn.change(consumer.startAndReview); err != nil {

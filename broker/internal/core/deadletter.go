@@ -213,7 +213,8 @@ func (conn *Conn) checkedDeadLetterQueue(to address.Address) address.Address {
 		err = fmt.Errorf("%w: dead letters need one queue", ErrDestination)
 	case parts[0] == address.Queue(policy.DefaultDeadLetterQueue): // any rejection may end there
 	default:
-		if err = permit(conn.who, Write, parts[0]); err == nil {
+		err = permit(conn.who, Write, parts[0])
+		if err == nil {
 			_, err = c.ensure(conn.who, parts[0])
 		}
 	}

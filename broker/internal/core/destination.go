@@ -167,7 +167,8 @@ func (conn *Conn) CreateDestination(a address.Address) error {
 			case !part.IsTemporary():
 				_, err = c.ensure(conn.who, part)
 			case d == nil:
-				if err = c.admitNew(conn.who, part); err == nil {
+				err = c.admitNew(conn.who, part)
+				if err == nil {
 					c.create(part, conn, nil)
 				}
 			default:

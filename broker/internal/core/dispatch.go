@@ -240,7 +240,8 @@ func (r *reader) nextIn(l *lane, end int) *entry {
 // candidate returns the first entry that the reader has not refused, or says that the disk may have an earlier one.
 func (r *reader) candidate(l *lane, end int) (e *entry, onDisk bool) {
 	if !r.consumer.filters && r.reserved == 0 {
-		if e = l.ready.first(); e != nil && e.seq <= l.loadedTo {
+		e = l.ready.first()
+		if e != nil && e.seq <= l.loadedTo {
 			return e, false
 		}
 		return nil, l.onDisk > 0

@@ -40,7 +40,8 @@ func (f *Faults) before(m *message.Message) (loseConfirmation bool, err error) {
 	if f.BeforeSend == nil {
 		return false, nil
 	}
-	if err = f.BeforeSend(m); errors.Is(err, ErrLoseConfirmation) {
+	err = f.BeforeSend(m)
+	if errors.Is(err, ErrLoseConfirmation) {
 		return true, nil
 	}
 	return false, err

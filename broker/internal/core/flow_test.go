@@ -162,7 +162,8 @@ func TestLimitsAreRefusedByName(t *testing.T) {
 			_, err = c.Begin()
 			require.ErrorContains(t, err, "1 open transactions")
 			c.Send(Send{Message: c.message(orders, "x"), Tx: tx})
-			if _, err = c.Prepare(xid); xid.Global == "b" {
+			_, err = c.Prepare(xid)
+			if xid.Global == "b" {
 				require.ErrorContains(t, err, "1 prepared transactions")
 			}
 		}

@@ -37,7 +37,8 @@ func (e *crowded) Acquire(ctx context.Context) (store.Store, error) {
 
 func (s crowdedTerm) Usage() store.Usage {
 	usage := s.Store.Usage()
-	if usage.Full, usage.Room = s.disk.onlyAcks.Load(), s.disk.room.Load(); usage.Full {
+	usage.Full, usage.Room = s.disk.onlyAcks.Load(), s.disk.room.Load()
+	if usage.Full {
 		usage.Room = 1
 	}
 	return usage

@@ -342,7 +342,8 @@ func (m *model) disconnected(c *modelClient) {
 
 func (tx *modelTx) rolledBack() {
 	for _, mm := range tx.acks {
-		if mm.tx = nil; mm.holder == nil {
+		mm.tx = nil
+		if mm.holder == nil {
 			mm.count = max(mm.count, 1)
 		}
 	}

@@ -161,7 +161,8 @@ func (l *lane) unlockAndRead(request pageRequest) (page, error) {
 	if b.destroyed {
 		err = ErrNoDestination
 	}
-	if err = cmp.Or(c.err, err); err != nil {
+	err = cmp.Or(c.err, err)
+	if err != nil {
 		return page{}, err
 	}
 	l.addEntries(&p, request, g.spills != spills)

@@ -192,7 +192,8 @@ func TestSendsOfOneCallAreAnsweredEachInOrder(t *testing.T) {
 		var want []string
 		for i := range 2*SendsPerLock + 1 {
 			m := c.message(orders, strconv.Itoa(i))
-			if m.Persistent = i%2 == 0; i%7 == 0 {
+			m.Persistent = i%2 == 0
+			if i%7 == 0 {
 				m.Properties = []byte("no map")
 			} else {
 				want = append(want, m.CorrelationID)

@@ -41,7 +41,8 @@ func TestEachMessageIsConsumedOnceHoweverThePoliciesChange(t *testing.T) {
 			var sent, consumed []string
 			var held []Event
 			consumeOne := func() {
-				if held = append(held, c.pick(Delivery)...); len(held) > 0 {
+				held = append(held, c.pick(Delivery)...)
+				if len(held) > 0 {
 					i := random.IntN(len(held))
 					c.settle(held[i], Consumed)
 					consumed, held = append(consumed, held[i].Message.CorrelationID), slices.Delete(held, i, i+1)

@@ -277,7 +277,8 @@ func (l *lane) recoverRetries(values map[uint64]store.Value) error {
 		if len(index) == 0 {
 			var err error
 			query := store.Query{List: l.backlog.list, Band: l.band, After: seq - 1, UpTo: store.MaxSeq, MaxCount: pageCount, MaxBytes: 1, IndexOnly: true}
-			if index, err = c.cfg.Store.Scan(query); err != nil {
+			index, err = c.cfg.Store.Scan(query)
+			if err != nil {
 				return err
 			}
 		}

@@ -80,7 +80,8 @@ func scanStore(source store.Store, query store.Query, only []uint64) (found []st
 		}
 		query.After, query.UpTo = only[0]-1, only[n-1]
 		var run []store.Entry
-		if run, err = source.Scan(query); len(run) > 0 {
+		run, err = source.Scan(query)
+		if len(run) > 0 {
 			n, _ = slices.BinarySearch(only, run[len(run)-1].Seq+1)
 		}
 		for _, record := range run {

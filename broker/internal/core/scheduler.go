@@ -82,7 +82,8 @@ func (s *scheduler) unlockToFireDue() {
 	s.firing = true
 	var err error
 	for at, ok := s.Next(); ok && at <= c.now() && err == nil; at, ok = s.Next() {
-		if err = s.unlockToRunAlone(s.unlockToFireRound); err == nil {
+		err = s.unlockToRunAlone(s.unlockToFireRound)
+		if err == nil {
 			c.yieldLock() // so that a removal can come between two rounds
 		}
 	}
@@ -172,7 +173,8 @@ func (s *scheduler) fire(job schedule.Stored) int {
 		return 0
 	}
 	wanted := c.measure(copies)
-	if err = cmp.Or(err, c.checkStep(wanted)); err != nil {
+	err = cmp.Or(err, c.checkStep(wanted))
+	if err != nil {
 		s.Finish(job)
 		c.undeliverable(m, err)
 		return wanted.copies

@@ -51,8 +51,11 @@ func (conn *Conn) BeginXA(xid XID) (tx *Tx, err error) {
 		}
 		if c.branches[xid] == nil {
 			tx = &Tx{core: c, branch: &branch{xid: xid, user: conn.User()}}
-		} else if tx, err = conn.findBranch(xid); err != nil {
-			return err
+		} else {
+			tx, err = conn.findBranch(xid)
+			if err != nil {
+				return err
+			}
 		}
 		if err := tx.checkOpen(); err != nil {
 			return err

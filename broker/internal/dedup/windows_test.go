@@ -17,7 +17,8 @@ type values map[string][]byte
 
 func (vs values) open(t testing.TB) *Windows {
 	ws := NewWindows(memory.NewLedger(1<<30), func(v store.Value) {
-		if vs[v.Name] = v.Data; v.Data == nil {
+		vs[v.Name] = v.Data
+		if v.Data == nil {
 			delete(vs, v.Name)
 		}
 	})

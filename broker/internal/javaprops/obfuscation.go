@@ -24,7 +24,8 @@ func Deobfuscate(password string) (string, error) {
 		if err != nil {
 			return "", errObfuscation
 		}
-		if rest = digits[4:]; wide {
+		rest = digits[4:]
+		if wide {
 			plain = append(plain, byte(n>>8))
 		} else {
 			plain = append(plain, byte((n/256+n%256-254)/2))

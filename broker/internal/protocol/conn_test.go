@@ -69,7 +69,8 @@ func serveOn(t *testing.T, client, socket net.Conn, script func(*protocol.Conn, 
 		Adapters: map[transport.Protocol]protocol.Adapter{transport.STOMP: adapterFunc(func(conn *protocol.Conn) error {
 			session := conn.Open(protocol.Encoder{Event: encode, Anywhere: true})
 			_, err := io.ReadFull(conn, make([]byte, len("CONNECT")))
-			if err = errors.Join(err, session.Login(conn.Login("", ""))); err != nil {
+			err = errors.Join(err, session.Login(conn.Login("", "")))
+			if err != nil {
 				return err
 			}
 			return script(conn, session)

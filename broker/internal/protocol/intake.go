@@ -110,7 +110,8 @@ func (in *intake) request(c *Conn, wanted int64) (changed <-chan struct{}, slow 
 	if in.holders == nil {
 		in.holders = map[*Conn]struct{}{}
 	}
-	if in.holders[c] = struct{}{}; wanted == 0 {
+	in.holders[c] = struct{}{}
+	if wanted == 0 {
 		delete(in.holders, c)
 	}
 	if growth < 0 {

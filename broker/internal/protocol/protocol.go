@@ -129,7 +129,8 @@ func (c *Conn) serve() (err error) {
 	if err := c.shakeHands(); err != nil {
 		return err
 	}
-	if c.speaks, err = c.sniff(); err != nil {
+	c.speaks, err = c.sniff()
+	if err != nil {
 		return err
 	}
 	adapter := c.port.Adapters[c.speaks]

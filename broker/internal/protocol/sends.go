@@ -9,7 +9,8 @@ type Sends struct{ gathered []core.Send }
 
 // Add submits at once if that makes enough.
 func (s *Sends) Add(to *core.Conn, send core.Send) {
-	if s.gathered = append(s.gathered, send); len(s.gathered) == core.SendsPerLock {
+	s.gathered = append(s.gathered, send)
+	if len(s.gathered) == core.SendsPerLock {
 		s.Submit(to)
 	}
 }

@@ -46,7 +46,8 @@ func (c *Conn) takeShortcut(session *core.Conn) bool {
 	s.events = session.Take(s.events)
 	few := len(s.events) <= core.FewEvents
 	s.err = c.encodeAll(out, s.events)
-	if clear(s.events); !few {
+	clear(s.events)
+	if !few {
 		s.events = nil
 	} else if s.err == nil && len(out.shared) == 0 && len(out.Buf) > 0 {
 		out.Buf = out.Buf[:copy(out.Buf, out.Buf[c.direct.TryWrite(out.Buf):])]

@@ -129,7 +129,8 @@ func (c *Conn) write() {
 		case <-w.due:
 			worked = true
 			var closing bool
-			if events, closing = c.takeAndWrite(events); closing {
+			events, closing = c.takeAndWrite(events)
+			if closing {
 				c.hangUp()
 				close(w.done)
 				return

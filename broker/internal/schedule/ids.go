@@ -50,7 +50,8 @@ func (l *laterTurns) add(id string, seq uint64) {
 }
 
 func (l *laterTurns) remove(id string, seq uint64) (found bool) {
-	if _, found = l.byID[id][seq]; !found {
+	_, found = l.byID[id][seq]
+	if !found {
 		return false
 	}
 	delete(l.byID[id], seq)

@@ -120,7 +120,8 @@ func TestScheduleAgreesWithAModelAndCancellingReadsNoOtherJob(t *testing.T) {
 			id := m.Property(IDProperty).(string)
 			due := model[id]
 			require.Equal(t, now, due.at)
-			if model[id] = (turn{now + 50, due.left - 1}); due.left == 0 {
+			model[id] = (turn{now + 50, due.left - 1})
+			if due.left == 0 {
 				delete(model, id)
 			}
 		}

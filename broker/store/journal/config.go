@@ -68,7 +68,8 @@ func (c Config) withDefaults() Config {
 
 // Validate reports a setting that Acquire would refuse.
 func (c Config) Validate() error {
-	switch c = c.withDefaults(); {
+	c = c.withDefaults()
+	switch {
 	case c.Dir == "":
 		return errors.New("journal: no directory given")
 	case c.MaxFileLength < minFileLength:

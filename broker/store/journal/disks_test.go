@@ -31,7 +31,8 @@ func inBatches(t testing.TB, s store.Store, first, last uint64, op func(uint64) 
 	t.Helper()
 	var ops []store.Op
 	for seq := first; seq <= last; seq++ {
-		if ops = append(ops, op(seq)); len(ops) == 10 || seq == last {
+		ops = append(ops, op(seq))
+		if len(ops) == 10 || seq == last {
 			storetest.Apply(t, s, ops...)
 			ops = nil
 		}
@@ -125,7 +126,8 @@ func TestFullDiskLetsConsumersDrainAndRecovers(t *testing.T) {
 				pass(3 * time.Second)
 				require.False(t, s.Usage().Full)
 				for seq := last; seq < last+100; seq += 10 {
-					if pass(time.Second); s.Usage().Full {
+					pass(time.Second)
+					if s.Usage().Full {
 						pass(time.Second) // as the broker would, until clean-up has run
 					}
 					require.False(t, s.Usage().Full)

@@ -163,7 +163,8 @@ func (x *index) release(l *list, band uint8, e entry) {
 	freed := int64(e.size)
 	if e.flags&shared != 0 {
 		refs, _ := x.get(refsLane, uint64(e.position))
-		if refs.size--; refs.size > 0 {
+		refs.size--
+		if refs.size > 0 {
 			freed = 0
 		} else {
 			refs.flags = removed

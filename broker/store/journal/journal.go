@@ -106,7 +106,8 @@ func (j *journal) locked(read func(*index)) error {
 	if err := j.Usable(); err != nil {
 		return err
 	}
-	if read(j.index); j.index.err != nil {
+	read(j.index)
+	if j.index.err != nil {
 		return j.Fail(j.index.err)
 	}
 	return nil

@@ -146,12 +146,14 @@ func (x *layers) swap(l lane, seq uint64, e entry) (old entry, existed bool) {
 	}
 	old, isRecent := changes.Get(seq)
 	hides := old.flags&shadows != 0
-	if existed = old.flags&removed == 0; !isRecent {
+	existed = old.flags&removed == 0
+	if !isRecent {
 		old, existed = x.below(l, seq)
 		hides = existed
 	}
 	before := changes.Len()
-	if e.flags &^= shadows; hides {
+	e.flags &^= shadows
+	if hides {
 		e.flags |= shadows
 	}
 	if hides || e.flags&removed == 0 {

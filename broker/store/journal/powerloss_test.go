@@ -89,7 +89,8 @@ func runPowerTrial(t testing.TB, seed uint64, batches int, skip func(disktest.Op
 				return nil
 			}
 			p.steps[op]++
-			if p.cut(dir); skip(op, name) {
+			p.cut(dir)
+			if skip(op, name) {
 				return disktest.Skip
 			}
 			return nil
@@ -122,7 +123,8 @@ func runPowerTrial(t testing.TB, seed uint64, batches int, skip func(disktest.Op
 			p.allowed = p.allowed[len(p.allowed)-1:]
 			j = openIdle(t, simulated(p.config, dir))
 		case 6, 7: // the process dies, and sometimes the machine with it
-			if kill(t, j); p.random.IntN(2) == 0 {
+			kill(t, j)
+			if p.random.IntN(2) == 0 {
 				dir = watch(dir.PowerCut(p.random, 0.8))
 			}
 			j = openIdle(t, simulated(p.config, dir))

@@ -25,7 +25,8 @@ func (j *journal) recover(ctx context.Context, onDamage damageHandler) error {
 	if errors.Is(err, errIndex) {
 		j.config.Logger.Warn("discarding the journal's index", "file", j.config.indexPath(), "cause", err)
 		err = errors.Join(j.closeFiles(), os.Remove(j.config.indexPath()))
-		if j.index = nil; err == nil {
+		j.index = nil
+		if err == nil {
 			err = j.load(ctx, onDamage)
 		}
 	}

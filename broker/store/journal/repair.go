@@ -117,7 +117,8 @@ func (s *salvage) copyLane(l lane, lists []store.ListID, before int64) error {
 			return errors.Join(s.index.err, s.flush())
 		}
 		for _, it := range page {
-			if from = it.seq + 1; it.position >= before {
+			from = it.seq + 1
+			if it.position >= before {
 				continue
 			}
 			message := &store.Message{Lists: []store.ListID{l.list}, Deadline: it.deadline}
@@ -137,7 +138,8 @@ func (s *salvage) copy(op placedOp) error {
 		return s.index.err
 	}
 	s.pending = append(s.pending, op)
-	if s.size += op.span() + overhead; s.size < copyBatch {
+	s.size += op.span() + overhead
+	if s.size < copyBatch {
 		return nil
 	}
 	return s.flush()

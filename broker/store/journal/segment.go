@@ -79,7 +79,8 @@ func (e *Engine) openSegments(onDamage damageHandler) (all segments, unusable []
 	slices.Sort(numbers)
 	for _, number := range numbers {
 		s := &segment{number: number, path: filepath.Join(e.config.Dir, e.config.logName(number))}
-		if s.file, err = e.dir.Open(s.name()); err != nil {
+		s.file, err = e.dir.Open(s.name())
+		if err != nil {
 			return nil, nil, errors.Join(err, all.close())
 		}
 		usable, err := s.readHeader(onDamage)
@@ -100,7 +101,8 @@ func (e *Engine) openSegments(onDamage damageHandler) (all segments, unusable []
 }
 
 func (s *segment) readHeader(onDamage damageHandler) (usable bool, err error) {
-	if s.size, err = s.file.Size(); err != nil {
+	s.size, err = s.file.Size()
+	if err != nil {
 		return false, err
 	}
 	raw := make([]byte, fileHeaderSize)
@@ -157,13 +159,15 @@ const windowSize = 64 << 10
 // read returns n bytes at a position, or fewer at the file's end. They are good
 // until the next read.
 func (r *reader) read(position, n int64) []byte {
-	if n = min(n, r.end-position); n <= 0 || r.err != nil {
+	n = min(n, r.end-position)
+	if n <= 0 || r.err != nil {
 		return nil
 	}
 	if position < r.start || position+n > r.start+int64(len(r.window)) {
 		size := int(min(max(n, windowSize), r.end-position))
 		r.start, r.window = position, slices.Grow(r.window[:0], size)[:size]
-		if _, r.err = r.file.ReadAt(r.window, position-r.base); r.err != nil {
+		_, r.err = r.file.ReadAt(r.window, position-r.base)
+		if r.err != nil {
 			r.err = r.unreadable(position, r.err)
 			return nil
 		}

@@ -202,7 +202,8 @@ func prewrite(ctx context.Context, file disk.File, size int64) error {
 	const syncEvery = 2 << 20
 	for offset := int64(0); offset < size; {
 		n, err := file.WriteAt(zeros[:min(int64(len(zeros)), size-offset)], offset)
-		if offset += int64(n); err == nil && (offset%syncEvery == 0 || offset == size) {
+		offset += int64(n)
+		if err == nil && (offset%syncEvery == 0 || offset == size) {
 			err = errors.Join(file.Sync(), ctx.Err())
 		}
 		if err != nil {

@@ -109,7 +109,8 @@ func parse(key, value []byte, read func(*batchcodec.Reader)) error {
 		return fmt.Errorf("%w: a value fails its checksum", errIndex)
 	}
 	r := batchcodec.NewReader(value[:end])
-	if read(r); r.Err() != nil {
+	read(r)
+	if r.Err() != nil {
 		return fmt.Errorf("%w: %w", errIndex, r.Err())
 	}
 	return nil
@@ -164,7 +165,8 @@ func (t tree) load(x *index) (state treeState, err error) {
 		}
 		var version uint64
 		err := parse(stateBucket, tx.Bucket(stateBucket).Get(stateBucket), func(r *batchcodec.Reader) {
-			if version = r.Uvarint(); version <= formatVersion {
+			version = r.Uvarint()
+			if version <= formatVersion {
 				state = decodeState(r)
 			}
 		})
@@ -292,18 +294,21 @@ func mergeLane(tx *bolt.Tx, l lane, changes *entries, old, merged []item) (err e
 	bucket.FillPercent = 0.9
 	flush := func() error {
 		block := merged
-		if merged = merged[:0]; len(block) == 0 {
+		merged = merged[:0]
+		if len(block) == 0 {
 			return nil
 		}
 		return put(bucket, l.key(block[len(block)-1].seq), encodeBlock(block))
 	}
 	keep := func(it item) {
-		if merged = append(merged, it); len(merged) == blockSize {
+		merged = append(merged, it)
+		if len(merged) == blockSize {
 			err = errors.Join(err, flush())
 		}
 	}
 	for from, _, more := changes.Ceiling(0); more && err == nil; {
-		if old, err = seekBlock(tx, l, from, old[:0]); err != nil {
+		old, err = seekBlock(tx, l, from, old[:0])
+		if err != nil {
 			return err
 		}
 		last, rest := uint64(store.MaxSeq), old

@@ -73,7 +73,8 @@ func (e *Engine) verify(ctx context.Context, report *Report) error {
 		state, report.indexDamaged = treeState{}, true
 		err = report.note(&Damage{File: e.config.indexPath(), Problem: err.Error()})
 	}
-	if report.Files = len(files); err != nil {
+	report.Files = len(files)
+	if err != nil {
 		return err
 	}
 	if len(files) == 0 {
@@ -82,7 +83,8 @@ func (e *Engine) verify(ctx context.Context, report *Report) error {
 		}
 		return report.note(e.allMissing())
 	}
-	if report.TornTail, err = files.findEnd(state.position, report.note); err != nil {
+	report.TornTail, err = files.findEnd(state.position, report.note)
+	if err != nil {
 		return err
 	}
 	for _, s := range files {

@@ -78,7 +78,8 @@ func (j *journal) append(ops []store.Op, lazy bool) error {
 	}
 	if header.end()-j.spaceChecked > j.config.Reserve/16 || j.spares.full() && header.recordsSize > 0 {
 		j.spaceChecked = header.end()
-		if j.cramped = j.reserveIsDwindling(); j.spares.full() {
+		j.cramped = j.reserveIsDwindling()
+		if j.spares.full() {
 			j.due.raise()
 		}
 	}
@@ -147,7 +148,8 @@ func (j *journal) writeOrFindRoom(header *batchHeader, ops []store.Op) error {
 	lacksRoom := func() bool { return disk.IsFull(err) && j.Err() == nil }
 	if lacksRoom() && !j.config.Volatile && j.spares.count() > 0 {
 		j.spares.starve()
-		if err = j.roll(); err == nil {
+		err = j.roll()
+		if err == nil {
 			err = j.write(header, ops)
 		}
 	}
@@ -205,7 +207,8 @@ func (j *journal) write(header *batchHeader, ops []store.Op) error {
 			position += int64(checksumSize + len(head) + len(body))
 		}
 	}
-	if emit(j.buffer[unwritten:]); disk.IsFull(err) {
+	emit(j.buffer[unwritten:])
+	if disk.IsFull(err) {
 		// The part that did fit must not keep room from a smaller batch.
 		if err := s.file.Truncate(s.size); err != nil {
 			return j.Fail(err)
@@ -229,7 +232,8 @@ func (j *journal) publish(header batchHeader) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	s := j.head
-	if s.end = header.end(); s.end-s.base > s.size {
+	s.end = header.end()
+	if s.end-s.base > s.size {
 		j.logSize.Add(s.end - s.base - s.size)
 		s.size = s.end - s.base
 	}
@@ -281,16 +285,19 @@ func (j *journal) startFile(number uint64, base int64, journalID uint64) error {
 	if err != nil {
 		return err
 	}
-	if _, err = file.WriteAt(s.encode(), 0); err == nil {
+	_, err = file.WriteAt(s.encode(), 0)
+	if err == nil {
 		err = file.Sync()
 	}
-	if err = errors.Join(err, file.Close()); err == nil {
+	err = errors.Join(err, file.Close())
+	if err == nil {
 		err = dir.Rename(spare.name, s.name())
 	}
 	if err != nil {
 		return errors.Join(err, dir.Remove(spare.name))
 	}
-	if err = dir.Sync(); err == nil {
+	err = dir.Sync()
+	if err == nil {
 		s.file, err = dir.Open(s.name())
 	}
 	if err != nil {

@@ -95,7 +95,8 @@ func (c *contents) add(key store.Key, added *store.Message) {
 
 func (c *contents) release(l *list, m *message) {
 	l.bytes -= int64(len(m.payload))
-	if m.entries--; m.entries == 0 {
+	m.entries--
+	if m.entries == 0 {
 		c.live -= int64(len(m.payload))
 	}
 }

@@ -84,7 +84,8 @@ func (c Config) complete() (_ Config, err error) {
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.ZooKeeper.Path = cmp.Or(c.ZooKeeper.Path, "/default")
 	c.ZooKeeper.SessionTimeout = cmp.Or(c.ZooKeeper.SessionTimeout, 2*time.Second)
-	if err = c.parseAddresses(); err == nil {
+	err = c.parseAddresses()
+	if err == nil {
 		err = c.check()
 	}
 	if err != nil {
@@ -94,7 +95,8 @@ func (c Config) complete() (_ Config, err error) {
 }
 
 func (c *Config) parseAddresses() (err error) {
-	if c.Bind, err = parseAddress(cmp.Or(c.Bind, DefaultBind), defaultPort); err != nil {
+	c.Bind, err = parseAddress(cmp.Or(c.Bind, DefaultBind), defaultPort)
+	if err != nil {
 		return err
 	}
 	if c.Hostname != "" {
@@ -104,7 +106,8 @@ func (c *Config) parseAddresses() (err error) {
 	}
 	c.Peers = slices.Clone(c.Peers)
 	for i, peer := range c.Peers {
-		if c.Peers[i], err = parseAddress(peer, defaultPort); err != nil {
+		c.Peers[i], err = parseAddress(peer, defaultPort)
+		if err != nil {
 			return err
 		}
 		if slices.Contains(c.Peers[:i], c.Peers[i]) {

@@ -70,7 +70,8 @@ func New(config Config) *Engine {
 	e := &Engine{medium: osMedium(config.Dir), sockets: make(chan net.Conn), claims: make(chan *claim)}
 	e.life, e.end = context.WithCancelCause(context.Background())
 	var err error
-	if e.config, err = config.complete(); err != nil {
+	e.config, err = config.complete()
+	if err != nil {
 		e.end(err)
 	}
 	e.listing.Store(&listing{addresses: e.config.Peers})
@@ -134,10 +135,12 @@ func lockDir(dir string) (lock *dirlock.Lock, err error) {
 }
 
 func (e *Engine) start() (err error) {
-	if e.lock, err = lockDir(e.config.Dir); err != nil {
+	e.lock, err = lockDir(e.config.Dir)
+	if err != nil {
 		return err
 	}
-	if e.network, err = mesh.New(e.config.SecurityToken, e.config.OtherToken, e.config.patience()); err != nil {
+	e.network, err = mesh.New(e.config.SecurityToken, e.config.OtherToken, e.config.patience())
+	if err != nil {
 		return err
 	}
 	if length := len(e.config.SecurityToken); length > 0 && length < 16 {
@@ -149,7 +152,8 @@ func (e *Engine) start() (err error) {
 	}
 	e.background.Go(func() { <-e.life.Done(); listener.Close() })
 	bound := listener.Addr().(*net.TCPAddr)
-	if e.address, err = e.advertised(bound); err != nil {
+	e.address, err = e.advertised(bound)
+	if err != nil {
 		return err
 	}
 	if !bound.IP.IsUnspecified() {

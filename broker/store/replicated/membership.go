@@ -82,7 +82,8 @@ func (n *node) noteAttendance() {
 	seen := make(map[uint64]sighting, len(n.roster.Members))
 	for _, m := range n.roster.Members {
 		peer, present := n.peers.find(m.ID)
-		if seen[m.ID] = n.seen[m.ID]; present || m.ID == n.id || seen[m.ID].at.IsZero() {
+		seen[m.ID] = n.seen[m.ID]
+		if present || m.ID == n.id || seen[m.ID].at.IsZero() {
 			seen[m.ID] = sighting{time.Now(), peer.Commit}
 		}
 	}

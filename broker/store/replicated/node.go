@@ -236,7 +236,8 @@ func (n *node) loop(ticks <-chan time.Time, end <-chan struct{}, finished func()
 func (n *node) tick() error {
 	n.raft.Tick()
 	n.hurryElection()
-	if n.ticks++; n.ticks%heartbeatTicks != 0 {
+	n.ticks++
+	if n.ticks%heartbeatTicks != 0 {
 		return nil
 	}
 	// A change of members must start from all that Raft counts as applied.
@@ -392,7 +393,8 @@ func (n *node) noteLeader(ready raft.Ready) {
 		n.raftTerm, n.leaderless = ready.GetTerm(), -1
 	}
 	if ready.SoftState != nil {
-		if n.leader = ready.Lead; n.leader != raft.None {
+		n.leader = ready.Lead
+		if n.leader != raft.None {
 			n.leaderless = -1
 		}
 	}

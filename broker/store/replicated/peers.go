@@ -144,7 +144,8 @@ func (p *peers) note(l *link, c *card, trouble error) {
 	if l.card != nil && p.routes[l.card.ID] == l {
 		delete(p.routes, l.card.ID)
 	}
-	if l.card, l.trouble = c, trouble; c != nil && c.ID != 0 && p.routes[c.ID] == nil {
+	l.card, l.trouble = c, trouble
+	if c != nil && c.ID != 0 && p.routes[c.ID] == nil {
 		p.routes[c.ID] = l
 	}
 }

@@ -57,11 +57,13 @@ func openReplica(config Config, on medium) (*replica, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.Log, err = raftlog.Open(on.log, config.LogFileSize); err != nil {
+	r.Log, err = raftlog.Open(on.log, config.LogFileSize)
+	if err != nil {
 		return nil, err
 	}
 	if r.State() != "" {
-		if err = r.openState(); err == nil {
+		err = r.openState()
+		if err == nil {
 			err = r.verify()
 		}
 		if err != nil {
@@ -113,7 +115,8 @@ func (r *replica) buildState(fill func(*pebble.DB) error) (name string, err erro
 	name = statePrefix + formatID(rand.Uint64())
 	s, err := openState(r.files, filepath.Join(r.path, name), r.logger, false)
 	if err == nil {
-		if err = fill(s.db); err == nil {
+		err = fill(s.db)
+		if err == nil {
 			err = s.db.Flush()
 		}
 		err = errors.Join(err, s.close())

@@ -40,7 +40,8 @@ func (n *node) startSnapshot(m *pb.Message) {
 		defer cancel()
 		outcome := raft.SnapshotFinish
 		if err := s.read(func(from pebble.Reader) error { return n.sendSnapshot(ctx, offer, from) }); err != nil {
-			if outcome = raft.SnapshotFailure; !errors.Is(err, errTooEarly) && ctx.Err() == nil {
+			outcome = raft.SnapshotFailure
+			if !errors.Is(err, errTooEarly) && ctx.Err() == nil {
 				n.log.Warn("sending a snapshot failed", "to", formatID(offer.To), "error", err)
 				sleep(ctx, n.config.ElectionTimeout)
 			}
@@ -115,7 +116,8 @@ func (n *node) receiveSnapshot(conn *mesh.Conn) error {
 	conn.SetTimeout(snapshotTimeout)
 	var at progress
 	name, err := n.replica.buildState(func(db *pebble.DB) (err error) {
-		if err = receiveChunks(conn, db); err == nil {
+		err = receiveChunks(conn, db)
+		if err == nil {
 			at, err = readProgress(db)
 		}
 		return err

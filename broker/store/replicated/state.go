@@ -83,7 +83,8 @@ func asDamage(err error) error {
 
 // load reads what is kept in memory.
 func (s *state) load() (at progress, err error) {
-	if s.ledger, err = pebblekv.Load(s.db); err != nil {
+	s.ledger, err = pebblekv.Load(s.db)
+	if err != nil {
 		return at, err
 	}
 	at, err = readProgress(s.db)
@@ -119,7 +120,8 @@ func eachPair(from pebble.Reader, visit func(key, value []byte) error) error {
 	}
 	for more := iter.First(); more && err == nil; more = err == nil && iter.Next() {
 		var value []byte
-		if value, err = iter.ValueAndErr(); err == nil {
+		value, err = iter.ValueAndErr()
+		if err == nil {
 			err = visit(iter.Key(), value)
 		}
 	}

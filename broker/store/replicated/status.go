@@ -29,7 +29,8 @@ func (n *node) publish() {
 	previous := n.engine.status.Swap(status)
 	// A reason that passes within moments is not worth a line.
 	if n.ticks%choreTicks == heartbeatTicks*2 && status.Waiting != n.reported {
-		if n.reported = status.Waiting; n.reported != "" {
+		n.reported = status.Waiting
+		if n.reported != "" {
 			n.log.Info("waiting to become master", "reason", n.reported)
 		}
 	}
@@ -41,7 +42,8 @@ func (n *node) publish() {
 func describe(members []store.Member) string {
 	parts := make([]string, len(members))
 	for i, m := range members {
-		if parts[i] = m.Address + " " + string(m.Role); !m.Reachable {
+		parts[i] = m.Address + " " + string(m.Role)
+		if !m.Reachable {
 			parts[i] += " (unreachable)"
 		}
 	}

@@ -58,10 +58,12 @@ type stoppedStore struct {
 }
 
 func (s *stoppedStore) open(config Config) (err error) {
-	if s.lock, err = lockDir(config.Dir); err != nil {
+	s.lock, err = lockDir(config.Dir)
+	if err != nil {
 		return err
 	}
-	if s.replica, err = openReplica(config, osMedium(config.Dir)); err != nil {
+	s.replica, err = openReplica(config, osMedium(config.Dir))
+	if err != nil {
 		return err
 	}
 	r := s.replica
@@ -83,7 +85,8 @@ func (s *stoppedStore) prepareToFound(config Config) (err error) {
 	if damaged, err := damagedCopies(config.Dir); err != nil || len(damaged) > 0 {
 		return errors.Join(err, errors.New("the node's data was damaged, and is not rebuilt yet"))
 	}
-	if s.draft, err = s.replica.buildState(func(*pebble.DB) error { return nil }); err != nil {
+	s.draft, err = s.replica.buildState(func(*pebble.DB) error { return nil })
+	if err != nil {
 		return err
 	}
 	draft, err := openState(s.replica.files, filepath.Join(s.replica.path, s.draft), config.Logger, true)
@@ -102,7 +105,8 @@ func (s *stoppedStore) readTail(action func(pebble.Reader) error) error {
 func (s *stoppedStore) Submit(batch *store.Batch, done func(error)) {
 	err := s.Usable()
 	if err == nil {
-		if err = guarded(func() error { return s.write(batch.Ops) }); err != nil {
+		err = guarded(func() error { return s.write(batch.Ops) })
+		if err != nil {
 			err = s.Fail(err)
 		}
 	}

@@ -212,7 +212,8 @@ func (n *node) applyCommitted() error {
 		// Dropped lists get a slice after each round, and all the idle time.
 		for more := s != nil; more; more = more && len(n.applications.ready) == 0 && n.ctx.Err() == nil {
 			var err error
-			if more, err = s.reclaim(); err != nil {
+			more, err = s.reclaim()
+			if err != nil {
 				return err
 			}
 		}

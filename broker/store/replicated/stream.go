@@ -37,16 +37,19 @@ func (p *peers) stream(ctx context.Context, address string, outbox <-chan *pb.Me
 			if conn != nil {
 				conn.Close()
 			}
-			if conn, err = p.node.engine.network.Dial(ctx, address, raftConn); err != nil {
+			conn, err = p.node.engine.network.Dial(ctx, address, raftConn)
+			if err != nil {
 				return err
 			}
-			if cluster, err = own, conn.Send(own); err != nil {
+			cluster, err = own, conn.Send(own)
+			if err != nil {
 				return err
 			}
 			// A peer that takes in no entries for a while may be busy. Its cards tell whether it is gone.
 			conn.SetTimeout(0)
 		}
-		if err = p.write(conn, m); err == nil && len(outbox) == 0 {
+		err = p.write(conn, m)
+		if err == nil && len(outbox) == 0 {
 			err = conn.Flush()
 		}
 	}

@@ -136,7 +136,8 @@ func (n *node) compact() {
 	if n.flushed < index && !n.flushing {
 		n.startFlush()
 	}
-	if index = min(index, n.flushed); index > n.compacted {
+	index = min(index, n.flushed)
+	if index > n.compacted {
 		n.compacted = index
 		n.writes.put(write{task: func() error { return n.replica.Compact(index) }})
 	}

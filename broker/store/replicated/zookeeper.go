@@ -107,7 +107,8 @@ func makeZooKeeperPath(conn *zk.Conn, dir string, rights []zk.ACL) error {
 	if err := makeZooKeeperPath(conn, path.Dir(dir), zk.WorldACL(zk.PermAll)); err != nil {
 		return err
 	}
-	if _, err = conn.Create(dir, nil, zk.FlagPersistent, rights); errors.Is(err, zk.ErrNodeExists) {
+	_, err = conn.Create(dir, nil, zk.FlagPersistent, rights)
+	if errors.Is(err, zk.ErrNodeExists) {
 		return nil
 	}
 	return err

@@ -30,7 +30,8 @@ type busyValue struct {
 func (c *rowChanges) values(changes map[ledger.ValueKey]*ledger.ValueChange) {
 	rewrite := false
 	for key, busy := range c.busy {
-		if busy.idle++; busy.idle > busyFor && changes[key] == nil {
+		busy.idle++
+		if busy.idle > busyFor && changes[key] == nil {
 			c.value(key, &ledger.ValueChange{Old: c.ledger.Values[key], Data: busy.data})
 			delete(c.busy, key)
 			rewrite = true

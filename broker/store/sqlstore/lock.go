@@ -14,7 +14,8 @@ import (
 func (s *session) takeLock(ctx context.Context) error {
 	t := s.begin(ctx, s.dialect.beginWrite)
 	t.exec(s.statement(s.dialect.lock))
-	if t.send(); s.dialect.classify(t.err) == busy {
+	t.send()
+	if s.dialect.classify(t.err) == busy {
 		t.err = store.ErrInUse
 	}
 	if s.dialect.heldElsewhere != "" {
@@ -87,7 +88,8 @@ func (s *session) keepLock() {
 		case !failing:
 			s.config.Logger.Warn("the database is away: sends wait for it", "database", s.config.Database.String(), "error", err)
 		}
-		if failing = err != nil; !failing {
+		failing = err != nil
+		if !failing {
 			lastHeld = time.Now()
 		}
 	}
@@ -115,7 +117,8 @@ func (s *session) renewLock() error {
 	if t := s.heldLock; t != nil {
 		t.ctx = ctx
 		t.exec(s.statement("SELECT 1"))
-		if t.send(); t.err == nil {
+		t.send()
+		if t.err == nil {
 			return nil
 		}
 		s.dropLock()

@@ -46,7 +46,8 @@ func openMySQL(d Database, silence time.Duration) (*sql.DB, error) {
 		"sql_mode": "'NO_ENGINE_SUBSTITUTION'",
 	}
 	var err error
-	if config.TLS, err = tlsConfig(d); err != nil {
+	config.TLS, err = tlsConfig(d)
+	if err != nil {
 		return nil, err
 	}
 	config.AllowFallbackToPlaintext = d.TLS == TLSPrefer
@@ -67,7 +68,8 @@ func tlsConfig(d Database) (*tls.Config, error) {
 		if err != nil {
 			return nil, err
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, fmt.Errorf("%s holds no PEM certificate", d.CAFile)
 		}
 	}

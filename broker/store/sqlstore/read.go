@@ -198,7 +198,8 @@ func (t *transaction) Scan(query store.Query) ([]store.Entry, error) {
 }
 
 func (t *transaction) scanIndex(query store.Query) (entries []store.Entry, sizes []int) {
-	if query.UpTo = min(query.UpTo, store.MaxSeq); query.After >= query.UpTo {
+	query.UpTo = min(query.UpTo, store.MaxSeq)
+	if query.After >= query.UpTo {
 		return nil, nil
 	}
 	limit := min(query.MaxCount, maxPage)
@@ -239,7 +240,8 @@ func (t *transaction) readPayloads(entries []store.Entry, sizes []int) {
 		}
 		return seqs
 	}
-	if seqs = short(); len(seqs) == 0 {
+	seqs = short()
+	if len(seqs) == 0 {
 		return
 	}
 	t.query(t.statement("SELECT OWNER_ID, DATA FROM PETREL_STATE WHERE KIND = ", partRow, " AND OWNER_ID").in(seqs).add(" ORDER BY OWNER_ID, ITEM_ID"),

@@ -63,7 +63,8 @@ func newSession(e *Engine) (*session, error) {
 		busy: busyValues{}, dropped: make(chan struct{}, 1),
 	}
 	var err error
-	if s.db, err = s.dialect.open(s.config.Database, s.config.silence()); err != nil {
+	s.db, err = s.dialect.open(s.config.Database, s.config.silence())
+	if err != nil {
 		return nil, err
 	}
 	s.db.SetMaxIdleConns(maxScans + 3)

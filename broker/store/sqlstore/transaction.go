@@ -39,7 +39,8 @@ func (s *session) transact(ctx context.Context, start string, run func(*transact
 // closing the connection is the sure way to have the server roll back.
 func (t *transaction) end(how string) error {
 	t.exec(t.statement(how))
-	if t.send(); t.conn == nil {
+	t.send()
+	if t.conn == nil {
 		return t.err
 	}
 	if t.err != nil {
@@ -65,13 +66,15 @@ func (t *transaction) exec(s *statement) {
 // send runs what is queued, and returns how many rows its last statement matched.
 func (t *transaction) send() (rows int64) {
 	s := t.unsent
-	if t.unsent = nil; s == nil || t.err != nil {
+	t.unsent = nil
+	if s == nil || t.err != nil {
 		return 0
 	}
 	ctx, cancel := context.WithTimeout(t.ctx, t.config.OutageLimit)
 	defer cancel()
 	var result sql.Result
-	if result, t.err = t.conn.ExecContext(ctx, s.String(), s.args...); t.err == nil {
+	result, t.err = t.conn.ExecContext(ctx, s.String(), s.args...)
+	if t.err == nil {
 		rows, t.err = result.RowsAffected()
 	}
 	return rows
@@ -79,18 +82,21 @@ func (t *transaction) send() (rows int64) {
 
 // query calls visit after scanning each row into the targets.
 func (t *transaction) query(s *statement, visit func() error, targets ...any) {
-	if t.send(); t.err != nil {
+	t.send()
+	if t.err != nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(t.ctx, t.config.OutageLimit)
 	defer cancel()
 	rows, err := t.conn.QueryContext(ctx, s.String(), s.args...)
-	if t.err = err; err != nil {
+	t.err = err
+	if err != nil {
 		return
 	}
 	defer rows.Close()
 	for t.err == nil && rows.Next() {
-		if t.err = rows.Scan(targets...); t.err == nil {
+		t.err = rows.Scan(targets...)
+		if t.err == nil {
 			t.err = visit()
 		}
 	}

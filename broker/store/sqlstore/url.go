@@ -82,7 +82,8 @@ func ParseURL(text string) (d Database, notes []string, err error) {
 	}
 	// No error quotes the URL, since any part of a malformed one may be a password.
 	scheme, rest, _ := strings.Cut(text, ":")
-	if d.Dialect = dialectOfScheme[strings.ToLower(scheme)]; d.Dialect == "" {
+	d.Dialect = dialectOfScheme[strings.ToLower(scheme)]
+	if d.Dialect == "" {
 		return d, nil, errors.New("the database URL must start with jdbc:mysql, jdbc:mariadb or jdbc:postgresql")
 	}
 	location, query, _ := strings.Cut(rest, "?")
@@ -98,7 +99,8 @@ func ParseURL(text string) (d Database, notes []string, err error) {
 	}
 	d.Host, d.Name, d.User = u.Hostname(), strings.TrimPrefix(u.Path, "/"), u.User.Username()
 	d.Password, _ = u.User.Password()
-	if d.Port, err = strconv.Atoi(cmp.Or(u.Port(), "0")); err != nil || d.Port > 65535 {
+	d.Port, err = strconv.Atoi(cmp.Or(u.Port(), "0"))
+	if err != nil || d.Port > 65535 {
 		return d, nil, errors.New("the database URL's port is out of range")
 	}
 	p := parameters{Database: &d, switches: map[string]bool{}}
@@ -145,7 +147,8 @@ func (p *parameters) set(name, value string) (err error) {
 	switch key {
 	case "":
 	case "sslmode":
-		if p.TLS = tlsModes[strings.ToLower(value)]; p.TLS == "" {
+		p.TLS = tlsModes[strings.ToLower(value)]
+		if p.TLS == "" {
 			return errors.New("it must be disable, prefer, require, verify-ca or verify-full")
 		}
 	case "ssl", "usessl", "requiressl", "verifyservercertificate", "trustservercertificate":

@@ -82,7 +82,8 @@ func (c *rowChanges) message(m *ledger.MessageChange) {
 	}
 	switch {
 	case m.After == 0:
-		if c.gone = append(c.gone, m.Seq); !wasAlone {
+		c.gone = append(c.gone, m.Seq)
+		if !wasAlone {
 			c.staleState.add(refsRow, 0, m.Seq)
 		}
 		if m.Size > min(maxAlone, c.traits.inRow) {
@@ -99,7 +100,8 @@ func (c *rowChanges) message(m *ledger.MessageChange) {
 	case m.Before == 0:
 		c.insertMessage(m, sharedMark)
 	case wasAlone:
-		if c.nowShared = append(c.nowShared, m.Seq); len(m.Removed) == 0 {
+		c.nowShared = append(c.nowShared, m.Seq)
+		if len(m.Removed) == 0 {
 			c.putEntry(old.key, old.size)
 		}
 	}

@@ -17,7 +17,8 @@ func Flow(b *testing.B, s store.Store, perBatch int) {
 	b.ResetTimer()
 	for seq := uint64(1); seq <= uint64(b.N); seq++ {
 		add.Key.Seq = seq
-		if batch.Ops = append(batch.Ops, add); seq > lag {
+		batch.Ops = append(batch.Ops, add)
+		if seq > lag {
 			batch.Ops = append(batch.Ops, Remove(1, seq-lag))
 		}
 		if seq%uint64(perBatch) == 0 || seq == uint64(b.N) {

@@ -30,7 +30,8 @@ func Standby(t *testing.T, engine store.Engine) (takeover func() store.Store) {
 	}()
 	t.Cleanup(func() {
 		cancel()
-		if <-done; err == nil {
+		<-done
+		if err == nil {
 			s.Close()
 		}
 	})

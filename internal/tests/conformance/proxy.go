@@ -92,7 +92,8 @@ func relay(to, from net.Conn, drop *atomic.Bool, stall func()) {
 		}
 		stall()
 		// A stream with a hole in it must not resume.
-		if dropped = dropped || drop.Load(); !dropped {
+		dropped = dropped || drop.Load()
+		if !dropped {
 			if _, err := to.Write(buffer[:n]); err != nil {
 				return
 			}

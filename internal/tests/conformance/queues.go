@@ -36,7 +36,8 @@ var queueCases = []testCase{
 		browse := func(limit int, opts ...jms.ConsumerOption) (texts []string) {
 			for m, err := range f.conn().Browse(f.ctx, f.queue(), opts...) {
 				f.NoError(err)
-				if texts = append(texts, f.text(m)); len(texts) == limit {
+				texts = append(texts, f.text(m))
+				if len(texts) == limit {
 					break
 				}
 			}

@@ -211,7 +211,8 @@ func (m *model) excuseWaiting(l *listener) {
 func (m *model) setPaused(l *listener, paused bool) (changed bool) {
 	defer m.lock()()
 	s := m.service[l]
-	if changed = s.paused != paused; changed {
+	changed = s.paused != paused
+	if changed {
 		s.paused, s.since = paused, time.Now()
 	}
 	return changed

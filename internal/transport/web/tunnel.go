@@ -132,7 +132,8 @@ func (t *tunnelServer) open(w http.ResponseWriter, r *http.Request) {
 func (t *tunnelServer) part(name string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.parting = append(t.parting, name); len(t.parting) > maxParting {
+	t.parting = append(t.parting, name)
+	if len(t.parting) > maxParting {
 		t.end(t.parting[0])
 		t.parting = t.parting[1:]
 	}

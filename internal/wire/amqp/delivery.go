@@ -204,7 +204,8 @@ func (c *Control) Decode(body Value) error {
 		return err
 	}
 	f := openList(list)
-	switch *c = (Control{Kind: kind}); kind {
+	*c = (Control{Kind: kind})
+	switch kind {
 	case KindDeclare:
 		c.Distributed = f.value() != nil
 	case KindDischarge:

@@ -120,7 +120,8 @@ func (m *Message) Decode(b []byte) error {
 		if kind < previous || kind == previous && kind != KindData && kind != KindSequence {
 			return malformed("section %s follows %s", kind, previous)
 		}
-		if err = m.section(kind, content); err == nil && kind != KindHeader && kind != KindProperties {
+		err = m.section(kind, content)
+		if err == nil && kind != KindHeader && kind != KindProperties {
 			err = checker.checkPart(content)
 		}
 		if err != nil {

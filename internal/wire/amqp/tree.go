@@ -99,10 +99,12 @@ func (w *walker) value(b []byte, depth int) (value any, rest []byte, err error) 
 		return w.content(b[0], b[1:], depth)
 	}
 	var described Described
-	if described.Descriptor, rest, err = w.descriptor(b[1:], depth); err != nil {
+	described.Descriptor, rest, err = w.descriptor(b[1:], depth)
+	if err != nil {
 		return nil, nil, err
 	}
-	if described.Value, rest, err = w.value(rest, depth+1); err != nil || !w.build {
+	described.Value, rest, err = w.value(rest, depth+1)
+	if err != nil || !w.build {
 		return nil, rest, err
 	}
 	return described, rest, nil
@@ -159,7 +161,8 @@ func (w *walker) compound(code byte, content []byte, depth int) (any, error) {
 	var elementCode byte
 	if isArray && (count > 0 || len(b) > 0) {
 		for len(b) > 0 && b[0] == codeDescribed {
-			if _, b, err = w.descriptor(b[1:], depth); err != nil {
+			_, b, err = w.descriptor(b[1:], depth)
+			if err != nil {
 				return nil, err
 			}
 		}

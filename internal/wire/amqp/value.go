@@ -211,11 +211,13 @@ func cutValue(b []byte) (Value, []byte, error) {
 		if depth == MaxDepth {
 			return nil, nil, errTooDeep
 		}
-		if _, rest, err = cutPlain(rest[1:]); err != nil {
+		_, rest, err = cutPlain(rest[1:])
+		if err != nil {
 			return nil, nil, err
 		}
 	}
-	if _, rest, err = cutPlain(rest); err != nil {
+	_, rest, err = cutPlain(rest)
+	if err != nil {
 		return nil, nil, err
 	}
 	n := len(b) - len(rest)

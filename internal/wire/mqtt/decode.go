@@ -41,7 +41,8 @@ func (p Packet) Message() (Message, error) {
 		return m, fmt.Errorf("%w: PUBLISH ends within its header", ErrMalformed)
 	}
 	if m.QoS > AtMostOnce {
-		if m.ID, rest = binary.BigEndian.Uint16(rest), rest[2:]; m.ID == 0 {
+		m.ID, rest = binary.BigEndian.Uint16(rest), rest[2:]
+		if m.ID == 0 {
 			return m, fmt.Errorf("%w: PUBLISH has the packet identifier 0", ErrMalformed)
 		}
 	}

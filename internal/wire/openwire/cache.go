@@ -68,7 +68,8 @@ func (r *ring[T]) slot(v *T) (slot int, isNew bool) {
 	if r == nil || r.size == 0 {
 		return noSlot, true
 	}
-	if slot = r.find(v); slot != noSlot {
+	slot = r.find(v)
+	if slot != noSlot {
 		return slot, false
 	}
 	r.last, r.next = r.next, (r.next+1)%r.size
@@ -117,7 +118,8 @@ func readCached[T interface {
 }](c *codec, v *T, whole func(*codec, *T)) {
 	isNew, slot := c.readFlag(), c.short(0)
 	if isNew {
-		if whole(c, v); slot == noSlot {
+		whole(c, v)
+		if slot == noSlot {
 			return
 		}
 		if *v == *new(T) {

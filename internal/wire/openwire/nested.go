@@ -161,7 +161,8 @@ func byValue[T DataStructure, P interface {
 }](c *codec, v DataStructure, value T) DataStructure {
 	if !c.decoding {
 		var ok bool
-		if value, ok = v.(T); !ok {
+		value, ok = v.(T)
+		if !ok {
 			c.failf("a %T must be given by value", v)
 		}
 	}
@@ -189,7 +190,8 @@ func (c *codec) composite(code Code, v composite) {
 
 // enter counts one more level of nesting, unless that is too many.
 func (c *codec) enter() bool {
-	if c.depth++; c.depth > maxDepth {
+	c.depth++
+	if c.depth > maxDepth {
 		c.failf("values nest more than %d deep", maxDepth)
 	}
 	return c.err == nil
@@ -202,11 +204,13 @@ func typed[T DataStructure](c *codec, v *T) bool {
 		return true
 	}
 	var found DataStructure
-	if c.nested(&found); found == nil {
+	c.nested(&found)
+	if found == nil {
 		return false
 	}
 	var ok bool
-	if *v, ok = found.(T); !ok {
+	*v, ok = found.(T)
+	if !ok {
 		c.failf("%v is out of place", found.Code())
 	}
 	return ok
@@ -225,11 +229,13 @@ func pointer[T interface {
 
 // count writes or reads the length of an array.
 func (c *codec) count(n int) int {
-	if n = c.short(n); n < 0 || n > math.MaxInt16 {
+	n = c.short(n)
+	if n < 0 || n > math.MaxInt16 {
 		c.failf("an array has %d elements", n)
 		return 0
 	}
-	if c.objects += n; c.objects > maxObjects {
+	c.objects += n
+	if c.objects > maxObjects {
 		c.failf("its arrays have more than %d elements", maxObjects)
 		return 0
 	}

@@ -73,7 +73,8 @@ func (g generator) fill(v reflect.Value, depth int) {
 		*p = Destination{CodeQueue + Code(g.IntN(4)), g.name()}
 		return
 	case *TransactionID:
-		if *p = LocalTransaction(ConnectionID(g.name()), g.Int64N(3)); g.IntN(2) == 0 {
+		*p = LocalTransaction(ConnectionID(g.name()), g.Int64N(3))
+		if g.IntN(2) == 0 {
 			*p = TransactionID{Kind: CodeXATransactionID, FormatID: 7, GlobalTransactionID: "\xff" + g.name()}
 		}
 		return
@@ -114,11 +115,13 @@ func (g generator) fillStruct(v reflect.Value, depth int) {
 	}
 	switch p := v.Addr().Interface().(type) {
 	case *Message:
-		if p.Kind = CodePlainMessage + Code(g.IntN(7)); p.Kind != CodeBlobMessage {
+		p.Kind = CodePlainMessage + Code(g.IntN(7))
+		if p.Kind != CodeBlobMessage {
 			p.RemoteBlobURL, p.MimeType, p.DeletedByBroker = "", "", false
 		}
 	case *MessageAck:
-		if p.AckType = []AckType{AckPoison, AckRetry, p.AckType}[g.IntN(3)]; p.AckType != AckPoison {
+		p.AckType = []AckType{AckPoison, AckRetry, p.AckType}[g.IntN(3)]
+		if p.AckType != AckPoison {
 			p.DeadLetterQueue = ""
 		}
 		if p.AckType != AckRetry {
@@ -207,7 +210,8 @@ func TestTheCacheHoldsABoundedSizeOfNames(t *testing.T) {
 		frame, err := e.Append(stream.AvailableBuffer(), m)
 		require.NoError(t, err)
 		stream.Write(frame)
-		if _, err = r.Next(); i == maxCachedBytes/32000 {
+		_, err = r.Next()
+		if i == maxCachedBytes/32000 {
 			require.ErrorContains(t, err, "names in the cache")
 			return
 		}
@@ -276,7 +280,8 @@ type pausing struct {
 }
 
 func (p *pausing) Read(buf []byte) (int, error) {
-	if p.paused = !p.paused; p.paused {
+	p.paused = !p.paused
+	if p.paused {
 		return 0, readbuf.ErrIdle
 	}
 	return p.Reader.Read(buf)

@@ -145,7 +145,8 @@ func (r *Reader) decode(frame []byte, owned bool) (Command, error) {
 		cmd = &r.response
 	default:
 		var known bool
-		if cmd, known = newComposite(code).(Command); !known {
+		cmd, known = newComposite(code).(Command)
+		if !known {
 			return nil, fmt.Errorf("%w: %v is not a command", ErrMalformed, code)
 		}
 		if code == CodeKeepAliveInfo { // the peer has had nothing to say for a while
@@ -212,7 +213,8 @@ func (r *Reader) largeFrame(size int) ([]byte, error) {
 		grown := make([]byte, next)
 		for have := copy(grown, frame); have < next; {
 			got, err := io.ReadFull(r.source, grown[have:])
-			if have += got; err != nil && !errors.Is(err, readbuf.ErrIdle) {
+			have += got
+			if err != nil && !errors.Is(err, readbuf.ErrIdle) {
 				return nil, midFrame(err)
 			}
 		}
@@ -238,7 +240,8 @@ func (r *Reader) fill(n int) error {
 			r.wantSize = minBuffer
 			continue
 		}
-		if r.end += got; err != nil {
+		r.end += got
+		if err != nil {
 			if r.end > 0 {
 				err = midFrame(err)
 			}
@@ -257,7 +260,8 @@ func (r *Reader) adapt() {
 	case r.end > len(r.buf)/4:
 		r.smallReads = 0
 	default:
-		if r.smallReads++; r.smallReads >= shrinkAfter {
+		r.smallReads++
+		if r.smallReads >= shrinkAfter {
 			r.wantSize, r.smallReads = max(len(r.buf)/2, minBuffer), 0
 		}
 	}

@@ -97,7 +97,8 @@ func inflate(stream []byte, atMost int64, limit int) ([]byte, error) {
 		return nil, inflatesPast(limit)
 	}
 	if err == nil && rest > 0 {
-		if err = r.(zlib.Resetter).Reset(bytes.NewReader(stream), nil); err == nil {
+		err = r.(zlib.Resetter).Reset(bytes.NewReader(stream), nil)
+		if err == nil {
 			plain = make([]byte, size)
 			_, err = io.ReadFull(r, plain)
 		}

@@ -150,7 +150,8 @@ func (d *decoder) count(itemSize int) int {
 var errTooMany = fmt.Errorf("%w: it holds more than %d values", ErrTooLarge, MaxValues)
 
 func (d *decoder) expect(values int) {
-	if d.values += values; d.values > MaxValues {
+	d.values += values
+	if d.values > MaxValues {
 		d.fail(errTooMany)
 	}
 }

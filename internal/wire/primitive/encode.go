@@ -33,7 +33,8 @@ func EncodeStream(values []any) ([]byte, error) {
 	var dst []byte
 	for i, v := range values {
 		var err error
-		if dst, err = appendValue(dst, v, 1); err != nil {
+		dst, err = appendValue(dst, v, 1)
+		if err != nil {
 			return nil, fmt.Errorf("stream item %d: %w", i, err)
 		}
 	}
@@ -94,7 +95,8 @@ func appendMap(dst []byte, m map[string]any, depth int) ([]byte, error) {
 		}
 		binary.BigEndian.PutUint16(dst[at:], uint16(size))
 		var err error
-		if dst, err = appendValue(dst, e.value, depth); err != nil {
+		dst, err = appendValue(dst, e.value, depth)
+		if err != nil {
 			if depth == 0 {
 				err = fmt.Errorf("entry %q: %w", key, err)
 			}
@@ -145,7 +147,8 @@ func appendValue(dst []byte, v any, depth int) ([]byte, error) {
 		dst = be.AppendUint32(append(dst, codeList), uint32(len(v)))
 		for _, item := range v {
 			var err error
-			if dst, err = appendValue(dst, item, depth+1); err != nil {
+			dst, err = appendValue(dst, item, depth+1)
+			if err != nil {
 				return nil, err
 			}
 		}

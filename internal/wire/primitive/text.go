@@ -98,7 +98,8 @@ func DecodeModifiedUTF8(b []byte) (string, error) {
 	for at := 0; at < len(b); {
 		r, size := utf8.DecodeRune(b[at:])
 		if r == utf8.RuneError && size == 1 {
-			if r, size = decodeModified(b[at:]); size == 0 {
+			r, size = decodeModified(b[at:])
+			if size == 0 {
 				return "", fmt.Errorf("%w: text is not UTF-8 at byte %d", ErrMalformed, at)
 			}
 		}
@@ -117,7 +118,8 @@ func decodeModified(b []byte) (r rune, size int) {
 	if high == 0 {
 		return 0, 0
 	}
-	if r = utf16.DecodeRune(high, surrogate(b[3:])); r != utf8.RuneError {
+	r = utf16.DecodeRune(high, surrogate(b[3:]))
+	if r != utf8.RuneError {
 		return r, 6
 	}
 	return utf8.RuneError, 3

@@ -114,7 +114,8 @@ func (r *Reader) find(c byte, from, limit int) (int, error) {
 		if i := bytes.IndexByte(data[from:], c); i >= 0 {
 			return from + i, nil
 		}
-		if from = len(data); from < limit {
+		from = len(data)
+		if from < limit {
 			if err := r.in.Fill(); err != nil {
 				return 0, err
 			}

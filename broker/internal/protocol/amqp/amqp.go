@@ -134,7 +134,8 @@ func (c *conn) read() error {
 		default:
 			c.sends.Submit(c.client)
 			var answer reply
-			if answer, err = c.control(frame); answer != nil {
+			answer, err = c.control(frame)
+			if answer != nil {
 				c.client.Confirm(core.Token{Ref: answer})
 			}
 		}

@@ -20,7 +20,8 @@ func (c *conn) handshake() error {
 	login := c.socket.Login("", "")
 	header, err := c.readHeader()
 	if err == nil && header == wire.SASLHeader {
-		if login, err = c.authenticate(); err == nil {
+		login, err = c.authenticate()
+		if err == nil {
 			header, err = c.readHeader()
 		}
 	} else if err == nil && header != wire.ProtocolHeader {
@@ -36,7 +37,8 @@ func (c *conn) handshake() error {
 	}
 
 	var open wire.Open
-	if err = c.expect(wire.KindOpen, open.Decode); err == nil {
+	err = c.expect(wire.KindOpen, open.Decode)
+	if err == nil {
 		err = c.open(&open, login)
 	}
 	c.socket.Send(wire.AppendFrame(nil, wire.FrameAMQP, 0, c.greeting(err != nil)))

@@ -91,7 +91,8 @@ func (c *conn) toCore(decoded *wire.Message, target address.Address) (*message.M
 	in.setText(contentEncodingProperty, string(p.ContentEncoding))
 	in.setText(replyToGroupProperty, p.ReplyToGroupID)
 	var err error
-	if m.Properties, err = primitive.EncodeMap(in.properties); err != nil {
+	m.Properties, err = primitive.EncodeMap(in.properties)
+	if err != nil {
 		return nil, fmt.Errorf("%w: %w", core.ErrMessage, err)
 	}
 	return m, in.store(m)
@@ -194,7 +195,8 @@ func (in *inbound) store(m *message.Message) error {
 		n.annotations = wire.Append(nil, without(in.Annotations, brokerAnnotations...))
 	}
 	content, form := in.simpleBody(m)
-	if n.form = form; form == keptBody {
+	n.form = form
+	if form == keptBody {
 		n.bodies = in.Bodies
 		m.Native = n.encode(0)
 		return in.complexBody(m)
@@ -225,7 +227,8 @@ func (in *inbound) simpleBody(m *message.Message) ([]byte, bodyForm) {
 		m.Kind = message.BodyBytes
 		return content, binaryBody
 	case isBinary:
-		if m.Kind = bodyKinds[in.DataType(content, in.bodyType)]; m.Kind == message.BodyText {
+		m.Kind = bodyKinds[in.DataType(content, in.bodyType)]
+		if m.Kind == message.BodyText {
 			return content, dataTextBody
 		}
 		return content, dataBody

@@ -50,8 +50,11 @@ func (l *sender) fromCore(b []byte, event *core.Event) (parts, error) {
 	var err error
 	if !revised {
 		b = append(b, n.head...)
-	} else if b, err = appendRevised(b, n.head, m); err != nil {
-		return parts{}, err
+	} else {
+		b, err = appendRevised(b, n.head, m)
+		if err != nil {
+			return parts{}, err
+		}
 	}
 	p := parts{head: b, body: n.bodies}
 	if n.form != keptBody {
@@ -106,7 +109,8 @@ func appendRevised(b, head []byte, m *message.Message) ([]byte, error) {
 	if id := m.ID.String(); p.MessageID != nil && id != wire.MessageIDText(decodeID(p.MessageID)) {
 		p.MessageID = wire.AppendString(nil, id)
 	}
-	if p.AbsoluteExpiry = m.Expiration; p.Creation != 0 {
+	p.AbsoluteExpiry = m.Expiration
+	if p.Creation != 0 {
 		p.Creation = m.Timestamp
 	}
 	current, err := primitive.DecodeMap(m.Properties)
@@ -240,7 +244,8 @@ func translateBody(b []byte, m *message.Message) (parts, error) {
 func wrapBody(head, body []byte, form bodyForm) (parts, error) {
 	if form == stringBody || form == dataTextBody {
 		var err error
-		if body, _, err = payload.Of(&message.Message{Kind: message.BodyText, Body: body}); err != nil {
+		body, _, err = payload.Of(&message.Message{Kind: message.BodyText, Body: body})
+		if err != nil {
 			return parts{}, err
 		}
 	}

@@ -74,7 +74,8 @@ func (s *session) setPaused(paused bool) {
 	}
 	c := s.conn
 	wasFull := c.pausedSessions >= maxPausedSessions
-	if s.paused = paused; paused {
+	s.paused = paused
+	if paused {
 		c.pausedSessions++
 	} else {
 		c.pausedSessions--

@@ -57,12 +57,14 @@ func (r *receiver) open(request, answer *wire.Attach) error {
 	if request.Target == nil { // the anonymous relay, as some clients ask for it
 		request.Target = new(wire.Target)
 	}
-	if r.coordinator = request.Target.Coordinator; r.coordinator {
+	r.coordinator = request.Target.Coordinator
+	if r.coordinator {
 		answer.Target.Coordinator, answer.Target.Capabilities = true, transactionCapabilities
 		return nil
 	}
 	var err error
-	if answer.Target.Terminus, err = r.resolve(request.Target.Terminus, request.Properties.PlainMap()); err != nil {
+	answer.Target.Terminus, err = r.resolve(request.Target.Terminus, request.Properties.PlainMap())
+	if err != nil {
 		return err
 	}
 	if c.socket.Core().Schedules() {

@@ -48,7 +48,8 @@ func (l *sender) open(request, answer *wire.Attach) error {
 	asked := request.Source
 	var err error
 	if asked == nil || asked.Address == "" && !asked.Dynamic {
-		if asked, err = c.storedSource(request.Name); err != nil {
+		asked, err = c.storedSource(request.Name)
+		if err != nil {
 			return err
 		}
 	}
@@ -59,15 +60,18 @@ func (l *sender) open(request, answer *wire.Attach) error {
 		DefaultOutcome: wire.State{Outcome: wire.KindModified, DeliveryFailed: true},
 		Outcomes:       outcomes,
 	}
-	if source.Terminus, err = l.resolve(asked.Terminus, properties); err != nil {
+	source.Terminus, err = l.resolve(asked.Terminus, properties)
+	if err != nil {
 		return err
 	}
-	if source.Filters, err = readFilters(asked.Filters, &options); err != nil {
+	source.Filters, err = readFilters(asked.Filters, &options)
+	if err != nil {
 		return err
 	}
 	options.Destination = l.address
 	options.Browse = l.address.IsQueue() && asked.DistributionMode == "copy"
-	if source.DistributionMode = "move"; options.Browse || !l.address.IsQueue() {
+	source.DistributionMode = "move"
+	if options.Browse || !l.address.IsQueue() {
 		source.DistributionMode = "copy"
 	}
 	if asked.Durable > 0 && !l.address.IsQueue() && !l.address.IsTemporary() {
@@ -76,7 +80,8 @@ func (l *sender) open(request, answer *wire.Attach) error {
 		}
 		options.Subscription, source.Durable, source.ExpiryPolicy = request.Name, asked.Durable, "never"
 	}
-	if l.abandoned = core.Failed; asked.DefaultOutcome.Outcome == wire.KindReleased {
+	l.abandoned = core.Failed
+	if asked.DefaultOutcome.Outcome == wire.KindReleased {
 		l.abandoned, source.DefaultOutcome = core.Released, asked.DefaultOutcome
 	}
 	l.subscription, l.maxMessageSize = options.Subscription, request.MaxMessageSize
@@ -168,7 +173,8 @@ func (l *sender) flow(flow *wire.Flow) {
 		limit := l.count - min(inFlight, l.count) + uint64(flow.LinkCredit.Value)
 		// go-amqp takes its credit back in the frame that asks for a drain. It still
 		// gets what was ready, as if that frame had been slower.
-		if l.drainTo = limit; flow.LinkCredit.Value == 0 {
+		l.drainTo = limit
+		if flow.LinkCredit.Value == 0 {
 			l.drainTo = max(limit, l.limit)
 		}
 		l.limit, l.draining = limit, flow.Drain

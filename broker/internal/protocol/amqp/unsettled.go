@@ -45,7 +45,8 @@ func (s *unsettledSet) get(id uint32) unsettled {
 func (s *unsettledSet) put(id uint32, u unsettled) {
 	p := s.page(id)
 	if p == nil {
-		if p, s.spare = s.spare, nil; p == nil {
+		p, s.spare = s.spare, nil
+		if p == nil {
 			p = new(unsettledPage)
 		}
 		if s.pages == nil {
@@ -66,7 +67,8 @@ func (s *unsettledSet) remove(id uint32) {
 	p := s.page(id)
 	p.deliveries[id%pageSize] = unsettled{}
 	s.count--
-	if p.count--; p.count == 0 {
+	p.count--
+	if p.count == 0 {
 		delete(s.pages, p.number)
 		s.latest, s.spare = nil, p
 	}

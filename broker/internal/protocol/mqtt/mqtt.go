@@ -46,7 +46,8 @@ func New(options *uri.Options) protocol.Adapter {
 		options.Int(prefix+"maximumPersistentSessions", &a.maxSessions, 0)
 	}
 	options.Duration("transport.defaultKeepAlive", &a.defaultKeepAlive)
-	if options.Int("transport.activeMQSubscriptionPrefetch", &a.prefetch, -1); a.prefetch <= 0 {
+	options.Int("transport.activeMQSubscriptionPrefetch", &a.prefetch, -1)
+	if a.prefetch <= 0 {
 		a.prefetch = defaultPrefetch
 	}
 	return a
@@ -146,7 +147,8 @@ func (c *client) accept(request *packets.ConnectPacket) (err error) {
 	if request.ClientIdentifier == "" && !request.CleanSession {
 		return fmt.Errorf("%w: only a clean session may go without one", core.ErrClientID)
 	}
-	if c.registry, err = protocol.Shared(c.conn, loadRegistry); err != nil {
+	c.registry, err = protocol.Shared(c.conn, loadRegistry)
+	if err != nil {
 		return err
 	}
 	login := c.conn.Login(request.Username, string(request.Password))

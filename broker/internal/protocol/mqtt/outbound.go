@@ -74,7 +74,8 @@ func (c *client) deliver(out *protocol.Output, event *core.Event) {
 	// After a restart the session has no flights of QoS 1, and only the core knows what may have been sent.
 	d.packet.Dup = d.packet.QoS > wire.AtMostOnce && event.Redeliveries > m.Redeliveries
 	var err error
-	if d.packet.Payload, _, err = payload.Of(m); err == nil && !d.packet.Fits() {
+	d.packet.Payload, _, err = payload.Of(m)
+	if err == nil && !d.packet.Fits() {
 		err = wire.ErrTooLarge
 	}
 	if err != nil {
@@ -89,7 +90,8 @@ func (c *client) deliver(out *protocol.Output, event *core.Event) {
 	if m.Compressed {
 		d.compressed, d.packet.Payload = m, nil
 	}
-	if c.waiting = append(c.waiting, d); assigned {
+	c.waiting = append(c.waiting, d)
+	if assigned {
 		c.assigned++
 	}
 }
@@ -132,7 +134,8 @@ func (c *client) assign(d *delivery) bool {
 		f.state = awaitsPubrec
 	}
 	put(&s.flights, f.id, f)
-	if d.flight = f; s.persistent && (f.state == awaitsPubrec || f.id != naturalID(f.seq)) {
+	d.flight = f
+	if s.persistent && (f.state == awaitsPubrec || f.id != naturalID(f.seq)) {
 		c.record(d)
 	}
 	return true
@@ -165,7 +168,8 @@ func (c *client) write(out *protocol.Output, d *delivery) {
 
 // sendWaiting goes on as far as it can, now that done is durable or an identifier is free.
 func (c *client) sendWaiting(out *protocol.Output, done *recorded) {
-	if done.durable = true; c.ended {
+	done.durable = true
+	if c.ended {
 		return
 	}
 	for c.assigned < len(c.waiting) && c.assign(&c.waiting[c.assigned]) {
@@ -252,7 +256,8 @@ func (c *client) finishFlight(id uint16, state flightState) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	wasFull := c.flightsFull()
-	if c.session.forgetFlight(f); wasFull {
+	c.session.forgetFlight(f)
+	if wasFull {
 		c.core.Post(core.Token{Ref: &recorded{}})
 	}
 	return nil

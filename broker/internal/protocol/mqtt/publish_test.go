@@ -113,7 +113,8 @@ func TestMixedQoSKeepsItsOrderPastThePrefetch(t *testing.T) {
 			open--
 		case *packets.PublishPacket:
 			require.Equal(t, strconv.Itoa(next), string(p.Payload))
-			if next++; p.Qos == 1 {
+			next++
+			if p.Qos == 1 {
 				c.ack(wire.Puback, p.MessageID)
 			} else if p.Qos == 2 {
 				c.ack(wire.Pubrec, p.MessageID)

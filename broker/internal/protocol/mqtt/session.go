@@ -69,7 +69,8 @@ func put[K comparable, V any](m *map[K]V, key K, value V) {
 
 // noteReceived enters an identifier, and reports what was known of it before.
 func (s *session) noteReceived(id uint16) (accepted, repeated bool) {
-	if accepted, repeated = s.received[id]; !repeated {
+	accepted, repeated = s.received[id]
+	if !repeated {
 		put(&s.received, id, false)
 	}
 	return accepted, repeated
@@ -101,8 +102,11 @@ func (s *session) detach() {
 		// expired. If it does come, it gets the same identifier anyway.
 		if f.consumer == nil && !f.stored && s.resends[f.deliveryKey] == f {
 			s.forgetFlight(f)
-		} else if f.consumer = nil; f.state != awaitsPubcomp {
-			put(&s.resends, f.deliveryKey, f)
+		} else {
+			f.consumer = nil
+			if f.state != awaitsPubcomp {
+				put(&s.resends, f.deliveryKey, f)
+			}
 		}
 	}
 }

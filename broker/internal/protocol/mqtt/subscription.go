@@ -39,7 +39,8 @@ func (c *client) addSubscription(filter string, qos wire.QoS, durable bool) (sub
 	if durable {
 		options.Subscription = durableName(filter)
 	}
-	if sub.consumer, err = c.core.Subscribe(options); err != nil {
+	sub.consumer, err = c.core.Subscribe(options)
+	if err != nil {
 		return nil, err
 	}
 	put(&c.subscriptions, filter, sub)
@@ -90,7 +91,8 @@ func (c *client) subscribeTo(filter string, qos wire.QoS) (*subscription, error)
 	}
 	if sub == nil {
 		var err error
-		if sub, err = c.addSubscription(filter, qos, s.persistent); err != nil {
+		sub, err = c.addSubscription(filter, qos, s.persistent)
+		if err != nil {
 			if s.persistent && !known {
 				err = errors.Join(err, c.core.SetValues(deletion(filterValue(c.clientID, filter, qos))))
 			}
@@ -99,7 +101,8 @@ func (c *client) subscribeTo(filter string, qos wire.QoS) (*subscription, error)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if sub.qos = qos; s.persistent {
+	sub.qos = qos
+	if s.persistent {
 		put(&s.filters, filter, qos)
 	}
 	return sub, nil

@@ -56,7 +56,8 @@ func NewConnector(given policy.NetworkConnector, clientTLS func() (*tls.Config, 
 
 func (c *Connector) readURI(text string, clientTLS func() (*tls.Config, error)) error {
 	scheme, rest, _ := strings.Cut(strings.TrimSpace(text), ":")
-	switch scheme = strings.ToLower(scheme); scheme {
+	scheme = strings.ToLower(scheme)
+	switch scheme {
 	case "static", "masterslave":
 	case "multicast", "zeroconf", "rendezvous", "discovery":
 		return errDiscovery

@@ -58,7 +58,8 @@ func (rc *receiver) close() { rc.conn.Close(core.SeenNone) }
 
 // next returns a delivery, or nil if there is none in time.
 func (rc *receiver) next(ctx context.Context, wait time.Duration) (*core.Event, error) {
-	if rc.take(); len(rc.ready) == 0 && rc.ended == nil {
+	rc.take()
+	if len(rc.ready) == 0 && rc.ended == nil {
 		rc.consumer.Pull(wait)
 	}
 	for drained := false; len(rc.ready) == 0 && rc.ended == nil && !drained; {

@@ -40,7 +40,8 @@ func (h *Handler) post(w http.ResponseWriter, r *request) error {
 		h.unsubscribe(r)
 		return nil
 	}
-	if m.Destination, err = r.destination(); err != nil {
+	m.Destination, err = r.destination()
+	if err != nil {
 		return err
 	}
 	m.Priority, m.Persistent, m.Timestamp = defaultPriority, true, h.core.Now().UnixMilli()
@@ -54,7 +55,8 @@ func (h *Handler) post(w http.ResponseWriter, r *request) error {
 		}
 	}
 	if len(properties) > 0 {
-		if m.Properties, err = primitive.EncodeMap(properties); err != nil {
+		m.Properties, err = primitive.EncodeMap(properties)
+		if err != nil {
 			return statusError{http.StatusBadRequest, err}
 		}
 	}
@@ -76,7 +78,8 @@ func (h *Handler) reserve(w http.ResponseWriter, r *request) (release func(), er
 			return nil, statusError{http.StatusBadRequest, err}
 		}
 		r.Body = io.NopCloser(io.MultiReader(bytes.NewReader(start), r.Body))
-		if size = int64(len(start)); size > small {
+		size = int64(len(start))
+		if size > small {
 			size = h.maxBody
 		}
 	}
@@ -138,11 +141,13 @@ func applyParameter(m *message.Message, properties map[string]any, name, value s
 		}
 	case "JMSDeliveryMode":
 		mode := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(value)), "-", "_")
-		if m.Persistent = mode == "persistent" || mode == "2"; !m.Persistent && mode != "non_persistent" && mode != "nonpersistent" && mode != "1" {
+		m.Persistent = mode == "persistent" || mode == "2"
+		if !m.Persistent && mode != "non_persistent" && mode != "nonpersistent" && mode != "1" {
 			return errors.New("persistent or non_persistent")
 		}
 	case "JMSPriority":
-		if m.Priority = uint8(number); notNumber != nil || number > 9 {
+		m.Priority = uint8(number)
+		if notNumber != nil || number > 9 {
 			return errors.New("from 0 to 9")
 		}
 	case "JMSTimeToLive":

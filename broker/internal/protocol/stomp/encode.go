@@ -53,7 +53,8 @@ func (c *client) encodeAnswer(out *protocol.Output, event *core.Event) error {
 	case receiptID:
 		c.encodeReceipt(out, ref)
 	case *failure:
-		if c.encodeError(out, ref.receipt, ref.err); ref.last {
+		c.encodeError(out, ref.receipt, ref.err)
+		if ref.last {
 			return io.EOF
 		}
 	case *subscription:
@@ -121,7 +122,8 @@ func (c *client) encodeError(out *protocol.Output, receipt string, err error) {
 }
 
 func (c *client) encodeBrowseEnd(out *protocol.Output, sub *subscription) {
-	if sub.browseEnded = true; sub.awaitsReceipt {
+	sub.browseEnded = true
+	if sub.awaitsReceipt {
 		return
 	}
 	e := wire.Encode(out.Buf, c.version, wire.Message)
@@ -201,7 +203,8 @@ func (c *client) messageHead(buf []byte, sub *subscription, event *core.Event) (
 	}
 	var mediaType string
 	if form == payload.JSON {
-		if body, mediaType, err = transformOutbound(&e, m, sub.transformation, body); err != nil {
+		body, mediaType, err = transformOutbound(&e, m, sub.transformation, body)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
@@ -257,7 +260,8 @@ func encodeUserHeaders(e *wire.Encoder, m *message.Message, mediaType string) er
 		case "":
 			return
 		case wire.HeaderContentType:
-			if hasContentType = !converted; converted {
+			hasContentType = !converted
+			if converted {
 				return
 			}
 		case wire.HeaderMediaType:

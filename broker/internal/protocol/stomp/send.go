@@ -135,7 +135,8 @@ func (c *client) decodeHeader(m *message.Message, header wire.Header) (err error
 	case wire.HeaderDestination:
 		if header.Value != c.lastPath || c.lastPath == "" {
 			c.lastPath = ""
-			if c.lastAddress, err = c.addressOf(header.Value); err == nil {
+			c.lastAddress, err = c.addressOf(header.Value)
+			if err == nil {
 				c.lastPath = strings.Clone(header.Value)
 			}
 		}
@@ -165,7 +166,8 @@ func (c *client) decodeHeader(m *message.Message, header wire.Header) (err error
 		m.GroupSequence = int32(n)
 	case wire.HeaderMessageID:
 		if id, ok := protocol.ParseMessageID(header.Value); ok && c.namesItself {
-			if m.ID = id; id.Producer.Connection == c.session.ID() {
+			m.ID = id
+			if id.Producer.Connection == c.session.ID() {
 				m.ID.Producer.Connection = c.session.ID()
 			} else {
 				m.ID.Producer.Connection = strings.Clone(id.Producer.Connection)
@@ -215,7 +217,8 @@ func encodeProperties(headers []wire.Header) (encoded []byte, err error) {
 	}
 	encoded = make([]byte, 0, size)
 	for _, header := range headers {
-		if encoded, err = primitive.AddString(encoded, header.Name, header.Value); err != nil {
+		encoded, err = primitive.AddString(encoded, header.Name, header.Value)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -227,7 +230,8 @@ func encodeProperties(headers []wire.Header) (encoded []byte, err error) {
 func decodeBody(m *message.Message, frame *wire.Frame) error {
 	_, isBytes := frame.Lookup(wire.HeaderContentLength)
 	if kind, given := frame.Lookup(wire.HeaderBodyType); given {
-		if isBytes = strings.EqualFold(kind, "bytes"); !isBytes && !strings.EqualFold(kind, "text") {
+		isBytes = strings.EqualFold(kind, "bytes")
+		if !isBytes && !strings.EqualFold(kind, "text") {
 			return fmt.Errorf("the header %s must be text or bytes, not %.40q", wire.HeaderBodyType, kind)
 		}
 	}

@@ -123,7 +123,8 @@ func (c *client) connect(frame *wire.Frame) error {
 		return fmt.Errorf("the first frame must be CONNECT, not %s", frame.Command)
 	}
 	var agreed bool
-	if c.version, agreed = wire.Negotiate(frame.Get(wire.HeaderAcceptVersion)); !agreed {
+	c.version, agreed = wire.Negotiate(frame.Get(wire.HeaderAcceptVersion))
+	if !agreed {
 		return errVersion
 	}
 	if c.version == wire.V10 {

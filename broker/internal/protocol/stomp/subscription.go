@@ -51,11 +51,13 @@ func (c *client) subscribe(frame *wire.Frame) error {
 	}
 	c.lastNumber++
 	sub.number, sub.prefetch, sub.receipt = c.lastNumber, options.Prefetch, tokenOf(frame)
-	if sub.awaitsReceipt = sub.receipt.Ref != nil; sub.awaitsReceipt {
+	sub.awaitsReceipt = sub.receipt.Ref != nil
+	if sub.awaitsReceipt {
 		options.Prefetch = 0
 	}
 	options.Attachment = sub
-	if sub.consumer, err = c.session.Subscribe(options); err != nil {
+	sub.consumer, err = c.session.Subscribe(options)
+	if err != nil {
 		return err
 	}
 	if c.subscriptions == nil {
@@ -81,13 +83,15 @@ func (c *client) decodeSubscription(frame *wire.Frame) (sub *subscription, optio
 	if id != "" && c.version == wire.V10 && len(path) <= maxNameLength {
 		sub.path = strings.Clone(path)
 	}
-	if sub.key, err = keep(cmp.Or(id, path)); err != nil {
+	sub.key, err = keep(cmp.Or(id, path))
+	if err != nil {
 		return nil, options, err
 	}
 	if id != "" {
 		sub.id = sub.key
 	}
-	if sub.transformation, err = keep(frame.Get(wire.HeaderTransformation)); err != nil {
+	sub.transformation, err = keep(frame.Get(wire.HeaderTransformation))
+	if err != nil {
 		return nil, options, err
 	}
 	switch ack := cmp.Or(strings.ToLower(strings.TrimSpace(frame.Get(wire.HeaderAck))), wire.AckAuto); ack {
@@ -96,7 +100,8 @@ func (c *client) decodeSubscription(frame *wire.Frame) (sub *subscription, optio
 	default:
 		return nil, options, fmt.Errorf("the header ack must be auto, client or client-individual, not %.40q", ack)
 	}
-	if options.Destination, err = c.addressOf(path); err != nil {
+	options.Destination, err = c.addressOf(path)
+	if err != nil {
 		return nil, options, err
 	}
 	if err := addDestinationOptions(frame, path); err != nil {
@@ -112,7 +117,8 @@ func (c *client) decodeSubscription(frame *wire.Frame) (sub *subscription, optio
 		// ActiveMQ makes up a client id, under which nobody can come back, so the backlog would grow for ever.
 		options.Subscription = ""
 	}
-	if options.DefaultPrefetch = options.Prefetch == 0; options.DefaultPrefetch {
+	options.DefaultPrefetch = options.Prefetch == 0
+	if options.DefaultPrefetch {
 		options.Prefetch = defaultPrefetch(&options)
 	}
 	return sub, options, nil
@@ -302,12 +308,14 @@ func (c *client) nackUpTo(sub *subscription, poison core.Settlement) (err error)
 	// The range is found by its last message, which a transaction keeps in place meanwhile.
 	own := poison.Tx == nil
 	if own {
-		if poison.Tx, err = c.session.Begin(); err != nil {
+		poison.Tx, err = c.session.Begin()
+		if err != nil {
 			return err
 		}
 	}
 	poison.Single = true
-	if err = sub.consumer.Settle(poison); err == nil {
+	err = sub.consumer.Settle(poison)
+	if err == nil {
 		err = sub.consumer.Settle(core.Settlement{Last: poison.Last, Outcome: core.Failed})
 	}
 	switch {
@@ -335,7 +343,8 @@ func (c *client) findDelivery(frame *wire.Frame, ref *core.Ref) (*subscription, 
 		return c.byNumber[number], nil
 	}
 	var ok bool
-	if ref.ID, ok = protocol.ParseMessageID(id); !ok {
+	ref.ID, ok = protocol.ParseMessageID(id)
+	if !ok {
 		return nil, fmt.Errorf("%w: %.100q is not an id that the broker gave out", core.ErrUnmatched, id)
 	}
 	key, named := frame.Lookup(wire.HeaderSubscription)

@@ -38,7 +38,8 @@ func (c *client) begin(frame *wire.Frame) error {
 	if c.transactions[name] != nil {
 		return fmt.Errorf("transaction %.100q has already begun", name)
 	}
-	if name, err = keep(name); err != nil {
+	name, err = keep(name)
+	if err != nil {
 		return err
 	}
 	work, err := c.session.Begin()

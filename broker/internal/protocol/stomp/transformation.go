@@ -203,7 +203,8 @@ func (document *xmlMap) encode() (encoded []byte, err error) {
 		if len(entry.Items) != 2 || entry.Items[0].XMLName.Local != "string" {
 			return nil, errors.New("an entry must be a string and a value")
 		}
-		if entries[entry.Items[0].Text], err = untagged(entry.Items[1].XMLName.Local, entry.Items[1].Text); err != nil {
+		entries[entry.Items[0].Text], err = untagged(entry.Items[1].XMLName.Local, entry.Items[1].Text)
+		if err != nil {
 			return nil, err
 		}
 	}

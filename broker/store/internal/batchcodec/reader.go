@@ -90,7 +90,8 @@ func (r *Reader) Summary() store.ListSummary {
 // Op reads an operation and the length of its payload. Its Message is reused by
 // the next call; see Retain. After an error the operation has no kind.
 func (r *Reader) Op() (op store.Op, payload uint64) {
-	switch op.Kind = store.OpKind(r.Byte()); op.Kind {
+	op.Kind = store.OpKind(r.Byte())
+	switch op.Kind {
 	case store.PutList:
 		op.List = new(r.List())
 	case store.DropList:

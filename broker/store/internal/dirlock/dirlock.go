@@ -50,7 +50,8 @@ func (d *Dir) Acquire(ctx context.Context, open func(*Lock) error) error {
 	for ctx.Err() == nil {
 		lock, err := d.lock()
 		if err == nil {
-			if err = open(lock); err == nil {
+			err = open(lock)
+			if err == nil {
 				d.held.Store(true)
 				return nil
 			}

@@ -53,7 +53,8 @@ func (l *Ledger) step(tx Tx, ops []store.Op) (err error) {
 		Ledger: l, held: make(map[store.Key]bool, len(ops)), messages: make(map[uint64]*MessageChange, len(ops)),
 		changes: Changes{Lists: map[store.ListID]*store.ListSummary{}, Described: map[store.ListID]bool{}, Values: map[ValueKey]*ValueChange{}},
 	}
-	if d.stored, d.refs, err = tx.Load(l.mayBeStored(ops)); err != nil {
+	d.stored, d.refs, err = tx.Load(l.mayBeStored(ops))
+	if err != nil {
 		return err
 	}
 	for i := range ops {
@@ -69,7 +70,8 @@ func (l *Ledger) step(tx Tx, ops []store.Op) (err error) {
 	}
 	for _, seq := range slices.Sorted(maps.Keys(d.messages)) {
 		m := d.messages[seq]
-		if m.After = m.Before + len(m.Added) - len(m.Removed); len(m.Added)+len(m.Removed) > 0 {
+		m.After = m.Before + len(m.Added) - len(m.Removed)
+		if len(m.Added)+len(m.Removed) > 0 {
 			l.Live += m.Size * int64(min(m.After, 1)-min(m.Before, 1))
 			d.changes.Messages = append(d.changes.Messages, m)
 		}
@@ -179,7 +181,8 @@ func (d *draft) setValue(value *store.Value, deleted bool) {
 		d.changes.Values[key] = change
 	}
 	d.Live -= current.Size
-	if change.Deleted, change.Data = deleted, nil; deleted {
+	change.Deleted, change.Data = deleted, nil
+	if deleted {
 		delete(d.Values, key)
 		return
 	}

@@ -67,7 +67,8 @@ func between(from pebble.Reader, lower, upper []byte, visit func(key, data []byt
 	}
 	for more := iter.First(); more && err == nil; more = err == nil && iter.Next() {
 		var data []byte
-		if data, err = iter.ValueAndErr(); err == nil {
+		data, err = iter.ValueAndErr()
+		if err == nil {
 			err = visit(iter.Key(), data)
 		}
 	}
@@ -95,7 +96,8 @@ func Scan(from pebble.Reader, query store.Query) ([]store.Entry, error) {
 
 func scan(from pebble.Reader, query store.Query) (entries []store.Entry, err error) {
 	query.MaxCount = min(query.MaxCount, maxScan)
-	if query.UpTo = min(query.UpTo, store.MaxSeq); query.After >= query.UpTo {
+	query.UpTo = min(query.UpTo, store.MaxSeq)
+	if query.After >= query.UpTo {
 		return nil, nil
 	}
 	bound := func(seq uint64) []byte {
@@ -118,7 +120,8 @@ func scan(from pebble.Reader, query store.Query) (entries []store.Entry, err err
 	}
 	for i := 0; i < len(entries) && !query.IndexOnly; i++ {
 		entry := &entries[i]
-		if entry.Payload, err = payload(from, entry.Seq, int(sizes[i])); err != nil && !query.PastDamage {
+		entry.Payload, err = payload(from, entry.Seq, int(sizes[i]))
+		if err != nil && !query.PastDamage {
 			return nil, err
 		} else if err != nil {
 			entry.Damage, entry.Size = err, sizes[i]

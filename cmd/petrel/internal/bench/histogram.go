@@ -35,7 +35,8 @@ func (h *histogram) add(other *histogram) {
 func (h *histogram) quantile(q float64) time.Duration {
 	left := int64(math.Ceil(q * float64(h.total)))
 	for i, n := range h.counts {
-		if left -= n; left <= 0 {
+		left -= n
+		if left <= 0 {
 			shift := max(i>>precision-1, 0)
 			return min(time.Duration(i-shift<<precision+1)<<shift-1, h.longest)
 		}

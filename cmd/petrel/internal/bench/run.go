@@ -88,7 +88,8 @@ func (r *run) measure(ctx context.Context, report func(Progress)) (time.Duration
 	producers := make([]*producer, r.Producers)
 	for i := range producers {
 		var err error
-		if producers[i], err = r.newProducer(ctx, i); err != nil {
+		producers[i], err = r.newProducer(ctx, i)
+		if err != nil {
 			return 0, err
 		}
 	}

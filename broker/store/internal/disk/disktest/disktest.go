@@ -153,7 +153,8 @@ func (d *Dir) step(op Op, name string, do func() error) error {
 func (d *Dir) relink(op Op, l link) error {
 	return d.step(op, l.from, func() error {
 		if l.file == nil {
-			if l.file = d.files[l.from]; l.file == nil {
+			l.file = d.files[l.from]
+			if l.file == nil {
 				return fs.ErrNotExist
 			}
 		}
@@ -229,7 +230,8 @@ func (f *file) WriteAt(p []byte, offset int64) (n int, err error) {
 		for n < len(p) {
 			at := int(offset) + n
 			part := p[n:min(len(p), n+sector-at%sector)]
-			if room -= int64(max(0, at+len(part)-len(f.data))); room < 0 {
+			room -= int64(max(0, at+len(part)-len(f.data)))
+			if room < 0 {
 				return syscall.ENOSPC
 			}
 			f.change(change{at, bytes.Clone(part)})

@@ -54,7 +54,8 @@ func (s *timedSocket) Read(p []byte) (int, error) {
 
 func (s *timedSocket) Write(p []byte) (written int, err error) {
 	for written < len(p) && err == nil {
-		if err = s.SetWriteDeadline(s.deadline()); err == nil {
+		err = s.SetWriteDeadline(s.deadline())
+		if err == nil {
 			var n int
 			n, err = s.Conn.Write(p[written:min(len(p), written+chunkSize)])
 			written += n

@@ -143,7 +143,8 @@ func (n *Network) wrap(ctx context.Context, raw net.Conn, secure func(net.Conn, 
 	if n.tls != nil {
 		secured := secure(raw, n.tls)
 		socket.Conn = secured
-		if err = errors.Join(raw.SetDeadline(socket.deadline()), secured.Handshake()); err != nil {
+		err = errors.Join(raw.SetDeadline(socket.deadline()), secured.Handshake())
+		if err != nil {
 			err = refusal(err)
 		}
 	}

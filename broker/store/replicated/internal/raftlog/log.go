@@ -207,7 +207,8 @@ func (l *Log) giveFile(s *segment) (err error) {
 	l.mu.Lock()
 	l.spares, s.filled = l.spares[1:], spare.filled
 	l.mu.Unlock()
-	if err = l.dir.Rename(segmentName(spare.number), name); err == nil {
+	err = l.dir.Rename(segmentName(spare.number), name)
+	if err == nil {
 		s.File, err = l.dir.Open(name)
 	}
 	return err
@@ -261,7 +262,8 @@ func (l *Log) Compact(index uint64) (err error) {
 	if len(next.Segments) == len(l.segments) {
 		return nil
 	}
-	if next.Base.Term, err = l.Term(next.Base.Index); err != nil {
+	next.Base.Term, err = l.Term(next.Base.Index)
+	if err != nil {
 		return err
 	}
 	return l.adopt(next)

@@ -86,7 +86,8 @@ func (s *script) step(l *Log) (err error) {
 	}
 	l.SetHardState(&pb.HardState{Term: &next.term, Vote: &next.vote})
 	s.after = next
-	if err = action(); err == nil {
+	err = action()
+	if err == nil {
 		s.before = next
 	}
 	return err
@@ -147,7 +148,8 @@ func TestLogGoesOnAfterEachCut(t *testing.T) {
 	for range 150 {
 		countdown := s.random.IntN(30)
 		dir.Before = func(disktest.Op, string) error {
-			if countdown--; countdown < 0 {
+			countdown--
+			if countdown < 0 {
 				return syscall.EIO
 			}
 			return nil

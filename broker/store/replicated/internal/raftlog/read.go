@@ -96,7 +96,8 @@ func (l *Log) Outline(from, to, maxSize uint64) (entries []*pb.Entry, err error)
 	var size uint64
 	for index := from; index < to; index++ {
 		at := l.places[index-l.base()-1]
-		if size += uint64(entryHeaderSize + at.size); size > maxSize && index > from {
+		size += uint64(entryHeaderSize + at.size)
+		if size > maxSize && index > from {
 			break
 		}
 		switch {
@@ -134,7 +135,8 @@ func (l *Log) Fill(outline []*pb.Entry) ([]*pb.Entry, error) {
 		}
 		if at != loaded {
 			var err error
-			if read, err = at.read(); err != nil {
+			read, err = at.read()
+			if err != nil {
 				// A file that is closed or reused during the read is not damaged.
 				if now, _ := l.find(e); now != at {
 					err = raft.ErrCompacted

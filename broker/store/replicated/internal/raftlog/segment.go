@@ -119,7 +119,8 @@ func (s *segment) headerAfter(data []byte, offset int64) bool {
 		if skip < 0 {
 			break
 		}
-		if offset += int64(skip); s.isHeader(data[offset:], offset) {
+		offset += int64(skip)
+		if s.isHeader(data[offset:], offset) {
 			return true
 		}
 	}
