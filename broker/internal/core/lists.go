@@ -14,24 +14,24 @@ type sorted struct {
 	// Only an empty set has an empty chunk, which it keeps for reuse.
 	chunks [][]*entry
 	len    int
+	// ceiling is the highest seq that it has had. Most entries are added above it, and that touches no other entry.
+	ceiling uint64
 }
 
 // locate returns the position of the first entry at or above seq.
 func (s *sorted) locate(seq uint64) (chunk, i int, found bool) {
-	if s.len == 0 || s.last().seq < seq {
+	if s.len == 0 || s.ceiling < seq {
 		return 0, 0, false
 	}
 	if s.chunks[0][0].seq >= seq {
 		return 0, 0, true
 	}
 	chunk = sort.Search(len(s.chunks), func(c int) bool { return s.chunks[c][len(s.chunks[c])-1].seq >= seq })
+	if chunk == len(s.chunks) {
+		return 0, 0, false
+	}
 	entries := s.chunks[chunk]
 	return chunk, sort.Search(len(entries), func(i int) bool { return entries[i].seq >= seq }), true
-}
-
-func (s *sorted) last() *entry {
-	entries := s.chunks[len(s.chunks)-1]
-	return entries[len(entries)-1]
 }
 
 // after returns the first entry above seq, or nil.
@@ -76,6 +76,7 @@ func (s *sorted) between(after, upTo uint64) iter.Seq[*entry] {
 func (s *sorted) insert(e *entry) {
 	chunk, i, found := s.locate(e.seq)
 	s.len++
+	s.ceiling = max(s.ceiling, e.seq)
 	if !found {
 		if len(s.chunks) == 0 {
 			s.chunks = append(s.chunks, nil)
