@@ -20,6 +20,19 @@ const endOfAnswers = "petrel.end"
 // But it has queued them all by the time it confirms the request, so a message
 // sent to the reply queue after that comes last.
 func (a admin) inquire(ctx context.Context, to Destination, request *Message, take func(*Message) bool) error {
+	ask := func(ctx context.Context, s *Session, replies Destination) error {
+		request.ReplyTo = replies
+		if err := command(ctx, s, to, request); err != nil {
+			return err
+		}
+		return command(ctx, s, replies, &Message{Type: endOfAnswers})
+	}
+	return a.exchange(ctx, ask, func(m *Message) bool { return m.Type != endOfAnswers && take(m) })
+}
+
+// exchange makes a temporary queue, calls ask, and passes what comes to the queue
+// to take for as long as that returns true.
+func (a admin) exchange(ctx context.Context, ask func(context.Context, *Session, Destination) error, take func(*Message) bool) error {
 	c := a.conn
 	replies, err := c.NewTemporaryQueue(ctx)
 	if err != nil {
@@ -51,12 +64,9 @@ func (a admin) inquire(ctx context.Context, to Destination, request *Message, ta
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	request.ReplyTo = replies
 	// The request has its own goroutine: it is not confirmed while the answers fill the queue.
 	go func() {
-		if err := command(ctx, session, to, request); err != nil {
-			cancel(err)
-		} else if err := command(ctx, session, replies, &Message{Type: endOfAnswers}); err != nil {
+		if err := ask(ctx, session, replies); err != nil {
 			cancel(err)
 		}
 		select {
@@ -69,7 +79,7 @@ func (a admin) inquire(ctx context.Context, to Destination, request *Message, ta
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if err != nil || m.Type == endOfAnswers || !take(m) {
+		if err != nil || !take(m) {
 			return err
 		}
 	}

@@ -112,6 +112,9 @@ func (c *Connection) Extended() bool {
 func (f *ConnectionFactory) recognize(l *link) {
 	if conn, ok := l.conn.(driver.Recognizer); ok {
 		broker := conn.Broker()
+		if broker.Name == activeMQ {
+			l.scheduler = new(schedulerCheck)
+		}
 		broker.Name += " over " + l.endpoint.uri.Scheme + "://"
 		f.capabilities.narrow(broker)
 	}

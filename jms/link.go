@@ -21,6 +21,8 @@ type link struct {
 	owner    *Connection
 	endpoint *endpoint
 	conn     driver.Conn
+	// scheduler is nil unless the broker is one whose scheduler may be off.
+	scheduler *schedulerCheck
 
 	once sync.Once
 	// err is set before lost, and lost before done is closed.

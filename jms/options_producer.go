@@ -114,7 +114,8 @@ func SendTimeout(d time.Duration) SendDefault {
 	})
 }
 
-// Delay has the broker hold a message back. ActiveMQ needs schedulerSupport.
+// Delay has the broker hold a message back. On an ActiveMQ without schedulerSupport,
+// a send with a delay or another schedule fails with [ErrUnsupported].
 func Delay(d time.Duration) SendOption {
 	return sendOption(func(s *sendSettings) error {
 		s.schedule.Delay, s.deliverAt = d, time.Time{}

@@ -100,7 +100,7 @@ func (p *Producer) Send(ctx context.Context, m *Message, opts ...SendOption) (Se
 
 // SendTo is [Producer.Send] for a producer that was made with no destination.
 func (p *Producer) SendTo(ctx context.Context, d Destination, m *Message, opts ...SendOption) (SendResult, error) {
-	sent, err := p.prepare(d, m, opts)
+	sent, err := p.prepare(ctx, d, m, opts)
 	if err != nil {
 		return sent, err
 	}
@@ -133,7 +133,7 @@ func (p *Producer) SendAsync(ctx context.Context, m *Message, done func(SendResu
 
 // SendAsyncTo is [Producer.SendAsync] for a producer that was made with no destination.
 func (p *Producer) SendAsyncTo(ctx context.Context, d Destination, m *Message, done func(SendResult, error), opts ...SendOption) error {
-	sent, err := p.prepare(d, m, opts)
+	sent, err := p.prepare(ctx, d, m, opts)
 	if err == nil && done == nil && p.conn.settings.copyOnSend {
 		// The program will not learn when m is free again.
 		sent.Message, err = m.snapshot()
@@ -247,19 +247,20 @@ func ignoreLost(err error) error {
 	return err
 }
 
-func (p *Producer) prepare(d Destination, m *Message, opts []SendOption) (sent SendResult, err error) {
+func (p *Producer) prepare(ctx context.Context, d Destination, m *Message, opts []SendOption) (sent SendResult, err error) {
 	sent = SendResult{Destination: d, Message: m}
 	sent.settings, err = p.settings.send.forMessage(m, opts)
-	if err != nil {
-		return sent, err
+	switch {
+	case err != nil:
+	case p.to.IsZero():
+		err = d.check()
+	case d != p.to:
+		err = fmt.Errorf("%w: this producer sends only to %s, not to %s", ErrInvalidDestination, p.to, d)
 	}
-	if p.to.IsZero() {
-		return sent, d.check()
+	if err == nil && sent.settings.needs()&(Delays|Schedules) != 0 {
+		err = sendError(d, p.conn.checkScheduler(ctx))
 	}
-	if d != p.to {
-		return sent, fmt.Errorf("%w: this producer sends only to %s, not to %s", ErrInvalidDestination, p.to, d)
-	}
-	return sent, nil
+	return sent, err
 }
 
 func (p *Producer) sendAndWait(ctx context.Context, sent SendResult) (SendResult, error) {
