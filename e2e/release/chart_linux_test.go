@@ -77,7 +77,8 @@ func chartDir(t *testing.T) string { return filepath.Join(checkout(t), "packagin
 type deployment struct {
 	t       *testing.T
 	objects map[string]manifest
-	hosts   []string
+	// hosts and volumes have one entry for each pod.
+	hosts, volumes []string
 }
 
 func render(t *testing.T, flags ...string) *deployment {
@@ -97,7 +98,7 @@ func render(t *testing.T, flags ...string) *deployment {
 		d.objects[object.Kind] = object.manifest
 	}
 	for range d.objects["StatefulSet"].Spec.Replicas {
-		d.hosts = append(d.hosts, ownLoopback())
+		d.hosts, d.volumes = append(d.hosts, ownLoopback()), append(d.volumes, t.TempDir())
 	}
 	return d
 }
@@ -114,6 +115,10 @@ func (d *deployment) secret(key string) string {
 	value, err := base64.StdEncoding.DecodeString(d.objects["Secret"].Data[key])
 	require.NoError(d.t, err)
 	return string(value)
+}
+
+func (d *deployment) setSecret(key, value string) {
+	d.objects["Secret"].Data[key] = base64.StdEncoding.EncodeToString([]byte(value))
 }
 
 func (d *deployment) start(i int) *peer.Process {
@@ -134,7 +139,7 @@ func (d *deployment) start(i int) *peer.Process {
 	for name, text := range d.objects["ConfigMap"].Data {
 		require.NoError(d.t, os.WriteFile(filepath.Join(configDir, name), []byte(text), 0o600))
 	}
-	places := []string{"/usr/bin/petrel", peer.PetrelBinary(d.t), "/var/lib/petrel", d.t.TempDir(), "/etc/petrel", configDir, "0.0.0.0", d.hosts[i]}
+	places := []string{"/usr/bin/petrel", peer.PetrelBinary(d.t), "/var/lib/petrel", d.volumes[i], "/etc/petrel", configDir, "0.0.0.0", d.hosts[i]}
 	for pod, host := range d.hosts {
 		places = append(places, d.podName(pod)+"."+d.objects["StatefulSet"].Spec.ServiceName+"."+namespace+".svc.cluster.local", host)
 	}
@@ -168,7 +173,7 @@ func (d *deployment) connect() *jms.Connection {
 	return conn
 }
 
-func TestTheChartsClusterSurvivesARollingRestart(t *testing.T) {
+func TestTheChartsClusterSurvivesRollingRestartsThatReplaceItsToken(t *testing.T) {
 	t.Parallel()
 	d := render(t, "--set", "replicas=3")
 	require.Contains(t, d.objects, "PodDisruptionBudget")
@@ -202,11 +207,16 @@ func TestTheChartsClusterSurvivesARollingRestart(t *testing.T) {
 		goal := confirmed.Load() + 20
 		require.Eventually(t, func() bool { return confirmed.Load() >= goal }, patience, time.Millisecond)
 	}
-	for i, pod := range slices.Backward(pods) {
-		require.Zero(t, pod.Stop())
-		awaitSends() // the other two are a quorum, so the last one that passed its probe is really there
-		pod.Start()
-		d.awaitReady(i)
+	before, after := d.secret("cluster-token"), "the token of this year"
+	for _, tokens := range [][2]string{{before, after}, {after, before}, {after, ""}} {
+		d.setSecret("cluster-token", tokens[0])
+		d.setSecret("cluster-other-token", tokens[1])
+		for i, pod := range slices.Backward(pods) {
+			require.Zero(t, pod.Stop())
+			awaitSends() // the other two are a quorum, so the last one that passed its probe is really there
+			pods[i] = d.start(i)
+			d.awaitReady(i)
+		}
 	}
 	enough.Store(true)
 	require.NoError(t, sender.Wait())
@@ -219,6 +229,12 @@ func TestTheChartsClusterSurvivesARollingRestart(t *testing.T) {
 	}
 	require.Equal(t, confirmed.Load(), found)
 	t.Logf("%d messages were confirmed, and each is there once", found)
+
+	status := func(token string) error {
+		return exec.Command(peer.PetrelBinary(t), "cluster", "status", "--node", d.hosts[0], "--cluster-token", token).Run()
+	}
+	require.NoError(t, status(after))
+	require.Error(t, status(before))
 }
 
 func TestTheChartsOneBrokerHasItsConfigurationAndAnswersToItsService(t *testing.T) {
