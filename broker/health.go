@@ -39,7 +39,7 @@ func lasted(since *time.Time) time.Duration {
 type Health struct {
 	// Live fails when only a restart of the process can help.
 	Live error
-	// Store fails while the store cannot be reached. A standby that waits its turn passes.
+	// Store fails while the store cannot be reached or opened. A standby that waits its turn passes.
 	Store error
 	// Ready fails unless the broker accepts clients and its store answers.
 	Ready error

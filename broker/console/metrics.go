@@ -179,7 +179,7 @@ func age(now, oldest time.Time, messages int64) float64 {
 }
 
 func (e exposition) health(h broker.Health, status store.Status) {
-	e.single("store_healthy", "1 while the store can be reached.", flag(h.Store == nil))
+	e.single("store_healthy", "1 while the broker can use its store, or waits for it as a standby.", flag(h.Store == nil))
 	e.single("store_pending_write_seconds", "How long the store has been at its oldest unfinished write.", h.PendingWrite.Seconds())
 	e.single("in_sync", "1 while the broker serves, or could take over.", flag(h.Synced == nil))
 	if status.DiskFree != nil {

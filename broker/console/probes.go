@@ -20,7 +20,7 @@ func (c *Console) addProbes(mux *http.ServeMux) {
 				c.hung.Do(func() { c.log.Error("only a restart can help this broker", "cause", health.Live) })
 				http.Error(w, "the broker needs a restart", http.StatusServiceUnavailable)
 			case health.Store != nil:
-				http.Error(w, "the store cannot be reached", http.StatusServiceUnavailable)
+				http.Error(w, "the store cannot be used", http.StatusServiceUnavailable)
 			default:
 				http.Error(w, failed, http.StatusServiceUnavailable)
 			}

@@ -92,7 +92,7 @@ func (c *clusterStatusCommand) define() *cobra.Command {
 		Short: "Show the members, their roles and their lag.",
 		Long: `Show the members, their roles and their lag.
 
-The exit code is 1 if the node is in no quorum with a master.`,
+The exit code is 1 if the node knows of no master that has a quorum.`,
 		Example: `petrel cluster status --node mq1`,
 	})
 }

@@ -116,5 +116,8 @@ func (n *node) placeInCluster() string {
 	voters := n.roster.voters()
 	total := len(voters)
 	present := slices.DeleteFunc(voters, func(id uint64) bool { return !n.reachable(id) })
+	if len(present) > total/2 { // a node that has just gone silent still counts as reachable
+		return "an election is under way"
+	}
 	return fmt.Sprintf("an election needs %d of the %d nodes, and it sees %d", total/2+1, total, len(present))
 }
