@@ -50,7 +50,7 @@ func (m *migration) moveQueue(name string, consumed bool) error {
 		return obstacle{errors.New("it has a consumer, which could take a message that has been moved; stop it, and migrate again")}
 	}
 	if m.DryRun {
-		_, count, err := m.source.browse(name, countLimit)
+		count, err := m.source.browse(name, "", countLimit, func(*wire.Message) {})
 		if count > 0 {
 			m.count(queueKind, name, count)
 		}

@@ -1,7 +1,6 @@
 package migrate
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -98,33 +97,34 @@ func (in *inbox) close() error {
 	return in.link.call(&wire.RemoveInfo{ObjectID: in.info.ConsumerID, LastDeliveredSequenceID: wire.NothingDelivered})
 }
 
-// browse counts a queue's messages, also those that a consumer has, up to a limit. It returns the first, or nil.
-func (l *link) browse(name string, limit int) (first *wire.Message, count int, err error) {
-	browser, err := l.subscribe(wire.ConsumerInfo{Destination: queue(name), Browser: true, PrefetchSize: int32(min(limit, browsePrefetch))})
+// browse visits messages, also those that a consumer has, up to a limit. It returns their number.
+func (l *link) browse(name, selector string, limit int, visit func(*wire.Message)) (count int, err error) {
+	browser, err := l.subscribe(wire.ConsumerInfo{Destination: queue(name), Selector: selector, Browser: true, PrefetchSize: int32(min(limit, browsePrefetch))})
 	if err != nil {
-		return nil, 0, err
+		return 0, err
 	}
 	for count < limit {
 		m, err := browser.take(answerWait)
 		if err != nil {
-			return nil, 0, err
+			return 0, err
 		}
 		if m == nil {
 			break
 		}
-		first, count = cmp.Or(first, m), count+1
+		visit(m)
+		count++
 		if count < limit {
 			if err := browser.release(m); err != nil {
-				return nil, 0, err
+				return 0, err
 			}
 		}
 	}
-	return first, count, browser.close()
+	return count, browser.close()
 }
 
 // peek returns a queue's first message, or nil.
-func (l *link) peek(name string) (*wire.Message, error) {
-	first, _, err := l.browse(name, 1)
+func (l *link) peek(name string) (first *wire.Message, err error) {
+	_, err = l.browse(name, "", 1, func(m *wire.Message) { first = m })
 	return first, err
 }
 

@@ -182,13 +182,24 @@ func (l *link) answer(id int32, with wire.Command) {
 	}
 }
 
+// goesOneWay is true of an acknowledgement in a transaction of ActiveMQ's. Asked for an answer, ActiveMQ syncs
+// its journal for each message. If a one-way acknowledgement fails, it fails the commit, as it does for its own client.
+func (l *link) goesOneWay(command wire.Command) bool {
+	ack, isAck := command.(*wire.MessageAck)
+	return isAck && ack.TransactionID.Kind != 0 && !l.isPetrel
+}
+
 // post sends a command, and returns where its answer will come.
 func (l *link) post(command wire.Command) (<-chan wire.Command, error) {
 	answer := make(chan wire.Command, 1)
 	l.mu.Lock()
 	l.commandID++
-	*command.Head() = wire.Header{CommandID: l.commandID, ResponseRequired: true}
-	l.waiting[l.commandID] = answer
+	*command.Head() = wire.Header{CommandID: l.commandID, ResponseRequired: !l.goesOneWay(command)}
+	if command.Head().ResponseRequired {
+		l.waiting[l.commandID] = answer
+	} else {
+		close(answer)
+	}
 	l.mu.Unlock()
 	err := l.writer.Append(l.life, func(b []byte) ([]byte, error) { return l.encoder.Append(b, command) })
 	switch {

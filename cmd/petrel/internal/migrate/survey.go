@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/internal/wellknown"
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 )
 
@@ -54,9 +56,26 @@ func (l *link) survey() (s survey, err error) {
 		}
 		wait = 0
 	}
-	slices.Sort(s.queues)
-	s.queues = slices.Compact(s.queues)
-	return s, nil
+	unannounced, err := l.queuesOfJobs()
+	s.queues = slices.Compact(slices.Sorted(slices.Values(append(s.queues, unannounced...))))
+	return s, err
+}
+
+// queuesOfJobs returns the queues that hold a job's message. ActiveMQ sends no advisory for one that its scheduler has created.
+func (l *link) queuesOfJobs() ([]string, error) {
+	if l.isPetrel {
+		return nil, nil
+	}
+	names := map[string]bool{}
+	_, err := l.browse(">", wellknown.JobID+" IS NOT NULL", math.MaxInt, func(m *wire.Message) {
+		if m.Destination.Kind == wire.CodeQueue {
+			names[m.Destination.Name] = true
+		}
+	})
+	if isRefusal(err) { // this user is confined to some queues
+		return nil, nil
+	}
+	return slices.Collect(maps.Keys(names)), err
 }
 
 func (s *survey) note(event wire.DataStructure) {
