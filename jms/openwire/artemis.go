@@ -1,12 +1,37 @@
 package openwire
 
 import (
+	"crypto/rand"
 	"fmt"
 	"strings"
 
+	wire "github.com/petrel/petrel/internal/wire/openwire"
 	"github.com/petrel/petrel/jms/driver"
 	"github.com/petrel/petrel/jms/internal/drivers"
 )
+
+// alias gives a connection's temporary destinations other names at the broker. Artemis
+// deletes a lost socket's by name whenever it notices the loss, which may be long after
+// they were restored, and tells no consumer. The zero alias changes nothing.
+type alias struct{ ours, theirs string }
+
+// Java's client takes what follows a name's last colon for a number, so that part stays.
+func newAlias(id wire.ConnectionID) alias {
+	return alias{ours: string(id) + ":", theirs: string(id) + "-" + rand.Text()[:8] + ":"}
+}
+
+func (a alias) toWire(d driver.Destination) wire.Destination {
+	return wire.Destination{Kind: destinationCodes[d.Kind], Name: renamed(d, a.ours, a.theirs)}
+}
+
+func (a alias) restore(d *driver.Destination) { d.Name = renamed(*d, a.theirs, a.ours) }
+
+func renamed(d driver.Destination, from, to string) string {
+	if from != "" && (d.Kind == driver.TempQueue || d.Kind == driver.TempTopic) && strings.HasPrefix(d.Name, from) {
+		return to + d.Name[len(from):]
+	}
+	return d.Name
+}
 
 // checkArtemisConsumer refuses the composites that Artemis mishandles. It makes a
 // consumer of each part, and finds that by the exact name in a pull or an

@@ -21,8 +21,9 @@ type conn struct {
 	id       wire.ConnectionID
 	clientID string
 	extended bool
-	// dialect is set once the login is answered, before there is any consumer.
+	// dialect and alias are set once the login is answered, before there is any consumer.
 	dialect *dialect
+	alias   alias
 	events  driver.Events
 	socket  net.Conn
 	writer  *transport.Writer
@@ -185,7 +186,7 @@ func (c *conn) Unsubscribe(ctx context.Context, name string) error {
 }
 
 func (c *conn) destinationInfo(d driver.Destination, op wire.DestinationOp) *wire.DestinationInfo {
-	return &wire.DestinationInfo{ConnectionID: c.id, Destination: toWire(d), OperationType: op}
+	return &wire.DestinationInfo{ConnectionID: c.id, Destination: c.alias.toWire(d), OperationType: op}
 }
 
 func (c *conn) CreateTemporary(ctx context.Context, d driver.Destination) error {

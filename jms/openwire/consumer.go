@@ -33,7 +33,7 @@ func (c *conn) Subscribe(ctx context.Context, spec driver.ConsumerSpec, sink dri
 	c.mu.Lock()
 	c.lastConsumer++
 	id := wire.ConsumerID{ConnectionID: c.id, SessionID: session, Value: c.lastConsumer}
-	consumer := &consumer{conn: c, id: id, from: toWire(spec.Destination), sink: sink}
+	consumer := &consumer{conn: c, id: id, from: c.alias.toWire(spec.Destination), sink: sink}
 	c.consumers[id.Value] = consumer
 	c.mu.Unlock()
 

@@ -19,7 +19,8 @@ import (
 )
 
 // peer is a broker that gives its provider and id, refuses what Artemis
-// refuses, and dispatches a message from each of its queues to a consumer.
+// refuses, and dispatches a message from each of its queues to a consumer. It passes a
+// message for a temporary queue, with that queue as its reply-to, to the next consumer.
 type peer struct {
 	provider string
 	id       wire.BrokerID
@@ -29,6 +30,8 @@ type peer struct {
 	acks   chan wire.MessageAck
 	// consumers has each that was asked for.
 	consumers chan wire.ConsumerInfo
+	// sockets has each that was accepted.
+	sockets chan net.Conn
 }
 
 func artemisPeer(queues ...string) *peer {
@@ -44,10 +47,12 @@ func must[T any](value T, err error) T {
 
 func (p *peer) start(t *testing.T) (url string) {
 	p.acks, p.consumers = make(chan wire.MessageAck, 100), make(chan wire.ConsumerInfo, 100)
+	p.sockets = make(chan net.Conn, 100)
 	listener := must(transport.Listen("vm://"))
 	t.Cleanup(func() { listener.Close() })
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			p.sockets <- conn
 			go p.serve(conn)
 		}
 	}()
@@ -83,6 +88,14 @@ func (p *peer) act(cmd wire.Command, say func(wire.Command)) string {
 		say(&wire.ConnectionControl{ConnectedBrokers: p.moveTo, RebalanceConnection: true})
 	case *wire.MessageAck:
 		p.acks <- *cmd
+	case *wire.Message:
+		if cmd.Destination.Kind == wire.CodeTempQueue {
+			if to := <-p.consumers; to.Destination == cmd.Destination && cmd.ReplyTo == cmd.Destination {
+				say(&wire.MessageDispatch{ConsumerID: to.ConsumerID, Destination: to.Destination, Message: cmd})
+				break
+			}
+			return "javax.jms.InvalidDestinationException"
+		}
 	case *wire.ConsumerInfo:
 		p.consumers <- *cmd
 		if strings.Contains(cmd.Selector, "= =") {
@@ -185,6 +198,22 @@ func TestOnArtemisARangeStaysWithinOneQueue(t *testing.T) {
 		}
 	}
 	require.Equal(t, []string{"a2", "b1", "a1"}, got)
+}
+
+func TestOnArtemisARestoredTemporaryQueueEscapesTheLostSocketsCleanUp(t *testing.T) {
+	p := artemisPeer()
+	_, session := connect(t, "failover:("+p.start(t)+")")
+	queue := must(session.Connection().NewTemporaryQueue(t.Context()))
+	consumer, producer := must(session.NewConsumer(t.Context(), queue)), must(session.NewProducer(t.Context(), queue))
+	require.Equal(t, queue.Name(), (<-p.consumers).Destination.Name)
+
+	(<-p.sockets).Close()
+	restored := <-p.consumers
+	require.NotEqual(t, queue.Name(), restored.Destination.Name)
+	p.consumers <- restored
+	must(producer.Send(t.Context(), &jms.Message{ReplyTo: queue}))
+	m := must(consumer.Receive(t.Context()))
+	require.Equal(t, []jms.Destination{queue, queue}, []jms.Destination{m.Destination, m.ReplyTo})
 }
 
 func TestAClientStaysOnItsPreferredBrokerWhenAskedToRebalance(t *testing.T) {

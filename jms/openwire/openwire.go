@@ -79,6 +79,9 @@ func (e *endpoint) Connect(ctx context.Context, login driver.Login, events drive
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.dialect = cmp.Or(e.dialect, dialectOf(format.PeerName, c.brokerID))
+	if c.dialect == artemis && login.Reconnect {
+		c.alias = newAlias(c.id)
+	}
 	return c, nil
 }
 

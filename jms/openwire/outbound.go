@@ -27,10 +27,6 @@ var destinationCodes = [...]wire.Code{
 	driver.TempTopic: wire.CodeTempTopic,
 }
 
-func toWire(d driver.Destination) wire.Destination {
-	return wire.Destination{Kind: destinationCodes[d.Kind], Name: d.Name}
-}
-
 func checkLengths(headers ...string) error {
 	for _, header := range headers {
 		// Modified UTF-8 is at most three times as long.
@@ -43,6 +39,7 @@ func checkLengths(headers ...string) error {
 
 // outbound turns one producer's sends into wire messages, reusing its memory.
 type outbound struct {
+	alias            alias
 	message          wire.Message
 	text, properties []byte
 }
@@ -55,7 +52,7 @@ func (o *outbound) translate(s *driver.Send, from wire.ProducerID) (*wire.Messag
 	// Setting each field in place is much cheaper than building the struct and copying it.
 	m := &o.message
 	m.ProducerID, m.MessageID = from, wire.MessageID{ProducerID: from, ProducerSequenceID: s.Sequence}
-	m.Destination, m.ReplyTo = toWire(s.Destination), toWire(s.ReplyTo)
+	m.Destination, m.ReplyTo = o.alias.toWire(s.Destination), o.alias.toWire(s.ReplyTo)
 	m.CorrelationID, m.Type, m.GroupID, m.GroupSequence = s.CorrelationID, s.Type, s.GroupID, s.GroupSequence
 	m.Persistent, m.Priority = s.Persistent, int8(s.Priority)
 	m.Timestamp, m.Expiration, m.Content = millis(s.Timestamp), millis(s.Expiration), nil

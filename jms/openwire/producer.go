@@ -31,8 +31,8 @@ func (c *conn) NewProducer(ctx context.Context, spec driver.ProducerSpec) (drive
 	if err := checkLengths(spec.Destination.Name); err != nil {
 		return nil, err
 	}
-	p := &producer{conn: c, id: wire.ProducerID{ConnectionID: c.id, SessionID: session, Value: spec.Number}}
-	info := &wire.ProducerInfo{ProducerID: p.id, Destination: toWire(spec.Destination), WindowSize: int32(spec.Window)}
+	p := &producer{conn: c, id: wire.ProducerID{ConnectionID: c.id, SessionID: session, Value: spec.Number}, out: outbound{alias: c.alias}}
+	info := &wire.ProducerInfo{ProducerID: p.id, Destination: c.alias.toWire(spec.Destination), WindowSize: int32(spec.Window)}
 	if err := c.create(ctx, info, p.removal()); err != nil {
 		return nil, err
 	}

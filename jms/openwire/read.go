@@ -86,6 +86,8 @@ func (c *conn) dispatch(d *wire.MessageDispatch, in *inbound, oversize error) er
 		delivery := in.translate(d, consumer.arrivals)
 		if !c.dialect.classic {
 			delivery.BrokerSequence = 0
+			c.alias.restore(&delivery.Destination)
+			c.alias.restore(&delivery.ReplyTo)
 		}
 		if oversize != nil {
 			drivers.MarkOversize(delivery, oversize)
