@@ -119,6 +119,7 @@ func TestConsumerSettingsReachTheBroker(t *testing.T) {
 	assert.Equal(t, &wire.ConsumerInfo{
 		Header: got.Header, ConsumerID: got.ConsumerID, Destination: wire.Destination{Kind: wire.CodeTopic, Name: "t"},
 		PrefetchSize: 32767, MaximumPendingMessageLimit: 8, Priority: 3, NoLocal: true, Retroactive: true, Exclusive: true, OptimizedAcknowledge: true,
+		ClientID: string(got.ConsumerID.ConnectionID),
 	}, got)
 }
 
