@@ -97,6 +97,11 @@ func (c *conn) readFrames(reader *wire.Reader) error {
 		case wire.Receipt:
 			c.confirm(frame, nil)
 		case wire.Error:
+			if found, stranded := c.withheld(frame); stranded {
+				return errors.New("RabbitMQ keeps a message for a consumer that has closed, until the connection ends")
+			} else if found {
+				continue
+			}
 			c.refused.Store(refusal(frame))
 			lastWords = c.refused.Load()
 			if !c.confirm(frame, lastWords) {
@@ -154,10 +159,16 @@ func (c *conn) post(command wire.Command, headers ...wire.Header) error {
 }
 
 func (c *conn) postEncoded(encode func([]byte) ([]byte, error)) error {
-	if err := c.writer.AppendNow(encode); err != nil {
+	err := c.writer.AppendNow(encode)
+	if err == nil {
+		return nil
+	}
+	select {
+	case <-c.done:
+		return c.err
+	default:
 		return drivers.Lost(err)
 	}
-	return nil
 }
 
 type answer chan error

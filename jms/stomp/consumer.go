@@ -295,15 +295,15 @@ func (s *consumer) Close(ctx context.Context, lastSeen driver.Tag) error {
 	s.conn.mu.Lock()
 	s.closing = true
 	s.conn.mu.Unlock()
+	if s.held != nil {
+		return s.closeAndRequeue(ctx)
+	}
 	headers := []wire.Header{header(wire.HeaderID, s.id)}
 	if s.conn.extended {
 		seen, _ := lastSeen.(string)
 		headers = append(headers, header(wire.HeaderLastSeen, seen))
 	}
-	if err := s.conn.request(ctx, wire.Unsubscribe, headers...); err != nil {
-		return err
-	}
-	return s.requeue(ctx)
+	return s.conn.request(ctx, wire.Unsubscribe, headers...)
 }
 
 func (s *consumer) forget() {

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -85,26 +86,47 @@ func (unheeded) Failed(error)              {}
 func (unheeded) Redirected([]string, bool) {}
 func (unheeded) Closed(error)              {}
 
-// requeue gives back what a closed consumer held, which RabbitMQ would keep
-// until the connection ends. It takes a NACK only for an id that is subscribed,
-// so the id is lent to a topic where nothing is ever published.
-func (s *consumer) requeue(ctx context.Context) error {
-	c := s.conn
-	c.mu.Lock()
-	tags := slices.Collect(maps.Keys(s.held))
-	c.mu.Unlock()
-	if len(tags) == 0 {
-		return nil
-	}
-	id := header(wire.HeaderID, s.id)
-	err := c.post(wire.Subscribe, id, header(wire.HeaderAck, wire.AckIndividual), header(wire.HeaderDestination, wire.TopicPrefix+rand.Text()))
-	// The tags differ only in a rising number, and this is their order.
-	slices.SortFunc(tags, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
-	for i := 0; i < len(tags) && err == nil; i++ {
-		err = c.post(wire.Nack, header(wire.HeaderID, tags[i]), header("requeue", "true"))
-	}
+// closeAndRequeue ends a subscription and gives back what it held, which RabbitMQ
+// would keep until the connection ends. RabbitMQ takes a NACK, and passes on a
+// delivery that was under way, only for an id that is subscribed. So the write that
+// ends the subscription also lends its id to a topic where nothing is ever published.
+func (s *consumer) closeAndRequeue(ctx context.Context) error {
+	c, id := s.conn, header(wire.HeaderID, s.id)
+	leave := wire.Frame{Command: wire.Unsubscribe, Headers: []wire.Header{id}}
+	lend := wire.Frame{Command: wire.Subscribe, Headers: []wire.Header{
+		id, header(wire.HeaderAck, wire.AckIndividual), header(wire.HeaderDestination, wire.TopicPrefix+rand.Text()),
+	}}
+	err := c.postEncoded(func(buf []byte) ([]byte, error) { return lend.Append(leave.Append(buf, c.version), c.version), nil })
 	if err != nil {
 		return err
 	}
-	return c.request(ctx, wire.Unsubscribe, id)
+	// RabbitMQ answers all the frames of one read before those deliveries, so only a second answer follows them.
+	err = cmp.Or(c.Ping(ctx), c.Ping(ctx))
+	c.mu.Lock()
+	tags := slices.Collect(maps.Keys(s.held))
+	c.mu.Unlock()
+	// The tags differ only in a rising number, and this is their order.
+	slices.SortFunc(tags, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
+	for _, tag := range tags {
+		if err := c.post(wire.Nack, header(wire.HeaderID, tag), header("requeue", "true")); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(err, c.request(ctx, wire.Unsubscribe, id))
+}
+
+var withheldDelivery = regexp.MustCompile(`^There is no current subscription with tag 'T_(\d+)'`)
+
+// withheld reports whether an ERROR stands for a delivery that RabbitMQ had under way
+// to a subscription which has ended. A topic's message goes with its subscription.
+// A queue's is stranded, and only the end of the connection brings it back.
+func (c *conn) withheld(frame *wire.Frame) (found, stranded bool) {
+	match := withheldDelivery.FindSubmatch(frame.Body)
+	if c.dialect != rabbitMQ || match == nil {
+		return false, false
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	sub := c.consumers[string(match[1])]
+	return true, sub != nil && sub.held != nil
 }

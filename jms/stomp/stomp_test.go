@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -266,6 +267,53 @@ func TestOnRabbitMQATemporaryTopicIsARoutingKey(t *testing.T) {
 	_, err = session.NewConsumer(t.Context(), topic)
 	require.NoError(t, err)
 	require.Equal(t, "/topic/"+topic.Name(), <-paths)
+}
+
+// closeOnRabbitMQ closes a consumer of a temporary destination, for which late
+// gives what RabbitMQ says after its first receipt. It returns what was given back.
+func closeOnRabbitMQ(t *testing.T, create func(*jms.Connection, context.Context) (jms.Destination, error), late func(id string) string) (requeued []string, err error) {
+	var closing atomic.Bool
+	var id string
+	nacks := make(chan string, 10)
+	session := answering(t, "RabbitMQ/4.2.5", func(frame *wire.Frame) string {
+		switch {
+		case frame.Command == wire.Subscribe:
+			id = strings.Clone(frame.Get(wire.HeaderID))
+		case frame.Command == wire.Nack:
+			nacks <- strings.Clone(frame.Get(wire.HeaderID))
+		case frame.Get(wire.HeaderReceipt) != "" && closing.Swap(false):
+			return receiptFor(frame) + late(id)
+		}
+		return ""
+	})
+	from, err := create(session.Connection(), t.Context())
+	require.NoError(t, err)
+	consumer, err := session.NewConsumer(t.Context(), from)
+	require.NoError(t, err)
+	closing.Store(true)
+	_ = consumer.Close() // the ping tells how it went
+	err = session.Connection().Ping(t.Context())
+	for len(nacks) > 0 {
+		requeued = append(requeued, <-nacks)
+	}
+	return requeued, err
+}
+
+func TestOnRabbitMQADeliveryThatMeetsItsConsumersCloseIsNotStranded(t *testing.T) {
+	delivered := func(id string) string { return "MESSAGE\nack:late\nmessage-id:1\nsubscription:" + id + "\n\n\x00" }
+	withheld := func(id string) string {
+		return "ERROR\nmessage:Subscription not found\n\nThere is no current subscription with tag 'T_" + id + "'.\x00"
+	}
+	// The clock stands still, so no close runs out of time.
+	synctest.Test(t, func(t *testing.T) {
+		requeued, err := closeOnRabbitMQ(t, (*jms.Connection).NewTemporaryQueue, delivered)
+		require.NoError(t, err)
+		require.Equal(t, []string{"late"}, requeued)
+		_, err = closeOnRabbitMQ(t, (*jms.Connection).NewTemporaryQueue, withheld)
+		require.ErrorContains(t, err, "until the connection ends")
+		_, err = closeOnRabbitMQ(t, (*jms.Connection).NewTemporaryTopic, withheld)
+		require.NoError(t, err)
+	})
 }
 
 func TestAListenerCanBeBuiltForABrokerThatHasQueuesButNoDeadLetters(t *testing.T) {
