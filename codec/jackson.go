@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -28,7 +29,12 @@ func (c *standard) useJackson() {
 		custom.MarshalFunc(func(n json.Number) ([]byte, error) { return json.Marshal(n) }),
 	)))
 	f := JSON
-	f.Marshal = func(v any) ([]byte, error) { return custom.Marshal(v, options) }
+	f.Marshal = func(v any) ([]byte, error) {
+		if traits := traitsOf(reflect.TypeOf(v)); !traits.hasTime && !traits.hasInterface {
+			return marshalJSON(v)
+		}
+		return custom.Marshal(v, options)
+	}
 	f.Unmarshal = c.json.unmarshal
 	Read(f)(c)
 	if c.write.ContentType == f.ContentType {
@@ -66,25 +72,64 @@ func isStandardTimeError(err error) bool {
 	return unparsed || strings.HasPrefix(err.Error(), "Time.UnmarshalJSON")
 }
 
-func timeReader(jackson bool) func(*jsontext.Decoder, *time.Time) error {
-	return func(d *jsontext.Decoder, into *time.Time) error {
-		value, err := d.ReadValue()
-		if err != nil {
-			return err
-		}
-		if value.Kind() == 'n' || value.Kind() == '"' && into.UnmarshalJSON(value) == nil {
-			return nil
-		}
-		t, ok := parseWithOffset(value)
-		if !ok {
-			t, ok = parseJackson(value)
-			if !ok || !jackson {
-				return &timeError{d.StackPointer(), string(value), ok}
-			}
-		}
-		*into = t
+// timeReader decodes with the fast library, which lets it take over each
+// time.Time. It notes the times that encoding/json would refuse, so that the
+// decoding can be repeated by that package.
+type timeReader struct {
+	jackson bool
+	options custom.Options
+	foreign []foreignTime
+}
+
+// foreignTime is a time that is not in RFC 3339, and its place in the input.
+type foreignTime struct {
+	start, end int
+	value      time.Time
+}
+
+func newTimeReader(jackson bool) *timeReader {
+	r := &timeReader{jackson: jackson}
+	r.options = custom.JoinOptions(fast.DefaultOptionsV1(), custom.WithUnmarshalers(custom.UnmarshalFromFunc(r.read)))
+	return r
+}
+
+func (r *timeReader) unmarshal(data []byte, into any) error {
+	r.foreign = r.foreign[:0]
+	return custom.Unmarshal(data, into, r.options)
+}
+
+func (r *timeReader) read(d *jsontext.Decoder, into *time.Time) error {
+	value, err := d.ReadValue()
+	if err != nil {
+		return err
+	}
+	if value.Kind() == 'n' || value.Kind() == '"' && into.UnmarshalJSON(value) == nil {
 		return nil
 	}
+	t, ok := parseWithOffset(value)
+	if !ok {
+		t, ok = parseJackson(value)
+		if !ok || !r.jackson {
+			return &timeError{d.StackPointer(), string(value), ok}
+		}
+	}
+	end := int(d.InputOffset())
+	r.foreign = append(r.foreign, foreignTime{end - len(value), end, t})
+	*into = t
+	return nil
+}
+
+// standardize returns the data that was last read, with its times in RFC 3339.
+func (r *timeReader) standardize(data []byte) []byte {
+	var out []byte
+	copied := 0
+	for _, t := range r.foreign {
+		if t.start >= copied {
+			out = strconv.AppendQuote(append(out, data[copied:t.start]...), t.value.Format(time.RFC3339Nano))
+			copied = t.end
+		}
+	}
+	return append(out, data[copied:]...)
 }
 
 // parseWithOffset reads the forms of ISO 8601 that name one instant. A

@@ -5,12 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
-	"strconv"
+	"sync"
 	"unicode/utf8"
 
 	fast "github.com/goccy/go-json"
-	"github.com/goccy/go-json/jsontext"
-	custom "github.com/goccy/go-json/v2"
 )
 
 // JSON follows encoding/json, with two additions: it reads any ISO 8601 time
@@ -27,24 +25,22 @@ var plainJSON = newJSONReader(false)
 
 // marshalJSON leaves a failure to encoding/json, whose error types programs test for.
 func marshalJSON(v any) ([]byte, error) {
-	if data, err := fast.Marshal(v); err == nil {
-		return data, nil
+	if traits := traitsOf(reflect.TypeOf(v)); !traits.unusual && !traits.hasInterface {
+		if data, err := fast.Marshal(v); err == nil {
+			return data, nil
+		}
 	}
 	return json.Marshal(v)
 }
 
 // jsonReader decodes by encoding/json's rules, except for times and large integers.
 type jsonReader struct {
-	jackson bool
-	options custom.Options
+	jackson     bool
+	timeReaders *sync.Pool
 }
 
 func newJSONReader(jackson bool) jsonReader {
-	return jsonReader{jackson, custom.JoinOptions(fast.DefaultOptionsV1(), custom.WithUnmarshalers(custom.JoinUnmarshalers(
-		custom.UnmarshalFromFunc(timeReader(jackson)),
-		custom.UnmarshalFromFunc(readLargeInteger),
-		custom.UnmarshalFunc(func(data []byte, n *json.Number) error { return json.Unmarshal(data, n) }),
-	)))}
+	return jsonReader{jackson, &sync.Pool{New: func() any { return newTimeReader(jackson) }}}
 }
 
 // unmarshal refuses two inputs for which encoding/json quietly gives a wrong
@@ -60,91 +56,62 @@ func (r jsonReader) unmarshal(data []byte, into any) error {
 	return r.decode(data, into)
 }
 
-// decode uses the fastest decoder that gives the right result. After a failure it
-// asks encoding/json, whose error types programs test for.
+// decode looks for Java's times once encoding/json has refused one, or at once if they are expected.
 func (r jsonReader) decode(data []byte, into any) error {
-	target := reflect.ValueOf(into)
-	if target.Kind() != reflect.Pointer || target.IsNil() {
+	pointer := reflect.ValueOf(into)
+	if pointer.Kind() != reflect.Pointer || pointer.IsNil() {
 		return json.Unmarshal(data, into)
 	}
-	target = target.Elem()
-	traits, blank := traitsOf(target.Type()), target.IsZero()
-	if r.jackson || traits.hasInterface && hasLongNumber(data) {
-		return r.decodeExtended(data, into)
-	}
-	if blank && !traits.hasQuoted {
-		if fast.Unmarshal(data, into) == nil {
-			return nil
+	value := pointer.Elem()
+	t := jsonTarget{into: into, value: value, blank: value.IsZero(), traits: traitsOf(value.Type())}
+	t.mayRound = t.hasInterface && hasLongNumber(data)
+	// The fast library ignores a null for bytes that a repeated key has already set.
+	t.unusual = t.unusual || t.hasBytes && bytes.Contains(data, []byte("null"))
+	if timesFirst := r.jackson && t.hasTime && t.suitsFastLibrary(); !timesFirst {
+		if err := t.fill(data); err == nil || !isStandardTimeError(err) {
+			return err
 		}
-		target.SetZero()
+		t.reset()
 	}
-	err := json.Unmarshal(data, into)
-	if err == nil || !isStandardTimeError(err) {
+
+	times := r.timeReaders.Get().(*timeReader)
+	defer r.timeReaders.Put(times)
+	err := times.unmarshal(data, into)
+	if _, noTime := errors.AsType[*timeError](err); noTime || err == nil && t.suitsFastLibrary() {
 		return err
 	}
-	if blank {
-		target.SetZero()
-	}
-	return r.decodeExtended(data, into)
+	t.reset()
+	return t.fill(times.standardize(data))
 }
 
-// decodeExtended is the decoder that knows Java's times and large integers.
-func (r jsonReader) decodeExtended(data []byte, into any) error {
-	err := custom.Unmarshal(data, into, r.options)
-	if _, ours := errors.AsType[*timeError](err); err == nil || ours {
-		return err
+// jsonTarget is what one message is decoded into.
+type jsonTarget struct {
+	traits
+	into  any
+	value reflect.Value // that into points to
+	// blank means that it was zero at first, and mayRound that it may get a large integer in an any.
+	blank, mayRound bool
+}
+
+func (t *jsonTarget) suitsFastLibrary() bool { return t.blank && !t.unusual && !t.mayRound }
+
+// reset undoes an attempt, if that can be done.
+func (t *jsonTarget) reset() {
+	if t.blank {
+		t.value.SetZero()
 	}
-	if standard := json.Unmarshal(data, into); standard != nil && !isStandardTimeError(standard) {
-		return standard
+}
+
+// fill leaves every failure to encoding/json, whose error types programs test for.
+func (t *jsonTarget) fill(data []byte) error {
+	if t.mayRound && unmarshalUnrounded(data, t.into) || t.suitsFastLibrary() && fast.Unmarshal(data, t.into) == nil {
+		return nil
 	}
-	return err
+	t.reset()
+	return json.Unmarshal(data, t.into)
 }
 
 func isCollection(into any) bool {
 	kind := reflect.Indirect(reflect.ValueOf(into)).Kind()
 	return kind == reflect.Slice || kind == reflect.Map
-}
-
-// maxExactInteger is where a float64 starts to skip integers.
-const maxExactInteger = 1 << 53
-
-// hasLongNumber reports whether data has as many digits in a row as maxExactInteger.
-func hasLongNumber(data []byte) bool {
-	digits := 0
-	for _, b := range data {
-		digits++
-		if b < '0' || b > '9' {
-			digits = 0
-		}
-		if digits == len("9007199254740992") {
-			return true
-		}
-	}
-	return false
-}
-
-// readLargeInteger gives a number to an any as a float64, unless it is an integer
-// beyond maxExactInteger. That becomes an int64, or a json.Number if it is too
-// large for that too.
-func readLargeInteger(d *jsontext.Decoder, into *any) error {
-	if d.PeekKind() != '0' || reflect.ValueOf(*into).Kind() == reflect.Pointer {
-		return errors.ErrUnsupported // which selects the usual decoding
-	}
-	text, err := d.ReadValue()
-	if err != nil {
-		return err
-	}
-	if !bytes.ContainsAny(text, ".eE") {
-		n, err := strconv.ParseInt(string(text), 10, 64)
-		switch {
-		case err != nil:
-			*into = json.Number(text)
-			return nil
-		case n > maxExactInteger || n < -maxExactInteger:
-			*into = n
-			return nil
-		}
-	}
-	*into, err = strconv.ParseFloat(string(text), 64)
-	return err
 }

@@ -103,6 +103,7 @@ type (
 
 var (
 	longInteger = regexp.MustCompile(`\d{16}`)
+	beyondFloat = regexp.MustCompile(`cannot unmarshal number .* type float64`)
 	someDate    = regexp.MustCompile(`\d-\d\dT`)
 	jackson     = codec.New(codec.Jackson())
 )
@@ -124,6 +125,9 @@ func sameAsStandard[T any](t *testing.T, data []byte) {
 	}
 	if wantErr == nil && err == nil && longInteger.Match(data) && strings.Contains(fmt.Sprintf("%#v", want), "e+") {
 		return // an integer was rounded in an any
+	}
+	if err == nil && longInteger.Match(data) && beyondFloat.MatchString(fmt.Sprint(wantErr)) {
+		return // an any kept an integer that no float64 holds, or a repeated key replaced such a number
 	}
 	require.Equal(t, fmt.Sprintf("%T %[1]v", wantErr), fmt.Sprintf("%T %[1]v", err), "%T from %s", want, data)
 	if err != nil {
@@ -277,6 +281,22 @@ func TestJavasDates(t *testing.T) {
 		assert.ErrorContains(t, err, `field "legs/0/placed" is `+value+", which is not a time")
 	}
 	assert.Nil(t, decoded[shipment](t, jackson, shipmentAt("null")).Legs[0].Placed)
+}
+
+func TestJavasDatesAndLargeIntegersInATypeThatEncodingJSONReads(t *testing.T) {
+	type reading struct {
+		Inner
+		At    []time.Time
+		Level float32
+		Extra map[string]any
+	}
+	m := jms.NewTextMessage(`{"a":1,"at":[1772600767089, "2026-03-04T05:06:07.089+0000"],"level":3.4028235e38,"extra":{"n":9007199254740993}}`)
+	at := time.UnixMilli(1772600767089).UTC()
+	assert.Equal(t, reading{Inner{A: 1}, []time.Time{at, at}, math.MaxFloat32, map[string]any{"n": int64(9007199254740993)}}, decoded[reading](t, jackson, m))
+
+	var held shipment
+	require.NoError(t, jackson.Decode(jms.NewTextMessage(`{"v":{"legs":[{"placed":1772600767089}]}}`), &open[any]{V: &held}))
+	assert.Equal(t, &at, held.Legs[0].Placed)
 }
 
 func TestJacksonWritesMilliseconds(t *testing.T) {
