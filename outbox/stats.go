@@ -3,6 +3,7 @@ package outbox
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"time"
 )
@@ -31,4 +32,18 @@ func (b *Outbox) Stats(ctx context.Context) (Stats, error) {
 		stats.Age = max(b.now().Sub(time.UnixMilli(oldest.Int64)), 0)
 	}
 	return stats, nil
+}
+
+// Empty reports whether every committed message has been confirmed by the broker
+// or set aside. Unlike Stats it counts no rows.
+func (b *Outbox) Empty(ctx context.Context) (bool, error) {
+	var seq int64
+	err := b.db.QueryRowContext(ctx, b.sql.write("SELECT seq FROM @outbox LIMIT 1")).Scan(&seq)
+	if errors.Is(err, sql.ErrNoRows) {
+		return true, nil
+	}
+	if err != nil {
+		return false, fmt.Errorf("outbox: look for messages: %w", err)
+	}
+	return false, nil
 }

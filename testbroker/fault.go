@@ -102,7 +102,7 @@ func (b *Broker) DelaySends(d jms.Destination, delay time.Duration) (lift func()
 func (b *Broker) LoseConfirmation(d jms.Destination) {
 	b.t.Helper()
 	var spent atomic.Bool
-	b.inject("LoseConfirmation", &fault{to: d, verdict: func(*broker.Message) error {
+	b.inject("LoseConfirmation", &fault{to: d, passing: true, verdict: func(*broker.Message) error {
 		if spent.Swap(true) {
 			return nil
 		}
@@ -122,12 +122,20 @@ type fault struct {
 	to         jms.Destination
 	verdict    func(*broker.Message) error
 	fillsStore bool
+	// passing marks a fault that a send gets past by being tried again.
+	passing bool
 }
 
 // faults outlive a restart.
 type faults struct {
 	mu     sync.Mutex
 	active []*fault
+}
+
+func (f *faults) stopSends() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.ContainsFunc(f.active, func(f *fault) bool { return !f.passing })
 }
 
 func (b *Broker) inject(what string, f *fault) (lift func()) {

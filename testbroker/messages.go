@@ -96,7 +96,7 @@ func (b *Broker) WaitForDeadLetter(origin jms.Destination) *jms.Message {
 		}
 		i := slices.IndexFunc(all, func(m *jms.Message) bool { return matches(origin, addressOf(m.OriginalDestination)) })
 		if i < 0 {
-			return fmt.Errorf("%s holds %d from elsewhere; a long retry delay needs Advance", jms.DeadLetterQueue, len(all))
+			return fmt.Errorf("none of the %[2]d messages in %[1]s is from there; a long retry delay needs Advance", jms.DeadLetterQueue, len(all))
 		}
 		byID := template.Selector("JMSMessageID = '" + strings.ReplaceAll(all[i].ID, "'", "''") + "'")
 		dead, err = template.Receive[*jms.Message](ctx, b.tmpl, jms.DeadLetterQueue, byID)

@@ -11,7 +11,7 @@ import (
 	"github.com/petrel/petrel/jms"
 )
 
-// Runner works until its context ends. A container and a wired application are both one.
+// Runner works until its context ends. A container, an outbox and a wired application are each one.
 type Runner interface {
 	Run(context.Context) error
 }
@@ -43,7 +43,11 @@ func (b *Broker) Run(r Runner) (stop func()) {
 
 	ctx, cancel := context.WithCancel(context.Background())
 	result := make(chan error, 1)
-	go func() { result <- r.Run(ctx) }()
+	stopWatching := b.watchRelays(r)
+	go func() {
+		defer stopWatching()
+		result <- r.Run(ctx)
+	}()
 	stop = sync.OnceFunc(func() {
 		cancel()
 		select {

@@ -62,6 +62,7 @@ type Broker struct {
 	mu        sync.Mutex
 	factories []*jms.ConnectionFactory
 	listeners []*container.Container
+	relays    []*[]relay               // those of each Run
 	made      map[jms.Destination]bool // on an external broker
 }
 

@@ -55,6 +55,9 @@ const (
 // that can be delivered has been, every handler has returned, and the broker has
 // all the acknowledgements and replies. Afterwards a test may assert that
 // something did not happen.
+//
+// It also waits for an outbox to empty, if [Broker.Run] runs it or its application,
+// except while the broker is stopped or a fault holds, delays or refuses sends.
 func (b *Broker) Settle() {
 	b.t.Helper()
 	b.control("Settle")
@@ -79,6 +82,9 @@ func (b *Broker) unsettled(ctx context.Context) error {
 		if listener.Stats().State == container.Recovering {
 			return listener.Ready()
 		}
+	}
+	if err := b.unsent(ctx); err != nil {
+		return err
 	}
 	if running.progress() != before {
 		return errMoving
@@ -165,7 +171,7 @@ func (b *Broker) unhandled(ctx context.Context, destinations []jms.Destination) 
 }
 
 func (b *Broker) unhandledExternally(ctx context.Context, queues []jms.Destination) error {
-	if err := b.ping(ctx); err != nil {
+	if err := errors.Join(b.unsent(ctx), b.ping(ctx)); err != nil {
 		return err
 	}
 	for _, queue := range queues {
@@ -175,7 +181,7 @@ func (b *Broker) unhandledExternally(ctx context.Context, queues []jms.Destinati
 			return fmt.Errorf("%s is not empty", queue)
 		}
 	}
-	return errors.Join(b.busy(), b.ping(ctx))
+	return errors.Join(b.busy(), b.unsent(ctx), b.ping(ctx))
 }
 
 // WaitFor waits until condition is true. The description goes into the failure.

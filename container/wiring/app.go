@@ -132,6 +132,16 @@ func (a *App) Shutdown() error {
 // each file in order.
 func (a *App) Listeners() []*container.Container { return slices.Clone(a.listeners) }
 
+// Runners returns the runners in the order that they start.
+func (a *App) Runners() (runners []interface{ Run(context.Context) error }) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, r := range slices.Concat(a.before, a.after) {
+		runners = append(runners, r.Runner)
+	}
+	return runners
+}
+
 // Listener returns the container of that name, or nil. Through it a listener is
 // paused, stopped, resized and measured.
 func (a *App) Listener(name string) *container.Container {

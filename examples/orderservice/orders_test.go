@@ -44,13 +44,6 @@ func charged(t *testing.T, p *Payments) (ids string) {
 	return ids
 }
 
-func waitForRelay(t *testing.T, b *testbroker.Broker, p *Payments) {
-	b.WaitFor("an empty outbox", func() bool {
-		stats, err := p.box.Stats(t.Context())
-		return err == nil && stats.Depth == 0
-	})
-}
-
 func TestOrdersAreChargedOnceAndInOrderWhateverFails(t *testing.T) {
 	t.Parallel()
 	testbroker.Explore(t, func(t *testing.T, b *testbroker.Broker) {
@@ -61,9 +54,7 @@ func TestOrdersAreChargedOnceAndInOrderWhateverFails(t *testing.T) {
 		require.NoError(t, payments.Place(t.Context(), Order{ID: "A-2", Customer: "ann", Cents: 7_00}))
 
 		b.Run(app)
-		waitForRelay(t, b, payments)
 		b.WaitUntilHandled(placed)
-		waitForRelay(t, b, payments)
 
 		assert.Equal(t, "A-1 A-2", charged(t, payments))
 	})
@@ -99,7 +90,6 @@ func TestLastingOutageDeadLettersTheOrderUntilItIsReplayed(t *testing.T) {
 	}
 	b := start(t, payments)
 	require.NoError(t, payments.Place(t.Context(), Order{ID: "A-1", Customer: "ann", Cents: 19_99}))
-	waitForRelay(t, b, payments)
 
 	b.Advance(time.Hour)
 

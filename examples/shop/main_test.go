@@ -18,10 +18,6 @@ func TestAnOrderShipsOnceWhateverFails(t *testing.T) {
 
 		b.Run(shop.listener)
 		b.Run(shop.box)
-		b.WaitFor("an empty outbox", func() bool {
-			stats, err := shop.box.Stats(t.Context())
-			return err == nil && stats.Depth == 0
-		})
 		b.WaitUntilHandled(orders)
 
 		var parcels int
