@@ -5,16 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/jms/driver"
-)
-
-const (
-	replayBatch = 100
-	// replayQuiet is how long a dead-letter queue must be silent to count as empty.
-	replayQuiet = 500 * time.Millisecond
 )
 
 // ReplayDeadLetters moves each message of a dead-letter queue back to the queue
@@ -102,7 +95,7 @@ func (f failedDelivery) unreachable() error {
 
 // moveBatch returns ErrNoMessage when no dead letter is left.
 func (r *replayer) moveBatch(ctx context.Context) error {
-	m, err := r.consumer.receiveUnlessQuiet(ctx)
+	m, err := r.consumer.receiveUnlessEmpty(ctx)
 	if err != nil {
 		return err
 	}
@@ -112,7 +105,7 @@ func (r *replayer) moveBatch(ctx context.Context) error {
 		if r.admit(m) {
 			batch = append(batch, m)
 		}
-		if len(batch) == replayBatch {
+		if len(batch) == adminBatch {
 			break
 		}
 	}
@@ -225,25 +218,4 @@ func (r *replayer) sendCopies(ctx context.Context, batch []*Message) error {
 	}
 	r.moved += sent
 	return nil
-}
-
-// receiveUnlessQuiet returns ErrNoMessage once a broker that answers has had
-// time to send a message and has not.
-func (c *Consumer) receiveUnlessQuiet(ctx context.Context) (*Message, error) {
-	if m := c.Poll(); m != nil {
-		return m, nil
-	}
-	if err := c.conn.Ping(ctx); err != nil {
-		return nil, err
-	}
-	quiet, cancel := context.WithTimeout(ctx, replayQuiet)
-	defer cancel()
-	m, err := c.Receive(quiet)
-	if !errors.Is(err, context.DeadlineExceeded) {
-		return m, err
-	}
-	if err := c.conn.Ping(ctx); err != nil {
-		return nil, err
-	}
-	return c.TryReceive(ctx)
 }

@@ -48,6 +48,8 @@ type subscription struct {
 	// excessBytes measures the bodies that are buffered beyond the window.
 	excessBytes      int
 	pulling, browsed bool
+	// drains counts the times that the broker has said it has no message.
+	drains int
 
 	// returns counts the retries that the broker has been asked to take, and has not answered.
 	returns int
@@ -119,6 +121,7 @@ func (s *subscription) Drained() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s.pulling, s.browsed = false, c.settings.browser
+	s.drains++
 	c.changed.Broadcast()
 }
 

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -13,12 +12,6 @@ import (
 	"github.com/petrel/petrel/broker/console"
 	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/jms"
-)
-
-const (
-	purgeBatch = 500
-	// purgeQuiet is how long a messaging port must be silent before the queue counts as empty.
-	purgeQuiet = time.Second
 )
 
 // queueChange is what the commands that change a queue's messages share.
@@ -103,7 +96,7 @@ func (c *purgeCommand) define() *cobra.Command {
 		Long: `Delete a queue's messages.
 
 Messages that are with a consumer stay. Through a messaging port it consumes the messages, until
-none has come for a second.`,
+Petrel says that it has no more, or another broker has sent none for a second.`,
 		Example: `petrel purge orders
 petrel purge orders --selector "JMSTimestamp < 1767225600000" --yes --json
 petrel purge orders --url tcp://old:61616`,
@@ -116,28 +109,7 @@ func (c *purgeCommand) Run(ctx context.Context, std streams) error {
 		return err
 	}
 	c.Admin.purges = true
-	return c.apply(ctx, std, "delete", "Deleted", c.Queue, func(session *jms.Session) (int, error) { return c.consume(ctx, session) })
-}
-
-func (c *purgeCommand) consume(ctx context.Context, session *jms.Session) (count int, err error) {
-	consumer, err := session.NewConsumer(ctx, jms.Queue(c.Queue.Name), jms.Selector(c.Selector))
-	for err == nil {
-		wait, cancel := context.WithTimeout(ctx, purgeQuiet)
-		_, err = consumer.Receive(wait)
-		cancel()
-		if errors.Is(err, context.DeadlineExceeded) {
-			return count, nil
-		} else if err != nil {
-			break
-		}
-		taken := 1
-		for taken < purgeBatch && consumer.Poll() != nil {
-			taken++
-		}
-		err = session.Commit(ctx)
-		if err == nil {
-			count += taken
-		}
-	}
-	return count, err
+	return c.apply(ctx, std, "delete", "Deleted", c.Queue, func(session *jms.Session) (int, error) {
+		return session.Connection().Purge(ctx, jms.Queue(c.Queue.Name), jms.Selector(c.Selector))
+	})
 }

@@ -57,7 +57,7 @@ const shopXML = `<broker persistent="false"><plugins>
   <authorizationEntry queue=">" read="admins,tills" write="admins" admin="admins"/>
   <authorizationEntry topic=">" read="admins" write="admins" admin="admins"/>
 </authorizationEntries></authorizationMap></map></authorizationPlugin>
-</plugins><transportConnectors><transportConnector uri="tcp://127.0.0.1:0"/></transportConnectors></broker>`
+</plugins><transportConnectors><transportConnector uri="auto://127.0.0.1:0"/></transportConnectors></broker>`
 
 func openShop(t *testing.T, changes ...string) *shop {
 	dir := t.TempDir()
@@ -69,7 +69,7 @@ func openShop(t *testing.T, changes ...string) *shop {
 	}()
 	t.Cleanup(func() { require.Equal(t, exitOK, <-code) })
 	s.log.await(t, "broker ready")
-	s.url = s.log.await(t, `tcp://[\d.:]+`)
+	s.url = strings.Replace(s.log.await(t, `auto://[\d.:]+`), "auto", "tcp", 1)
 	for name, value := range map[string]string{"URL": s.url, "CONSOLE": s.log.await(t, `http://[\d.:]+`), "USER": "boss", "PASSWORD": "sample-1"} {
 		t.Setenv("PETREL_"+name, value)
 	}
@@ -162,7 +162,7 @@ func TestAPurgeIsLoggedAndCreatesNoQueue(t *testing.T) {
 	require.Empty(t, succeed(t, "", "browse", "ActiveMQ.DLQ"))
 	require.Equal(t, "Retried 0 messages.\n", succeed(t, "", "dlq", "retry", "--yes", "--url", s.url))
 
-	for queue, route := range map[string][]string{"api": nil, "port": {"--url", s.url}} {
+	for queue, route := range map[string][]string{"api": nil, "port": {"--url", s.url}, "stomp": {"--url", strings.Replace(s.url, "tcp", "stomp", 1)}} {
 		succeed(t, "", "send", queue, "a", "b")
 		succeed(t, "", append([]string{"purge", queue, "--yes"}, route...)...)
 		s.log.await(t, fmt.Sprintf(`on=queue://%s (messages|count)=2 user=boss`, queue))
