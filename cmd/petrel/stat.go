@@ -96,7 +96,7 @@ func (c *statCommand) askPort(ctx context.Context, conn *jms.Connection) (status
 		return status{}, err
 	}
 	s := status{Broker: console.Overview{Name: whole.Name}, Destinations: []console.Destination{}}
-	for _, pattern := range []jms.Destination{jms.Queue(">"), jms.Topic(">")} {
+	for _, pattern := range c.patterns() {
 		all, err := conn.DestinationStatistics(ctx, pattern)
 		if err != nil {
 			return s, err
@@ -115,6 +115,17 @@ func (c *statCommand) askPort(ctx context.Context, conn *jms.Connection) (status
 	}
 	slices.SortFunc(s.Destinations, func(a, b console.Destination) int { return strings.Compare(a.Address.String(), b.Address.String()) })
 	return s, nil
+}
+
+// patterns returns what to ask a messaging port about, with no destination matching twice.
+func (c *statCommand) patterns() []jms.Destination {
+	switch d := c.Destination; {
+	case len(d.Parts()) == 1 && d.Kind == address.KindQueue:
+		return []jms.Destination{jms.Queue(d.Name)}
+	case len(d.Parts()) == 1 && d.Kind == address.KindTopic:
+		return []jms.Destination{jms.Topic(d.Name)}
+	}
+	return []jms.Destination{jms.Queue(">"), jms.Topic(">")}
 }
 
 // repeat goes on through failures once a look has succeeded, as a broker may be restarting.

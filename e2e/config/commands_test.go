@@ -34,6 +34,8 @@ func TestCommandsCreateNoMistypedQueueOnActiveMQ(t *testing.T) {
 	require.Equal(t, "Retried 0 messages.\n", printed("dlq retry --yes"))
 	require.Equal(t, "a\nb\n", printed("browse orders"))
 	require.Equal(t, "Deleted 2 messages.\n", printed("purge orders --yes"))
+	require.Regexp(t, `orders +0 `, printed("stat orders"))
+	require.Error(t, s.petrel("stat typo", url).Run())
 	queues := printed("stat")
 	require.Contains(t, queues, "orders")
 	require.NotRegexp(t, "typo|DLQ", queues)
