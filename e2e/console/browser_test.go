@@ -131,7 +131,8 @@ func (b *browser) text(css string) string {
 	return until[[]string](b, `css => { const e = document.querySelector(css); return e && [e.innerText] }`, css)[0]
 }
 
-// atBothWidths checks that neither the page nor its dialog scrolls sideways, on a phone or on a desktop.
+// atBothWidths checks that neither the page nor its dialog scrolls sideways, on a phone or on a desktop,
+// and that a phone has the whole menu and every cell in sight.
 // If PETREL_SCREENSHOTS names a directory, it leaves a picture of each there.
 func (b *browser) atBothWidths(name string) {
 	b.t.Helper()
@@ -145,6 +146,7 @@ func (b *browser) atBothWidths(name string) {
 		}
 		require.Empty(b.t, until[[]string](b, `() => [
 			...[...document.querySelectorAll('html, dialog')].filter(e => e.scrollWidth > e.clientWidth),
+			...[...document.querySelectorAll('nav a, td, td button')].filter(e => innerWidth < 600 && e.getBoundingClientRect().right > innerWidth),
 			...[...document.querySelectorAll('dialog :is(button, input, select)')].filter(e => {
 				const box = e.getBoundingClientRect(), frame = e.closest('dialog').getBoundingClientRect();
 				return box.left < Math.max(frame.left, 0) || box.right > Math.min(frame.right, innerWidth);

@@ -52,7 +52,7 @@ class Chart {
 
   #draw() {
     const samples = this.#samples, last = samples.at(-1);
-    if (!last) return;
+    if (!last) return put(this.plot, svg('text', {x: '50%', y: '45%', 'text-anchor': 'middle'}, 'Waiting for the first sample'));
     const {width, height} = this.plot.getBoundingClientRect();
     const right = width - margin.right, bottom = height - margin.bottom;
     const span = Math.max(last.time - samples[0].time, shortestSpan);

@@ -53,7 +53,7 @@ export function connections(view) {
   });
   return [
     heading('Connections', 'A consumer is slow when it is full and messages wait for it, and stuck when it has settled none of its messages for 30 s.'),
-    card('Clients', list.searchBox('Filter by client, user or address'), list.node, !view.can.seeAll && h('p', {class: 'aside'}, hiddenClients)),
+    card('Clients', list.searchBox('Client, user or address'), list.node, !view.can.seeAll && h('p', {class: 'aside'}, hiddenClients)),
     card('Consumers', null, consumerList(view, {}, {empty: 'No consumers', limit: 25})),
   ];
 }
@@ -84,7 +84,7 @@ export function subscriptions(view) {
   });
   return [
     heading('Subscriptions', 'A durable subscription keeps a topic’s messages while its client is away.'),
-    card('Largest backlog first', list.searchBox('Filter by name, client or topic'), list.node),
+    card('Largest backlog first', list.searchBox('Name, client or topic'), list.node),
   ];
 }
 

@@ -165,7 +165,7 @@ function messageList(view, source, canManage) {
   });
   const tickAllBox = () => h('input', {type: 'checkbox', 'aria-label': 'Select all on this page', change: tickAll});
   return card(['Messages', asOf], [
-    tools, list.searchBox("Selector, such as region = 'EU'", 'selector'), list.searchBox('Text in the body or id', 'search'),
+    tools, list.searchBox("Selector: region = 'EU'", 'selector'), list.searchBox('Text in the body or id', 'search'),
     button('Refresh', () => list.turnTo()),
   ], list.node);
 }

@@ -31,8 +31,8 @@ export const tile = (label, value, note) =>
 
 /** @param {string} destination */
 export function destinationLink(destination) {
-  const name = nameOf(destination), kind = kindOf(destination);
-  if (/,|(^|\.)[*>](\.|$)/.test(name)) return h('span', {title: destination}, name);
+  const kind = kindOf(destination), name = nameOf(destination).split(/(?<=[.,/])/).map(part => [part, h('wbr')]);
+  if (/,|(^|\.)[*>](\.|$)/.test(nameOf(destination))) return h('span', {title: destination}, name);
   return [h('a', {href: route('destination', {destination}), title: destination}, name), kind.startsWith('temp') && pill('temporary')];
 }
 
@@ -52,10 +52,11 @@ export function bar(fraction, tone = '') {
 export function table(columns, items, {empty, key = () => '', sorted, sortBy}) {
   if (!items.length) return h('p', {class: 'empty'}, empty);
   /** @param {Column<T>} column */
-  const head = ({title, kind, sort}) => h('th', {class: kind, 'aria-sort': sortBy && sort && sort === sorted && 'descending'},
+  const head = ({title, kind, sort}) => h('th', {class: kind, 'aria-sort': sortBy && sort === sorted && (sort === 'name' ? 'ascending' : 'descending')},
     sortBy && sort ? button(String(title), () => sortBy(sort)) : title);
   /** @param {T} item */
-  const row = item => h('tr', {'data-key': key(item)}, columns.map(({cell, kind}) => h('td', {class: kind}, cell(item, items))));
+  const row = item => h('tr', {'data-key': key(item)}, columns.map(({title, cell, kind}) =>
+    h('td', {class: kind, 'data-label': typeof title === 'string' && title}, cell(item, items))));
   return h('div', {class: 'scroll'}, h('table', {}, h('thead', {}, h('tr', {}, columns.map(head))), h('tbody', {}, items.map(row))));
 }
 
