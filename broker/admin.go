@@ -35,6 +35,8 @@ type Admin interface {
 	// ReadOldest makes their Oldest exact, by reading the first message of each backlog that has
 	// it on disk only and has not read it before. If ctx ends first, the reading goes on.
 	ReadOldest(ctx context.Context)
+	// Consumers lists those that one destination delivers to, which leaves out its browsers.
+	Consumers(address.Address) []AttachedConsumer
 	// Changed returns a channel that is closed at the next change to a message,
 	// a consumer or a connection. Call it before looking at the state.
 	Changed() <-chan struct{}
@@ -118,6 +120,12 @@ type Browsed struct {
 type Count struct {
 	Messages int64
 	UpTo     uint64
+}
+
+// AttachedConsumer is a consumer, with the id, the user and the address of its connection.
+type AttachedConsumer struct {
+	ConsumerStats
+	Connection, User, RemoteAddress string
 }
 
 // Job is a scheduled message.

@@ -46,6 +46,12 @@ func (a coreAdmin) Connections() []ConnectionStats {
 	return convertAll(a.Core.Connections(), connectionStatsOf)
 }
 
+func (a coreAdmin) Consumers(of address.Address) []AttachedConsumer {
+	return convertAll(a.Core.Consumers(of), func(c core.AttachedConsumer) AttachedConsumer {
+		return AttachedConsumer{consumerStatsOf(c.ConsumerStats), c.Connection.ID, c.Connection.User, c.Connection.RemoteAddress}
+	})
+}
+
 func (a coreAdmin) Browse(s Selection) iter.Seq2[Browsed, error] {
 	return convertEach(a.Core.Browse(s.internal()), func(seen core.Browsed) Browsed {
 		return Browsed{Message: messageOf(seen.Message), Deliveries: seen.Deliveries, Seq: seen.Seq}

@@ -231,3 +231,24 @@ func TestAQueueMadeForAnAbsentConsumerShowsNoForbiddenTopic(t *testing.T) {
 	require.Equal(t, []string{"hush"}, root.bodies("queue=Consumer.a.VirtualTopic.secret"))
 	require.Equal(t, http.StatusForbidden, s.as("clerk").do("GET messages?queue=Consumer.a.VirtualTopic.secret").status)
 }
+
+func TestADestinationListsItsOwnConsumersThatTheUserMaySee(t *testing.T) {
+	settings := brokerConfig(t)
+	settings.Authenticate = realm(t, &auth.Permissions{Rules: []auth.Rule{
+		grant("root", address.Queue(">,topic://>"), true, true), grant("clerk", address.Queue("a.b,topic://a.b"), true, true),
+	}}, "root", "clerk")
+	s := start(t, settings, console.Config{})
+	for kind, named := range map[string]func(string) jms.Destination{"queue": jms.Queue, "topic": jms.Topic} {
+		for _, c := range [][2]string{{"root", "a.b"}, {"root", "a.*"}, {"root", "a.b,a.>"}, {"root", "a.c"}, {"clerk", "a.b"}} {
+			_, err := s.as(c[0]).session().NewConsumer(t.Context(), named(c[1]))
+			require.NoError(t, err)
+		}
+		for user, want := range map[string][]string{"root": {"a.b", "a.*", "a.b,a.>", "a.b"}, "clerk": {"a.b"}} {
+			var got []string
+			for _, c := range fetch[console.Page[console.Consumer]](s.as(user), "GET consumers?destination="+kind+"://a.b").Items {
+				got = append(got, c.Destination.Name)
+			}
+			require.Equal(t, want, got, "the %s, for %s", kind, user)
+		}
+	}
+}

@@ -217,17 +217,32 @@ func connections(r *request) error {
 	return replyPage(r, list)
 }
 
-// consumers lists those with the most waiting for them first.
-func consumers(r *request) error {
-	of, onlySlow := r.address("destination"), r.query.Get("slow") == "true"
-	var list []Consumer
+// visibleConsumers are those of a destination, or of every destination if it is zero.
+func (r *request) visibleConsumers(of address.Address) (list []Consumer) {
+	if _, exists := r.admin.Destination(of); exists && isSingle(of) {
+		seesAll := r.seesAll()
+		for _, c := range r.admin.Consumers(of) {
+			if seesAll || c.User == r.name() {
+				list = append(list, Consumer{c.ConsumerStats, c.ID.String(), c.Connection, c.RemoteAddress})
+			}
+		}
+		return list
+	}
 	for _, conn := range r.visibleConnections() {
 		for _, c := range conn.Consumers {
-			reads := of.IsZero() || readsFrom(c.Destination, of)
-			if reads && (c.Slow || !onlySlow) {
+			if of.IsZero() || readsFrom(c.Destination, of) {
 				list = append(list, Consumer{c, c.ID.String(), conn.ID, conn.RemoteAddress})
 			}
 		}
+	}
+	return list
+}
+
+// consumers lists those with the most waiting for them first.
+func consumers(r *request) error {
+	list := r.visibleConsumers(r.address("destination"))
+	if r.query.Get("slow") == "true" {
+		list = slices.DeleteFunc(list, func(c Consumer) bool { return !c.Slow })
 	}
 	slices.SortStableFunc(list, func(a, b Consumer) int { return cmp.Compare(b.Waiting, a.Waiting) })
 	return replyPage(r, list)

@@ -125,6 +125,47 @@ func (c *Core) Connections() []ConnectionStats {
 	})
 }
 
+// AttachedConsumer is a consumer with the connection that it is on.
+type AttachedConsumer struct {
+	ConsumerStats
+	Connection ConnectionFacts
+}
+
+// Consumers returns those that a destination delivers to, oldest first, and looks at no others.
+func (c *Core) Consumers(of address.Address) []AttachedConsumer {
+	return listInSlices(c, func(work *slicedWork) (all []AttachedConsumer) {
+		d := c.destinations[of]
+		if d == nil {
+			return nil
+		}
+		consumers := d.consumersUnlocked(work)
+		sortUnlocked(work, consumers, func(a, b *Consumer) int { return cmp.Compare(a.number, b.number) })
+		for _, consumer := range slices.Compact(consumers) {
+			if !consumer.closed {
+				all = append(all, AttachedConsumer{consumer.stats(), consumer.conn.facts()})
+			}
+			work.unlockIfDue(1 + len(consumer.readers))
+		}
+		return all
+	})
+}
+
+// consumersUnlocked has a topic's consumer once for each of its patterns that matches.
+func (d *destination) consumersUnlocked(work *slicedWork) (found []*Consumer) {
+	if d.queue != nil {
+		return slices.Collect(d.queue.consumers())
+	}
+	for _, a := range slices.Clone(d.core.audiences(d.address, d)) {
+		for sub := range a.subscriptions() {
+			if sub.consumer != nil {
+				found = append(found, sub.consumer)
+			}
+			work.unlockIfDue(1)
+		}
+	}
+	return found
+}
+
 func (conn *Conn) statsUnlocked(work *slicedWork) ConnectionStats {
 	s := ConnectionStats{ConnectionFacts: conn.facts(), Since: conn.since, Producers: len(conn.producers), Transactions: len(conn.txs)}
 	for _, l := range conn.lines {
