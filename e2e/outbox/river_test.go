@@ -25,8 +25,8 @@ import (
 )
 
 const (
-	backlog        = 3000
-	latencySamples = 30
+	backlog        = 5000
+	latencySamples = 50
 	// Both sides have the same pool, and the same number of handlers at once.
 	poolSize = 24
 	workers  = 100
@@ -49,7 +49,7 @@ type queue struct {
 func BenchmarkAgainstRiver(b *testing.B) {
 	d, broker := database{server: peer.PostgreSQL(b)}, peer.Petrel(b)
 	turns := 0
-	for round := range 2 {
+	for round := range 3 {
 		for _, name := range []string{"outbox", "river", "river-tuned"} {
 			b.Run(fmt.Sprintf("round=%d/%s", round+1, name), func(b *testing.B) {
 				turns++

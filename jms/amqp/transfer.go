@@ -36,9 +36,9 @@ func (p *producer) transfer(ctx context.Context, s *sender, message *goamqp.Mess
 		select {
 		case result <- err:
 		case <-abandoned:
-			err = translate(err)
-			if err != nil && !errors.Is(err, driver.ErrConnectionLost) {
-				p.confirm(receipt, err)
+			// go-amqp words the end of the context as if the broker had refused.
+			if err != nil && !errors.Is(translate(err), driver.ErrConnectionLost) {
+				p.confirm(receipt, ctx.Err())
 			}
 		}
 	})
