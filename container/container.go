@@ -92,7 +92,6 @@ func New(factory *jms.ConnectionFactory, from jms.Destination, handler Handler, 
 		c.outage.Width = 1 // every probe that fails is a dead letter
 	}
 	c.least, c.most = s.workerLimits()
-	c.noteIdleOptimization()
 	return c, nil
 }
 
@@ -110,15 +109,16 @@ func chain(inner HandlerFunc, middleware []Middleware) Handler {
 	return h
 }
 
-// noteIdleOptimization says so if OptimizeAcknowledge was asked for in vain.
-func (c *Container) noteIdleOptimization() {
+// noteIdleOptimization says so if OptimizeAcknowledge was asked for in vain. New
+// does not, since package wiring calls that twice for each listener.
+func (c *Container) noteIdleOptimization(most int) {
 	switch {
 	case !c.consumer.OptimizeAcknowledge:
 	case c.transacted:
 		c.logger.Info("OptimizeAcknowledge has no effect: a transaction acknowledges as it commits")
-	case c.consumer.PrefetchSet && c.consumer.Prefetch <= c.most:
+	case c.consumer.PrefetchSet && c.consumer.Prefetch <= most:
 		c.logger.Info("OptimizeAcknowledge has no effect under load: the prefetch has no room for finished messages",
-			"prefetch", c.consumer.Prefetch, "maxConcurrentConsumers", c.most)
+			"prefetch", c.consumer.Prefetch, "maxConcurrentConsumers", most)
 	}
 }
 
@@ -139,7 +139,9 @@ func (c *Container) Run(ctx context.Context) error {
 		return fmt.Errorf("listener %s is already running", c.name)
 	}
 	c.state = Stopped
+	most := c.most
 	c.mu.Unlock()
+	c.noteIdleOptimization(most)
 	defer c.setState(NotRunning, nil)
 	if watcher, ok := c.clock.(clock.Watcher); ok {
 		defer watcher.Watch(c.idle)()

@@ -3,8 +3,10 @@ package jms_test
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -136,4 +138,14 @@ func TestCallsThatTheModeRulesOut(t *testing.T) {
 	}
 	assert.NoError(t, m.Acknowledge())
 	assert.ErrorIs(t, m.Clone().Acknowledge(), jms.ErrInvalidMessage)
+}
+
+func TestOptimizeAcknowledgeWithNoEffectIsLoggedOnce(t *testing.T) {
+	var log strings.Builder
+	factory := testbroker.Start(t).Factory(jms.OptimizeAcknowledge(true), jms.Logger(slog.New(slog.NewTextHandler(&log, nil))))
+	must(open(t, factory, jms.AutoAcknowledge).NewConsumer(t.Context(), orders))
+	assert.Empty(t, log.String())
+	must(open(t, factory, jms.Transacted).NewConsumer(t.Context(), orders))
+	must(open(t, factory, jms.ClientAcknowledge).NewConsumer(t.Context(), orders))
+	assert.Equal(t, 1, strings.Count(log.String(), "OptimizeAcknowledge has no effect"))
 }

@@ -85,6 +85,11 @@ func (s *Session) subscribe(ctx context.Context, d Destination, settings consume
 	c.nonDurable = settings.durable == "" && d.IsTopic() && !d.mixed()
 	c.prefetch, _ = settings.prefetch(d)
 	c.batching = c.chooseBatching()
+	if settings.optimizeAcknowledge && c.batching == immediate {
+		conn.factory.idleOptimization.Do(func() {
+			conn.log.Info("OptimizeAcknowledge has no effect in a session that acknowledges or commits for all its messages", "mode", s.mode)
+		})
+	}
 	c.buffer.init(settings.sortByPriority)
 	if conn.settings.reconnect.enabled && conn.settings.checkForDuplicates && !c.nonDurable && !settings.browser {
 		c.audit.depth = conn.settings.auditDepth

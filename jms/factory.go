@@ -26,6 +26,8 @@ type ConnectionFactory struct {
 	life   context.Context
 	cancel context.CancelFunc
 
+	idleOptimization sync.Once // logs that OptimizeAcknowledge has no effect
+
 	mu          sync.Mutex
 	connections map[*Connection]struct{}
 	shared      [2]sharedConnection

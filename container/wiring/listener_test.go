@@ -2,7 +2,9 @@ package wiring_test
 
 import (
 	"context"
+	"log/slog"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -134,4 +136,16 @@ func TestASelectorThatOnlyActiveMQReadsIsLeftToTheBroker(t *testing.T) {
 			wiring.UseFactory(testbroker.Start(t).Factory()))
 		assert.NoError(t, err)
 	}
+}
+
+func TestOptimizeAcknowledgeWithNoEffectIsLoggedOnce(t *testing.T) {
+	var log strings.Builder
+	b := testbroker.Start(t)
+	app, err := wiring.New(injectorWith(map[string]container.Handler{"h": container.Handle(ignore)}), wiring.UseFactory(b.Factory()),
+		wiring.YAML("app.yaml", []byte("listeners: {h: {destination: in, transacted: true, optimizeAcknowledge: true}}")),
+		wiring.ListenerOptions(container.Logger(slog.New(slog.NewTextHandler(&log, nil)))))
+	require.NoError(t, err)
+	stop := b.Run(app)
+	stop()
+	assert.Equal(t, 1, strings.Count(log.String(), "OptimizeAcknowledge has no effect"))
 }
