@@ -7,6 +7,7 @@ import (
 
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/internal/wellknown"
 )
 
 // Everyone is the group to which every user belongs, the anonymous one too.
@@ -147,7 +148,7 @@ func compileRights(permissions *Permissions) (*rights, error) {
 					root, creates = &r.of(group).queues, &r.of(group).createsQueues
 				}
 				root.add(part.Name, granted)
-				if granted == mayAdmin && !strings.HasPrefix(part.Name, "ActiveMQ.Advisory.") {
+				if granted == mayAdmin && !strings.HasPrefix(part.Name, wellknown.AdvisoryPrefix) {
 					*creates = true
 				}
 			})

@@ -10,6 +10,7 @@ import (
 
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/internal/wellknown"
 )
 
 const (
@@ -127,7 +128,7 @@ func (s sendRequest) message(now time.Time) (*broker.Message, error) {
 		}
 	}
 	if s.DelayMillis > 0 {
-		properties["AMQ_SCHEDULED_DELAY"] = int64(s.DelayMillis)
+		properties[wellknown.ScheduledDelay] = int64(s.DelayMillis)
 	}
 	if len(properties) > 0 {
 		err = m.SetProperties(properties)

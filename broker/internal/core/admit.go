@@ -11,6 +11,7 @@ import (
 	"github.com/petrel/petrel/broker/internal/schedule"
 	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/internal/wire/primitive"
 )
 
@@ -18,7 +19,7 @@ import (
 const maxHeaderBytes = 32767
 
 // originProperty is where a client's own dead letter names the destination that it failed in.
-const originProperty = "dlqOriginalDestination"
+const originProperty = wellknown.DeadLetterOrigin
 
 // admit checks a message and applies the broker-wide changes, without the lock.
 func (conn *Conn) admit(s *Send) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/schedule"
+	"github.com/petrel/petrel/internal/wellknown"
 )
 
 var schedulerManagement = address.Topic(schedule.Management)
@@ -104,12 +105,12 @@ func (s *scheduler) unlockToRemove(id string, match func(Job) bool) (removed int
 // whose destinations who may read, to browse them, or write, to remove them.
 func (s *scheduler) unlockToManage(who Identity, m *message.Message) error {
 	c := s.core
-	from, errFrom := schedule.WholeNumber(m, "ACTION_START_TIME")
-	to, errTo := schedule.WholeNumber(m, "ACTION_END_TIME")
+	from, errFrom := schedule.WholeNumber(m, wellknown.ActionStartTime)
+	to, errTo := schedule.WholeNumber(m, wellknown.ActionEndTime)
 	if err := cmp.Or(errFrom, errTo); err != nil {
 		return fmt.Errorf("%w: %w", ErrMessage, err)
 	}
-	if m.Property("ACTION_END_TIME") == nil {
+	if m.Property(wellknown.ActionEndTime) == nil {
 		to = math.MaxInt64
 	}
 	chosen := func(op Operation) func(Job) bool {
@@ -119,7 +120,7 @@ func (s *scheduler) unlockToManage(who Identity, m *message.Message) error {
 		}
 	}
 	id, _ := m.Property(schedule.IDProperty).(string)
-	switch action := m.Property("AMQ_SCHEDULER_ACTION"); {
+	switch action := m.Property(wellknown.SchedulerAction); {
 	case action == "BROWSE" && !m.ReplyTo.IsZero():
 		return s.unlockToVisit(0, c.lastSeq, func(job schedule.Stored) {
 			if j := describeJob(job); chosen(Read)(j) {

@@ -13,7 +13,7 @@ import (
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 )
 
-const advisories = "ActiveMQ.Advisory."
+const advisories = wellknown.AdvisoryPrefix
 
 // survey is what a source has. A new subscriber to an advisory topic is first
 // told of all that exists, which needs neither JMX nor a plugin.
