@@ -230,7 +230,8 @@ func (b *Broker) Settle(ctx context.Context) error {
 	t, err := b.serving()
 	for attempt := 0; err == nil; attempt++ {
 		before, idle := t.activity()
-		if err = t.Core.Settle(ctx); err != nil {
+		err = t.Core.Settle(ctx)
+		if err != nil {
 			break
 		}
 		if after, stillIdle := t.activity(); idle && stillIdle && before == after {

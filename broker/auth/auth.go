@@ -272,7 +272,8 @@ func (e *edition) add(user User, previous *edition) error {
 	checker := previous.byName[key].password
 	if checker == nil || checker.stored != user.Password {
 		var err error
-		if checker, err = newPassword(user.Password); err != nil {
+		checker, err = newPassword(user.Password)
+		if err != nil {
 			return err
 		}
 	}

@@ -106,7 +106,8 @@ func (r *Realm) Watch(ctx context.Context, review func()) {
 		case <-ticks:
 		}
 		var changed bool
-		if seen, changed = r.settle(seen); changed {
+		seen, changed = r.settle(seen)
+		if changed {
 			review()
 		}
 	}

@@ -161,7 +161,8 @@ func newLoginModule(at place, words []string) (loginModule, bool) {
 	}
 	module := loginModule{at, words[0], strings.ToLower(words[1]), map[string]string{}}
 	for option := words[2:]; len(option) > 0; option = option[3:] {
-		if module.options[option[0]] = option[2]; option[1] != "=" {
+		module.options[option[0]] = option[2]
+		if option[1] != "=" {
 			return module, false
 		}
 	}

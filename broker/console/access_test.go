@@ -30,7 +30,8 @@ func realm(t *testing.T, permissions *auth.Permissions, names ...string) func(br
 
 func grant(group string, match address.Address, write, admin bool) auth.Rule {
 	rule := auth.Rule{Match: match}
-	if rule.Read = []string{group}; write {
+	rule.Read = []string{group}
+	if write {
 		rule.Write = rule.Read
 	}
 	if admin {

@@ -229,7 +229,8 @@ func BenchmarkLargeBroker(b *testing.B) {
 	for round := range 101 {
 		messages := make([]*broker.Message, 10_000)
 		for i := range messages {
-			if messages[i] = text("deep", strings.Repeat("x", 100), nil); round == 0 {
+			messages[i] = text("deep", strings.Repeat("x", 100), nil)
+			if round == 0 {
 				messages[i].Destination.Name = "queue." + strconv.Itoa(i)
 			}
 		}

@@ -123,7 +123,8 @@ func (s sendRequest) message(now time.Time) (*broker.Message, error) {
 	properties := map[string]any{}
 	var err error
 	for name, value := range s.Properties {
-		if properties[name], err = propertyValue(value); err != nil {
+		properties[name], err = propertyValue(value)
+		if err != nil {
 			return nil, fmt.Errorf("property %q: %w", name, err)
 		}
 	}

@@ -101,7 +101,8 @@ func New(b *broker.Broker, config Config) (*Console, error) {
 	c := &Console{broker: b, config: config, log: cmp.Or(settings.Logger, slog.Default())}
 	c.hosts = append([]string{host, machine}, config.Hosts...)
 	if config.TLS != nil {
-		if c.tls, err = serverTLS(*config.TLS, c.log); err != nil {
+		c.tls, err = serverTLS(*config.TLS, c.log)
+		if err != nil {
 			return nil, fmt.Errorf("console on %s: %w", config.Address, err)
 		}
 	}

@@ -78,7 +78,8 @@ func (c *Console) forAnyone(handle func(*request) error) http.Handler {
 
 func (c *Console) loggedIn(handle func(*request) error) http.Handler {
 	return c.forAnyone(func(r *request) (err error) {
-		if r.user, err = c.authenticate(r.Request); err != nil {
+		r.user, err = c.authenticate(r.Request)
+		if err != nil {
 			return err
 		}
 		return handle(r)
@@ -210,10 +211,12 @@ func replyStream[S, T any](r *request, source func(func(S, error) bool), keep fu
 		if !keep(item) {
 			continue
 		}
-		if offset--; offset >= 0 {
+		offset--
+		if offset >= 0 {
 			continue
 		}
-		if page.More = len(page.Items) == limit; page.More {
+		page.More = len(page.Items) == limit
+		if page.More {
 			break
 		}
 		page.Items = append(page.Items, view(item))

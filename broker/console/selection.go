@@ -91,7 +91,8 @@ func (r *request) choose(s Selection, ops ...broker.Operation) (broker.Selection
 		chosen.Seqs = append(chosen.Seqs, seq)
 	}
 	if s.UpTo != "" {
-		if chosen.UpTo, err = r.seqOf(s.UpTo); err != nil {
+		chosen.UpTo, err = r.seqOf(s.UpTo)
+		if err != nil {
 			return chosen, err
 		}
 		if chosen.UpTo == 0 { // nothing was counted, and to the broker 0 is no bound

@@ -107,7 +107,8 @@ func TestStatWatchesUntilInterrupted(t *testing.T) {
 	defer interrupt()
 	looks, out := 0, new(strings.Builder)
 	err := (&statCommand{Watch: true, Interval: 1}).repeat(ctx, streams{nil, out, out}, func() (status, error) {
-		if looks++; looks == 2 {
+		looks++
+		if looks == 2 {
 			return status{}, io.EOF
 		} else if looks == 4 {
 			interrupt()

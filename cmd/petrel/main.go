@@ -68,7 +68,8 @@ func run(ctx context.Context, args []string, std streams) int {
 	if chosen == nil {
 		return exitOK
 	}
-	if err = chosen.Run(ctx, std); err == nil {
+	err = chosen.Run(ctx, std)
+	if err == nil {
 		return exitOK
 	}
 	fmt.Fprintf(std.err, "petrel: %s\n", escapeControls(err.Error()))

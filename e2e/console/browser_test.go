@@ -79,7 +79,8 @@ func until[T any](b *browser, function string, args ...any) T {
 	call := fmt.Sprintf(`(found => found ? [found] : [])((%s)(...%s ?? []))`, function, encoded)
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
 		var found []T
-		if found, err = chromedp.Run(b.ctx, chromedp.Evaluate[[]T](call)); len(found) == 1 {
+		found, err = chromedp.Run(b.ctx, chromedp.Evaluate[[]T](call))
+		if len(found) == 1 {
 			return found[0]
 		}
 	}

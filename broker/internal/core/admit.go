@@ -68,7 +68,8 @@ func (conn *Conn) admit(s *Send) error {
 		return nil
 	}
 	var err error
-	if m.Job, err = schedule.Parse(m, c.limits.ScheduleRepeats); err != nil {
+	m.Job, err = schedule.Parse(m, c.limits.ScheduleRepeats)
+	if err != nil {
 		return fmt.Errorf("%w: %w", ErrMessage, err)
 	}
 	return nil
@@ -93,7 +94,8 @@ func restamp(m *message.Message, rule *policy.Restamp, now time.Time) {
 	if rule.FutureOnly && now.UnixMilli()+life <= m.Expiration {
 		return
 	}
-	if m.Timestamp = now.UnixMilli(); life > 0 {
+	m.Timestamp = now.UnixMilli()
+	if life > 0 {
 		m.Expiration = m.Timestamp + life
 	}
 }

@@ -135,7 +135,8 @@ func (conn *Conn) trySend(s *pendingSend, turns *turns) (err error) {
 		return nil
 	}
 	if !s.screened {
-		if s.loseConfirmation, err = c.faults.before(m); err != nil {
+		s.loseConfirmation, err = c.faults.before(m)
+		if err != nil {
 			return err
 		}
 	}

@@ -139,7 +139,8 @@ func Lines(text string) (lines []Line) {
 // List splits at commas, and drops space and empty items.
 func List(text string) (items []string) {
 	for item := range strings.SplitSeq(text, ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}

@@ -140,7 +140,8 @@ func (im *importer) decode(data []byte) (op store.Op, end bool, err error) {
 	if err := json.Unmarshal(data, &l); err != nil {
 		return op, false, err
 	}
-	switch op = l.op(); {
+	op = l.op()
+	switch {
 	case l.List != nil:
 		err = im.admitList(l.List)
 	case l.Message != nil:
@@ -154,7 +155,8 @@ func (im *importer) decode(data []byte) (op store.Op, end bool, err error) {
 	default:
 		return op, true, nil
 	}
-	if err = cmp.Or(err, op.Validate()); err == nil && checksum(op) != l.CRC32 {
+	err = cmp.Or(err, op.Validate())
+	if err == nil && checksum(op) != l.CRC32 {
 		err = errors.New("the data fails its checksum")
 	}
 	return op, false, err

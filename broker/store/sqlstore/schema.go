@@ -141,7 +141,8 @@ func (s *session) prepare(ctx context.Context) error {
 		}
 	}
 	var err error
-	if s.traits, err = s.dialect.inspect(ctx, s.db); err != nil {
+	s.traits, err = s.dialect.inspect(ctx, s.db)
+	if err != nil {
 		return err
 	}
 	s.traits.inRow = min(s.traits.inRow, partSize)
@@ -166,7 +167,8 @@ func (s *session) seed(ctx context.Context) error {
 		return err
 	}
 	// An insert would wait for whoever holds the lock, so look first.
-	if err = s.db.QueryRowContext(ctx, "SELECT 1 FROM ACTIVEMQ_LOCK WHERE ID = 1").Scan(new(int)); errors.Is(err, sql.ErrNoRows) {
+	err = s.db.QueryRowContext(ctx, "SELECT 1 FROM ACTIVEMQ_LOCK WHERE ID = 1").Scan(new(int))
+	if errors.Is(err, sql.ErrNoRows) {
 		err = s.execOnce(ctx, "INSERT INTO ACTIVEMQ_LOCK (ID) VALUES (1)")
 	}
 	return err

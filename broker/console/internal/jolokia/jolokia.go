@@ -252,7 +252,8 @@ func (a Agent) list(r request) (any, error) {
 	path, pattern := slices.Clone(r.steps()), Name{domain: part{text: a.Domain}, open: true}
 	if len(path) > 1 {
 		var err error
-		if pattern, err = parseName(path[0] + ":" + path[1]); err != nil {
+		pattern, err = parseName(path[0] + ":" + path[1])
+		if err != nil {
 			return nil, err
 		}
 		path[1] = pattern.keyList()

@@ -90,7 +90,8 @@ func (c *connection) lingerAfterRefusal() error {
 func (c *connection) handle(cmd wire.Command) {
 	switch cmd := cmd.(type) {
 	case *wire.Message:
-		if c.send(cmd); !c.frames.HasMessage() {
+		c.send(cmd)
+		if !c.frames.HasMessage() {
 			c.sends.Submit(c.core)
 		}
 	case *wire.MessageAck:
@@ -166,7 +167,8 @@ func (c *connection) login(info *wire.ConnectionInfo) error {
 	login.ID, login.ClientID = string(info.ConnectionID), info.ClientID
 	login.RetriesByCount = !c.extended
 	login.MayResend = info.FaultTolerant || info.FailoverReconnect
-	if c.refusal = c.core.Login(login); c.refusal != nil {
+	c.refusal = c.core.Login(login)
+	if c.refusal != nil {
 		return c.refusal
 	}
 	c.id, c.reconnected = info.ConnectionID, info.FailoverReconnect

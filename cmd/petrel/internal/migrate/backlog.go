@@ -149,7 +149,8 @@ func (m *migration) moveBatch(b *backlog, in *inbox, batch []*wire.Message, arri
 // listLatecomers looks at every queue again, and for new ones.
 func (m *migration) listLatecomers(found survey) (err error) {
 	if found.known {
-		if found, err = m.source.survey(); err != nil {
+		found, err = m.source.survey()
+		if err != nil {
 			return err
 		}
 	}

@@ -70,7 +70,8 @@ func (in *inbox) take(wait time.Duration) (*wire.Message, error) {
 func (in *inbox) pop() (m *wire.Message, ok bool) {
 	in.link.mu.Lock()
 	defer in.link.mu.Unlock()
-	if ok = len(in.held) > 0; ok {
+	ok = len(in.held) > 0
+	if ok {
 		m, in.held[0], in.held = in.held[0], nil, in.held[1:]
 	}
 	return m, ok

@@ -103,7 +103,8 @@ func dial(ctx context.Context, address string) (*link, error) {
 	source := &impatient{socket, greetingWait}
 	reader, format := wire.NewReader(source), wire.DefaultFormat()
 	format.Extended = true
-	if err = l.writer.AppendNow(func(b []byte) ([]byte, error) { return format.AppendOffer(b), nil }); err == nil {
+	err = l.writer.AppendNow(func(b []byte) ([]byte, error) { return format.AppendOffer(b), nil })
+	if err == nil {
 		format, err = reader.Negotiate(format)
 	}
 	if err != nil {
@@ -227,7 +228,8 @@ func (l *link) await(answer <-chan wire.Command) (wire.Command, error) {
 func (l *link) call(commands ...wire.Command) (err error) {
 	answers := make([]<-chan wire.Command, len(commands))
 	for i, command := range commands {
-		if answers[i], err = l.post(command); err != nil {
+		answers[i], err = l.post(command)
+		if err != nil {
 			return err
 		}
 	}

@@ -52,7 +52,8 @@ func openTarget(l *link) (t *target, err error) {
 	if err := l.call(&wire.ProducerInfo{ProducerID: t.producer}); err != nil {
 		return nil, err
 	}
-	if t.markers, err = l.subscribe(wire.ConsumerInfo{Destination: queue(ProgressQueue), PrefetchSize: maxPrefetch}); err != nil {
+	t.markers, err = l.subscribe(wire.ConsumerInfo{Destination: queue(ProgressQueue), PrefetchSize: maxPrefetch})
+	if err != nil {
 		return nil, err
 	}
 	// An empty marker comes back after all that earlier runs left.
