@@ -94,5 +94,9 @@ func (s *subscription) carries(topic address.Address, left []wire.BrokerID) bool
 	if isAdvisory(topic) && (isDemand(topic) || !strings.HasPrefix(s.destination.Name, advisoryPrefix)) {
 		return false
 	}
+	// Its first broker has sent it there itself, and ActiveMQ would deliver both copies.
+	if neighbours := s.neighbours.Load(); neighbours != nil && len(left) > 0 && slices.Contains(*neighbours, left[0]) {
+		return false
+	}
 	return s.link.settings.permits(topic) && s.crossing(left) == core.Onward
 }

@@ -75,6 +75,8 @@ type subscription struct {
 	members, consumers int
 	// feed is nil while the subscription is closed.
 	feed *feed
+	// neighbours is the brokers that are known to have a link of their own to these consumers. The writer reads it.
+	neighbours atomic.Pointer[[]wire.BrokerID]
 }
 
 // routeKey is the same for the subscriptions that are different ways to one broker's consumers.
@@ -332,7 +334,14 @@ func (s *subscription) routeKey() (routeKey, bool) {
 // chooseRoute opens the subscriptions of the link that has the shortest way, and closes those of other links.
 func (n *Network) chooseRoute(route routeKey) {
 	best := slices.MinFunc(n.routes[route], func(a, b *subscription) int { return cmp.Compare(len(a.path), len(b.path)) })
+	var neighbours []wire.BrokerID
 	for _, s := range n.routes[route] {
+		if len(s.path) == 2 && !s.destination.IsWildcard() { // of a wildcard, that link may carry only a part
+			neighbours = append(neighbours, s.path[1])
+		}
+	}
+	for _, s := range n.routes[route] {
+		s.neighbours.Store(&neighbours)
 		if s.link == best.link {
 			s.open()
 		} else {

@@ -156,6 +156,7 @@ func TestARingDeliversEachMessageOnce(t *testing.T) {
 				require.NoError(t, consumer.Close())
 			}
 			for _, n := range ring {
+				require.Zero(t, n.admin().Stats().Totals.Duplicates, "no second copy was sent")
 				require.Zero(t, n.depth("orders"))
 				for _, link := range n.admin().Stats().Links {
 					require.Zero(t, link.Subscriptions, "no demand keeps itself alive")
@@ -163,6 +164,25 @@ func TestARingDeliversEachMessageOnce(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestATopicGoesRoundABrokenLink(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		link := func(name string) connector {
+			return connector{URI: to(name), Duplex: true, MessageTTL: 2, ConsumerTTL: 2}
+		}
+		c, b := start(t, "c"), start(t, "b", link("c"))
+		a := start(t, "a", link("b"), link("c"))
+		near, far := b.client().listen(prices), c.client().listen(prices)
+		a.client().send(prices, "direct")
+		rest()
+		a.stop()
+		a.config.NetworkConnectors = []connector{link("b")}
+		a.start()
+		a.client().send(prices, "by way of b")
+		require.Equal(t, list("direct", "by way of b"), texts(near))
+		require.Equal(t, list("direct", "by way of b"), texts(far))
+	})
 }
 
 func TestMessagesGoBackOnlyWithReplay(t *testing.T) {
