@@ -68,7 +68,6 @@ func ActiveMQ(t testing.TB, connectors ...string) *Broker {
 // <plugins> or <sslContext>, inside its <broker>.
 func ActiveMQWith(t testing.TB, elements string, connectors ...string) *Broker {
 	t.Helper()
-	script := Env(t, "PETREL_ACTIVEMQ")
 	b, uris, addresses := newBroker(t, connectors)
 	var transports strings.Builder
 	for _, uri := range uris {
@@ -76,12 +75,18 @@ func ActiveMQWith(t testing.TB, elements string, connectors ...string) *Broker {
 	}
 	config := filepath.Join(b.Dir, "activemq.xml")
 	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, activeMQConfig, html.EscapeString(b.Dir), elements, &transports), 0o600))
-	command := []string{script, "run-config", config}
+	b.Process = Start(t, addresses, ActiveMQCommand(t, config)...)
+	return b
+}
+
+// ActiveMQCommand runs the real ActiveMQ with an activemq.xml.
+func ActiveMQCommand(t testing.TB, config string) []string {
+	t.Helper()
+	command := []string{Env(t, "PETREL_ACTIVEMQ"), "run-config", config}
 	if _, measured := t.(*testing.B); !measured {
 		command = append([]string{"env", "JDK_JAVA_OPTIONS=" + strings.Join(quickJVM, " ")}, command...)
 	}
-	b.Process = Start(t, addresses, command...)
-	return b
+	return command
 }
 
 const activeMQConfig = `<beans xmlns="http://www.springframework.org/schema/beans" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"
