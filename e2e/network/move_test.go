@@ -198,7 +198,7 @@ func (f *fleet) move(i int, url string) {
 func (f *fleet) work() {
 	step := 100
 	if peer.Long() {
-		step = 2000
+		step = 1000
 	}
 	progress := func() [3]int {
 		consumed := f.count(f.clients[0], "consumed") + f.count(f.clients[1], "consumed")

@@ -18,8 +18,8 @@ import org.apache.activemq.transport.DefaultTransportListener;
  * Any other failure ends the program.
  */
 public class Clients {
-    /** Keeps the producers from getting further ahead than a test can drain. */
-    static final Semaphore room = new Semaphore(1500);
+    /** Keeps each producer, by name, from getting further ahead than a test can drain. */
+    static final Map<String, Semaphore> rooms = new ConcurrentHashMap<>();
     static final Set<String> seen = ConcurrentHashMap.newKeySet(), running = ConcurrentHashMap.newKeySet();
 
     public static void main(String[] args) throws Exception {
@@ -68,7 +68,8 @@ public class Clients {
 
     static void produce(String name, Session session, ActiveMQMessageProducer producer, boolean streams, AtomicInteger breaks) throws Exception {
         int limit = 50;
-        var window = new Semaphore(limit);
+        Semaphore window = new Semaphore(limit), room = new Semaphore(500);
+        rooms.put(name, room);
         for (int n = 0; running.contains(name); ) {
             if (!room.tryAcquire(100, TimeUnit.MILLISECONDS)) continue;
             window.acquire();
@@ -106,7 +107,7 @@ public class Clients {
             }
             for (String text : batch) {
                 System.out.println(name + outcome + text);
-                if (seen.add(text)) room.release();
+                if (seen.add(text)) rooms.get(text.substring(0, text.indexOf('-'))).release();
             }
         }
     }
