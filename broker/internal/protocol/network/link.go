@@ -74,7 +74,7 @@ func (l *link) run(begin func() error) error {
 	l.sends.Submit(l.session)
 	l.dropDemand()
 	l.stopForwarding()
-	l.session.Close(core.SeenNone)
+	l.session.Close(core.SeenAll) // the other broker may have it, so a consumer here must see it as redelivered
 	close(l.ended)
 	return err
 }

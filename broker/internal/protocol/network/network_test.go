@@ -381,6 +381,17 @@ func TestAMessageStaysAtItsSourceUntilItIsStored(t *testing.T) {
 	}
 }
 
+func TestWhatABrokenLinkLeftUnconfirmedIsMarkedAsRedelivered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, a := start(t, "b"), start(t, "a", connector{URI: to("b"), Static: queues("orders")})
+		b.admin().SetFaults(broker.Faults{BeforeSend: func(*broker.Message) error { return broker.ErrHold }})
+		a.client().send(orders, "one")
+		require.Equal(t, int64(1), a.link().InFlight)
+		b.stop()
+		require.True(t, all(a.client().listen(orders))[0].Redelivered())
+	})
+}
+
 func TestAMessageTooLargeForTheOtherBrokerBecomesADeadLetter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := start(t, "b")
