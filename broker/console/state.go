@@ -107,6 +107,9 @@ func (c *Console) overview(r *request) Overview {
 		}
 		sampled := c.sampler.latest()[address.Address{}]
 		o.Stats, o.Rates, o.Messages = new(r.admin.Stats()), sampled.Rates, sampled.Messages
+		if !r.seesAll() { // a link's error may name any destination
+			o.Stats.Links = nil
+		}
 		if o.Stats.Destinations <= destinationsPerInterval {
 			o.Messages = 0
 			for _, d := range r.admin.Destinations() {
