@@ -34,6 +34,7 @@ func (r recipe) find(t *testing.T, pattern string) string {
 }
 
 // TestALiveMoveAndBack follows the manual under load, with an ActiveMQ whose file says nothing of networks.
+// No broker is killed while both have consumers: as the manual says, each might then deliver what was crossing.
 func TestALiveMoveAndBack(t *testing.T) {
 	old, next := newNode(t, activeMQ, "old").start(t, ""), newNode(t, petrel, "new")
 	manual := readRecipe(t, old, next)
@@ -69,8 +70,8 @@ func TestALiveMoveAndBack(t *testing.T) {
 	c.listen(returning, nothing)
 	eventually(t, "a backlog has crossed", func() bool { return c.depth(returning) == 10 })
 	f.move(0, newURL)
-	kill(old)
 	f.move(1, newURL)
+	kill(old)
 	kill(next)
 	f.move(2, newURL)
 	f.move(3, newURL)
@@ -146,6 +147,7 @@ func (f *fleet) read(output io.Reader) {
 		count(f.byClient, words[0], words[1])
 		if words[1] != "stopped" {
 			count(f.byMessage, words[2], words[1])
+			count(f.byMessage, words[2], words[0]) // for a failure's report
 		}
 		f.mu.Unlock()
 	}

@@ -13,7 +13,7 @@ import org.apache.activemq.transport.DefaultTransportListener;
  *   sent      the broker confirmed the send
  *   resent    the same, but the connection broke first, so the client may have sent it twice
  *   consumed  the broker confirmed the commit
- *   doubted   the commit failed, or its answer was lost
+ *   doubted   the commit failed, or the connection broke during the transaction
  *   stopped   the client has closed
  * Any other failure ends the program.
  */
@@ -57,7 +57,7 @@ public class Clients {
         connection.start();
         if (role.equals("consume")) {
             Session session = connection.createSession(true, Session.SESSION_TRANSACTED);
-            consume(name, session, session.createConsumer(session.createQueue(queueName)));
+            consume(name, session, session.createConsumer(session.createQueue(queueName)), breaks);
         } else {
             Session session = connection.createSession(false, Session.AUTO_ACKNOWLEDGE);
             produce(name, session, (ActiveMQMessageProducer) session.createProducer(session.createQueue(queueName)), role.equals("stream"), breaks);
@@ -92,16 +92,19 @@ public class Clients {
         window.acquire(limit);
     }
 
-    static void consume(String name, Session session, MessageConsumer consumer) throws Exception {
+    static void consume(String name, Session session, MessageConsumer consumer, AtomicInteger breaks) throws Exception {
         while (running.contains(name)) {
+            int before = breaks.get();
             List<String> batch = new ArrayList<>();
             for (javax.jms.Message m; batch.size() < 20 && (m = consumer.receive(10)) != null; ) {
                 batch.add(((TextMessage) m).getText());
             }
             if (batch.isEmpty()) continue;
-            String outcome = " consumed ";
+            String outcome;
             try {
                 session.commit();
+                // After a break the client does not send its acknowledgement again, and so may commit nothing.
+                outcome = breaks.get() == before ? " consumed " : " doubted ";
             } catch (JMSException e) {
                 outcome = " doubted ";
             }
