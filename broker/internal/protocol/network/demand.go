@@ -91,7 +91,7 @@ func (l *link) startDemand() error {
 	if err := l.recallPeer(); err != nil {
 		return err
 	}
-	stored, err := l.readSubscribers()
+	stored, err := l.network.readSubscribers(func(record subscriberRecord) bool { return record.Link == l.clientID })
 	if err != nil {
 		return err
 	}
@@ -362,7 +362,7 @@ func (s *subscription) open() {
 		Remote: &core.Remote{Path: pathText(s.path), Origins: s.origins, Excludes: l.excludes, Crossing: s.judge},
 	}
 	if s.durable {
-		options.Subscription = l.durableName(s.destination)
+		options.Subscription = l.network.durableName(s.destination)
 	}
 	var err error
 	f.consumer, err = l.session.Subscribe(options)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/petrel/petrel/broker/address"
@@ -43,9 +44,11 @@ type subscriber struct {
 type subscriberRecord struct {
 	Version int `json:"version"`
 	// Link is the client id that owns the subscription.
-	Link  string          `json:"link"`
-	Topic address.Address `json:"topic"`
-	Path  []wire.BrokerID `json:"path"`
+	Link string `json:"link"`
+	// Connector is the name of this broker's connector, if the link is not the other broker's.
+	Connector string          `json:"connector,omitempty"`
+	Topic     address.Address `json:"topic"`
+	Path      []wire.BrokerID `json:"path"`
 	subscriber
 }
 
@@ -60,33 +63,67 @@ func (l *link) isForcedDurable(a address.Address) bool {
 	return a.Kind == address.KindTopic && !isAdvisory(a) && covers(l.settings.ForceDurable, a)
 }
 
-func (l *link) durableName(topic address.Address) string {
-	return durablePrefix + l.socket.Core().Name() + "_" + topic.Name
+func (n *Network) durableName(topic address.Address) string {
+	return durablePrefix + n.term.Core.Name() + "_" + topic.Name
 }
 
 func (l *link) storeSubscriber(who subscriber, s *subscription, present bool) {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", l.clientID, s.destination, who))
 	value := store.Value{Space: subscriberSpace, Name: fmt.Sprintf("%x", sum)}
 	if present {
-		value.Data, _ = json.Marshal(subscriberRecord{storedVersion, l.clientID, s.destination, s.path, who}) // plain fields cannot fail
+		record := subscriberRecord{Version: storedVersion, Link: l.clientID, Topic: s.destination, Path: s.path, subscriber: who}
+		if l.dialed {
+			record.Connector = l.settings.Name
+		}
+		value.Data, _ = json.Marshal(record) // plain fields cannot fail
 	}
 	if err := l.session.SetValues(value); err != nil {
 		l.socket.Close(fmt.Errorf("store a subscriber of %s: %w", s.destination, err))
 	}
 }
 
-func (l *link) readSubscribers() (mine []subscriberRecord, err error) {
-	err = l.socket.Core().Values(subscriberSpace, func(_ string, data []byte) error {
+func (n *Network) readSubscribers(wanted func(subscriberRecord) bool) (records []subscriberRecord, err error) {
+	err = n.term.Core.Values(subscriberSpace, func(_ string, data []byte) error {
 		var record subscriberRecord
 		if json.Unmarshal(data, &record) != nil || record.Version != storedVersion || len(record.Path) == 0 {
 			return fmt.Errorf("a link's stored subscriber is not of format version %d", storedVersion)
 		}
-		if record.Link == l.clientID {
-			mine = append(mine, record)
+		if wanted(record) {
+			records = append(records, record)
 		}
 		return nil
 	})
-	return mine, err
+	return records, err
+}
+
+// dropAbandoned deletes the subscriptions of connectors that have been removed, which would otherwise fill
+// the store. One that holds messages is left to the operator, since they were promised to a subscriber.
+func (n *Network) dropAbandoned(connectors []*Connector) error {
+	records, err := n.readSubscribers(func(record subscriberRecord) bool {
+		return record.Connector != "" && !slices.ContainsFunc(connectors, func(c *Connector) bool { return c.settings.Name == record.Connector })
+	})
+	if err != nil || len(records) == 0 {
+		return err
+	}
+	abandoned := map[subscriber]bool{}
+	for _, record := range records {
+		abandoned[subscriber{ClientID: record.Link, Name: n.durableName(record.Topic)}] = true
+	}
+	for _, s := range n.term.Core.Subscriptions() {
+		if !abandoned[subscriber{ClientID: s.ClientID, Name: s.Name}] {
+			continue
+		}
+		log := n.log.With("clientId", s.ClientID, "subscription", s.Name)
+		if s.Messages > 0 {
+			log.Warn("a removed network connector's subscription has messages, and goes on filling; restore the connector, or delete the subscription", "messages", s.Messages)
+			continue
+		}
+		if err := n.term.Core.Unsubscribe(s.ClientID, s.Name); err != nil {
+			return err
+		}
+		log.Info("a removed network connector's subscription is deleted")
+	}
+	return nil
 }
 
 // resumeDurables sends what was kept while the link was down, and drops what the settings no longer ask for.
@@ -97,7 +134,7 @@ func (l *link) resumeDurables(stored []subscriberRecord) {
 		record.Path[len(record.Path)-1] = l.peer.BrokerID // ActiveMQ has a new id after a restart
 		l.enrol(who, l.subscription(subscriptionKey{destination: topic, durable: true}, record.Path, nil))
 		l.unheard[who] = struct{}{}
-		_, exists := l.session.DurableSubscription(l.durableName(topic))
+		_, exists := l.session.DurableSubscription(l.network.durableName(topic))
 		if !exists || !l.settings.permits(topic) || who.Kind != "" && !l.isForcedDurable(topic) || who.Kind == staticKind && !covers(l.settings.Static, topic) {
 			outdated = append(outdated, who)
 		}
@@ -113,7 +150,7 @@ func (l *link) resumeDurables(stored []subscriberRecord) {
 }
 
 func (l *link) unsubscribe(topic address.Address) {
-	err := l.session.Unsubscribe(l.durableName(topic))
+	err := l.session.Unsubscribe(l.network.durableName(topic))
 	if err != nil && !errors.Is(err, core.ErrNoSubscription) {
 		l.state.trouble(fmt.Errorf("the link's subscription to %s cannot be deleted: %w", topic, err))
 	}

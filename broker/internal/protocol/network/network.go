@@ -102,6 +102,9 @@ func (n *Network) keepID(session *core.Conn) error {
 
 // Start has the connectors dial, and go on doing so until Close.
 func (n *Network) Start(connectors []*Connector) {
+	if err := n.dropAbandoned(connectors); err != nil {
+		n.log.Warn("the subscriptions of removed network connectors cannot be deleted", "error", err)
+	}
 	ctx, stop := context.WithCancel(context.Background())
 	n.stop = stop
 	for _, c := range connectors {

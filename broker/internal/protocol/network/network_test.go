@@ -270,6 +270,27 @@ func TestADurableSubscriptionIsKeptUntilItsLastSubscriberLeaves(t *testing.T) {
 	})
 }
 
+func TestARemovedConnectorLeavesOnlySubscriptionsThatHoldMessages(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log bytes.Buffer
+		b := start(t, "b")
+		a := startWith(t, broker.Config{Name: "a", Logger: slog.New(slog.NewTextHandler(&log, nil)), NetworkConnectors: []connector{{URI: to("b")}}})
+		for _, topic := range list("prices", "quiet") {
+			b.client(jms.ClientID(topic)).listen(jms.Topic(topic), jms.Durable("all"))
+		}
+		b.stop()
+		a.client().send(prices, "promised")
+		a.stop()
+		a.config.NetworkConnectors = nil
+		a.start()
+		left := a.admin().Subscriptions()
+		require.Len(t, left, 1)
+		require.Equal(t, "NC-DS_a_prices", left[0].Name)
+		a.stop()
+		require.Regexp(t, `WARN.*goes on filling.*NC-DS_a_prices`, log.String())
+	})
+}
+
 func TestSyncFindsTheSubscribersThatCameAndWentMeanwhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := start(t, "b")
@@ -490,7 +511,7 @@ func TestStoredFormatVersion1(t *testing.T) {
 			{Kind: store.PutValue, Value: &store.Value{Space: "network", Name: "id", Data: []byte(`{"version":1,"id":"ID:first","name":"a"}`)}},
 			{Kind: store.PutValue, Value: &store.Value{Space: "network-peer", Name: "NC_b_inbound_a", Data: []byte(`{"version":1,"ids":["ID:b"]}`)}},
 			{Kind: store.PutValue, Value: &store.Value{Space: "network-durable", Name: "0", Data: []byte(
-				`{"version":1,"link":"NC_b_inbound_a","topic":"topic://prices","path":["ID:b"],"clientId":"books","name":"all"}`)}},
+				`{"version":1,"link":"NC_b_inbound_a","connector":"NC","topic":"topic://prices","path":["ID:b"],"clientId":"books","name":"all"}`)}},
 		}}, func(err error) { written <- err })
 		require.NoError(t, errors.Join(<-written, stored.Close()))
 
