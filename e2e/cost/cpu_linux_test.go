@@ -19,7 +19,6 @@ import (
 )
 
 const (
-	bodySize = 1024
 	prefetch = 1000
 	// burst is how many messages are sent before they are all awaited, so that a
 	// slow client does not turn the workload into a backlog on disk.
