@@ -13,8 +13,23 @@ import (
 // DefaultInflateLimit is the largest body that Java inflates by default.
 const DefaultInflateLimit = 100 << 20
 
-// A zlib writer holds about a megabyte of tables.
-var deflaters = sync.Pool{New: func() any { return zlib.NewWriter(nil) }}
+// deflater writes to a buffer of its own, so that letting go of a body does not clear its tables a second time.
+type deflater struct {
+	*zlib.Writer
+	out bytes.Buffer
+}
+
+// A zlib writer holds about a megabyte of tables, and a reader 40 KiB.
+var (
+	deflaters = sync.Pool{New: func() any { return &deflater{Writer: zlib.NewWriter(nil)} }}
+	inflaters sync.Pool
+)
+
+// inflater is what zlib.NewReader returns.
+type inflater interface {
+	io.Reader
+	zlib.Resetter
+}
 
 // Compress compresses a text, map, stream or object body.
 func Compress(content []byte) []byte {
@@ -27,15 +42,27 @@ func CompressBytes(content []byte) []byte {
 }
 
 func appendDeflated(dst, content []byte) []byte {
-	out := bytes.NewBuffer(dst)
-	w := deflaters.Get().(*zlib.Writer)
-	w.Reset(out)
+	w := deflaters.Get().(*deflater)
+	defer deflaters.Put(w)
+	w.out = *bytes.NewBuffer(dst)
+	w.Reset(&w.out)
 	// Writing to memory cannot fail.
 	_, _ = w.Write(content)
 	_ = w.Close()
-	w.Reset(nil)
-	deflaters.Put(w)
-	return out.Bytes()
+	deflated := w.out.Bytes()
+	w.out = bytes.Buffer{}
+	return deflated
+}
+
+func openInflater(stream *bytes.Reader) (inflater, error) {
+	if r, ok := inflaters.Get().(inflater); ok {
+		return r, r.Reset(stream, nil)
+	}
+	r, err := zlib.NewReader(stream)
+	if err != nil {
+		return nil, err
+	}
+	return r.(inflater), nil
 }
 
 // Inflate reverses [Compress]. A body of more than limit bytes is refused with
@@ -78,10 +105,13 @@ const measuredFrom = 1 << 20
 
 // inflate returns up to atMost bytes, unless they are more than limit.
 func inflate(stream []byte, atMost int64, limit int) ([]byte, error) {
-	r, err := zlib.NewReader(bytes.NewReader(stream))
+	source := bytes.NewReader(stream)
+	r, err := openInflater(source)
 	if err != nil {
 		return nil, malformedStream(err)
 	}
+	defer inflaters.Put(r)
+	defer source.Reset(nil) // the pool must not keep the body
 	wanted := io.LimitReader(r, atMost)
 	plain, err := io.ReadAll(io.LimitReader(wanted, measuredFrom))
 	var rest int64
@@ -97,7 +127,8 @@ func inflate(stream []byte, atMost int64, limit int) ([]byte, error) {
 		return nil, inflatesPast(limit)
 	}
 	if err == nil && rest > 0 {
-		err = r.(zlib.Resetter).Reset(bytes.NewReader(stream), nil)
+		source.Reset(stream)
+		err = r.Reset(source, nil)
 		if err == nil {
 			plain = make([]byte, size)
 			_, err = io.ReadFull(r, plain)
