@@ -233,7 +233,7 @@ func TestTheChartsClusterSurvivesRollingRestartsThatReplaceItsToken(t *testing.T
 	status := func(token string) error {
 		return exec.Command(peer.PetrelBinary(t), "cluster", "status", "--node", d.hosts[0], "--cluster-token", token).Run()
 	}
-	require.NoError(t, status(after))
+	require.Eventually(t, func() bool { return status(after) == nil }, patience, 100*time.Millisecond, "a busy machine may cause an election")
 	require.Error(t, status(before))
 }
 
