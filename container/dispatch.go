@@ -141,6 +141,9 @@ func (s *subscription) receiveUnlocked() {
 // admit adds a message to the backlog. NoKey is why OrderBy failed, if it did.
 func (s *subscription) admit(m *jms.Message, key string, value *decoded, noKey error) {
 	s.received++
+	if m.GroupID != "" {
+		s.prefetch.meetGroup()
+	}
 	j := job{Message: task{message: m, id: m.ID, since: time.Since(epoch), decoded: value}, Key: key}
 	s.runner.recall(&j)
 	switch unreadable := s.feed.owner.Unreadable(m); {

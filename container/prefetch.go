@@ -57,6 +57,8 @@ type prefetcher struct {
 	changes  bool // whether it can be given another
 	adapts   bool // whether the size follows the handlers' speed
 	onDemand bool // whether it stands in for pulls
+	grouped  bool // whether a message of a group has come
+	least    int  // what an adapting size does not fall below
 	window   flow.Window
 }
 
@@ -66,6 +68,16 @@ func (p *prefetcher) reset(workers, floor int) {
 	if p.changes {
 		p.feed.owner.LimitBytes(maxPrefetchBytes, floor)
 	}
+}
+
+// meetGroup opens an adapting window at the first message of a group, unless the broker
+// is Petrel's. ActiveMQ puts what a consumer gives back behind what earlier ones gave
+// back, so a group stays in order only if each consumer takes all of that.
+func (p *prefetcher) meetGroup() {
+	if !p.grouped && p.adapts && !p.feed.owner.Extended() {
+		p.least = flow.MaxWindow
+	}
+	p.grouped = true
 }
 
 // follow makes room for what cannot run yet, so that it holds up nothing else.
@@ -90,7 +102,7 @@ func (p *prefetcher) follow(b *flow.Backlog[task], inOrder, probing, paused bool
 	default:
 		size += min(retries+b.Stalled(), flow.MaxWindow)
 	}
-	size = min(size, maxPrefetch)
+	size = min(max(size, p.least), maxPrefetch)
 	if size != p.size && framework.SetPrefetch(p.feed.source, size) == nil {
 		p.size = size
 	}

@@ -103,6 +103,13 @@ func (o *owner) Returning() bool {
 	return c.sub != nil && c.sub.returns > 0
 }
 
+func (o *owner) Extended() bool {
+	c := o.consumer
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.sub != nil && c.sub.extended
+}
+
 func (o *owner) DeadLetter(m *Message, cause error, to Destination) error {
 	c, d := o.consumer, m.delivery
 	c.mu.Lock()

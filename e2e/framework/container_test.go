@@ -3,6 +3,7 @@ package framework_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -295,5 +296,31 @@ func brokerCrash(plain *client) {
 		c.await("all are handled", func() bool { return got[i].distinct() == 200 && len(c.browse(c.queue)) == 0 })
 		assert.NoError(c, listeners[i].Ready())
 		assert.Zero(c, listeners[i].Stats().DeadLettered)
+	}
+}
+
+// ActiveMQ puts what a consumer gives back behind what an earlier one gave back.
+func groupsKeepTheirOrderThroughTwoStops(c *client) {
+	const count, groups = 60, 10
+	for n := range count {
+		c.send(c.queue, n, template.Group(fmt.Sprint(n%groups)))
+	}
+	handled := make(chan int, 2*count)
+	handler := container.Handle(func(_ context.Context, n int) error {
+		handled <- n
+		return nil
+	})
+	for _, prefetch := range [][]container.Option{{container.Prefetch(count)}, nil} {
+		l := c.listen(c.queue, handler, append(prefetch, container.Concurrency("2"), container.RateLimit(1, time.Hour))...)
+		l.awaitHandled(1)
+		c.await("it holds the rest", func() bool { return len(handled)+l.Stats().Waiting == count })
+		l.end()
+	}
+	c.listen(c.queue, handler, container.Concurrency("2")).awaitHandled(count - 2)
+	var seen [groups]int
+	for range count {
+		n := <-handled
+		require.Equal(c, seen[n%groups], n/groups, "in group %d", n%groups)
+		seen[n%groups]++
 	}
 }

@@ -37,6 +37,7 @@ func TestActiveMQ(t *testing.T) {
 		{"DeadLetters", deadLetters},
 		{"TransactedSends", transactedSends},
 		{"RepliesKeepTheirOrder", repliesKeepTheirOrder},
+		{"GroupsKeepTheirOrderThroughTwoStops", groupsKeepTheirOrderThroughTwoStops},
 		{"SecondProcessJoins", secondProcessJoins},
 		{"ShutdownUnderLoad", shutdownUnderLoad},
 		{"Outage", outage},

@@ -57,6 +57,8 @@ type Owner interface {
 	Retry(ctx context.Context, m *jms.Message, failures int, delay time.Duration, mode driver.RetryMode) (kept bool)
 	// Returning reports whether the broker has yet to answer a Retry that gives it a message.
 	Returning() bool
+	// Extended reports whether the broker is Petrel's.
+	Extended() bool
 
 	// LimitBytes bounds the unsettled messages at about limit bytes, but lets in as
 	// many as floor whatever their size. Petrel's broker keeps to the limit itself.
