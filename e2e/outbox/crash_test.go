@@ -81,7 +81,12 @@ func shopThroughKills(t *testing.T, d database, name string, broker *peer.Broker
 
 	placed := byCustomer(t, db, "SELECT customer, id FROM orders ORDER BY n")
 	assert.Equal(t, placed, byCustomer(t, db, "SELECT customer, id FROM charges ORDER BY seq"))
-	assert.True(t, isEmpty(t, factory, jms.DeadLetterQueue), "there are dead letters")
+	conn, err := factory.Shared(t.Context(), jms.ForReceiving)
+	require.NoError(t, err)
+	for m, err := range conn.Browse(t.Context(), jms.DeadLetterQueue) {
+		require.NoError(t, err)
+		t.Errorf("%s is a dead letter: %s", m.Body, m.DeadLetterCause())
+	}
 	t.Logf("%d orders were charged through %d kills", count(db, "orders"), len(plan))
 }
 

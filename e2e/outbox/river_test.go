@@ -45,12 +45,13 @@ type queue struct {
 // BenchmarkAgainstRiver has the outbox and River take turns on one PostgreSQL.
 // Each inserts a job in a transaction, and completes it in the handler's. The
 // outbox's messages also go through a broker process, which syncs them to disk.
+// The outbox runs as it comes, and without notifications, whose commits take turns.
 // River runs as it comes, and with its pause between fetches at the least it allows.
 func BenchmarkAgainstRiver(b *testing.B) {
 	d, broker := database{server: peer.PostgreSQL(b)}, peer.Petrel(b)
 	turns := 0
 	for round := range 3 {
-		for _, name := range []string{"outbox", "river", "river-tuned"} {
+		for _, name := range []string{"outbox", "outbox-polling", "river", "river-tuned"} {
 			b.Run(fmt.Sprintf("round=%d/%s", round+1, name), func(b *testing.B) {
 				turns++
 				s, _ := d.create(b, fmt.Sprint("turn", turns))
@@ -64,7 +65,7 @@ func BenchmarkAgainstRiver(b *testing.B) {
 					case "river-tuned":
 						return riverQueue(b, pool, charge, river.FetchCooldownMin)
 					}
-					return outboxQueue(b, pool, charge, broker.URL("tcp"), jms.Queue(fmt.Sprint("turn", turns)))
+					return outboxQueue(b, pool, charge, broker.URL("tcp"), jms.Queue(fmt.Sprint("turn", turns)), outbox.Notify(name == "outbox"))
 				})
 			})
 		}
@@ -117,11 +118,11 @@ func measure(b *testing.B, pool *pgxpool.Pool, open func(chargeFunc) queue) {
 	require.NoError(b, running.Wait())
 }
 
-func outboxQueue(b *testing.B, pool *pgxpool.Pool, charge chargeFunc, url string, to jms.Destination) queue {
+func outboxQueue(b *testing.B, pool *pgxpool.Pool, charge chargeFunc, url string, to jms.Destination, opts ...outbox.Option) queue {
 	factory, err := jms.NewConnectionFactory(url, jms.Logger(slog.New(slog.DiscardHandler)))
 	require.NoError(b, err)
 	b.Cleanup(func() { factory.Close() })
-	box := newOutbox(b, stdlib.OpenDBFromPool(pool), factory)
+	box := newOutbox(b, stdlib.OpenDBFromPool(pool), factory, opts...)
 	listener, err := container.New(factory, to, outbox.OncePgx(box, pool.Begin, charge), container.ConcurrentConsumers(workers))
 	require.NoError(b, err)
 	return queue{
