@@ -125,8 +125,6 @@ func (d *destination) subscribe(key string, info *wire.SubscriptionInfo, at loca
 	if s == nil {
 		s = &subscription{}
 		d.subscriptions[key] = s
-	} else if s.at == at {
-		return
 	}
 	s.info, s.at = info, at
 	for i := 0; retroactive && i < len(d.entries); i++ {

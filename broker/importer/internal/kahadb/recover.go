@@ -20,7 +20,10 @@ type store struct {
 	destinations map[wire.Destination]*destination
 	// open and prepared are the transactions that have not ended.
 	open, prepared map[wire.TransactionID][]operation
-	notes          []string
+	// indexed says that the index has had the record that is being replayed, which then only rebuilds those transactions.
+	// ActiveMQ applies it again, and so can drop the backlog of a subscription that was deleted and made anew.
+	indexed bool
+	notes   []string
 }
 
 // operation adds, updates or removes a message.
@@ -49,14 +52,13 @@ func Read(ctx context.Context, folder Folder, decided map[wire.TransactionID]boo
 		return nil, err
 	}
 	result, err := j.replay(ctx, cmp.Or(from.firstOpen, from.lastUpdate), func(c *command, at location, firstFile int32) error {
-		if from.firstOpen.file == 0 && at == from.lastUpdate {
-			return nil
-		}
+		s.indexed = at.compare(from.lastUpdate) <= 0
 		return s.apply(c, at, firstFile)
 	})
 	if err != nil {
 		return nil, err
 	}
+	s.indexed = false
 	for id := range s.prepared {
 		if decided != nil && id.FormatID == localFormat {
 			s.end(id, decided[id])
@@ -119,10 +121,14 @@ func (s *store) apply(c *command, at location, firstFile int32) error {
 		return err
 	case removeDestination:
 		name, err := parseDestination(c.bytes[subjectDestination])
-		delete(s.destinations, name)
+		if !s.indexed {
+			delete(s.destinations, name)
+		}
 		return err
 	case subscribe:
-		return s.applyToSubscription(c, at)
+		if !s.indexed {
+			return s.applyToSubscription(c, at)
+		}
 	}
 	return nil
 }
@@ -136,7 +142,7 @@ func (s *store) applyToMessage(c *command, at location, firstFile int32) error {
 	op := operation{kind: c.kind, destination: name, id: digestOf(c.bytes[messageID]), at: at, firstFile: firstFile}
 	if c.kind == removeMessage {
 		op.subscriber = string(c.bytes[removeSubscriber])
-	} else {
+	} else if !s.indexed || s.destinations[name] != nil {
 		op.destination = s.destination(name).name // a long transaction then shares one copy of the name
 	}
 	if tx.Kind == 0 || c.kind == updateMessage {
@@ -150,6 +156,7 @@ func (s *store) applyToMessage(c *command, at location, firstFile int32) error {
 func (s *store) execute(op operation) {
 	d := s.destinations[op.destination]
 	switch {
+	case s.indexed:
 	case d == nil: // it was removed before the commit
 	case op.kind == addMessage:
 		d.add(op.id, op.at)
@@ -181,6 +188,9 @@ func (s *store) applyToSubscription(c *command, at location) error {
 	d, key := s.destination(name), string(c.bytes[subscriberKey])
 	if !d.isTopic() {
 		return fmt.Errorf("subscription %q is to a queue", key)
+	}
+	if known := d.subscriptions[key]; known != nil && known.at.compare(at) >= 0 { // the index is ahead of its checkpoint
+		return nil
 	}
 	if c.bytes[subscriberInfo] == nil {
 		d.unsubscribe(key)
