@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"github.com/petrel/petrel/broker/internal/protocol/openwire"
 )
 
 // Report is what an import has read.
@@ -60,7 +62,8 @@ func (c counts) split() (imported, left []Count) {
 		case count.Reason == "":
 			imported = append(imported, *count)
 		// ActiveMQ stores an empty queue for each wildcard that a consumer has used.
-		case count.Kind != queueKind || count.Messages > 0:
+		case count.Messages == 0 && (count.Kind == queueKind || count.Reason == openwire.ErrLinkSubscription.Error()):
+		default:
 			left = append(left, *count)
 		}
 	}

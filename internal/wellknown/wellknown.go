@@ -62,6 +62,8 @@ const (
 	SchedulerTopic   = "ActiveMQ.Scheduler.Management"
 	AdvisoryPrefix   = "ActiveMQ.Advisory."
 	StatisticsPrefix = "ActiveMQ.Statistics."
+	// LinkSubscriptionPrefix begins the name of a durable subscription that a network link makes for itself.
+	LinkSubscriptionPrefix = "NC-DS_"
 )
 
 // maxCause, in bytes, fits in a header of every protocol.

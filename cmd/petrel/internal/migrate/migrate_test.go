@@ -181,6 +181,25 @@ func TestASubscriptionThatIsInUseOrDiffersStays(t *testing.T) {
 	require.Equal(t, []string{current.MessageID}, backlogOf(t, to, "changed", jms.Selector("n > 0")))
 }
 
+func TestALinksOwnSubscriptionIsNotCopied(t *testing.T) {
+	from, _, plan, _ := setUp(t)
+	conn, err := from.Factory(jms.ClientID("link")).Connect(t.Context())
+	require.NoError(t, err)
+	session, err := conn.NewSession(jms.AutoAcknowledge)
+	require.NoError(t, err)
+	for _, topic := range []string{"drained", "pending"} {
+		_, err = session.NewConsumer(t.Context(), jms.Topic(topic), jms.Durable("NC-DS_old_"+topic))
+		require.NoError(t, err)
+	}
+	require.NoError(t, conn.Close())
+	from.Send(jms.Topic("pending"), "text")
+	report, err := Run(t.Context(), plan)
+	require.NoError(t, err)
+	require.Empty(t, report.Subscriptions)
+	require.Len(t, report.Left, 1)
+	require.Equal(t, "link:NC-DS_old_pending", report.Left[0].Name)
+}
+
 func TestTheTargetsPluginsAndRoutesDoNotApply(t *testing.T) {
 	from, _, plan, _ := setUp(t)
 	to := testbroker.Start(t, testbroker.Configure(func(c *broker.Config) {

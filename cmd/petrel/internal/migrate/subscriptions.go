@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/petrel/petrel/internal/wellknown"
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 )
 
@@ -26,7 +28,8 @@ func (m *migration) moveSubscriptions(ctx context.Context, found survey) error {
 		name := s.ClientID + ":" + s.SubscriptionName
 		var err error
 		switch {
-		case !m.target.isPetrel:
+		case m.DryRun && isOfLink(s):
+		case !m.target.isPetrel && !isOfLink(s):
 			err = errNotPetrel
 		case !m.DryRun:
 			err = m.moveSubscription(ctx, name, s)
@@ -40,6 +43,11 @@ func (m *migration) moveSubscriptions(ctx context.Context, found survey) error {
 		}
 	}
 	return nil
+}
+
+// isOfLink is true of a subscription that nobody would read at the target: a link that needs one makes it.
+func isOfLink(s *wire.ConsumerInfo) bool {
+	return strings.HasPrefix(s.SubscriptionName, wellknown.LinkSubscriptionPrefix)
 }
 
 // moveSubscription drains a subscription in its client's name. The subscription itself stays, as an emptied queue does.
@@ -60,6 +68,12 @@ func (m *migration) moveSubscription(ctx context.Context, name string, s *wire.C
 		}},
 	}
 	b.peek = func() (*wire.Message, error) { return client.pull(b.consumer) }
+	if isOfLink(s) {
+		if first, err := b.peek(); first == nil || err != nil {
+			return err
+		}
+		return obstacle{errors.New("it is a network link's, and has a backlog; let the link forward that")}
+	}
 	creator := &wire.ProducerInfo{ProducerID: m.target.newProducerID(), Placement: &b.placement}
 	if err := m.target.call(creator, &wire.RemoveInfo{ObjectID: creator.ProducerID}); err != nil {
 		return fmt.Errorf("at the target: %w", err)
