@@ -135,6 +135,7 @@ func (a *ActiveMQ) openKahaDB(ctx context.Context, layout kahadb.Layout) (err er
 	}
 	var decided map[wire.TransactionID]bool
 	if layout.Transactions != "" {
+		a.notes = append(a.notes, fmt.Sprintf("a store of this mKahaDB that has a directory of its own is read only if %s has a symbolic link to it", layout.Root))
 		decided, err = kahadb.Decided(ctx, kahadb.Open(layout.Transactions))
 		if err != nil {
 			return err

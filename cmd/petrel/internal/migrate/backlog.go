@@ -126,7 +126,9 @@ func (m *migration) moveBatch(b *backlog, in *inbox, batch []*wire.Message, arri
 		if b.kind == queueKind {
 			message.Destination = b.consumer.Destination
 		}
-		if key := keyOf(message); !arrived[key] {
+		// ActiveMQ's JDBC store gives a message another sequence number when it reads it back.
+		isSame := !b.link.isPetrel && message.OriginalDestination.Kind == 0 && arrived[message.MessageID.String()]
+		if key := keyOf(message); !arrived[key] && !isSame {
 			fresh, mark.Keys = append(fresh, message), append(mark.Keys, key)
 		}
 	}

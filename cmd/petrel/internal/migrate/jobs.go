@@ -27,6 +27,7 @@ const (
 const (
 	reasonBegun   = "a series that may have begun, and the source does not tell how many repeats remain; let it finish, or use petrel import"
 	reasonHidden  = "ActiveMQ does not show a job once its time to live has passed; use petrel import, or schedule it again"
+	reasonShared  = "it has the id of another job, so it cannot be removed by itself; use petrel import"
 	reasonPending = "due at once, or scheduled meanwhile; stop the producers, and migrate again"
 )
 
@@ -79,7 +80,12 @@ func (j job) seriesKey() string {
 // census returns how many jobs are still to be dealt with.
 func (j *jobMover) census() (count int, err error) {
 	j.series = map[string]int{}
+	ids := map[string]bool{}
 	err = j.schedule.browse(0, endOfTime, func(one job) error {
+		if ids[one.id] { // ActiveMQ numbers jobs afresh after a restart
+			j.decided[one.id] = reasonShared
+		}
+		ids[one.id] = true
 		if one.cron != "" && one.repeat != 0 {
 			j.series[one.seriesKey()]++
 		}

@@ -46,6 +46,8 @@ type link struct {
 	commandID int32
 	waiting   map[int32]chan wire.Command
 	inboxes   map[int64]*inbox
+	// brokerName comes before the answer to a login.
+	brokerName string
 }
 
 // refusal is a broker's answer to one command. The link goes on.
@@ -161,6 +163,10 @@ func (l *link) read(reader *wire.Reader) error {
 			l.answer(c.CorrelationID, c)
 		case *wire.DataArrayResponse:
 			l.answer(c.CorrelationID, c)
+		case *wire.BrokerInfo:
+			l.mu.Lock()
+			l.brokerName = c.BrokerName
+			l.mu.Unlock()
 		case *wire.MessageDispatch:
 			l.deliver(c)
 		case *wire.BrokerSubscriptionInfo:
@@ -172,6 +178,12 @@ func (l *link) read(reader *wire.Reader) error {
 			return fmt.Errorf("the broker reported: %w", c.Exception)
 		}
 	}
+}
+
+func (l *link) name() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.brokerName
 }
 
 func (l *link) answer(id int32, with wire.Command) {

@@ -45,7 +45,10 @@ type migration struct {
 // obstacle is a reason to leave one thing and go on with the others.
 type obstacle struct{ error }
 
-var errNotPetrel = obstacle{errors.New("only a current Petrel can take it")}
+var (
+	errNotPetrel = obstacle{errors.New("only a current Petrel can take it")}
+	errLinked    = errors.New("a network connector links the two brokers; remove it, and restart its broker, before you migrate")
+)
 
 // Run moves what it can. The report is true even if there is an error.
 func Run(ctx context.Context, plan Plan) (Report, error) {
@@ -83,6 +86,13 @@ func (m *migration) run(ctx context.Context) (err error) {
 	}
 	if _, _, err := found.choose(m.Queues); err != nil {
 		return err
+	}
+	// The migration's consumer would draw each moved message back, and a link drops one that it has carried before.
+	if found.isLinkedTo(to.name()) {
+		if !m.DryRun {
+			return errLinked
+		}
+		m.notes = append(m.notes, errLinked.Error())
 	}
 	if m.DryRun {
 		m.target = &target{link: to}

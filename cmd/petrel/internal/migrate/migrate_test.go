@@ -200,6 +200,25 @@ func TestALinksOwnSubscriptionIsNotCopied(t *testing.T) {
 	require.Equal(t, "link:NC-DS_old_pending", report.Left[0].Name)
 }
 
+func TestLinkedBrokersAreRefused(t *testing.T) {
+	t.Parallel()
+	from := testbroker.Start(t, testbroker.Configure(func(c *broker.Config) { c.Name = "old" }))
+	to := testbroker.Start(t, testbroker.Configure(func(c *broker.Config) {
+		c.Name, c.NetworkConnectors = "new", []policy.NetworkConnector{{Name: "move", URI: "static:(" + from.URL() + ")", Duplex: true}}
+	}))
+	sent := from.Send(jms.Queue("q"), "text")
+	plan := Plan{From: Broker{URL: from.URL()}, To: Broker{URL: to.URL()}, Batch: 3, DryRun: true}
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		report, err := Run(t.Context(), plan)
+		require.NoError(c, err)
+		require.Contains(c, report.Notes, errLinked.Error())
+	}, time.Minute, time.Millisecond)
+	plan.DryRun = false
+	_, err := Run(t.Context(), plan)
+	require.ErrorIs(t, err, errLinked)
+	require.Equal(t, []string{sent.MessageID}, ids(from.Peek(jms.Queue("q"))))
+}
+
 func TestTheTargetsPluginsAndRoutesDoNotApply(t *testing.T) {
 	from, _, plan, _ := setUp(t)
 	to := testbroker.Start(t, testbroker.Configure(func(c *broker.Config) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 	"github.com/petrel/petrel/internal/wire/primitive"
@@ -143,13 +144,16 @@ func (t *target) nextMarker() (mark marker, err error) {
 	return mark, nil
 }
 
-// has returns the keys of a backlog's messages that an interrupted batch brought here.
+// has returns the keys of a backlog's messages that an interrupted batch brought here, and their ids.
 func (t *target) has(queue string) map[string]bool {
 	keys := map[string]bool{}
 	for _, mark := range t.earlier {
 		if mark.Queue == queue {
 			for _, key := range mark.Keys {
 				keys[key] = true
+				if end := strings.LastIndexByte(key, '/'); end > 0 && queue != scheduleMarker {
+					keys[key[:end]] = true
+				}
 			}
 		}
 	}

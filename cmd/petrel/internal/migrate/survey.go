@@ -102,6 +102,13 @@ func (s *survey) isConsumed(name string) bool {
 	return slices.ContainsFunc(s.consumers, func(a address.Address) bool { return a.Matches(address.Queue(name)) })
 }
 
+// isLinkedTo goes by the client ids that a network link has at its two ends.
+func (s *survey) isLinkedTo(broker string) bool {
+	return slices.ContainsFunc(s.clientIDs, func(id string) bool {
+		return strings.Contains(id, "_"+broker+"_inbound_") || strings.HasSuffix(id, "_"+broker+"_outbound")
+	})
+}
+
 // choose returns the queues that match the patterns, and the patterns that match none.
 func (s *survey) choose(patterns []string) (queues, unmatched []string, err error) {
 	if !s.known {
