@@ -3,7 +3,8 @@
 // A store holds three things: lists (a queue, a durable subscription, the
 // schedule), messages that one or more lists refer to, and small named values.
 // Payloads and values are opaque to it. The contract is an extension point and
-// is not yet stable; package storetest checks an engine against it.
+// is not yet stable; package storetest checks an engine against it. Without
+// [Snapshotter], an engine makes writes wait during an export.
 package store
 
 import "context"

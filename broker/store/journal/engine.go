@@ -1,11 +1,3 @@
-// Package journal is Petrel's default store: an append-only log with an index,
-// in the manner of ActiveMQ's KahaDB.
-//
-// A batch costs one write and one sync to a file that was written out in
-// advance. The index of recent batches is in memory; a checkpoint moves what is
-// still there to a B-tree, so a message that is consumed soon never reaches it.
-// The log alone is the truth, and a lost index is rebuilt from it. Only the
-// oldest file is ever removed, after what it still holds is copied forward.
 package journal
 
 import (

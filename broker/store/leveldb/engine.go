@@ -1,5 +1,7 @@
 // Package leveldb is a store in a log-structured merge tree, on Pebble. It
-// serves the <levelDB> element of activemq.xml, with files of its own.
+// serves the <levelDB> element of activemq.xml, with files of its own: lock,
+// and Pebble's in pebble/. The key "t" has the format's version. That becomes 2
+// with the first payload of over 256 KiB, which is stored in pieces.
 package leveldb
 
 import (

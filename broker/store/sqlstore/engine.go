@@ -1,6 +1,3 @@
-// Package sqlstore is a store in MySQL, MariaDB or PostgreSQL. It uses
-// ActiveMQ's three tables in their usual roles, and one of its own. A batch is
-// one transaction of a few multi-row statements, which are sent together.
 package sqlstore
 
 import (
