@@ -67,32 +67,32 @@ var (
 	text = strings.Repeat("a line of an order, ", bodySize/20)
 )
 
-// program is a template, and the benchmark that its failures go to.
+// program is a template, and the test that its failures go to.
 type program struct {
 	*template.Template
-	b   *testing.B
+	t   testing.TB
 	ctx context.Context
 	url string
 }
 
-func newProgram(b *testing.B, url string) *program {
+func newProgram(t testing.TB, url string) *program {
 	factory, err := jms.NewConnectionFactory(url, jms.Logger(slog.New(slog.DiscardHandler)))
-	require.NoError(b, err)
+	require.NoError(t, err)
 	tmpl, err := template.New(factory)
-	require.NoError(b, err)
-	return &program{tmpl, b, b.Context(), url}
+	require.NoError(t, err)
+	return &program{tmpl, t, t.Context(), url}
 }
 
 func (p *program) fill(to jms.Destination, items int, opts ...template.SendOption) {
 	for range items {
-		require.NoError(p.b, p.SendAsync(p.ctx, to, text, func(_ jms.SendResult, err error) { assert.NoError(p.b, err) }, opts...))
+		require.NoError(p.t, p.SendAsync(p.ctx, to, text, func(_ jms.SendResult, err error) { assert.NoError(p.t, err) }, opts...))
 	}
-	require.NoError(p.b, p.Flush(p.ctx))
+	require.NoError(p.t, p.Flush(p.ctx))
 }
 
 func (p *program) connect() *jms.Connection {
 	conn, err := p.Factory().Connect(p.ctx)
-	require.NoError(p.b, err)
+	require.NoError(p.t, err)
 	return conn
 }
 
@@ -100,10 +100,10 @@ func (p *program) connect() *jms.Connection {
 func (p *program) listen(from jms.Destination, h container.Handler, opts ...container.Option) (stop func()) {
 	ctx, cancel := context.WithCancel(p.ctx)
 	listener, err := container.New(p.Factory(), from, h, append(opts, container.Logger(slog.New(slog.DiscardHandler)))...)
-	require.NoError(p.b, err)
+	require.NoError(p.t, err)
 	var running sync.WaitGroup
-	running.Go(func() { assert.NoError(p.b, listener.Run(ctx)) })
-	require.NoError(p.b, listener.Declare(ctx))
+	running.Go(func() { assert.NoError(p.t, listener.Run(ctx)) })
+	require.NoError(p.t, listener.Declare(ctx))
 	return func() {
 		cancel()
 		running.Wait()
@@ -128,7 +128,7 @@ func (p *program) share(items int, do func() error) {
 	for range 64 {
 		callers.Go(func() {
 			for taken.Add(1) <= int64(items) {
-				assert.NoError(p.b, do())
+				assert.NoError(p.t, do())
 			}
 		})
 	}
@@ -140,10 +140,10 @@ func browse(p *program, items int) func() {
 	return func() {
 		seen := 0
 		for _, err := range template.Browse[string](p.ctx, p.Template, work) {
-			require.NoError(p.b, err)
+			require.NoError(p.t, err)
 			seen++
 		}
-		require.Equal(p.b, items, seen)
+		require.Equal(p.t, items, seen)
 	}
 }
 
@@ -157,8 +157,8 @@ func replayDeadLetters(p *program, items int) func() {
 	conn := p.connect()
 	return func() {
 		moved, err := conn.ReplayDeadLetters(p.ctx, jms.Queue("ActiveMQ.DLQ"))
-		require.NoError(p.b, err)
-		require.Equal(p.b, items, moved)
+		require.NoError(p.t, err)
+		require.Equal(p.t, items, moved)
 	}
 }
 
@@ -168,10 +168,10 @@ func listJobs(p *program, items int) func() {
 	return func() {
 		seen := 0
 		for _, err := range conn.ScheduledJobs(p.ctx) {
-			require.NoError(p.b, err)
+			require.NoError(p.t, err)
 			seen++
 		}
-		require.Equal(p.b, items, seen)
+		require.Equal(p.t, items, seen)
 	}
 }
 
@@ -213,7 +213,7 @@ func newQueues(p *program, items int) func() {
 	return func() {
 		for i := range items {
 			_, err := p.Send(p.ctx, jms.Queue(fmt.Sprint("work.", i)), text)
-			require.NoError(p.b, err)
+			require.NoError(p.t, err)
 		}
 	}
 }
@@ -228,9 +228,9 @@ func compressedSends(p *program, items int) func() {
 func connectSendClose(p *program, items int) func() {
 	return func() {
 		for range items {
-			brief := newProgram(p.b, p.url)
+			brief := newProgram(p.t, p.url)
 			_, err := brief.Send(p.ctx, work, text)
-			require.NoError(p.b, errors.Join(err, brief.Factory().Close()))
+			require.NoError(p.t, errors.Join(err, brief.Factory().Close()))
 		}
 	}
 }
