@@ -80,7 +80,8 @@ func (e *Engine) refuseForeign() error {
 	for _, name := range names {
 		foreign := name == "db.redo" || name == "db.free"
 		if _, isLog := (Config{}).logNumber(name); isLog && !foreign {
-			if foreign, err = e.isKahaDBLog(name); err != nil {
+			foreign, err = e.isKahaDBLog(name)
+			if err != nil {
 				return fmt.Errorf("journal: %w", err)
 			}
 		}

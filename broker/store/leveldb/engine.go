@@ -104,7 +104,8 @@ func (e *Engine) open(s *database) (err error) {
 	if err := disk.MakeDir(path); err != nil {
 		return err
 	}
-	if s.pebbleLock, err = pebble.LockDirectory(path, e.files); err != nil {
+	s.pebbleLock, err = pebble.LockDirectory(path, e.files)
+	if err != nil {
 		if _, cannotOpen := errors.AsType[*fs.PathError](err); cannotOpen {
 			return err
 		}

@@ -67,7 +67,8 @@ type Engine struct {
 // New returns the engine for a database, to which it first connects in Acquire.
 func New(config Config) *Engine {
 	config.Database = config.Database.withDefaults()
-	if config.KeepAlive = cmp.Or(config.KeepAlive, time.Second); config.Lease > 0 {
+	config.KeepAlive = cmp.Or(config.KeepAlive, time.Second)
+	if config.Lease > 0 {
 		config.KeepAlive = min(config.KeepAlive, config.Lease/3)
 	}
 	host, _ := os.Hostname()
