@@ -21,6 +21,9 @@ type Forwarded struct {
 // maxReturns bounds how often one message is counted as sent back, which a refused one is at every try.
 const maxReturns = 16
 
+// seqBits is how much of Forwarded.Seq tells apart the dead letters of one message.
+const seqBits = 24
+
 // visit is what tells one arrival of a producer's messages from another. With no hops, a queue's is a departure.
 type visit struct {
 	producer           string
@@ -71,8 +74,8 @@ func (conn *Conn) idAt(to address.Address, m *message.Message, from Forwarded) m
 		}
 	}
 	id := conn.visits.arrival.of(v, m.ID)
-	if v.dead && from.Seq > 0 { // one message can become several dead letters
-		id.Sequence = from.Seq
+	if v.dead { // one message can become several dead letters, and ActiveMQ uses a Seq again after a restart
+		id.Sequence = id.Sequence<<seqBits | from.Seq&(1<<seqBits-1)
 	}
 	return conn.scope.Of(id)
 }
