@@ -33,6 +33,7 @@ func forward(b *testing.B, source, target *node, queue jms.Destination, count in
 	ctx, cancel := context.WithTimeout(b.Context(), 10*time.Minute)
 	defer cancel()
 	session := peer.Session(b, source.url(), jms.Transacted)
+	defer session.Connection().Close()
 	producer, m := peer.Producer(b, session, queue), jms.NewBytesMessage(make([]byte, 1024))
 	for n := range count {
 		m.GroupSequence = n + 1
@@ -43,9 +44,9 @@ func forward(b *testing.B, source, target *node, queue jms.Destination, count in
 		}
 	}
 	session = peer.Session(b, target.url(), jms.DupsOKAcknowledge)
+	defer session.Connection().Close()
 	start := time.Now()
 	consumer := peer.Consumer(b, session, queue)
-	defer consumer.Close()
 	for n := range count {
 		m, err := consumer.Receive(ctx)
 		if err != nil || m.GroupSequence != n+1 || !m.Persistent {
