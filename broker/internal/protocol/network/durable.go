@@ -12,6 +12,7 @@ import (
 	"github.com/petrel/petrel/broker/internal/core"
 	"github.com/petrel/petrel/broker/internal/protocol/openwire"
 	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/internal/wellknown"
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 )
 
@@ -20,8 +21,8 @@ import (
 
 const (
 	subscriberSpace = "network-durable"
-	// durablePrefix starts the name of a link's durable subscription, as in ActiveMQ.
-	durablePrefix = "NC-DS_"
+
+	durablePrefix = wellknown.LinkSubscriptionPrefix
 	// durableSyncVersion is the first of OpenWire that can list durable subscriptions.
 	durableSyncVersion = 12
 )
