@@ -165,7 +165,8 @@ func TestBatchesFitTheStoresSpeedAndASmallSendGetsIn(t *testing.T) {
 				<-time.After(30 * time.Millisecond)
 				began := time.Now()
 				<-r.send(&bystander, 1)
-				require.Less(t, time.Since(began), 250*time.Millisecond)
+				longestBatch := r.perBatch + time.Duration(load.mostEntries)*r.perEntry
+				require.Less(t, time.Since(began), 2*longestBatch, "the batch under way, and its own")
 			}
 			r.Locked(func() { require.False(t, r.IsIdle(), "the burst lasted throughout") })
 			bursts.Wait()

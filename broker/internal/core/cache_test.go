@@ -3,6 +3,7 @@ package core
 import (
 	"runtime"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -159,7 +160,8 @@ func TestAWildcardOverMoreQueuesThanTheCacheHoldsReadsEachMessageAboutOnce(t *te
 
 func TestTheWritersOfAWideFanOutAreWokenAfterOthers(t *testing.T) {
 	withRig(t, policy.Messaging{}, func(t *testing.T, r *rig) {
-		var crowd, before atomic.Int32
+		var crowd atomic.Int32
+		narrow := make(chan struct{})
 		listen := func(to address.Address, wake func()) {
 			conn := r.Open(wake)
 			require.NoError(t, conn.Login(Login{}))
@@ -167,14 +169,15 @@ func TestTheWritersOfAWideFanOutAreWokenAfterOthers(t *testing.T) {
 			require.NoError(t, err)
 		}
 		for range 200 {
-			listen(prices, func() { crowd.Add(1) })
+			listen(prices, func() {
+				<-narrow // a deadlock, if that one waits for these
+				crowd.Add(1)
+			})
 		}
-		listen(orders, func() { before.Store(crowd.Load() + 1) })
+		listen(orders, sync.OnceFunc(func() { close(narrow) }))
 		c := r.client()
 		c.Send(Send{Message: c.bulky(prices, "wide", false)}, Send{Message: c.bulky(orders, "narrow", false)})
 		r.settle()
 		require.EqualValues(t, 200, crowd.Load())
-		require.Positive(t, before.Load())
-		require.Less(t, before.Load(), int32(200))
 	})
 }
