@@ -74,14 +74,14 @@ var sendingCases = []testCase{
 		producer := f.producer(conn, f.destination())
 		f.sendWith(producer, "while all is well")
 		p.mute.Store(true)
-		send := func(opts ...jms.SendOption) error {
-			_, err := producer.Send(f.briefly(), jms.NewTextMessage("x"), opts...)
+		send := func(ctx context.Context, opts ...jms.SendOption) error {
+			_, err := producer.Send(ctx, jms.NewTextMessage("x"), opts...)
 			return err
 		}
-		f.NoError(send(jms.Persistent(false)))
-		f.NoError(send(jms.UseAsyncSend(true)))
+		f.NoError(send(f.ctx, jms.Persistent(false)))
+		f.NoError(send(f.ctx, jms.UseAsyncSend(true)))
 		for _, opts := range [][]jms.SendOption{nil, {jms.Persistent(false), jms.AlwaysSyncSend(true)}} {
-			f.ErrorIs(send(opts...), context.DeadlineExceeded)
+			f.ErrorIs(send(f.briefly(), opts...), context.DeadlineExceeded)
 		}
 		p.cut()
 		await(f, conn.Done())
