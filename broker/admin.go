@@ -75,6 +75,11 @@ type Admin interface {
 	SetPaused(queue address.Address, paused bool) error
 	// Unsubscribe deletes a durable subscription that has no consumer.
 	Unsubscribe(clientID, name string) error
+	// Loss tells what Remove would delete now.
+	Loss(Removable) (Loss, error)
+	// Remove is RemoveDestination or Unsubscribe, unless check returns an error. No message
+	// arrives between the two. Check runs under the broker's lock, and must not call the Admin.
+	Remove(what Removable, check func(Loss) error) error
 	// Disconnect ends the connection with an id, or all if it is empty, and
 	// returns how many.
 	Disconnect(id string) int
@@ -120,6 +125,22 @@ type Browsed struct {
 type Count struct {
 	Messages int64
 	UpTo     uint64
+}
+
+// Removable is a destination, or else a durable subscription.
+type Removable struct {
+	Destination            address.Address
+	ClientID, Subscription string
+}
+
+// Loss is what would be deleted with a [Removable].
+type Loss struct {
+	// Messages includes those that are still being stored.
+	Messages int64
+	// UpTo is higher in a later Loss of the same term if that has a message which this one has not.
+	UpTo uint64
+	// Subscriptions has the topics of each durable subscription.
+	Subscriptions []address.Address
 }
 
 // AttachedConsumer is a consumer, with the id, the user and the address of its connection.

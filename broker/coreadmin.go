@@ -86,6 +86,15 @@ func (a coreAdmin) Move(from Selection, to address.Address) (int, error) {
 	return a.Core.Move(from.internal(), to)
 }
 
+func (a coreAdmin) Loss(what Removable) (Loss, error) {
+	loss, err := a.Core.Loss(core.Removable(what))
+	return Loss(loss), err
+}
+
+func (a coreAdmin) Remove(what Removable, check func(Loss) error) error {
+	return a.Core.Remove(core.Removable(what), func(loss core.Loss) error { return check(Loss(loss)) })
+}
+
 func (a coreAdmin) Jobs() iter.Seq2[Job, error] { return convertEach(a.Core.Jobs(), jobOf) }
 
 func (a coreAdmin) Job(id string) (Job, bool, error) {

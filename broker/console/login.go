@@ -54,7 +54,7 @@ func (c *Console) identify(r *http.Request, credentials broker.Credentials) (use
 	anonymous := credentials.User == "" && credentials.Password == ""
 	who, err := check(credentials)
 	if err != nil && !anonymous {
-		c.log.Warn("console login refused", "user", credentials.User, "from", r.RemoteAddr, "error", err)
+		c.logRefusal(r, credentials.User, err)
 	}
 	switch {
 	case errors.Is(err, broker.ErrLoginUnavailable):
@@ -68,7 +68,16 @@ func (c *Console) identify(r *http.Request, credentials broker.Credentials) (use
 	case u.inAny(c.config.ViewerGroups):
 		u.viewer = true
 	default:
-		return user{}, fmt.Errorf("%w: user %q is in none of the console's groups", broker.ErrDenied, u.name())
+		err := fmt.Errorf("%w: user %q is in none of the console's groups", broker.ErrDenied, u.name())
+		if !anonymous {
+			c.logRefusal(r, u.name(), err)
+		}
+		return user{}, err
 	}
 	return u, nil
+}
+
+// logRefusal shortens the name, since a stranger may send one of 256 KiB.
+func (c *Console) logRefusal(r *http.Request, name string, cause error) {
+	c.log.Warn("console login refused", "user", fmt.Sprintf("%.200s", name), "from", r.RemoteAddr, "error", cause)
 }

@@ -1,7 +1,6 @@
 package console
 
 import (
-	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
@@ -10,57 +9,77 @@ import (
 	"github.com/petrel/petrel/broker/address"
 )
 
-// Removal is what would be deleted with a destination.
+// Removal is what would be deleted with a destination or a durable subscription.
 type Removal struct {
 	Messages int64 `json:"messages"`
-	// Subscriptions are the durable ones that name a topic, alone or among others.
+	// Subscriptions are the durable ones. A topic takes with it all that name it, alone or among others.
 	Subscriptions int `json:"subscriptions"`
-}
-
-func (r *request) removalOf(a address.Address) (Removal, error) {
-	d, exists := r.admin.Destination(a)
-	if !exists {
-		return Removal{}, fmt.Errorf("%w: %q", broker.ErrNoDestination, a)
-	}
-	removal := Removal{Messages: d.Messages}
-	if a.IsQueue() {
-		return removal, nil
-	}
-	for _, s := range r.admin.Subscriptions() {
-		parts := s.Destination.Parts()
-		if !slices.Contains(parts, a) {
-			continue
-		}
-		removal.Subscriptions++
-		if len(parts) > 1 { // the topic's own figure leaves it out
-			removal.Messages += s.Messages
-		}
-	}
-	return removal, nil
+	// UpTo tells these messages from as many later ones.
+	UpTo Ref `json:"upTo,omitempty"`
 }
 
 func viewRemoval(r *request) error {
-	a := r.address("destination")
-	if err := r.need(a, read, admin); err != nil {
-		return err
+	what := broker.Removable{Destination: r.address("destination")}
+	var err error
+	if source := r.source(); source.Subscription != "" {
+		what, err = r.removableSubscription(source)
+	} else {
+		err = r.need(what.Destination, read, admin)
 	}
-	removal, err := r.removalOf(a)
 	if err != nil {
 		return err
 	}
-	return r.reply(removal)
+	loss, err := r.admin.Loss(what)
+	if err != nil {
+		return err
+	}
+	if err := r.needToLose(loss); err != nil {
+		return err
+	}
+	return r.reply(Removal{loss.Messages, len(loss.Subscriptions), r.refOf(loss.UpTo)})
+}
+
+func (r *request) removableSubscription(s Source) (broker.Removable, error) {
+	if s.Subscription == "" {
+		return broker.Removable{}, badRequest("name a clientId and a subscription")
+	}
+	_, err := r.open(s, read, admin)
+	return broker.Removable{ClientID: s.ClientID, Subscription: s.Subscription}, err
+}
+
+// needToLose keeps the removal of one topic from deleting the messages of another.
+func (u user) needToLose(loss broker.Loss) error {
+	if slices.ContainsFunc(loss.Subscriptions, func(topics address.Address) bool { return !u.manages(topics) }) {
+		return fmt.Errorf("%w: a durable subscription would be deleted, and user %q lacks read or admin permission on another of its topics", broker.ErrDenied, u.name())
+	}
+	return nil
 }
 
 // atMost is in the requests that delete a queue, a topic or a subscription with its messages.
 type atMost struct {
-	AtMost *int64 `json:"atMost"`
+	AtMost *Removal `json:"atMost"`
 }
 
-func (a atMost) check(messages int64) error {
-	if a.AtMost != nil && messages > *a.AtMost {
-		return refuse(http.StatusConflict, "more messages have arrived, and it now holds %d; nothing was deleted", messages)
+// removeWithin deletes nothing if that would take more than was shown.
+func (r *request) removeWithin(what broker.Removable, shown *Removal) (err error) {
+	var upTo uint64
+	if shown != nil && shown.UpTo != "" {
+		upTo, err = r.seqOf(shown.UpTo)
+		if err != nil {
+			return err
+		}
 	}
-	return nil
+	return r.admin.Remove(what, func(loss broker.Loss) error {
+		switch err := r.needToLose(loss); {
+		case err != nil || shown == nil:
+			return err
+		case loss.Messages > shown.Messages, shown.UpTo != "" && loss.UpTo > upTo:
+			return refuse(http.StatusConflict, "more messages have arrived, and it now holds %d; nothing was deleted", loss.Messages)
+		case what.Subscription == "" && len(loss.Subscriptions) > shown.Subscriptions:
+			return refuse(http.StatusConflict, "its durable subscriptions now number %d; nothing was deleted", len(loss.Subscriptions))
+		}
+		return nil
+	})
 }
 
 type removeRequest struct {
@@ -70,13 +89,7 @@ type removeRequest struct {
 
 func remove(r *request, body removeRequest) (int, error) {
 	return body.apply(r, func(a address.Address) error {
-		if body.AtMost != nil {
-			removal, err := r.removalOf(a)
-			if err := cmp.Or(err, body.check(removal.Messages)); err != nil {
-				return err
-			}
-		}
-		return r.admin.RemoveDestination(a)
+		return r.removeWithin(broker.Removable{Destination: a}, body.AtMost)
 	}, read, admin)
 }
 
@@ -86,12 +99,9 @@ type unsubscribeRequest struct {
 }
 
 func unsubscribe(r *request, body unsubscribeRequest) (int, error) {
-	if _, err := r.open(body.Source, read, admin); err != nil {
+	what, err := r.removableSubscription(body.Source)
+	if err != nil {
 		return 0, err
 	}
-	s, err := r.findSubscription(body.Source)
-	if err := cmp.Or(err, body.check(s.Messages)); err != nil {
-		return 0, err
-	}
-	return once(r.admin.Unsubscribe(s.ClientID, s.Name))
+	return once(r.removeWithin(what, body.AtMost))
 }

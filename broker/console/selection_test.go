@@ -53,13 +53,13 @@ func TestAChangeWhoseConditionFailsChangesNothing(t *testing.T) {
 	s.subscribe("prices")
 	s.publish(text("q,topic://prices", "1", nil), text("q,topic://prices", "2", nil))
 	for line, status := range map[string]int{
-		`move {"queue":"q","all":true,"to":"typo","mustExist":true}`:      http.StatusPreconditionFailed,
-		`remove {"destination":"q","atMost":1}`:                           http.StatusConflict,
-		`remove {"destination":"topic://prices","atMost":1}`:              http.StatusConflict,
-		`unsubscribe {"clientId":"desk","subscription":"sub","atMost":0}`: http.StatusConflict,
-		`delete {"queue":"q","all":true,"limit":0}`:                       http.StatusBadRequest,
-		`delete {"queue":"q","all":true,"refs":[]}`:                       http.StatusBadRequest,
-		`delete {"queue":"q","all":true,"upTo":"7"}`:                      http.StatusBadRequest,
+		`move {"queue":"q","all":true,"to":"typo","mustExist":true}`:       http.StatusPreconditionFailed,
+		`remove {"destination":"q","atMost":{"messages":1}}`:               http.StatusConflict,
+		`remove {"destination":"topic://prices","atMost":{"messages":1}}`:  http.StatusConflict,
+		`unsubscribe {"clientId":"desk","subscription":"sub","atMost":{}}`: http.StatusConflict,
+		`delete {"queue":"q","all":true,"limit":0}`:                        http.StatusBadRequest,
+		`delete {"queue":"q","all":true,"refs":[]}`:                        http.StatusBadRequest,
+		`delete {"queue":"q","all":true,"upTo":"7"}`:                       http.StatusBadRequest,
 	} {
 		require.Equal(t, status, s.do("POST "+line).status, line)
 	}
@@ -67,7 +67,7 @@ func TestAChangeWhoseConditionFailsChangesNothing(t *testing.T) {
 	require.False(t, created)
 	require.Len(t, s.bodies("clientId=desk&subscription=sub"), 2)
 	require.Equal(t, 1, s.change(`delete {"queue":"q","all":true,"limit":1}`))
-	s.change(`remove {"destination":"q","atMost":1}`)
+	s.change(`remove {"destination":"q","atMost":{"messages":1}}`)
 }
 
 func TestPropertiesHaveTheTypesThatWereChosen(t *testing.T) {
@@ -88,17 +88,6 @@ func TestPropertiesHaveTheTypesThatWereChosen(t *testing.T) {
 	}
 }
 
-func TestRemovingATopicCountsEverySubscriptionThatGoesWithIt(t *testing.T) {
-	s := open(t)
-	s.subscribe("prices,news")
-	s.publish(text("a,topic://prices,topic://news", "1", nil))
-	require.Equal(t, console.Removal{Messages: 2, Subscriptions: 1}, fetch[console.Removal](s, "GET removal?destination=topic://prices"))
-	require.Equal(t, console.Removal{Messages: 1}, fetch[console.Removal](s, "GET removal?destination=a"))
-	require.Equal(t, http.StatusConflict, s.do(`POST remove {"destination":"topic://prices","atMost":1}`).status)
-	s.change(`remove {"destination":"topic://prices","atMost":2}`)
-	require.Empty(t, s.admin.Subscriptions())
-}
-
 func TestAPurgeIsLoggedWithItsUser(t *testing.T) {
 	var log strings.Builder
 	settings := brokerConfig(t)
@@ -111,4 +100,16 @@ func TestAPurgeIsLoggedWithItsUser(t *testing.T) {
 	require.NoError(t, s.broker.Close())
 	require.Contains(t, log.String(), `action=delete on=queue://orders count=2 user=ann from=127.0.0.1:`)
 	require.Regexp(t, `action=delete on="subscription .*sub.* of .*desk.*" count=1 user=ann`, log.String())
+}
+
+func TestEveryRefusedLoginIsLoggedBriefly(t *testing.T) {
+	var log strings.Builder
+	settings := brokerConfig(t)
+	settings.Logger = slog.New(slog.NewTextHandler(&log, nil))
+	s := start(t, settings, console.Config{Authenticate: realm(t, nil, "ann"), AdminGroups: []string{"admins"}})
+	require.Equal(t, http.StatusForbidden, s.as("ann").do("GET broker").status)
+	require.Equal(t, http.StatusUnauthorized, s.as(strings.Repeat("x", 50_000)).do("GET broker").status)
+	require.NoError(t, s.broker.Close())
+	require.Contains(t, log.String(), `msg="console login refused" user=ann from=127.0.0.1:`)
+	require.Less(t, log.Len(), 5000)
 }

@@ -151,5 +151,15 @@ func topicFlow(r rig) {
 	r.click("button", "Remove")
 	r.see("dialog", "Remove rates with its 1 durable subscription and 1 message")
 	r.confirm("Removed rates")
+
+	session = r.session(jms.ClientID("desk"))
+	_, err = session.NewConsumer(r.t.Context(), jms.Topic("quotes"), jms.Durable("one"))
+	require.NoError(r.t, err)
+	require.NoError(r.t, session.Connection().Close())
+	r.api("send", `{"destination":"topic://quotes"}`)
+	r.goTo("Subscriptions")
+	r.click("td button", "Delete")
+	r.see("dialog", "Delete one of desk with its 1 message")
+	r.confirm("Deleted one")
 	r.remove("topic://quotes")
 }

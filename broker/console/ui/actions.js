@@ -93,22 +93,43 @@ export function createDestination(view, kind) {
   });
 }
 
-/** @param {View} view @param {string} destination @param {() => void} removed */
-export function removeDestination(view, destination, removed) {
-  const name = nameOf(destination), question = h('p', {}, 'Counting…');
-  let atMost = 0;
+/**
+ * Counts what would go with a destination or a subscription, asks, and removes it unless it has since got more.
+ * @param {{title: string, action: string, ask: (shown: API.Removal) => Content, submit: (atMost: API.Removal) => Promise<void>}} how
+ * @param {Query} what
+ */
+function onRemoval(what, {title, action, ask, submit}) {
+  const question = h('p', {}, 'Counting…');
+  /** @type {API.Removal} */
+  let shown;
   dialog({
-    title: 'Remove the destination', action: 'Remove', danger: true, content: question,
+    title, action, danger: true, content: question,
     async prepare(signal) {
-      const {messages, subscriptions} = await get('removal', {destination}, signal);
-      const lost = h('strong', {}, subscriptions > 0 && `${plural(subscriptions, 'durable subscription')} and `, plural(messages, 'message'));
-      put(question, `Remove ${name} with its `, lost, ', and close its consumers? This cannot be undone.');
-      atMost = messages;
+      shown = await get('removal', what, signal);
+      put(question, ask(shown), ' This cannot be undone.');
       return true;
     },
-    submit: () => change(view, 'remove', {destination, atMost}, () => `Removed ${name}`).then(removed),
+    submit: () => submit(shown),
   });
 }
+
+/** @type {(view: View, destination: string, removed: () => void) => void} */
+export const removeDestination = (view, destination, removed) => onRemoval({destination}, {
+  title: 'Remove the destination', action: 'Remove',
+  ask: ({messages, subscriptions}) => [
+    `Remove ${nameOf(destination)} with its `,
+    h('strong', {}, subscriptions > 0 && `${plural(subscriptions, 'durable subscription')} and `, plural(messages, 'message')),
+    ', and close its consumers?',
+  ],
+  submit: atMost => change(view, 'remove', {destination, atMost}, () => `Removed ${nameOf(destination)}`).then(removed),
+});
+
+/** @type {(view: View, subscription: API.Subscription) => void} */
+export const unsubscribe = (view, {clientId, name}) => onRemoval({clientId, subscription: name}, {
+  title: 'Delete the subscription', action: 'Delete',
+  ask: ({messages}) => `Delete ${name} of ${clientId} with its ${plural(messages, 'message')}?`,
+  submit: atMost => change(view, 'unsubscribe', {clientId, subscription: name, atMost}, () => `Deleted ${name}`),
+});
 
 /** @param {View} view @param {string} destination */
 export function sendMessage(view, destination) {

@@ -1,4 +1,4 @@
-import {confirmed, deleteMessages} from './actions.js';
+import {confirmed, deleteMessages, unsubscribe} from './actions.js';
 import {get, route} from './api.js';
 import {h, put, update} from './dom.js';
 import {bytes, count, noneSeen, plural, relative} from './format.js';
@@ -65,21 +65,15 @@ export const subscriptionLink = s => h('a', {href: route('subscription', {client
 
 /** @param {View} view */
 export function subscriptions(view) {
-  /** @param {API.Subscription} s */
-  const unsubscribe = s => confirmed(view, {
-    title: 'Delete the subscription', action: 'Delete', path: 'unsubscribe', body: {clientId: s.clientId, subscription: s.name, atMost: s.messages},
-    text: `Delete ${s.name} of ${s.clientId} with its ${plural(s.messages, 'message')}? This cannot be undone.`,
-    outcome: () => `Deleted ${s.name}`,
-  });
   const list = new List(view, 'subscriptions', {}, {
-    empty: noneSeen(view.can.seeAll, 'durable subscriptions'), key: s => subscriptionKey(s) + s.messages,
+    empty: noneSeen(view.can.seeAll, 'durable subscriptions'), key: subscriptionKey,
     columns: [
       {title: 'Name', kind: 'wide', cell: s => [subscriptionLink(s), s.active ? pill('online', 'good') : pill('offline')]},
       {title: 'Client', kind: 'name', cell: s => h('span', {}, s.clientId)},
       {title: 'Topic', kind: 'name', cell: s => destinationLink(s.destination)},
       {title: 'Selector', kind: 'name', cell: s => h('span', {class: 'mono'}, s.selector)},
       numberColumn('Messages', 'messages'), numberColumn('In flight', 'inFlight'), numberColumn('Size', 'bytes', bytes),
-      {kind: 'actions', cell: s => s.canManage && !s.active && button('Delete', () => unsubscribe(s), 'danger')},
+      {kind: 'actions', cell: s => s.canManage && !s.active && button('Delete', () => unsubscribe(view, s), 'danger')},
     ],
   });
   return [

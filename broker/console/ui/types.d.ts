@@ -89,6 +89,8 @@ declare namespace API {
     exampleRef: string; upTo: string; canManage: boolean; canRetry: boolean;
   }
 
+  interface Removal { messages: number; subscriptions: number; upTo: string }
+
   type Source = {queue?: string; clientId?: string; subscription?: string};
   type Selection = Source & {
     refs?: string[]; selector?: string; cause?: string; origin?: string; noOrigin?: boolean; all?: boolean; upTo?: string; limit?: number;
@@ -104,6 +106,6 @@ declare namespace API {
   /** The answer to each GET, by its path. */
   type Answers = {[Path in keyof Lists]: Page<Lists[Path]>} & {
     broker: Overview; history: Sample[]; destination: Destination; subscription: Subscription; message: Message; job: Job;
-    removal: {messages: number; subscriptions: number};
+    removal: Removal;
   };
 }

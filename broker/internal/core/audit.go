@@ -22,16 +22,8 @@ func (c *Core) logRemoval(conn *Conn, event, what string, messages int64) {
 
 // logRemoval is for a destination that is about to be removed on request.
 func (d *destination) logRemoval(by *Conn) {
-	var messages int64
-	if d.queue != nil {
-		messages = d.queue.count
-	} else {
-		for sub := range d.topic.audience.subscriptions() {
-			messages += sub.backlog.count
-		}
-	}
 	if d.owner == nil && !d.removed {
-		d.core.logRemoval(by, "destination removed", d.address.String(), messages)
+		d.core.logRemoval(by, "destination removed", d.address.String(), d.loss().Messages)
 	}
 }
 
