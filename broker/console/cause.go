@@ -27,12 +27,16 @@ const (
 
 var (
 	timeForm = regexp.MustCompile(`^(\d{4}-\d\d-\d\d(T\d\d.*)?|\d\d?:\d\d(:\d\d(\.\d+)?)?(Z|[-+][\d:]+)?|((\d+\.)?\d+(ns|[uµ]s|ms|s|m|h))+)$`)
-	// idForm is a UUID, a long number, a hash, or a long random text such as a ULID.
-	idForm = regexp.MustCompile(`(?i)[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}|^(\d{7,}|[\da-f]{8,}|([a-z]+_)?[a-z\d]{20,})$`)
+	// idForm is a UUID, a long number or a hash.
+	idForm = regexp.MustCompile(`(?i)[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}|^(\d{7,}|[\da-f]{8,})$`)
+	// A long word is random, as a ULID is, if it has digits in three places. Http2Status503Exception has not.
+	longWord        = regexp.MustCompile(`(?i)^([a-z]+_)?[a-z\d]{20,}$`)
+	scatteredDigits = regexp.MustCompile(`\d\D+\d+\D+\d`)
 	// idName is a label such as order_id or traceId.
 	idName      = regexp.MustCompile(`([-_.](?i:id)|[a-z\d]I[dD])$`)
 	hostAndPort = regexp.MustCompile(`^(\d+\.\d+\.\d+\.\d+:)(\d{5})$`)
-	stackTrace  = regexp.MustCompile(`\n(\s+at |goroutine \d)`)
+	// stackFrames are those of Java, .NET, JavaScript and Go. A "Caused by" between them is part of the cause.
+	stackFrames = regexp.MustCompile(`(?m)\n[ \t]+(at (\S+\(.*\)|.*:(line )?\d+\)?)|\.\.\. \d+ more)\r?$|\ngoroutine \d(?s:.*)`)
 
 	// A number is a code after one of codeLabels, an id after one of idLabels, and a time before one of timeUnits.
 	codeLabels = setOf("http status code error err errno sqlstate state exit signal rc hresult returned")
@@ -62,7 +66,7 @@ func causeOf(m *broker.Message) string {
 	}
 	cause = strings.TrimPrefix(cause, "java.lang.Throwable: ")
 	if strings.Contains(cause, "\n") {
-		cause = stackTrace.Split(cause, 2)[0]
+		cause = stackFrames.ReplaceAllString(cause, "")
 	}
 	if len(cause) > maxCause {
 		return fmt.Sprintf("%s… (%08x)", mask(cause[:maxCause]), crc32.ChecksumIEEE([]byte(cause[maxCause:])))
@@ -117,7 +121,7 @@ func maskWord(label, gap, word, unit string) string {
 		return masked
 	case codeLabels[lower] || strings.HasSuffix(lower, "code"):
 		return word
-	case idForm.MatchString(word), timeUnits[unit], strings.HasSuffix(gap, "#"):
+	case idForm.MatchString(word), longWord.MatchString(word) && scatteredDigits.MatchString(word), timeUnits[unit], strings.HasSuffix(gap, "#"):
 		return masked
 	case namesID && strings.Trim(gap, ` =:"'([`) == "":
 		return masked
