@@ -39,8 +39,9 @@ func (l *loader) readJAAS(config *auth.Config, domain string) error {
 		return fmt.Errorf("%s has no domain %q; it has %q", path, domain, slices.Sorted(maps.Keys(domains)))
 	}
 	for i, module := range modules {
-		// Any module's users are let in, which is right unless a later module must agree too.
-		if (module.flag == "required" || module.flag == "requisite") && len(modules) > 1 && (i < len(modules)-1 || modules[0].flag != "sufficient") {
+		// Any module's users are let in, which is right unless another module must agree too.
+		mustAgree := module.flag == "required" || module.flag == "requisite"
+		if mustAgree && (i < len(modules)-1 || slices.ContainsFunc(modules[:i], func(m loginModule) bool { return m.flag != "sufficient" })) {
 			return fmt.Errorf("%s:%d: a %s module beside others is not supported; make each sufficient", path, module.line, module.flag)
 		}
 		if err := l.readModule(config, module); err != nil {

@@ -132,6 +132,16 @@ func withJAAS(t *testing.T, xml, loginConfig string, more ...string) string {
 
 var withKey = env{"ACTIVEMQ_ENCRYPTION_PASSWORD": "activemq"}
 
+func TestAnOptionalModuleCannotStandInForARequiredOne(t *testing.T) {
+	const guest = " org.apache.activemq.jaas.GuestLoginModule "
+	domain := func(second string) string {
+		text := "activemq-domain {" + guest + "sufficient;" + guest + second + ";" + guest + "required; };"
+		return files(t, "activemq.xml", inPlugins("<jaasAuthenticationPlugin/>"), "login.config", text)
+	}
+	load(t, domain("sufficient"), config.Options{})
+	require.Contains(t, strings.Join(refusals(t, domain("optional"), config.Options{}), ""), "a required module beside others")
+}
+
 func TestJAAS(t *testing.T) {
 	dual := inPlugins(`<jaasDualAuthenticationPlugin configuration="activemq" sslConfiguration="certs"/>`)
 	authenticate := load(t, withJAAS(t, dual, loginConfig), withKey.options()).Broker.Authenticate
