@@ -6,6 +6,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/petrel/petrel/broker"
+	"github.com/petrel/petrel/broker/address"
 )
 
 func TestRESTSenderCannotPoseAsAnotherUser(t *testing.T) {
@@ -14,4 +17,22 @@ func TestRESTSenderCannotPoseAsAnotherUser(t *testing.T) {
 	header := c.do(http.MethodGet, "/q?type=queue", "").header
 	assert.Empty(t, header.Get("JMSXUserID"))
 	assert.Equal(t, "admin", header.Get("property-JMSXUserID"))
+}
+
+// bearer is one user, whose token says whether it may do anything.
+type bearer string
+
+func (bearer) Name() string                                 { return "van" }
+func (b bearer) May(broker.Operation, address.Address) bool { return b == "allowed" }
+
+func TestRESTSubscriptionNeedsThePermissionOfEachRequest(t *testing.T) {
+	config := inMemory()
+	config.Authenticate = func(c broker.Credentials) (broker.Identity, error) { return bearer(c.Password), nil }
+	c := newCurl(t, config)
+	status := func(method, token string) int {
+		return c.do(method, "/news?clientId=van&readTimeout=0", "body=m", "Authorization", "Bearer "+token).status
+	}
+	require.Equal(t, http.StatusNoContent, status(http.MethodGet, "allowed"))
+	require.Equal(t, http.StatusOK, status(http.MethodPost, "allowed"))
+	require.Equal(t, http.StatusForbidden, status(http.MethodGet, "withdrawn"))
 }

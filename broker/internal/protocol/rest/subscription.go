@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/petrel/petrel/broker/address"
@@ -52,12 +53,20 @@ func (r *request) user() string {
 	return r.who.Name()
 }
 
+func (r *request) mayRead(a address.Address) bool {
+	return r.who == nil || !slices.ContainsFunc(a.Parts(), func(part address.Address) bool { return !r.who.May(core.Read, part) })
+}
+
 // receiverFor returns the request's receiver, and what to call after its use.
 // One for a topic is kept, or the messages between two requests would be missed.
 // One for a queue is not, and so holds nothing back from other consumers.
 func (h *Handler) receiverFor(w http.ResponseWriter, r *request, options core.ConsumerOptions) (*receiver, func(), error) {
 	key := subscriptionKey{owner{r.user(), r.client()}, options.Destination, options.Selector}
 	rc, err := h.claim(key)
+	if rc != nil && !r.mayRead(options.Destination) { // it was made by an earlier login, such as a token with more groups
+		h.drop(key, rc)
+		rc = nil
+	}
 	if rc == nil && err == nil {
 		rc, err = h.newReceiver(r, options)
 	}
