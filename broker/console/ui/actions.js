@@ -95,8 +95,8 @@ export function createDestination(view, kind) {
 
 /**
  * Counts what would go with a destination or a subscription, asks, and removes it unless it has since got more.
- * @param {{title: string, action: string, ask: (shown: API.Removal) => Content, submit: (atMost: API.Removal) => Promise<void>}} how
  * @param {Query} what
+ * @param {{title: string, action: string, ask: (shown: API.Removal) => Content, submit: (atMost: API.Removal) => Promise<void>}} how
  */
 function onRemoval(what, {title, action, ask, submit}) {
   const question = h('p', {}, 'Counting…');
