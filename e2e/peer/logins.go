@@ -73,7 +73,7 @@ func Issuer(t testing.TB) (url string, issue func(user string, life time.Duratio
 	}))
 	t.Cleanup(server.Close)
 	return server.URL, func(user string, life time.Duration) string {
-		claims := fmt.Appendf(nil, `{"iss":"shop","sub":%q,"groups":["staff"],"exp":%d}`, user, time.Now().Add(life).Unix())
+		claims := fmt.Appendf(nil, `{"iss":"shop","aud":"mq","sub":%q,"groups":["staff"],"exp":%d}`, user, time.Now().Add(life).Unix())
 		text := encode([]byte(`{"alg":"RS256","kid":"1"}`)) + "." + encode(claims)
 		digest := sha256.Sum256([]byte(text))
 		signature, err := rsa.SignPKCS1v15(nil, key, crypto.SHA256, digest[:])
@@ -93,5 +93,5 @@ const loginConfig = `activemq-domain {
     connectionUsername="cn=mq,o=shop" connectionPassword="sample-mq"
     userBase="ou=people" userSearchMatching="(cn={0})" userRoleName=description
     roleBase="ou=groups" roleName=cn roleSearchMatching="(member={0})" expandRoles=true expandRolesMatching="(member={0})";
-  org.apache.activemq.jaas.OAuth2LoginModule sufficient oauth2.jwksUrl="%s" oauth2.issuer=shop;
+  org.apache.activemq.jaas.OAuth2LoginModule sufficient oauth2.jwksUrl="%s" oauth2.issuer=shop oauth2.audience=mq;
 };`

@@ -21,6 +21,9 @@ import (
 
 const maxToken = 64 << 10
 
+// AnyAudience, as the Audience, accepts the tokens that the issuer made for other services too.
+const AnyAudience = "*"
+
 // algorithms are those with a public key. With a shared secret, whoever can check a token could make one.
 var algorithms = []string{oidc.RS256, oidc.RS384, oidc.RS512, oidc.PS256, oidc.PS384, oidc.PS512, oidc.ES256, oidc.ES384, oidc.ES512, oidc.EdDSA}
 
@@ -30,7 +33,7 @@ type Config struct {
 	KeysURL string
 	// Trusted holds the authorities of that server's certificate. Nil is the system's.
 	Trusted *x509.CertPool
-	// Issuer must equal a token's iss, and Audience, if it is set, must be in its aud.
+	// Issuer must equal a token's iss, and Audience must be in its aud, unless it is [AnyAudience].
 	Issuer, Audience string
 	// NameClaim and GroupsClaim default to "sub" and "groups". Dots lead into nested
 	// objects. The groups are a list, or text with commas.
@@ -48,6 +51,10 @@ func New(config Config) (*Issuer, error) {
 	config.NameClaim, config.GroupsClaim = cmp.Or(config.NameClaim, "sub"), cmp.Or(config.GroupsClaim, "groups")
 	if config.Issuer == "" {
 		return nil, errors.New("the tokens' issuer is missing")
+	}
+	if config.Audience == "" {
+		return nil, fmt.Errorf("the tokens' audience is missing, so a token for any other service would log in; "+
+			"set oauth2.audience to the aud of the broker's tokens, or to %q to accept them all", AnyAudience)
 	}
 	u, err := url.Parse(config.KeysURL)
 	if err != nil || !isSecure(u) {
@@ -90,7 +97,7 @@ func (i *Issuer) LogIn(login broker.Credentials) (name string, groups []string, 
 		return "", nil, auth.ErrNoSuchLogin
 	}
 	check := &signatureCheck{keys: i.keys.current()}
-	rules := &oidc.Config{ClientID: i.config.Audience, SkipClientIDCheck: i.config.Audience == "", SupportedSigningAlgs: algorithms}
+	rules := &oidc.Config{ClientID: i.config.Audience, SkipClientIDCheck: i.config.Audience == AnyAudience, SupportedSigningAlgs: algorithms}
 	token, err := oidc.NewVerifier(i.config.Issuer, check, rules).Verify(context.Background(), text)
 	if check.outage != nil {
 		return "", nil, fmt.Errorf("%w: %w", broker.ErrLoginUnavailable, check.outage)

@@ -41,7 +41,7 @@ func sign(t *testing.T, key *ed25519.PrivateKey, algorithm string, changes claim
 }
 
 // issuerOf fetches the key over TLS. While that is nil, the server fails.
-func issuerOf(t *testing.T, key *atomic.Pointer[ed25519.PrivateKey]) auth.Directory {
+func issuerOf(t *testing.T, key *atomic.Pointer[ed25519.PrivateKey], audience string) auth.Directory {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		if now := key.Load(); now != nil {
 			fmt.Fprintf(w, `{"keys":[{"kty":"OKP","crv":"Ed25519","x":%q}]}`, encode(now.Public().(ed25519.PublicKey)))
@@ -53,7 +53,7 @@ func issuerOf(t *testing.T, key *atomic.Pointer[ed25519.PrivateKey]) auth.Direct
 	trusted := x509.NewCertPool()
 	trusted.AddCert(server.Certificate())
 	issuer, err := token.FromModule(auth.Module{Trusted: trusted, Options: map[string]string{
-		"oauth2.jwksUrl": server.URL, "oauth2.issuer": "shop", "oauth2.audience": "mq", "oauth2.groupsClaim": "realm.roles",
+		"oauth2.jwksUrl": server.URL, "oauth2.issuer": "shop", "oauth2.audience": audience, "oauth2.groupsClaim": "realm.roles",
 	}})
 	require.NoError(t, err)
 	return issuer
@@ -63,7 +63,7 @@ func TestOnlyAValidTokenLogsIn(t *testing.T) {
 	var published atomic.Pointer[ed25519.PrivateKey]
 	key := newKey(t)
 	published.Store(key)
-	issuer := issuerOf(t, &published)
+	issuer := issuerOf(t, &published, "mq")
 	for _, roles := range []claims{{"realm": claims{"roles": []string{"a", "b"}}}, {"realm.roles": "a, b"}} {
 		name, groups, err := issuer.LogIn(sign(t, key, "EdDSA", roles))
 		require.NoError(t, err)
@@ -88,9 +88,19 @@ func TestOnlyAValidTokenLogsIn(t *testing.T) {
 	}
 }
 
+func TestAnotherServicesTokenLogsInOnlyByConsent(t *testing.T) {
+	var published atomic.Pointer[ed25519.PrivateKey]
+	published.Store(newKey(t))
+	login := sign(t, published.Load(), "EdDSA", claims{"aud": "wiki"})
+	_, _, err := issuerOf(t, &published, "mq").LogIn(login)
+	require.ErrorContains(t, err, "audience")
+	_, _, err = issuerOf(t, &published, token.AnyAudience).LogIn(login)
+	require.NoError(t, err)
+}
+
 func TestKeysAreFetchedWhenNoneFits(t *testing.T) {
 	var published atomic.Pointer[ed25519.PrivateKey]
-	issuer, first, second := issuerOf(t, &published), newKey(t), newKey(t)
+	issuer, first, second := issuerOf(t, &published, "mq"), newKey(t), newKey(t)
 	logIn := func(key *ed25519.PrivateKey) error {
 		_, _, err := issuer.LogIn(sign(t, key, "EdDSA", nil))
 		return err
@@ -106,11 +116,12 @@ func TestKeysAreFetchedWhenNoneFits(t *testing.T) {
 func TestOptionsThatWouldOpenADoorAreRefused(t *testing.T) {
 	for want, change := range map[string]map[string]string{
 		`did you mean "oauth2.audience"`: {"oauth2.audiance": "mq"},
+		"set oauth2.audience":            {"oauth2.audience": ""},
 		"keep somebody out":              {"oauth2.networkConnectionGroups": "bridges"},
 		"must be https://":               {"oauth2.jwksUrl": "http://issuer.invalid/keys"},
 		"needs oauth2.jwksUrl and":       {"oauth2.issuer": ""},
 	} {
-		options := map[string]string{"oauth2.jwksUrl": "https://127.0.0.1/keys", "oauth2.issuer": "shop"}
+		options := map[string]string{"oauth2.jwksUrl": "https://127.0.0.1/keys", "oauth2.issuer": "shop", "oauth2.audience": "mq"}
 		maps.Copy(options, change)
 		_, err := token.FromModule(auth.Module{Options: options})
 		require.ErrorContains(t, err, want)
