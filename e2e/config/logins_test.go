@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -25,7 +26,7 @@ const directoryBroker = `<broker persistent="false"><plugins><jaasAuthentication
 <authorizationPlugin><map><authorizationMap><authorizationEntries>
   <authorizationEntry topic=">" read="staff" write="staff" admin="staff"/>
 </authorizationEntries></authorizationMap></map></authorizationPlugin></plugins>
-<transportConnectors><transportConnector uri="auto://127.0.0.1:0"/></transportConnectors></broker>`
+<transportConnectors><transportConnector uri="auto://127.0.0.1:0"/><transportConnector uri="ws://127.0.0.1:0"/></transportConnectors></broker>`
 
 func (s site) write(name, text string) {
 	require.NoError(s, os.WriteFile(s.path(name+".new"), []byte(text), 0o600))
@@ -36,7 +37,11 @@ func (b server) signal(signal syscall.Signal) { require.NoError(b.site, syscall.
 
 // publish logs in, and sends one message.
 func (b server) publish(scheme, user, password string) error {
-	factory := b.site.factory(scheme+"://"+b.address("auto"), jms.Credentials(user, password))
+	port := "auto"
+	if strings.HasSuffix(scheme, "ws") {
+		port = "ws"
+	}
+	factory := b.site.factory(scheme+"://"+b.address(port), jms.Credentials(user, password))
 	defer factory.Close()
 	conn, err := factory.Connect(b.site.context())
 	if err != nil {
@@ -73,6 +78,9 @@ func TestLoginsByDirectoryAndToken(t *testing.T) {
 	s.write("users.txt", "local: sample-local, staff")
 	b := s.serve("activemq.xml", "--users", "users.txt", "-D", "javax.net.ssl.trustStore="+key.CertPEM)
 	token := issue("van", time.Hour)
+	url := "tcp://" + b.address("auto")
+	brief := issue("courier", 10*time.Second)
+	courier := peer.Consumer(t, peer.Session(t, url, jms.AutoAcknowledge, jms.Credentials("any", brief), jms.Reconnect(false)), jms.Topic("late"))
 
 	for login, accepted := range map[[2]string]bool{
 		{"ann", "sample-ann"}: true, {"bob", "sample-bob"}: true, {"any", token}: true, {"local", "sample-local"}: true,
@@ -82,7 +90,7 @@ func TestLoginsByDirectoryAndToken(t *testing.T) {
 		if accepted {
 			wanted, status = nil, http.StatusOK
 		}
-		for _, scheme := range []string{"tcp", "stomp", "mqtt", "amqp"} {
+		for _, scheme := range []string{"tcp", "stomp", "mqtt", "amqp", "ws", "mqtt+ws", "amqp+ws", "openwire+ws"} {
 			assert.ErrorIs(t, b.publish(scheme, login[0], login[1]), wanted, "%s over %s", login[0], scheme)
 		}
 		assert.Equal(t, status, b.status(http.MethodGet, "/api/v1/broker", login[0], login[1]), login[0])
@@ -92,7 +100,6 @@ func TestLoginsByDirectoryAndToken(t *testing.T) {
 	b.await("msg=login user=van")
 	require.NotContains(t, b.Output(), token)
 
-	url := "tcp://" + b.address("auto")
 	subscribe := func(user string) *jms.Consumer {
 		return peer.Consumer(t, peer.Session(t, url, jms.AutoAcknowledge, jms.Credentials(user, "sample-"+user), jms.Reconnect(false)), jms.Topic("news"))
 	}
@@ -119,5 +126,11 @@ func TestLoginsByDirectoryAndToken(t *testing.T) {
 
 	directory.Restart()
 	require.NoError(t, b.publish("tcp", "ann", "sample-ann"))
+
+	// A token's expiry stops only new logins.
+	require.Eventually(t, func() bool { return errors.Is(b.publish("tcp", "any", brief), jms.ErrLoginRefused) }, time.Minute, 250*time.Millisecond)
+	_, err = s.template(url, jms.Credentials("any", token)).Send(s.context(), jms.Topic("late"), "x")
+	require.NoError(t, err)
+	peer.Receive(t, courier)
 	require.Len(t, regexp.MustCompile("closing a connection").FindAllString(b.Output(), -1), 1)
 }
