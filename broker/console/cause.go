@@ -36,7 +36,7 @@ var (
 	idName      = regexp.MustCompile(`([-_.](?i:id)|[a-z\d]I[dD])$`)
 	hostAndPort = regexp.MustCompile(`^(\d+\.\d+\.\d+\.\d+:)(\d{5})$`)
 	// stackFrames are those of Java, .NET, JavaScript and Go. A "Caused by" between them is part of the cause.
-	stackFrames = regexp.MustCompile(`(?m)\n[ \t]+(at (\S+\(.*\)|.*:(line )?\d+\)?)|\.\.\. \d+ more)\r?$|\ngoroutine \d(?s:.*)`)
+	stackFrames = regexp.MustCompile(`(?m)\n[ \t]+(at (\S+(\(.*\))?|.*:(line )?\d+\)?)|\.\.\. \d+ more)\r?$|\ngoroutine \d(?s:.*)`)
 
 	// A number is a code after one of codeLabels, an id after one of idLabels, and a time before one of timeUnits.
 	codeLabels = setOf("http status code error err errno sqlstate state exit signal rc hresult returned")
