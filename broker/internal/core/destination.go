@@ -195,7 +195,7 @@ func (conn *Conn) RemoveDestination(a address.Address) error {
 				return err
 			}
 			for _, d := range c.matchingUnlocked(&work, part) {
-				if err := cmp.Or(permit(who, Admin, d.address), d.checkOwner(conn), d.checkUnused()); err != nil {
+				if err := cmp.Or(d.permitRemoval(who), d.checkOwner(conn), d.checkUnused()); err != nil {
 					return err
 				}
 				doomed = append(doomed, d)

@@ -59,3 +59,15 @@ func TestRejectionCausesInATransactionAreCutAndCounted(t *testing.T) {
 		require.Zero(t, r.ledger.Pinned())
 	})
 }
+
+func TestRemovingATopicTakesPermissionOnAllThatItsSubscriptionsHold(t *testing.T) {
+	users := staff{"ann": {}, "bob": address.Topic("salaries")}
+	withConfig(t, Config{Authenticate: users.logIn}, func(t *testing.T, r *rig) {
+		ann := r.connect(Login{Credentials: Credentials{User: "ann"}, ClientID: "ann"})
+		bob := r.connect(Login{Credentials: Credentials{User: "bob"}})
+		both := ConsumerOptions{Destination: address.Topic(prices.Name + ",salaries"), Subscription: "s", Prefetch: 1}
+		ann.subscribe(both).Close(SeenNone)
+		require.ErrorIs(t, bob.RemoveDestination(prices), ErrDenied)
+		require.NoError(t, ann.RemoveDestination(prices))
+	})
+}

@@ -91,3 +91,14 @@ func (c *Core) Remove(what Removable, check func(Loss) error) error {
 		return c.removeByName(what.Destination)
 	})
 }
+
+// permitRemoval also asks for the other topics of the subscriptions that would go with d, since their messages would too.
+func (d *destination) permitRemoval(who Identity) error {
+	err := permit(who, Admin, d.address)
+	for _, topics := range d.loss().Subscriptions {
+		for _, topic := range topics.Parts() {
+			err = cmp.Or(err, permit(who, Admin, topic))
+		}
+	}
+	return err
+}
