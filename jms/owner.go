@@ -57,7 +57,7 @@ func (o *owner) Wanted(m *Message) bool {
 	c, d := o.consumer, m.delivery
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.takenBackLocked(d) {
+	if c.takenBackLocked(d) || d.state == finished || d.state == settled {
 		return false
 	}
 	if d.state == handedOut && c.audit.isRepeat(d) {

@@ -27,8 +27,8 @@ var own = hook.Own.(func(*jms.Consumer, func()) (any, error))
 // request. Calls about one message must not overlap.
 type Owner interface {
 	// Wanted reports whether m should still be handled. It should not if it is
-	// stale, or if a copy from before a reconnect has been acknowledged since m
-	// was received. In that case m is acknowledged too.
+	// stale or acknowledged, or if a copy from before a reconnect has been acknowledged
+	// since m was received. In that case m is acknowledged too.
 	Wanted(m *jms.Message) bool
 	// Unreadable says why m's body was lost on the way in, as when it is over the
 	// connection's frame limit. It returns nil if the body is whole.
