@@ -44,6 +44,15 @@ type script struct {
 	work     time.Duration
 }
 
+// reports is what follows from the failures that were reported to the broker.
+type reports struct {
+	reported int
+	// notBefore is the earliest time for the next try.
+	notBefore time.Time
+	// givenUp means that a reported failure was the last that the policy allows.
+	givenUp bool
+}
+
 // entry is a message's history at one listener since it was sent or last replayed.
 type entry struct {
 	place
@@ -57,14 +66,15 @@ type entry struct {
 	started, running int
 	lastEnd          time.Time
 	// A try that fails while its connection is cut is among failures but not among
-	// reported, since the broker cannot hear of it. It may count or not.
-	failures, reported int
-	lastFailure        outcome
-	// notBefore is the earliest time for the next try, and due the latest that the policy explains.
-	notBefore, due time.Time
-	permanent      bool
-	// givenUp means that a reported failure was the last that the policy allows.
-	givenUp bool
+	// those reported, since the broker cannot hear of it. It may count or not.
+	failures    int
+	lastFailure outcome
+	// due is the latest time for the next try that the policy explains.
+	due       time.Time
+	permanent bool
+	reports
+	// heard is the reports that have surely reached the broker. Later ones may be on their way.
+	heard reports
 
 	succeeded bool
 	// successCuts is the model's cuts as the latest successful try began.
@@ -190,6 +200,11 @@ func (m *model) duringCut(what string, cut func()) {
 	advance := func() {
 		defer m.lock()()
 		m.cuts++
+		for _, e := range m.entries {
+			if e.lastEnd.Equal(time.Now()) { // time moves only when nothing is on its way
+				e.reports = e.heard
+			}
+		}
 	}
 	m.tell("%s", what)
 	advance()
@@ -247,6 +262,9 @@ func (m *model) end(t *try, o outcome) {
 	defer m.lock()()
 	for _, e := range t.entries {
 		e.running--
+		if e.lastEnd.Before(time.Now()) {
+			e.heard = e.reports
+		}
 		e.lastEnd = time.Now()
 		m.tellLocked(e, "%s %s on message %d", e.listener, o, e.n)
 		switch {

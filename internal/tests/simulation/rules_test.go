@@ -73,6 +73,7 @@ func (m *model) check(seen snapshot) bool {
 	defer m.lock()()
 	waiting, dead, receipts := tally(seen.waiting), tally(seen.dead), tally(seen.receipts)
 	for _, e := range m.entries {
+		e.heard = e.reports
 		m.checkPlaceLocked(e, waiting[e.place], dead[e.place])
 		m.checkReceiptsLocked(e, receipts[e.place])
 	}
@@ -144,11 +145,17 @@ func (m *model) checkWaitLocked(e *entry) {
 	}
 }
 
+// timeToFinish is enough for one worker to wait out each message's longest back-off in turn.
+func (m *model) timeToFinish() time.Duration {
+	defer m.lock()()
+	return time.Hour + time.Duration(len(m.entries))*5*time.Minute
+}
+
 func (m *model) checkAllEnded() {
 	defer m.lock()()
 	for _, e := range m.entries {
 		if e.waiting {
-			m.breakLocked(4, e, "still waits an hour after the last fault")
+			m.breakLocked(4, e, "still waits, though there has been time for every retry since the last fault")
 		}
 	}
 }

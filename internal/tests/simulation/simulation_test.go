@@ -17,19 +17,26 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
 )
 
-const stepsPerSeed = 30
+const stepsPerSeed, longSeeds = 30, 20_000
+
+// onceFailed is the later seeds that have found a fault, which the short form runs too.
+var onceFailed = []uint64{913, 3602, 9335, 14442, 19224}
 
 func TestAMessagesFate(t *testing.T) {
 	seeds := uint64(200)
 	if os.Getenv("PETREL_LONG") == "1" {
-		seeds = 20_000
+		seeds = longSeeds
 	}
-	for seed := range seeds {
+	for seed := range uint64(longSeeds) {
+		if seed >= seeds && !slices.Contains(onceFailed, seed) {
+			continue
+		}
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			synctest.Test(t, func(t *testing.T) { simulate(t, seed) })
@@ -55,7 +62,7 @@ func simulate(t *testing.T, seed uint64) {
 	w.model.tell("all faults end")
 	w.closeIdlers()
 	w.resume()
-	for end := time.Now().Add(time.Hour); w.check() && !w.model.finished(); time.Sleep(patience) {
+	for end := time.Now().Add(w.model.timeToFinish()); w.check() && !w.model.finished(); time.Sleep(patience) {
 		if time.Now().After(end) {
 			w.model.checkAllEnded()
 		}
