@@ -7,6 +7,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/petrel/petrel/broker/importer/internal/jdbc"
@@ -47,6 +49,7 @@ type ActiveMQ struct {
 	schedule *kahadb.Schedule
 	sources  []string
 	notes    []string
+	folders  []string
 	releases []func()
 }
 
@@ -102,9 +105,29 @@ func (a *ActiveMQ) begin(name string) {
 func (a *ActiveMQ) lock(dir string) error {
 	release, err := kahadb.Lock(dir)
 	if err == nil {
-		a.releases = append(a.releases, release)
+		a.releases, a.folders = append(a.releases, release), append(a.folders, dir)
 	}
 	return err
+}
+
+// CheckTarget refuses a directory, which need not exist, that is one of ActiveMQ's stores or lies in one.
+func (a *ActiveMQ) CheckTarget(dir string) error {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return err
+	}
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if resolved, err := filepath.EvalSymlinks(dir); err == nil {
+			dir = resolved
+		}
+		target, err := os.Stat(dir)
+		for _, folder := range a.folders {
+			if source, _ := os.Stat(folder); err == nil && os.SameFile(target, source) {
+				return fmt.Errorf("the new store would be inside ActiveMQ's, %s: name another directory", folder)
+			}
+		}
+	}
+	return nil
 }
 
 func (a *ActiveMQ) add(contents *source.Contents) {

@@ -105,3 +105,14 @@ func TestADirectoryMustHoldOneStore(t *testing.T) {
 	_, err = importer.Open(t.Context(), importer.Source{Dir: dir})
 	require.ErrorContains(t, err, "several stores")
 }
+
+func TestTheTargetMayNotBeInsideTheSource(t *testing.T) {
+	dir := killed(t)
+	old, err := importer.Open(t.Context(), importer.Source{Dir: dir})
+	require.NoError(t, err)
+	defer old.Close()
+	require.NoError(t, old.CheckTarget(filepath.Join(dir, "journal")))
+	for _, inside := range []string{"kahadb", "kahadb/new/journal", "old/scheduler"} {
+		require.ErrorContains(t, old.CheckTarget(filepath.Join(dir, inside)), "inside ActiveMQ's")
+	}
+}

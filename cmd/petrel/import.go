@@ -131,10 +131,7 @@ func (c *importCommand) importActiveMQ(ctx context.Context, std streams) error {
 	if c.DryRun {
 		report, err = old.Check(ctx)
 	} else {
-		err = c.with(ctx, std, false, func(s store.Store) (err error) {
-			report, err = old.Import(ctx, s)
-			return err
-		})
+		report, err = c.fill(ctx, std, old)
 	}
 	if err != nil {
 		return fmt.Errorf("%w; nothing was imported", err)
@@ -144,6 +141,23 @@ func (c *importCommand) importActiveMQ(ctx context.Context, std streams) error {
 		return err
 	}
 	return errLeftBehind
+}
+
+func (c *importCommand) fill(ctx context.Context, std streams, old *importer.ActiveMQ) (report importer.Report, err error) {
+	target, database, err := c.resolve()
+	if err != nil {
+		return report, err
+	}
+	if kind, dir, _ := strings.Cut(target.Store, ":"); database == nil && !strings.EqualFold(kind, "jdbc") {
+		if err := old.CheckTarget(cmp.Or(dir, target.Data)); err != nil {
+			return report, usageError{err}
+		}
+	}
+	err = c.with(ctx, std, false, func(s store.Store) (err error) {
+		report, err = old.Import(ctx, s)
+		return err
+	})
+	return report, err
 }
 
 func (c *importCommand) print(out io.Writer, report importer.Report) error {

@@ -78,7 +78,7 @@ func (e *Engine) refuseForeign() error {
 		return fmt.Errorf("journal: %w", err)
 	}
 	for _, name := range names {
-		foreign := name == "db.redo" || name == "db.free"
+		foreign := name == "db.redo" || name == "db.free" || name == "txStore"
 		if _, isLog := (Config{}).logNumber(name); isLog && !foreign {
 			foreign, err = e.isKahaDBLog(name)
 			if err != nil {
