@@ -1,2 +1,3 @@
-// Package migrate tests "petrel migrate" from a real ActiveMQ to a real petrel process.
+// Package migrate tests both ways off a real ActiveMQ onto a real petrel process:
+// "petrel import --activemq" and "petrel migrate".
 package migrate

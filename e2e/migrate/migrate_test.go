@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -44,8 +45,8 @@ func (r rig) command(flags ...string) *exec.Cmd {
 	return cmd
 }
 
-func (r rig) migrate(wantCode int) (result report) {
-	cmd := r.command()
+func (r rig) migrate(wantCode int, flags ...string) (result report) {
+	cmd := r.command(flags...)
 	out, _ := cmd.Output()
 	require.Equal(r.t, wantCode, cmd.ProcessState.ExitCode(), "%s", out)
 	require.NoError(r.t, json.Unmarshal(out, &result))
@@ -61,13 +62,20 @@ func (r rig) browse(url string, queue jms.Destination) (all []*jms.Message) {
 	return all
 }
 
+const (
+	wireTap = `<destinationInterceptors><virtualDestinationInterceptor><virtualDestinations><compositeQueue name="tapped" forwardOnly="false">
+<forwardTo><queue physicalName="audit"/></forwardTo></compositeQueue></virtualDestinations></virtualDestinationInterceptor></destinationInterceptors>`
+	stamping = `<plugins><timeStampingBrokerPlugin zeroExpirationOverride="3600000"/></plugins>`
+)
+
 func TestMigrate(t *testing.T) {
-	source := peer.ActiveMQ(t)
+	source := peer.ActiveMQWith(t, wireTap)
 	ctx, cancel := context.WithTimeout(t.Context(), 15*time.Minute)
 	defer cancel()
-	from, to := source.URL("tcp"), peer.Petrel(t).URL("tcp")
+	from, to := source.URL("tcp"), peer.PetrelWith(t, peer.Configured(t, wireTap+stamping)).URL("tcp")
 	t.Run("killed and run again", func(t *testing.T) { killedAndRunAgain(rig{t, ctx, from, to}) })
-	t.Run("headers, and what is left", func(t *testing.T) { headersAndLeftovers(rig{t, ctx, from, to}, source) })
+	t.Run("headers and subscriptions", func(t *testing.T) { headersAndSubscriptions(rig{t, ctx, from, to}, source) })
+	t.Run("jobs", func(t *testing.T) { jobs(rig{t, ctx, from, to}) })
 }
 
 // The target's consumer takes messages as they arrive, so only the markers can
@@ -123,7 +131,7 @@ func killedAndRunAgain(r rig) {
 	require.Zero(t, r.migrate(0).Total)
 }
 
-func headersAndLeftovers(r rig, source *peer.Broker) {
+func headersAndSubscriptions(r rig, source *peer.Broker) {
 	t, queue, dead := r.t, jms.Queue("Ünïcode <mixed>"), jms.Queue("ActiveMQ.DLQ")
 	session := r.session(r.from, jms.IndividualAcknowledge, jms.ClientID("desk"))
 	producer, err := session.NewProducer(r.ctx, jms.Destination{})
@@ -149,21 +157,86 @@ func headersAndLeftovers(r rig, source *peer.Broker) {
 	require.NoError(t, err)
 	require.NoError(t, m.DeadLetter(os.ErrInvalid))
 
-	send(jms.Queue("later"), jms.NewTextMessage("job"), jms.Delay(time.Hour))
-	_, err = session.NewConsumer(r.ctx, jms.Topic("prices"), jms.Durable("sub"))
-	require.NoError(t, err)
-	send(jms.Topic("prices"), jms.NewTextMessage("backlog"))
+	send(jms.Queue("tapped"), jms.NewTextMessage("seen twice"))
+	subscriptions := map[string][]jms.ConsumerOption{"all": nil, "eu": {jms.Selector("region = 'eu'")}, "none": {jms.Selector("region = 'none'")}}
+	for name, options := range subscriptions {
+		require.NoError(t, peer.Consumer(t, session, jms.Topic("prices.>"), append(options, jms.Durable(name))...).Close())
+	}
+	for _, region := range []string{"eu", "us", "eu"} {
+		send(jms.Topic("prices."+region), &jms.Message{Properties: jms.Properties{"region": region}})
+	}
+	require.Len(t, r.migrate(4, "--dry-run").NotMoved, 3, "their client is connected")
 	require.NoError(t, session.Connection().Close())
 	// After a restart the source has all this from its store alone.
 	source.Stop()
 	source.Start()
-	mixed, letters := r.browse(r.from, queue), r.browse(r.from, dead)
-	require.Len(t, mixed, 6)
-	require.Len(t, letters, 1)
+	before := map[jms.Destination][]*jms.Message{}
+	for d, count := range map[jms.Destination]int{queue: 6, dead: 1, jms.Queue("tapped"): 1, jms.Queue("audit"): 1} {
+		before[d] = r.browse(r.from, d)
+		require.Len(t, before[d], count)
+	}
 
-	result := r.migrate(4)
-	require.Equal(t, 7, result.Total)
-	require.Equal(t, []struct{ Kind, Name string }{{"scheduled", "queue://later"}, {"subscription", "desk:sub"}}, result.NotMoved)
-	require.Equal(t, mixed, r.browse(r.to, queue))
-	require.Equal(t, letters, r.browse(r.to, dead))
+	require.Equal(t, 9, r.migrate(0, "--dry-run").Total)
+	require.Equal(t, 9+3+2, r.migrate(0).Total)
+	require.Zero(t, r.migrate(0).Total)
+	for d, want := range before {
+		require.Equal(t, want, r.browse(r.to, d))
+	}
+	session = r.session(r.to, jms.AutoAcknowledge, jms.ClientID("desk"))
+	_, err = peer.Producer(t, session, jms.Topic("prices.none")).Send(r.ctx, &jms.Message{Properties: jms.Properties{"region": "none"}})
+	require.NoError(t, err)
+	for name, want := range map[string][]string{"all": {"eu", "eu", "us", "none"}, "eu": {"eu", "eu"}, "none": {"none"}} {
+		subscriber := peer.Consumer(t, session, jms.Topic("prices.>"), append(subscriptions[name], jms.Durable(name))...)
+		var got []string
+		for range want {
+			m := peer.Receive(t, subscriber)
+			require.False(t, m.Redelivered())
+			got = append(got, strings.TrimPrefix(m.Destination.Name(), "prices."))
+		}
+		require.ElementsMatch(t, want, got, name) // ActiveMQ keeps order only within a topic
+	}
+}
+
+func jobs(r rig) {
+	t, session, start := r.t, r.session(r.from, jms.AutoAcknowledge), time.Now()
+	producer := peer.Producer(t, session, jms.Destination{})
+	schedule := func(queue string, options ...jms.SendOption) {
+		_, err := producer.SendTo(r.ctx, jms.Queue(queue), jms.NewTextMessage(queue), options...)
+		require.NoError(t, err)
+	}
+	schedule("later", jms.Delay(time.Hour))
+	schedule("later", jms.Delay(2*time.Hour))
+	schedule("later", jms.Repeat(3*time.Hour, 5))
+	schedule("later", jms.Cron(fmt.Sprintf("0 4 %d * *", start.AddDate(0, 0, 9).Day())))
+	schedule("unseen", jms.Delay(time.Hour), jms.TimeToLive(time.Second))
+	schedule("heartbeat", jms.Repeat(100*time.Millisecond, -1))
+	schedule("begun", jms.Repeat(time.Second, 900))
+	schedule("soon", jms.Delay(3*time.Second))
+	span := time.Since(start) + time.Second
+	begun := peer.Consumer(t, session, jms.Queue("begun"))
+	peer.Receive(t, begun)
+	byHour := func(url string) (ids [][]string) {
+		conn := r.session(url, jms.AutoAcknowledge).Connection()
+		for hours := time.Hour; hours <= 3*time.Hour; hours += time.Hour {
+			ids = append(ids, jobsOf(t, conn, start.Add(hours-time.Millisecond), start.Add(hours+span)))
+		}
+		return append(ids, jobsOf(t, conn, start.AddDate(0, 0, 7), start.AddDate(0, 0, 11)))
+	}
+	want := byHour(r.from)
+	require.Len(t, slices.Concat(want...), 4)
+
+	left := r.migrate(4).NotMoved
+	left = slices.DeleteFunc(left, func(l struct{ Kind, Name string }) bool { return l.Kind == "queue" && l.Name == "begun" })
+	require.Equal(t, []struct{ Kind, Name string }{{"scheduled", "queue://begun"}, {"scheduled", "unknown"}}, left)
+	require.Equal(t, want, byHour(r.to))
+	require.Empty(t, slices.Concat(byHour(r.from)...))
+	require.Empty(t, r.browse(r.from, jms.Queue("heartbeat")))
+
+	session = r.session(r.to, jms.AutoAcknowledge)
+	peer.Receive(t, peer.Consumer(t, session, jms.Queue("soon")))
+	require.Empty(t, r.browse(r.from, jms.Queue("soon")))
+	moved, beats := len(r.browse(r.to, jms.Queue("heartbeat"))), peer.Consumer(t, session, jms.Queue("heartbeat"))
+	for range moved + 2 {
+		peer.Receive(t, beats)
+	}
 }
