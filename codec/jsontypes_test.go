@@ -1,7 +1,6 @@
 package codec_test
 
 import (
-	"context"
 	"encoding"
 	"encoding/json"
 	"fmt"
@@ -17,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	fast "github.com/goccy/go-json"
 	"github.com/stretchr/testify/require"
 
 	"github.com/petrel/petrel/codec"
@@ -38,8 +38,12 @@ type (
 	digit uint8
 	// blank is zero by its own account.
 	blank struct{ N int8 }
-	// contextual has methods that encoding/json does not know.
-	contextual struct{ A int }
+	// contextual has methods that encoding/json does not know, and that panic if they are called.
+	contextual struct {
+		A                       int
+		fast.MarshalerContext   `json:"-"`
+		fast.UnmarshalerContext `json:"-"`
+	}
 	// careful fails on what encoding/json would never give it.
 	careful struct{ Calls int }
 
@@ -76,12 +80,6 @@ func (t *tag) UnmarshalText(text []byte) error { *t = "#" + tag(text); return ni
 func (s set) MarshalJSON() ([]byte, error)   { return json.Marshal(len(s)) }
 func (d digit) MarshalJSON() ([]byte, error) { return json.Marshal(int(d % 10)) }
 func (b blank) IsZero() bool                 { return b.N > 0 }
-
-//nolint:govet // the other signature is the point
-func (contextual) MarshalJSON(context.Context) ([]byte, error) { return []byte(`"context"`), nil }
-
-//nolint:govet // the other signature is the point
-func (c *contextual) UnmarshalJSON(context.Context, []byte) error { c.A = -1; return nil }
 
 func (c *careful) UnmarshalJSON(data []byte) error {
 	c.Calls++

@@ -108,9 +108,10 @@ func TestStatWatchesUntilInterrupted(t *testing.T) {
 	looks, out := 0, new(strings.Builder)
 	err := (&statCommand{Watch: true, Interval: 1}).repeat(ctx, streams{nil, out, out}, func() (status, error) {
 		looks++
-		if looks == 2 {
+		switch looks {
+		case 2:
 			return status{}, io.EOF
-		} else if looks == 4 {
+		case 4:
 			interrupt()
 		}
 		return status{Broker: console.Overview{Store: store.Status{Kind: "replicated", Role: store.Standby, Members: []store.Member{{ID: "n2", Address: "b:1", Role: store.Standby, Lag: 1200}}}}}, nil

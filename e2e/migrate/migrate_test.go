@@ -92,7 +92,8 @@ func killedAndRunAgain(r rig) {
 	for i := range total {
 		sent, err := producer.Send(r.ctx, jms.NewTextMessage(fmt.Sprintf("%06d%s", i, strings.Repeat(".", 250))))
 		require.NoError(t, err)
-		if ids = append(ids, sent.MessageID); len(ids)%1000 == 0 {
+		ids = append(ids, sent.MessageID)
+		if len(ids)%1000 == 0 {
 			require.NoError(t, filling.Commit(r.ctx))
 		}
 	}
