@@ -114,9 +114,10 @@ func TestMixedQoSKeepsItsOrderPastThePrefetch(t *testing.T) {
 		case *packets.PublishPacket:
 			require.Equal(t, strconv.Itoa(next), string(p.Payload))
 			next++
-			if p.Qos == 1 {
+			switch p.Qos {
+			case 1:
 				c.ack(wire.Puback, p.MessageID)
-			} else if p.Qos == 2 {
+			case 2:
 				c.ack(wire.Pubrec, p.MessageID)
 				open++
 			}
