@@ -30,7 +30,7 @@ func TestCheckerCatchesEachFault(t *testing.T) {
 	assert.ErrorContains(t, other.check(message(0, 70)), "two consumers")
 }
 
-func TestTablesCompareMediansAndMarkMisses(t *testing.T) {
+func TestTablesCompareMedians(t *testing.T) {
 	r := results{}
 	for _, latency := range []float64{100, 900, 200} {
 		r.add("request-reply", petrelGo, sample{P50: latency, P99: 1000})
@@ -38,7 +38,7 @@ func TestTablesCompareMediansAndMarkMisses(t *testing.T) {
 	}
 	tables := r.tables()
 	require.Len(t, tables, 1, "what was not measured is left out")
-	assert.Contains(t, markdown(tables), "| Request/reply, p50 (µs) | 200 | 400 | 2 | 1.8 |")
-	assert.Contains(t, markdown(tables), "| Request/reply, p99 (µs) | 1,000 | 1,100 | 1.1 | 1.2, **missed** |")
+	assert.Contains(t, markdown(tables), "| Request/reply, p50 (µs) | 200 | 400 | 2 |\n")
+	assert.Contains(t, markdown(tables), "| Request/reply, p99 (µs) | 1,000 | 1,100 | 1.1 |\n")
 	assert.NoError(t, xml.Unmarshal([]byte(chart(tables)), new(struct{})))
 }
