@@ -91,14 +91,15 @@ func TestAReplyThatIsAlwaysRefusedDeadLettersOnlyItsRequest(t *testing.T) {
 func TestAReplyThatCannotBeQueuedWaitsItsTurn(t *testing.T) {
 	inBothModes(t, func(f *fixture, mode container.Option) {
 		f.fill(6)
-		lift := f.broker.RefuseSends(shipped)
+		release := f.broker.HoldSends(shipped)
 		f.listen(orders, container.Reply(func(ctx context.Context, n int) (*int, error) {
 			if n != 3 {
 				return &n, nil
 			}
-			lift()
 			return nil, container.DeliveryFrom(ctx).Reply(ctx, n)
 		}), container.SendTo(shipped), container.Prefetch(20), container.HandlerTimeout(time.Millisecond), mode)
+		pass(10 * time.Millisecond)
+		release()
 		pass(time.Minute)
 		assert.Equal(f, []string{"0", "1", "2", "3", "4", "5"}, f.bodies(shipped))
 	})
