@@ -90,9 +90,8 @@ func TestEveryTargetBuildsWithoutCgo(t *testing.T) {
 	for _, system := range []string{"linux", "darwin", "windows"} {
 		for _, processor := range []string{"amd64", "arm64"} {
 			t.Run(system+"-"+processor, func(t *testing.T) {
-				// Optimizing and debug information take time, and prove nothing here.
-				run(t, checkout(t), []string{"CGO_ENABLED=0", "GOOS=" + system, "GOARCH=" + processor},
-					"go", "build", "-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w", "./...")
+				// With the release's flags, most of it is in the cache from building the release.
+				run(t, checkout(t), []string{"CGO_ENABLED=0", "GOOS=" + system, "GOARCH=" + processor}, "go", "build", "-trimpath", "./...")
 			})
 		}
 	}
