@@ -100,7 +100,9 @@ func sizeTurns() (turns []turn) {
 	return turns
 }
 
+// runEveryday has brokers of its own, so that its workloads do not count in a later one's peak memory.
 func (l *lab) runEveryday(r results) error {
+	defer l.stopBrokers()
 	return l.inTurns(r, slices.DeleteFunc(slices.Concat(everydayTurns(), sizeTurns()), func(t turn) bool { return !l.selects(t) }))
 }
 

@@ -144,8 +144,19 @@ func (l *lab) broker(kind string, w workload) (broker *server, err error) {
 	if err == nil && w.feature == selectors {
 		err = fill(l.scope, framework{broker.url}, async, &queue{name: "bench." + w.name}, min(unmatched, l.Backlog))
 	}
-	l.brokers[key] = broker
+	if err == nil {
+		l.brokers[key] = broker
+	}
 	return broker, err
+}
+
+func (l *lab) stopBrokers() {
+	for _, broker := range l.brokers {
+		for _, process := range append(broker.nodes, broker) {
+			_ = process.kill()
+		}
+	}
+	clear(l.brokers)
 }
 
 // measure runs a workload once.
