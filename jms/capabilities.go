@@ -51,9 +51,6 @@ const (
 	Statistics            = driver.Statistics
 	VirtualTopics         = driver.VirtualTopics
 	QueueWildcards        = driver.QueueWildcards
-	UniqueClientIDs       = driver.UniqueClientIDs
-	CountedPrefetch       = driver.CountedPrefetch
-	DeletionChecks        = driver.DeletionChecks
 )
 
 // knownCapabilities is what all of a factory's brokers can do, as far as is
@@ -102,8 +99,7 @@ func (f *ConnectionFactory) Capabilities() Capabilities { return f.capabilities.
 // require returns an [ErrUnsupported] that names the needs which the factory lacks, or nil.
 func (f *ConnectionFactory) require(needs Capabilities) error { return f.capabilities.require(needs) }
 
-// Extended reports whether the connection is up, and its broker is a Petrel that has agreed to Petrel's extensions.
-func (c *Connection) Extended() bool {
+func (c *Connection) extended() bool {
 	l := c.link.Load()
 	return l != nil && driver.Extended(l.conn)
 }

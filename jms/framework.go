@@ -19,6 +19,7 @@ func init() {
 	hook.Resolve = (*ConnectionFactory).resolve
 	hook.BeforeSending = (*ConnectionFactory).beforeSending
 	hook.BrokerHost = (*ConnectionFactory).brokerHost
+	hook.Extended = (*Connection).extended
 	hook.StrictPrefetch = consumerOption(func(s *consumerSettings) error { s.strictPrefetch = true; return nil })
 	hook.Observe = observe
 	hook.OnMessageID = onMessageID
@@ -63,7 +64,7 @@ func (f *ConnectionFactory) resolve(d Destination, m *Message, opts ...SendOptio
 	}
 	sent := SendResult{Destination: d, Message: m, Timestamp: f.settings.clock.Now(), settings: settings}
 	out := new(driver.Send)
-	needs, err := sent.toDriver(out, map[string]any{}, f.settings.clock)
+	needs, err := sent.toDriver(out, f.settings.clock)
 	return out, cmp.Or(d.check(), err, f.require(needs))
 }
 

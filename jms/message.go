@@ -109,9 +109,8 @@ func (m *Message) snapshot() (*Message, error) {
 }
 
 // toDriver fills in the parts of out that the program sets, and returns what
-// the protocol must be able to do to carry them. The properties are put in
-// spare, which is empty.
-func (m *Message) toDriver(to Destination, out *driver.Message, spare map[string]any) (needs Capabilities, err error) {
+// the protocol must be able to do to carry them.
+func (m *Message) toDriver(to Destination, out *driver.Send) (needs Capabilities, err error) {
 	out.Body, needs, err = m.Body.toDriver()
 	if err != nil {
 		return 0, err
@@ -131,11 +130,10 @@ func (m *Message) toDriver(to Destination, out *driver.Message, spare map[string
 	out.GroupID = m.GroupID
 	out.GroupSequence = int32(m.GroupSequence)
 	if len(m.Properties) > 0 {
-		more, err := m.copyProperties(to, spare)
+		more, err := m.copyProperties(to, &out.Properties)
 		if err != nil {
 			return 0, err
 		}
-		out.Properties = spare
 		needs |= more
 	}
 	if m.CorrelationID != "" || m.Type != "" || !m.ReplyTo.IsZero() {
@@ -151,7 +149,7 @@ func (m *Message) toDriver(to Destination, out *driver.Message, spare map[string
 }
 
 // copyProperties copies the properties that travel, with the types that they travel as.
-func (m *Message) copyProperties(to Destination, into map[string]any) (needs Capabilities, err error) {
+func (m *Message) copyProperties(to Destination, into *driver.Properties) (needs Capabilities, err error) {
 	for name, value := range m.Properties {
 		switch {
 		case name == "" || !utf8.ValidString(name):
@@ -168,11 +166,13 @@ func (m *Message) copyProperties(to Destination, into map[string]any) (needs Cap
 			needs |= Schedules
 		}
 		needs |= MessageProperties
-		into[name], err = portableScalar(value)
+		portable, err := portableScalar(value)
 		if err != nil {
 			return 0, fmt.Errorf("%w: property %q: %w", ErrInvalidMessage, name, err)
 		}
+		*into = append(*into, driver.Property{Key: name, Value: portable})
 	}
+	into.Sort()
 	return needs, nil
 }
 

@@ -31,8 +31,6 @@ type Producer struct {
 	sequence int64
 	idPrefix string
 	out      driver.Send
-	// properties is reused for out.
-	properties map[string]any
 	// deferredSent is nil unless sends wait for a reconnect, and closes when they have left.
 	deferredSent chan struct{}
 }
@@ -42,8 +40,6 @@ type binding struct {
 	link   *link
 	handle driver.Producer
 }
-
-const maxReusedProperties = 64
 
 var errProducerClosed = fmt.Errorf("the producer is %w", ErrClosed)
 
@@ -435,13 +431,9 @@ func (p *Producer) noteUnflushed(l *link) {
 
 // encode fills in the producer's one driver.Send. It needs the send lock.
 func (p *Producer) encode(sent *SendResult, sequence int64, resent bool) (*driver.Send, error) {
-	p.out = driver.Send{Sequence: sequence, Resent: resent}
-	// Clearing a map takes time in proportion to the most that it has held.
-	if p.properties == nil || len(p.properties) > maxReusedProperties {
-		p.properties = map[string]any{}
-	}
-	clear(p.properties)
-	needs, err := sent.toDriver(&p.out, p.properties, p.conn.settings.clock)
+	clear(p.out.Properties)
+	p.out = driver.Send{Sequence: sequence, Resent: resent, Properties: p.out.Properties[:0]}
+	needs, err := sent.toDriver(&p.out, p.conn.settings.clock)
 	if err != nil {
 		return nil, err
 	}

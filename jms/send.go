@@ -53,10 +53,9 @@ func (s *sendSettings) forMessage(m *Message, opts []SendOption) (*sendSettings,
 	return &own, applyAll(&own, opts, SendOption.configureSend)
 }
 
-// toDriver fills in out, and returns what the protocol must be able to do to
-// carry it. The properties are put in spare, which is empty.
-func (r *SendResult) toDriver(out *driver.Send, spare map[string]any, clock clock.Clock) (Capabilities, error) {
-	needs, err := r.Message.toDriver(r.Destination, &out.Message, spare)
+// toDriver fills in out, and returns what the protocol must be able to do to carry it.
+func (r *SendResult) toDriver(out *driver.Send, clock clock.Clock) (Capabilities, error) {
+	needs, err := r.Message.toDriver(r.Destination, out)
 	if err != nil {
 		return 0, err
 	}

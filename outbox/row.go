@@ -25,9 +25,13 @@ type row struct {
 }
 
 func encodeMessage(s *driver.Send, replyTo jms.Destination) ([]byte, error) {
-	properties, err := primitive.EncodeMap(s.Properties)
-	if err != nil {
-		return nil, err
+	var properties []byte
+	var err error
+	if len(s.Properties) > 0 {
+		properties, err = primitive.AppendEntries(nil, s.Properties)
+		if err != nil {
+			return nil, err
+		}
 	}
 	body := s.Body.Data
 	switch s.Body.Kind {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -21,7 +22,7 @@ const (
 // requireQueue keeps a command from creating the queue that it reads. Petrel refuses that to
 // a client that is [connectionFlags.asCommand], but ActiveMQ has to be asked which queues it has.
 func (f connectionFlags) requireQueue(ctx context.Context, conn *jms.Connection, name string) error {
-	if conn.Extended() {
+	if framework.Extended(conn) {
 		return nil
 	}
 	var missing []address.Address

@@ -32,6 +32,9 @@ var (
 	BrokerHost = hook.BrokerHost.(func(*jms.ConnectionFactory) string)
 )
 
+// Extended reports whether a connection is up, and its broker is a Petrel that has agreed to Petrel's extensions.
+var Extended = hook.Extended.(func(*jms.Connection) bool)
+
 // Sending.
 var (
 	// BeforeSending has each new producer of the factory call prepare, and fail

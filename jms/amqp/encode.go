@@ -36,7 +36,10 @@ func (c *conn) encode(s *driver.Send) (*goamqp.Message, error) {
 		},
 	}
 	if len(s.Properties) > 0 {
-		m.ApplicationProperties = s.Properties
+		m.ApplicationProperties = make(map[string]any, len(s.Properties))
+		for _, p := range s.Properties {
+			m.ApplicationProperties[p.Key] = p.Value
+		}
 	}
 	if s.CorrelationID != "" {
 		m.Properties.CorrelationID = s.CorrelationID
@@ -48,12 +51,10 @@ func (c *conn) encode(s *driver.Send) (*goamqp.Message, error) {
 	if ttl := s.Expiration.Sub(s.Timestamp); !s.Expiration.IsZero() && ttl.Milliseconds() <= math.MaxUint32 {
 		m.Header.TTL = max(ttl, time.Millisecond)
 	}
-	if s.Schedule != (driver.Schedule{}) {
-		for name, value := range s.Schedule.Properties() {
-			m.Annotations[scheduleAnnotations[name]] = value
-		}
+	for _, p := range s.Schedule.Properties() {
+		m.Annotations[scheduleAnnotations[p.Key]] = p.Value
 	}
-	if err := c.checkDelayProperties(s.Properties); err != nil {
+	if err := c.checkDelayProperties(m.ApplicationProperties); err != nil {
 		return nil, err
 	}
 	return m, encodeBody(m, s.Body)

@@ -147,6 +147,7 @@ type Producer interface {
 // Send is an outgoing message. Its ID is ConnectionID:1:Number:Sequence.
 type Send struct {
 	Message
+	Properties Properties
 	// Sequence rises from 1 for each producer.
 	Sequence int64
 	// Resent marks a message that keeps the ID that another producer gave it.

@@ -42,11 +42,15 @@ type Message struct {
 	Priority      uint8 // 0 to 9
 	Timestamp     time.Time
 	Expiration    time.Time // zero for never
-	// Properties that are sent hold nil, bool, int8, int16, int32, int64,
-	// float32, float64 or string. Received ones may hold whatever a Body may.
-	Properties map[string]any
-	Body       Body
+	Body          Body
 }
+
+// Properties are those of a [Send], in order of their keys. They hold nil, bool,
+// int8, int16, int32, int64, float32, float64 or string.
+type Properties = primitive.Entries
+
+// Property is one of the [Properties].
+type Property = primitive.Entry
 
 // BodyKind is one of JMS's message types.
 type BodyKind uint8
@@ -87,19 +91,18 @@ type Schedule struct {
 }
 
 // Properties returns s as ActiveMQ's AMQ_SCHEDULED_ properties.
-func (s Schedule) Properties() map[string]any {
-	properties := map[string]any{}
+func (s Schedule) Properties() (properties Properties) {
+	if s.Cron != "" {
+		properties = append(properties, Property{Key: wellknown.ScheduledCron, Value: s.Cron})
+	}
 	if s.Delay > 0 {
-		properties[wellknown.ScheduledDelay] = extension.Millis(s.Delay)
+		properties = append(properties, Property{Key: wellknown.ScheduledDelay, Value: extension.Millis(s.Delay)})
 	}
 	if s.Period > 0 {
-		properties[wellknown.ScheduledPeriod] = extension.Millis(s.Period)
+		properties = append(properties, Property{Key: wellknown.ScheduledPeriod, Value: extension.Millis(s.Period)})
 	}
 	if s.Repeat != 0 {
-		properties[wellknown.ScheduledRepeat] = int32(s.Repeat)
-	}
-	if s.Cron != "" {
-		properties[wellknown.ScheduledCron] = s.Cron
+		properties = append(properties, Property{Key: wellknown.ScheduledRepeat, Value: int32(s.Repeat)})
 	}
 	return properties
 }
@@ -107,7 +110,9 @@ func (s Schedule) Properties() map[string]any {
 // Delivery is an incoming message.
 type Delivery struct {
 	Message
-	Tag Tag
+	// Properties may hold whatever a Body may.
+	Properties map[string]any
+	Tag        Tag
 	// Size is about how many bytes the body and the properties took on the wire.
 	Size int
 	// Expand, if set, replaces Body just before the program first gets the message.

@@ -2,7 +2,6 @@ package openwire
 
 import (
 	"fmt"
-	"maps"
 	"math"
 	"unsafe"
 
@@ -84,20 +83,16 @@ func (o *outbound) release() {
 
 func (o *outbound) encodeProperties(s *driver.Send) (_ []byte, err error) {
 	properties := s.Properties
-	_, named := properties[contentTypeProperty]
-	clash := named && s.ContentType != ""
-	if clash || s.Schedule != (driver.Schedule{}) {
-		properties = map[string]any{}
-		maps.Copy(properties, s.Properties)
-		maps.Copy(properties, s.Schedule.Properties())
-		if clash {
-			delete(properties, contentTypeProperty)
-		}
+	if s.ContentType != "" {
+		properties = properties.Without(contentTypeProperty)
+	}
+	for _, p := range s.Schedule.Properties() {
+		properties = append(properties.Without(p.Key), p)
 	}
 	if len(properties) == 0 && s.ContentType == "" {
 		return nil, nil
 	}
-	o.properties, err = primitive.AppendMap(o.properties[:0], properties)
+	o.properties, err = primitive.AppendEntries(o.properties[:0], properties)
 	if err == nil && s.ContentType != "" {
 		o.properties, err = primitive.AddString(o.properties, contentTypeProperty, s.ContentType)
 	}

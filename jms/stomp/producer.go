@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/petrel/petrel/internal/wire/primitive"
 	wire "github.com/petrel/petrel/internal/wire/stomp"
 	"github.com/petrel/petrel/jms/driver"
 	"github.com/petrel/petrel/jms/internal/drivers"
@@ -86,11 +87,12 @@ func (p producer) check(s *driver.Send) error {
 	if !carriable(s.CorrelationID) || !carriable(s.Type) || !carriable(s.GroupID) || !carriable(s.ContentType) {
 		return fmt.Errorf("%w: a STOMP header must be UTF-8 without NUL", driver.ErrInvalidMessage)
 	}
-	for name, value := range s.Properties {
+	for _, property := range s.Properties {
+		name := property.Key
 		if wire.IsReserved(name) {
 			return fmt.Errorf("%w: STOMP has a header of its own named %q, so no property can be", driver.ErrInvalidMessage, name)
 		}
-		if text, _ := value.(string); !carriable(name) || !carriable(text) {
+		if text, _ := property.Value.(string); !carriable(name) || !carriable(text) {
 			return fmt.Errorf("%w: property %q: a STOMP header must be UTF-8 without NUL", driver.ErrInvalidMessage, name)
 		}
 	}
@@ -136,19 +138,15 @@ func (p producer) encodeHeaders(e *wire.Encoder, s *driver.Send) {
 	if s.GroupSequence != 0 {
 		e.Int(wire.HeaderGroupSeq, int64(s.GroupSequence))
 	}
-	if s.Schedule != (driver.Schedule{}) {
-		encodeProperties(e, s.Schedule.Properties())
-	}
+	encodeProperties(e, s.Schedule.Properties())
 	encodeProperties(e, s.Properties)
 }
 
 // encodeProperties leaves out a nil, which JMS reads the same as an absent property.
-func encodeProperties(e *wire.Encoder, properties map[string]any) {
-	for name, value := range properties {
-		if text, isText := value.(string); isText {
-			e.Header(name, text)
-		} else if value != nil {
-			e.Header(name, fmt.Sprint(value))
+func encodeProperties(e *wire.Encoder, properties driver.Properties) {
+	for _, p := range properties {
+		if p.Value != nil {
+			e.Header(p.Key, primitive.Format(p.Value))
 		}
 	}
 }

@@ -8,7 +8,7 @@ import "time"
 // Package jms sets these as it is initialised.
 var (
 	Require, CheckSend, CheckConsumer, QualityOf, Resolve, BeforeSending, BrokerHost any
-	StrictPrefetch, Observe, OnMessageID                                             any
+	Extended, StrictPrefetch, Observe, OnMessageID                                   any
 	Own, SetPrefetch, Original, Release, HasWork, Exhausted, DelayAfter              any
 )
 

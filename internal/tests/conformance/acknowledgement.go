@@ -10,6 +10,7 @@ import (
 
 	"github.com/petrel/petrel/internal/framework"
 	"github.com/petrel/petrel/jms"
+	"github.com/petrel/petrel/jms/driver"
 )
 
 // deadLettering is what a case needs to find its own dead letters.
@@ -78,7 +79,7 @@ var acknowledgementCases = []testCase{
 		f.untilBuffered(consumer, 2)
 		f.expect(consumer, numbers(8)...)
 	}},
-	{"AStrictPrefetchBoundsWhatIsHeld", jms.Queues | jms.CountedPrefetch, func(f *fixture) {
+	{"AStrictPrefetchBoundsWhatIsHeld", jms.Queues | driver.CountedPrefetch, func(f *fixture) {
 		f.send(f.queue(), numbers(8)...)
 		hoarder := f.consumer(jms.IndividualAcknowledge, f.queue(), jms.Prefetch(5), framework.StrictPrefetch)
 		f.expect(hoarder, numbers(5)...)

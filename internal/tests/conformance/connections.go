@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/jms"
+	"github.com/petrel/petrel/jms/driver"
 )
 
 var connectionCases = []testCase{
@@ -32,7 +33,7 @@ var connectionCases = []testCase{
 		f.True(jms.Retryable(err))
 		f.NotContains(err.Error(), "hunter2")
 	}},
-	{"AClientIDInUseIsRefused", jms.UniqueClientIDs, func(f *fixture) {
+	{"AClientIDInUseIsRefused", driver.UniqueClientIDs, func(f *fixture) {
 		f.connect(jms.ClientID(f.name))
 		_, err := f.factory(f.target.URL).Connect(f.ctx, jms.ClientID(f.name))
 		f.ErrorIs(err, jms.ErrClientIDInUse)

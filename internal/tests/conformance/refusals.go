@@ -12,7 +12,7 @@ import (
 // promises say how a broker behaves. No call asks for one, so only
 // [jms.ConnectionFactory.Require] can refuse it.
 const promises = jms.MessageIDs | jms.TypedProperties | jms.TextBodies | jms.DeadLetterCauses |
-	jms.DeliveryCounts | jms.UniqueClientIDs | jms.CountedPrefetch | jms.DeletionChecks
+	jms.DeliveryCounts | driver.UniqueClientIDs | driver.CountedPrefetch | driver.DeletionChecks
 
 // refusals checks every capability that the protocol does not claim.
 func refusals(f *fixture) {

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/petrel/petrel/jms"
+	"github.com/petrel/petrel/jms/driver"
 )
 
 var sendingCases = []testCase{
@@ -164,7 +165,7 @@ var sendingCases = []testCase{
 }
 
 // refusing is what it takes to have a send to a deletedQueue refused.
-const refusing = jms.TemporaryDestinations | jms.DestinationRemoval | jms.DeletionChecks
+const refusing = jms.TemporaryDestinations | jms.DestinationRemoval | driver.DeletionChecks
 
 func (f *fixture) deletedQueue() jms.Destination {
 	f.Helper()

@@ -75,18 +75,23 @@ func Merge(encoded []byte, set map[string]any, remove ...string) ([]byte, error)
 }
 
 func appendMap(dst []byte, m map[string]any, depth int) ([]byte, error) {
-	type entry struct {
-		key   string
-		value any
-	}
-	entries := make([]entry, 0, 16)
+	entries := make(Entries, 0, 16)
 	for key, value := range m {
-		entries = append(entries, entry{key, value})
+		entries = append(entries, Entry{key, value})
 	}
-	slices.SortFunc(entries, func(a, b entry) int { return strings.Compare(a.key, b.key) })
-	dst = binary.BigEndian.AppendUint32(dst, uint32(len(m)))
+	entries.Sort()
+	return appendEntries(dst, entries, depth)
+}
+
+// AppendEntries is [AppendMap] for a list, whose order it keeps.
+func AppendEntries(dst []byte, entries Entries) ([]byte, error) {
+	return appendEntries(dst, entries, 0)
+}
+
+func appendEntries(dst []byte, entries Entries, depth int) ([]byte, error) {
+	dst = binary.BigEndian.AppendUint32(dst, uint32(len(entries)))
 	for _, e := range entries {
-		key := e.key
+		key := e.Key
 		at := len(dst)
 		dst = AppendModifiedUTF8(append(dst, 0, 0), key)
 		size := len(dst) - at - 2
@@ -95,7 +100,7 @@ func appendMap(dst []byte, m map[string]any, depth int) ([]byte, error) {
 		}
 		binary.BigEndian.PutUint16(dst[at:], uint16(size))
 		var err error
-		dst, err = appendValue(dst, e.value, depth)
+		dst, err = appendValue(dst, e.Value, depth)
 		if err != nil {
 			if depth == 0 {
 				err = fmt.Errorf("entry %q: %w", key, err)
