@@ -199,20 +199,35 @@ func (r *Reader) parseHeaders(block string, stripCR bool) error {
 	return nil
 }
 
-var (
-	unescaper11 = strings.NewReplacer(`\c`, ":", `\n`, "\n", `\\`, `\`)
-	unescaper12 = strings.NewReplacer(`\c`, ":", `\n`, "\n", `\\`, `\`, `\r`, "\r")
-)
-
 // Unescape decodes a header's name or value. A backslash that begins no escape stands for itself.
 func Unescape(text string, version Version) string {
-	switch {
-	case strings.IndexByte(text, '\\') < 0:
+	if strings.IndexByte(text, '\\') < 0 {
 		return text
-	case version >= V12:
-		return unescaper12.Replace(text)
 	}
-	return unescaper11.Replace(text)
+	// Every message id has escapes, and a strings.Replacer is much slower.
+	var plain strings.Builder
+	plain.Grow(len(text))
+	for {
+		at := strings.IndexByte(text, '\\')
+		if at < 0 || at == len(text)-1 {
+			plain.WriteString(text)
+			return plain.String()
+		}
+		plain.WriteString(text[:at])
+		switch next := text[at+1]; {
+		case next == 'c':
+			plain.WriteByte(':')
+		case next == 'n':
+			plain.WriteByte('\n')
+		case next == 'r' && version >= V12:
+			plain.WriteByte('\r')
+		case next == '\\':
+			plain.WriteByte('\\')
+		default:
+			plain.WriteString(text[at : at+2])
+		}
+		text = text[at+2:]
+	}
 }
 
 func (r *Reader) contentLength() (length uint64, found bool, err error) {
