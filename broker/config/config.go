@@ -139,19 +139,28 @@ func (e *RefusalError) Is(target error) bool { return e.exposed && target == bro
 // Load reads a file and those that it names. It writes nothing and opens no
 // port. With a [*RefusalError], the File has only its Settings.
 func Load(path string, options Options) (*File, error) {
+	l, root, err := newLoader(path, options)
+	if err != nil {
+		return nil, err
+	}
+	if root != nil {
+		l.load(root)
+	}
+	return l.result()
+}
+
+// newLoader returns no root for a file that is malformed, which is then among the settings.
+func newLoader(path string, options Options) (*loader, *element, error) {
 	if options.LookupEnv == nil {
 		options.LookupEnv = os.LookupEnv
 	}
 	l := &loader{options: options, byID: map[string]*element{}, nodes: map[*element]*node{}}
+	l.values = newPlaceholders(filepath.Dir(path), options)
 	root, err := l.parse(path)
-	if _, malformed := errors.AsType[*syntaxError](err); err != nil && !malformed {
-		return nil, err
+	if _, malformed := errors.AsType[*syntaxError](err); malformed {
+		return l, nil, nil
 	}
-	if err == nil {
-		l.values = newPlaceholders(filepath.Dir(path), options)
-		l.load(root)
-	}
-	return l.result()
+	return l, root, err
 }
 
 // loader holds all that is known while one configuration is read.

@@ -30,6 +30,10 @@ type Source struct {
 	// Scheduler is the folder of its scheduler store. By default that is looked for in
 	// Dir, or beside a Dir that is named kahadb.
 	Scheduler string
+	// Config is its activemq.xml, which alone tells where an mKahaDB's stores are. By default that
+	// is looked for in a conf folder beside the data. Properties fill its placeholders.
+	Config     string
+	Properties map[string]string
 	// Progress, if set, is called often.
 	Progress func(Progress)
 }
@@ -83,6 +87,9 @@ func (a *ActiveMQ) open(ctx context.Context, from Source) error {
 	}
 	layout, err := kahadb.Find(from.Dir)
 	if err != nil {
+		return err
+	}
+	if err := a.followConfig(&from, &layout); err != nil {
 		return err
 	}
 	if from.Scheduler == "" {
@@ -158,13 +165,13 @@ func (a *ActiveMQ) openKahaDB(ctx context.Context, layout kahadb.Layout) (err er
 	}
 	var decided map[wire.TransactionID]bool
 	if layout.Transactions != "" {
-		a.notes = append(a.notes, fmt.Sprintf("a store of this mKahaDB that has a directory of its own is read only if %s has a symbolic link to it", layout.Root))
 		decided, err = kahadb.Decided(ctx, kahadb.Open(layout.Transactions))
 		if err != nil {
 			return err
 		}
 	}
 	for _, dir := range layout.Stores {
+		a.folders = append(a.folders, dir)
 		a.begin(dir)
 		contents, err := kahadb.Read(ctx, kahadb.Open(dir), decided)
 		if err != nil {

@@ -116,3 +116,62 @@ func TestTheTargetMayNotBeInsideTheSource(t *testing.T) {
 		require.ErrorContains(t, old.CheckTarget(filepath.Join(dir, inside)), "inside ActiveMQ's")
 	}
 }
+
+// splitInTwo makes the killed broker's KahaDB a store of an mKahaDB, in a directory of its own.
+func splitInTwo(t *testing.T, own string) (data string) {
+	data = killed(t)
+	require.NoError(t, os.MkdirAll(filepath.Join(data, "mKahaDB", "txStore"), 0o700))
+	if !filepath.IsAbs(own) {
+		own = filepath.Join(data, own)
+	}
+	require.NoError(t, os.MkdirAll(own, 0o700))
+	require.NoError(t, os.Rename(filepath.Join(data, "kahadb"), filepath.Join(own, "queue#3a#2f#2f#3e")))
+	return data
+}
+
+func multiConfig(t *testing.T, own string) string {
+	path := filepath.Join(t.TempDir(), "activemq.xml")
+	require.NoError(t, os.WriteFile(path, fmt.Appendf(nil, `<broker unheardOf="true"><persistenceAdapter><mKahaDB directory="${activemq.data}/mKahaDB">
+<filteredPersistenceAdapters><filteredKahaDB queue=">"><persistenceAdapter><kahaDB directory="%s"/></persistenceAdapter></filteredKahaDB>
+</filteredPersistenceAdapters></mKahaDB></persistenceAdapter></broker>`, own), 0o600))
+	return path
+}
+
+func TestAStoreWithADirectoryOfItsOwnIsImportedOrNamed(t *testing.T) {
+	check := func(from importer.Source) (importer.Report, error) {
+		old, err := importer.Open(t.Context(), from)
+		if err != nil {
+			return importer.Report{}, err
+		}
+		defer old.Close()
+		return old.Check(t.Context())
+	}
+	disk := filepath.Join(t.TempDir(), "mnt", "ssd")
+	far, near := splitInTwo(t, disk), splitInTwo(t, "fast")
+	linked := splitInTwo(t, "fast")
+	require.NoError(t, os.Symlink(filepath.Join(linked, "fast", "queue#3a#2f#2f#3e"), filepath.Join(linked, "mKahaDB", "link")))
+	for data, own := range map[string]string{far: disk, near: "${activemq.data}/fast", linked: "${activemq.data}/fast"} {
+		for _, dir := range []string{data, filepath.Join(data, "mKahaDB")} {
+			report, err := check(importer.Source{Dir: dir, Config: multiConfig(t, own)})
+			require.NoError(t, err)
+			require.EqualValues(t, 52, report.Messages, dir)
+		}
+	}
+	for _, own := range []string{t.TempDir(), filepath.Join(disk, "unmounted"), "${unset}"} {
+		_, err := check(importer.Source{Dir: far, Config: multiConfig(t, own)})
+		require.ErrorContains(t, err, own)
+	}
+	for _, dir := range []string{near, filepath.Join(near, "mKahaDB")} {
+		_, err := check(importer.Source{Dir: dir})
+		require.ErrorContains(t, err, filepath.Join(near, "fast", "queue#3a#2f#2f#3e"))
+	}
+
+	home := t.TempDir()
+	require.NoError(t, os.Rename(far, filepath.Join(home, "data")))
+	require.NoError(t, os.Rename(filepath.Dir(multiConfig(t, disk)), filepath.Join(home, "conf")))
+	for _, dir := range []string{home, filepath.Join(home, "data")} {
+		report, err := check(importer.Source{Dir: dir})
+		require.NoError(t, err)
+		require.EqualValues(t, 52, report.Messages, "the file in conf is found")
+	}
+}

@@ -41,6 +41,7 @@ Without FILE, or with -, it reads an export from standard input.
 With --activemq it reads the KahaDB, mKahaDB or database of an ActiveMQ that was stopped or killed,
 and changes nothing there. It takes the queues, durable subscriptions, scheduled jobs and prepared
 XA transactions. It lists anything that Petrel cannot take, and then the exit code is 4.
+Give an mKahaDB its --config, which says where its stores are.
 
 It fills only a store that is empty and has no broker, so it overwrites nothing, and it leaves the
 store empty if it fails. To bring the queues into a running broker, serve the imported store on
@@ -94,7 +95,7 @@ func (c *importCommand) Run(ctx context.Context, std streams) error {
 
 func (c *importCommand) source(std streams) (importer.Source, error) {
 	if !strings.HasPrefix(strings.ToLower(c.ActiveMQ), "jdbc:") {
-		return importer.Source{Dir: c.ActiveMQ, Scheduler: c.Scheduler}, nil
+		return importer.Source{Dir: c.ActiveMQ, Scheduler: c.Scheduler, Config: c.Config, Properties: c.Define}, nil
 	}
 	database, notes, err := sqlstore.ParseURL(c.ActiveMQ)
 	for _, note := range notes {

@@ -20,6 +20,8 @@ type Layout struct {
 	Stores []string
 	// Transactions is the txStore of an mKahaDB.
 	Transactions string
+	// Strays are stores of an mKahaDB that lie near Root, but outside it. Only the broker's file tells whether it used them.
+	Strays []string
 }
 
 // Open returns the folder at a path.
@@ -86,7 +88,10 @@ func search(dir string, depth int, matches func(string) bool) (found []string, e
 
 // Find looks for one broker's messages in a directory and below it.
 func Find(dir string) (layout Layout, err error) {
-	roots, err := search(dir, searchDepth, func(dir string) bool { return has(dir, "txStore") || isStore(dir) })
+	roots, err := search(dir, searchDepth, func(dir string) bool { return isMulti(dir) || isStore(dir) })
+	if slices.ContainsFunc(roots, isMulti) {
+		roots = slices.DeleteFunc(roots, isPart)
+	}
 	switch {
 	case len(roots) == 0 && err != nil:
 		return layout, err
@@ -96,11 +101,16 @@ func Find(dir string) (layout Layout, err error) {
 		return layout, fmt.Errorf("%s holds several stores, so name the one that the broker used: %s", dir, strings.Join(roots, ", "))
 	}
 	layout.Root = roots[0]
-	if !has(layout.Root, "txStore") {
+	if !isMulti(layout.Root) {
 		layout.Stores = roots
 		return layout, nil
 	}
 	layout.Transactions = filepath.Join(layout.Root, "txStore")
+	layout.Strays, _ = search(filepath.Join(layout.Root, ".."), 2, isPart) // what cannot be listed shows none
+	if layout.Root != dir {
+		below, _ := search(dir, searchDepth, isPart)
+		layout.Strays = append(layout.Strays, below...)
+	}
 	children, err := subdirectories(layout.Root)
 	for _, child := range children {
 		// One that cannot be listed counts, so that reading it says why.
@@ -108,7 +118,42 @@ func Find(dir string) (layout Layout, err error) {
 			layout.Stores = append(layout.Stores, child)
 		}
 	}
+	layout.Strays = slices.Compact(slices.Sorted(slices.Values(slices.DeleteFunc(layout.Strays, layout.includes))))
 	return layout, err
+}
+
+func isMulti(dir string) bool { return has(dir, "txStore") }
+
+// isPart goes by the name that an mKahaDB gives a store: its destination, escaped with # and cut to its last 64 characters.
+func isPart(dir string) bool {
+	const longestName = 64
+	name := filepath.Base(dir)
+	if !strings.Contains(name, "#") && len(name) < longestName {
+		return false
+	}
+	_, err := os.ReadDir(dir)
+	return err != nil || isStore(dir) // one that cannot be listed counts, so that reading it says why
+}
+
+// includes sees through symbolic links.
+func (l *Layout) includes(store string) bool {
+	wanted, _ := os.Stat(store) // nil is the same as no file
+	return slices.ContainsFunc(l.Stores, func(dir string) bool {
+		info, _ := os.Stat(dir)
+		return os.SameFile(info, wanted)
+	})
+}
+
+// AddParts adds the stores that an mKahaDB keeps in a directory of their own, and returns how many are there.
+func (l *Layout) AddParts(dir string) (int, error) {
+	children, err := subdirectories(dir)
+	parts := slices.DeleteFunc(children, func(child string) bool { return !isPart(child) })
+	for _, part := range parts {
+		if !l.includes(part) {
+			l.Stores = append(l.Stores, part)
+		}
+	}
+	return len(parts), err
 }
 
 // FindScheduler returns the scheduler store that goes with a directory that was given to Find, or "".
