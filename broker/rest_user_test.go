@@ -2,6 +2,8 @@ package broker_test
 
 import (
 	"net/http"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -35,4 +37,41 @@ func TestRESTSubscriptionNeedsThePermissionOfEachRequest(t *testing.T) {
 	require.Equal(t, http.StatusNoContent, status(http.MethodGet, "allowed"))
 	require.Equal(t, http.StatusOK, status(http.MethodPost, "allowed"))
 	require.Equal(t, http.StatusForbidden, status(http.MethodGet, "withdrawn"))
+}
+
+// reader is one user, whose token lists the topics that it may read.
+type reader []string
+
+func (reader) Name() string { return "van" }
+func (r reader) May(op broker.Operation, a address.Address) bool {
+	return op != broker.OperationRead || a.IsWildcard() || slices.Contains(r, a.Name)
+}
+
+func TestRESTWildcardSubscriptionFollowsThePermissionsOfEachRequest(t *testing.T) {
+	config := inMemory()
+	config.Authenticate = func(c broker.Credentials) (broker.Identity, error) {
+		return reader(strings.Split(c.Password, ",")), nil
+	}
+	c := newCurl(t, config)
+	publish := func(topics ...string) {
+		for _, topic := range topics {
+			require.Equal(t, http.StatusOK, c.do(http.MethodPost, "/"+topic, "body="+topic).status)
+		}
+	}
+	drain := func(token string) (bodies []string) {
+		for {
+			got := c.do(http.MethodGet, "/*?clientId=van&readTimeout=0", "", "Authorization", "Bearer "+token)
+			if got.status == http.StatusNoContent {
+				return bodies
+			}
+			require.Equal(t, http.StatusOK, got.status, got.body)
+			bodies = append(bodies, got.body)
+		}
+	}
+	require.Empty(t, drain("news,wages"))
+	publish("wages", "news", "wages")
+	require.Equal(t, []string{"news"}, drain("news"))
+	require.Empty(t, drain("news,sport"))
+	publish("wages", "sport")
+	require.Equal(t, []string{"sport"}, drain("news,sport"))
 }

@@ -92,6 +92,22 @@ func (conn *Conn) reviewUnlocked(work *slicedWork, user *currentUser) {
 		conn.evict(fmt.Errorf("%w: %w", ErrClosed, err))
 		return
 	}
+	conn.becomeUnlocked(work, user, renewed)
+}
+
+// Resume gives an open connection the rights of a later, verified login by the same user.
+func (conn *Conn) Resume(login Login) {
+	c := conn.core
+	c.logins.reviewing.Lock()
+	defer c.logins.reviewing.Unlock()
+	c.lock()
+	defer c.dispatchAndUnlock()
+	if user, ok := conn.who.(*currentUser); ok && conn.open && login.who != nil && login.catchUp() == nil {
+		conn.becomeUnlocked(&slicedWork{core: c}, user, login.who)
+	}
+}
+
+func (conn *Conn) becomeUnlocked(work *slicedWork, user *currentUser, renewed Identity) {
 	// The lock is held from here until the consumers that lost their permission are closed.
 	// Otherwise a durable subscription would discard its backlog as one that may not be read.
 	user.Store(&renewed)

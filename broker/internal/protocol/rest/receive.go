@@ -5,12 +5,14 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/core"
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/internal/protocol/payload"
@@ -90,6 +92,18 @@ func (rc *receiver) take() (drained bool) {
 		}
 	}
 	return drained
+}
+
+// discardUnless gives up the deliveries that were made to an earlier login, and that this one may not read.
+func (rc *receiver) discardUnless(mayRead func(address.Address) bool) {
+	rc.take()
+	rc.ready = slices.DeleteFunc(rc.ready, func(delivery core.Event) bool {
+		if mayRead(delivery.Message.Destination) {
+			return false
+		}
+		_ = rc.consumer.Settle(core.Settlement{Last: core.Ref{Seq: delivery.Seq}, Single: true}) // it fails only if the consumer has ended
+		return true
+	})
 }
 
 func (h *Handler) receive(w http.ResponseWriter, r *request) error {

@@ -67,7 +67,10 @@ func (h *Handler) receiverFor(w http.ResponseWriter, r *request, options core.Co
 		h.drop(key, rc)
 		rc = nil
 	}
-	if rc == nil && err == nil {
+	if rc != nil {
+		rc.conn.Resume(r.login)
+		rc.discardUnless(r.mayRead)
+	} else if err == nil {
 		rc, err = h.newReceiver(r, options)
 	}
 	if err != nil {
