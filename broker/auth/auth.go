@@ -73,8 +73,9 @@ const refusalTime = 250 * time.Millisecond
 // Realm checks logins. Goroutines may share it.
 type Realm struct {
 	// settled is the edition by which open connections are judged.
-	settled atomic.Pointer[edition]
-	members members
+	settled  atomic.Pointer[edition]
+	members  members
+	expiries expiries
 	// replaced tells Watch to ask the directories again.
 	replaced chan struct{}
 	outages  rate.Sometimes
@@ -122,10 +123,10 @@ func (r *Realm) Authenticate(credentials broker.Credentials) (broker.Identity, e
 		}
 	}
 	began, refusal := time.Now(), errWrongLogin
-	if account, ok := known.byName[canonical(credentials.User)]; ok {
-		refusal = account.password.check(credentials.Password)
+	if user, ok := known.byName[canonical(credentials.User)]; ok {
+		refusal = user.password.check(credentials.Password)
 		if refusal == nil {
-			return account.identity, nil
+			return user.identity, nil
 		}
 	}
 	who, err := r.askDirectories(known, credentials)
@@ -194,7 +195,7 @@ func (r *Realm) load() error {
 func (r *Realm) use(fromFiles [][]User) error {
 	next := &edition{
 		realm: r, number: r.latest.number + 1, rights: r.rights, directories: r.config.Directories, log: r.config.Logger,
-		byName: map[string]account{}, bySubject: map[string]*Identity{},
+		byName: map[string]passwordUser{}, bySubject: map[string]*Identity{},
 	}
 	if user := r.config.Anonymous; user != nil {
 		next.anonymous = next.identity(cmp.Or(user.Name, "anonymous"), user.Groups, origin{kind: anonymously})
@@ -218,7 +219,7 @@ type edition struct {
 	rights *rights
 	log    *slog.Logger
 
-	byName      map[string]account
+	byName      map[string]passwordUser
 	bySubject   map[string]*Identity
 	patterns    []subjectPattern
 	hashed      bool
@@ -238,7 +239,7 @@ func (e *edition) identity(name string, groups []string, from origin) *Identity 
 // editors save an accent as a character of its own, which looks the same.
 func canonical(name string) string { return norm.NFC.String(name) }
 
-type account struct {
+type passwordUser struct {
 	identity *Identity
 	password *password
 }
@@ -277,7 +278,7 @@ func (e *edition) add(user User, previous *edition) error {
 			return err
 		}
 	}
-	e.byName[key] = account{who, checker}
+	e.byName[key] = passwordUser{who, checker}
 	e.hashed = e.hashed || checker.isSlow()
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 	"weak"
 
 	"github.com/petrel/petrel/broker"
@@ -17,20 +18,30 @@ import (
 
 // Directory checks logins somewhere else, as packages ldap and token do. Goroutines share it.
 type Directory interface {
-	// Source says whose users these are. They stay connected through [Realm.Replace]
-	// if the new realm has a directory of the same source.
+	// Source says whose users these are. They stay connected through [Realm.Replace] if the
+	// new realm has a directory of the same source, or a Searchable that has the same entry.
 	Source() string
 	// LogIn may wait for a server, but only for some seconds. An error that is a
 	// [broker.ErrLoginUnavailable] is logged. The client is told any other.
-	LogIn(broker.Credentials) (name string, groups []string, err error)
+	LogIn(broker.Credentials) (Account, error)
+}
+
+// Account is a user as a Directory knows it.
+type Account struct {
+	Name   string
+	Groups []string
+	// Entry, from a Searchable, tells the user from a namesake of another source.
+	Entry string
+	// Expires, if set, is when the login ends, and with [Realm.Watch] its connection.
+	Expires time.Time
 }
 
 // Searchable is a Directory that can be asked about a user without its password.
 // [Realm.Watch] does that for those who are connected.
 type Searchable interface {
 	Directory
-	// Groups returns [ErrNoSuchLogin] if the user has gone.
-	Groups(name string) ([]string, error)
+	// Find returns [ErrNoSuchLogin] if the user has gone.
+	Find(name string) (Account, error)
 }
 
 // ErrNoSuchLogin is a Directory's answer to an unknown name, a wrong password, or a kind of login that it does not take.
@@ -59,15 +70,19 @@ func (m Module) RefuseMisspelt(known ...string) error {
 func (r *Realm) askDirectories(e *edition, credentials broker.Credentials) (*Identity, error) {
 	refusal := errWrongLogin
 	for _, directory := range e.directories {
-		name, groups, err := directory.LogIn(credentials)
+		account, err := directory.LogIn(credentials)
 		switch {
 		case err == nil:
 			from := origin{kind: byDirectory, key: directory.Source()}
 			if _, ok := directory.(Searchable); ok {
-				from.member = r.members.get(memberKey{from.key, name})
+				from.member = r.members.get(memberKey{from.key, account.Name, account.Entry})
 				from.lookup = from.member.latest.Load()
 			}
-			return e.identity(name, groups, from), nil
+			if !credentials.PerRequest { // what such a client keeps open is for its next login to take over
+				from.expires = account.Expires
+				r.expiries.note(from.expires)
+			}
+			return e.identity(account.Name, account.Groups, from), nil
 		case errors.Is(err, broker.ErrLoginUnavailable):
 			r.logOutage(e, directory, err)
 			refusal = broker.ErrLoginUnavailable // the cause names servers, and is not for a stranger
@@ -89,7 +104,7 @@ type member struct {
 	latest atomic.Pointer[lookup]
 }
 
-type memberKey struct{ source, name string }
+type memberKey struct{ source, name, entry string }
 
 type lookup struct {
 	groups []string
@@ -122,11 +137,11 @@ func (m *members) forget(key memberKey) {
 	}
 }
 
-func (m *members) of(source string) (found []*member) {
+func (m *members) all() (found []*member) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, pointer := range m.byKey {
-		if one := pointer.Value(); one != nil && one.source == source {
+		if one := pointer.Value(); one != nil {
 			found = append(found, one)
 		}
 	}

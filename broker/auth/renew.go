@@ -26,6 +26,8 @@ type origin struct {
 	// member is set for a Searchable directory. The identity's groups are as new as lookup, or newer.
 	member *member
 	lookup *lookup
+	// expires is zero for a login that lasts.
+	expires time.Time
 }
 
 type originKind uint8
@@ -39,6 +41,10 @@ const (
 
 // Renew makes an Identity [broker.Renewable]. A changed password does not end a login.
 func (i *Identity) Renew() (broker.Identity, error) {
+	if end := i.origin.expires; !end.IsZero() && !time.Now().Before(end) {
+		return nil, fmt.Errorf("the token of user %q has expired", i.name)
+	}
+	i.realm.expiries.note(i.origin.expires)
 	e := i.realm.settled.Load()
 	if e.number < i.edition { // it logged in from files that may still be changing
 		return nil, nil
@@ -64,7 +70,7 @@ func (e *edition) find(who *Identity) *Identity {
 	case anonymously:
 		return e.anonymous
 	}
-	if !slices.ContainsFunc(e.directories, func(d Directory) bool { return d.Source() == from.key }) {
+	if !slices.ContainsFunc(e.directories, from.mayBeIn) {
 		return nil
 	}
 	if from.member == nil || from.member.latest.Load() == from.lookup {
@@ -75,6 +81,12 @@ func (e *edition) find(who *Identity) *Identity {
 		return nil
 	}
 	return e.identity(who.name, from.lookup.groups, from)
+}
+
+// mayBeIn is true of any Searchable for a member, since only a search can tell.
+func (from origin) mayBeIn(directory Directory) bool {
+	_, searchable := directory.(Searchable)
+	return searchable && from.member != nil || directory.Source() == from.key
 }
 
 // Replace gives the realm the users and permissions of another, which is not used afterwards.
@@ -92,8 +104,8 @@ func (r *Realm) Replace(next *Realm) {
 }
 
 // Watch calls review, which is normally [broker.Broker.ReviewLogins], whenever connected users may
-// have changed: within a second or so of a change to a file, and after asking each [Searchable]
-// directory, which it does once a minute and after Replace. It returns when ctx ends.
+// have changed: within a second or so of a change to a file or the expiry of a token, and after asking
+// each [Searchable] directory, which it does once a minute and after Replace. It returns when ctx ends.
 func (r *Realm) Watch(ctx context.Context, review func()) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
@@ -107,7 +119,7 @@ func (r *Realm) Watch(ctx context.Context, review func()) {
 		}
 		var changed bool
 		seen, changed = r.settle(seen)
-		if changed {
+		if expired := r.expiries.takeDue(); expired || changed {
 			review()
 		}
 	}
@@ -137,28 +149,48 @@ func (r *Realm) watchDirectories(ctx context.Context, review func()) {
 		case <-ticks:
 		case <-r.replaced:
 		}
-		e := r.settled.Load()
-		for _, directory := range e.directories {
-			if searchable, ok := directory.(Searchable); ok && r.lookUpMembers(ctx, e, searchable) {
-				review()
-			}
+		if r.lookUpMembers(ctx) {
+			review()
 		}
 	}
 }
 
 // lookUpMembers reports whether it learnt of any. While a directory is down, its users stay as they were.
-func (r *Realm) lookUpMembers(ctx context.Context, e *edition, directory Searchable) (learnt bool) {
-	for _, m := range r.members.of(directory.Source()) {
+func (r *Realm) lookUpMembers(ctx context.Context) (learnt bool) {
+	e := r.settled.Load()
+	down := make([]bool, len(e.directories))
+	for _, m := range r.members.all() {
 		if ctx.Err() != nil {
 			break
 		}
-		groups, err := directory.Groups(m.name)
-		if errors.Is(err, broker.ErrLoginUnavailable) {
-			r.logOutage(e, directory, err)
-			break
+		if found := e.lookUp(m, down); found != nil {
+			m.latest.Store(found)
+			learnt = true
 		}
-		m.latest.Store(&lookup{groups: groups, gone: err != nil})
-		learnt = true
 	}
 	return learnt
+}
+
+// lookUp returns nil if the answer depends on a directory that is down. It marks those, so that each is waited for once.
+func (e *edition) lookUp(m *member, down []bool) *lookup {
+	isOwn := func(d Directory) bool { return d.Source() == m.source }
+	hasOwn, outcome := slices.ContainsFunc(e.directories, isOwn), &lookup{gone: true}
+	for i, directory := range e.directories {
+		searchable, ok := directory.(Searchable)
+		if !ok || hasOwn && !isOwn(directory) {
+			continue
+		}
+		if !down[i] {
+			account, err := searchable.Find(m.name)
+			if err == nil && (hasOwn || m.entry != "" && account.Entry == m.entry) {
+				return &lookup{groups: account.Groups}
+			}
+			if !errors.Is(err, broker.ErrLoginUnavailable) {
+				continue
+			}
+			e.realm.logOutage(e, directory, err)
+		}
+		down[i], outcome = true, nil
+	}
+	return outcome
 }

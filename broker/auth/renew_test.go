@@ -68,28 +68,30 @@ func TestOnlyAFileThatIsWholeAndUsableEndsLogins(t *testing.T) {
 
 // roll is a directory of users whose password is their name, and who have one group each.
 type roll struct {
-	groups sync.Map
-	down   atomic.Bool
+	// Entries are named by the site and the user.
+	source, site string
+	groups       sync.Map
+	down         atomic.Bool
 }
 
-func (*roll) Source() string { return "roll" }
+func (r *roll) Source() string { return "roll " + r.source }
 
-func (r *roll) LogIn(login broker.Credentials) (string, []string, error) {
-	groups, err := r.Groups(login.User)
+func (r *roll) LogIn(login broker.Credentials) (auth.Account, error) {
+	account, err := r.Find(login.User)
 	if err == nil && login.Password != login.User {
 		err = auth.ErrNoSuchLogin
 	}
-	return login.User, groups, err
+	return account, err
 }
 
-func (r *roll) Groups(name string) ([]string, error) {
+func (r *roll) Find(name string) (auth.Account, error) {
 	if r.down.Load() {
-		return nil, fmt.Errorf("%w: directory.internal is down", broker.ErrLoginUnavailable)
+		return auth.Account{}, fmt.Errorf("%w: directory.internal is down", broker.ErrLoginUnavailable)
 	}
 	if group, ok := r.groups.Load(name); ok {
-		return []string{group.(string)}, nil
+		return auth.Account{Name: name, Groups: []string{group.(string)}, Entry: r.site + "/" + name}, nil
 	}
-	return nil, auth.ErrNoSuchLogin
+	return auth.Account{}, auth.ErrNoSuchLogin
 }
 
 func TestADirectorysUsersAreLookedUpAgain(t *testing.T) {
@@ -122,5 +124,64 @@ func TestADirectorysUsersAreLookedUpAgain(t *testing.T) {
 
 		realm.Replace(newRealm(t, auth.Config{Users: []auth.User{{Name: "ann", Password: "p"}}}))
 		require.Nil(t, renewed(ann), "a namesake is somebody else")
+	})
+}
+
+func TestAnotherSourceKeepsTheUsersWhoseEntriesItHas(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		narrow, wide, foreign := &roll{source: "narrow"}, &roll{source: "wide"}, &roll{source: "foreign", site: "elsewhere"}
+		narrow.groups.Store("ann", "old")
+		narrow.groups.Store("bob", "old")
+		wide.groups.Store("ann", "new")
+		foreign.groups.Store("bob", "namesakes")
+		realm := newRealm(t, auth.Config{Directories: []auth.Directory{narrow}, Logger: quiet})
+		go realm.Watch(t.Context(), func() {})
+		ann, bob := identify(t, realm, "ann", "ann"), identify(t, realm, "bob", "bob")
+
+		wide.down.Store(true)
+		realm.Replace(newRealm(t, auth.Config{Directories: []auth.Directory{foreign, wide}, Logger: quiet}))
+		synctest.Wait()
+		require.True(t, renewed(ann).InGroup("old") && renewed(bob).InGroup("old"))
+
+		wide.down.Store(false)
+		pass(time.Minute)
+		require.True(t, renewed(ann).InGroup("new"))
+		require.Nil(t, renewed(bob))
+	})
+}
+
+// tickets is a directory whose passwords say how long a login lasts.
+type tickets struct{}
+
+func (tickets) Source() string { return "tickets" }
+
+func (tickets) LogIn(login broker.Credentials) (auth.Account, error) {
+	life, err := time.ParseDuration(login.Password)
+	return auth.Account{Name: login.User, Expires: time.Now().Add(life)}, err
+}
+
+func TestEachExpiryBringsAReviewThatEndsItsLogin(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		realm := newRealm(t, auth.Config{Directories: []auth.Directory{tickets{}}})
+		request, err := realm.Authenticate(broker.Credentials{User: "rest", Password: "1s", PerRequest: true})
+		require.NoError(t, err)
+		connected := []*auth.Identity{identify(t, realm, "late", "2h"), identify(t, realm, "early", "1h"), request.(*auth.Identity)}
+		left := make(chan []string, 10)
+		go realm.Watch(t.Context(), func() {
+			var names []string
+			for _, who := range connected {
+				if renewed(who) != nil {
+					names = append(names, who.Name())
+				}
+			}
+			left <- names
+		})
+		for _, want := range [][]string{{"late", "rest"}, {"rest"}} {
+			pass(time.Hour - time.Second)
+			require.Empty(t, left)
+			pass(time.Second)
+			require.Len(t, left, 1)
+			require.Equal(t, want, <-left)
+		}
 	})
 }

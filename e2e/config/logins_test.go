@@ -74,7 +74,8 @@ func TestLoginsByDirectoryAndToken(t *testing.T) {
 	directory, directoryURL, entries := peer.Directory(t, key.CertPEM, key.KeyPEM)
 	keysURL, issue := peer.Issuer(t)
 	s.write("activemq.xml", directoryBroker)
-	s.write("login.config", peer.LoginConfig(t, directoryURL, keysURL))
+	logins := peer.LoginConfig(t, directoryURL, keysURL)
+	s.write("login.config", logins)
 	s.write("users.txt", "local: sample-local, staff")
 	b := s.serve("activemq.xml", "--users", "users.txt", "-D", "javax.net.ssl.trustStore="+key.CertPEM)
 	token := issue("van", time.Hour)
@@ -127,10 +128,17 @@ func TestLoginsByDirectoryAndToken(t *testing.T) {
 	directory.Restart()
 	require.NoError(t, b.publish("tcp", "ann", "sample-ann"))
 
-	// A token's expiry stops only new logins.
-	require.Eventually(t, func() bool { return errors.Is(b.publish("tcp", "any", brief), jms.ErrLoginRefused) }, time.Minute, 250*time.Millisecond)
-	_, err = s.template(url, jms.Credentials("any", token)).Send(s.context(), jms.Topic("late"), "x")
-	require.NoError(t, err)
-	peer.Receive(t, courier)
-	require.Len(t, regexp.MustCompile("closing a connection").FindAllString(b.Output(), -1), 1)
+	// A wider base keeps those whom it still finds.
+	s.write("login.config", strings.Replace(logins, `userBase="ou=people"`, `userBase="" userSearchSubtree=true`, 1))
+	b.signal(syscall.SIGHUP)
+	require.Eventually(t, func() bool { return errors.Is(b.publish("tcp", "mq", "sample-mq"), jms.ErrForbidden) }, time.Minute, 50*time.Millisecond)
+
+	_, err = courier.Receive(s.context())
+	require.ErrorIs(t, err, jms.ErrConnectionLost)
+	b.await("has expired")
+	require.ErrorIs(t, b.publish("tcp", "any", brief), jms.ErrLoginRefused)
+	require.NoError(t, b.publish("tcp", "ann", "sample-ann"))
+	peer.Receive(t, ann)
+	peer.Receive(t, ann)
+	require.Len(t, regexp.MustCompile("closing a connection").FindAllString(b.Output(), -1), 2, "bob's and the courier's")
 }

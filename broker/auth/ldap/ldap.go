@@ -75,8 +75,8 @@ type Directory struct {
 	logins singleflight.Group
 
 	mu sync.Mutex
-	// remembered has the groups of recent logins, by a digest of the name and the password.
-	remembered map[string][]string
+	// remembered has the accounts of recent logins, by a digest of the name and the password.
+	remembered map[string]auth.Account
 	forgetAt   time.Time
 }
 
@@ -134,64 +134,64 @@ func (s Search) filterFor(first, second string) string {
 func (d *Directory) Source() string { return "LDAP " + d.servers[0].under(d.config.Users.Base) }
 
 // LogIn refuses an empty password, which a server may accept as an anonymous bind.
-func (d *Directory) LogIn(login broker.Credentials) (name string, groups []string, err error) {
+func (d *Directory) LogIn(login broker.Credentials) (auth.Account, error) {
 	if login.User == "" || login.Password == "" || max(len(login.User), len(login.Password)) > maxLogin {
-		return "", nil, auth.ErrNoSuchLogin
+		return auth.Account{}, auth.ErrNoSuchLogin
 	}
-	name = strings.Clone(login.User)
+	name := strings.Clone(login.User)
 	digest := sha256.Sum256(fmt.Appendf(nil, "%s%q%q", d.salt, name, login.Password))
 	key := string(digest[:])
-	if groups, ok := d.recall(key); ok && login.PerRequest {
-		return name, groups, nil
+	if account, ok := d.recall(key); ok && login.PerRequest {
+		return account, nil
 	}
 	// A service's many connections come at once, and share one answer.
 	shared, err, _ := d.logins.Do(key, func() (any, error) {
-		groups, err := d.ask(name, login.Password)
+		account, err := d.ask(name, login.Password)
 		if err == nil && login.PerRequest {
-			d.remember(key, groups)
+			d.remember(key, account)
 		}
-		return groups, err
+		return account, err
 	})
-	return name, shared.([]string), err
+	return shared.(auth.Account), err
 }
 
-// Groups looks a user up without its password.
-func (d *Directory) Groups(name string) ([]string, error) { return d.ask(name, "") }
+// Find looks a user up without its password.
+func (d *Directory) Find(name string) (auth.Account, error) { return d.ask(name, "") }
 
-func (d *Directory) recall(key string) (groups []string, ok bool) {
+func (d *Directory) recall(key string) (account auth.Account, ok bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	groups, ok = d.remembered[key]
-	return groups, ok && time.Now().Before(d.forgetAt)
+	account, ok = d.remembered[key]
+	return account, ok && time.Now().Before(d.forgetAt)
 }
 
-func (d *Directory) remember(key string, groups []string) {
+func (d *Directory) remember(key string, account auth.Account) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if now := time.Now(); now.After(d.forgetAt) || len(d.remembered) >= maxRemembered {
-		d.remembered, d.forgetAt = map[string][]string{}, now.Add(rememberFor)
+		d.remembered, d.forgetAt = map[string]auth.Account{}, now.Add(rememberFor)
 	}
-	d.remembered[key] = groups
+	d.remembered[key] = account
 }
 
 // ask tries each server until one answers. It checks the password unless that is empty.
-func (d *Directory) ask(name, password string) ([]string, error) {
+func (d *Directory) ask(name, password string) (auth.Account, error) {
 	select {
 	case d.sessions <- struct{}{}:
 		defer func() { <-d.sessions }()
 	case <-time.After(d.config.Timeout):
-		return nil, fmt.Errorf("%w: %d earlier logins are still waiting for it", broker.ErrLoginUnavailable, maxSessions)
+		return auth.Account{}, fmt.Errorf("%w: %d earlier logins are still waiting for it", broker.ErrLoginUnavailable, maxSessions)
 	}
 	var failures []error
 	first := int(d.preferred.Load())
 	for n := range d.servers {
 		i := (first + n) % len(d.servers)
-		groups, err := d.servers[i].ask(&d.config, name, password)
+		account, err := d.servers[i].ask(&d.config, name, password)
 		if err == nil || errors.Is(err, auth.ErrNoSuchLogin) {
 			d.preferred.Store(int32(i))
-			return groups, err
+			return account, err
 		}
 		failures = append(failures, fmt.Errorf("%s: %w", d.servers[i].address, err))
 	}
-	return nil, fmt.Errorf("%w: %w", broker.ErrLoginUnavailable, errors.Join(failures...))
+	return auth.Account{}, fmt.Errorf("%w: %w", broker.ErrLoginUnavailable, errors.Join(failures...))
 }

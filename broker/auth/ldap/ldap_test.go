@@ -50,8 +50,8 @@ func TestASilentServerIsGivenUp(t *testing.T) {
 		URLs: []string{"ldap://" + address, "ldaps://" + address}, Users: ldap.Search{Filter: "(uid={0})"}, Timeout: 20 * time.Millisecond,
 	})
 	require.NoError(t, err)
-	_, _, err = directory.LogIn(broker.Credentials{User: "ann", Password: "p"})
+	_, err = directory.LogIn(broker.Credentials{User: "ann", Password: "p"})
 	require.ErrorIs(t, err, broker.ErrLoginUnavailable)
-	_, _, err = directory.LogIn(broker.Credentials{User: "ann"})
+	_, err = directory.LogIn(broker.Credentials{User: "ann"})
 	require.ErrorIs(t, err, auth.ErrNoSuchLogin, "an empty password is never sent")
 }

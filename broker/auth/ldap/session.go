@@ -51,20 +51,20 @@ type session struct {
 	conn *goldap.Conn
 }
 
-func (s server) ask(config *Config, name, password string) ([]string, error) {
+func (s server) ask(config *Config, name, password string) (auth.Account, error) {
 	deadline := time.Now().Add(config.Timeout)
 	socket, err := (&net.Dialer{Deadline: deadline}).Dial("tcp", s.address)
 	if err != nil {
-		return nil, err
+		return auth.Account{}, err
 	}
 	defer socket.Close()
 	if err := socket.SetDeadline(deadline); err != nil {
-		return nil, err
+		return auth.Account{}, err
 	}
 	if s.tls {
 		secure := tls.Client(socket, &tls.Config{ServerName: s.host, RootCAs: config.Trusted})
 		if err := secure.Handshake(); err != nil {
-			return nil, err
+			return auth.Account{}, err
 		}
 		socket = secure
 	}
@@ -74,27 +74,27 @@ func (s server) ask(config *Config, name, password string) ([]string, error) {
 	return session{s, config, conn}.ask(name, password)
 }
 
-func (s session) ask(name, password string) ([]string, error) {
+func (s session) ask(name, password string) (auth.Account, error) {
 	if err := s.bindToSearch(); err != nil {
-		return nil, err
+		return auth.Account{}, err
 	}
 	users, err := s.search(s.Users, s.UserGroupAttribute, name, "")
 	if err != nil {
-		return nil, err
+		return auth.Account{}, err
 	}
 	if len(users) != 1 { // of several, any might be somebody else
-		return nil, auth.ErrNoSuchLogin
+		return auth.Account{}, auth.ErrNoSuchLogin
 	}
 	user := users[0]
 	if password != "" {
 		if err := s.checkPassword(user.DN, password); err != nil {
-			return nil, err
+			return auth.Account{}, err
 		}
 	}
 	groups, err := s.findGroups(user.DN, name)
 	groups = append(groups, user.GetEqualFoldAttributeValues(s.UserGroupAttribute)...)
 	slices.Sort(groups)
-	return slices.Compact(groups), err
+	return auth.Account{Name: name, Groups: slices.Compact(groups), Entry: strings.ToLower(user.DN)}, err
 }
 
 func (s session) bindToSearch() error {

@@ -38,6 +38,8 @@ type Config struct {
 	// NameClaim and GroupsClaim default to "sub" and "groups". Dots lead into nested
 	// objects. The groups are a list, or text with commas.
 	NameClaim, GroupsClaim string
+	// OutlastExpiry leaves a connection open when its token expires, as ActiveMQ does.
+	OutlastExpiry bool
 }
 
 // Issuer is an [auth.Directory]. Goroutines may share it.
@@ -66,7 +68,8 @@ func New(config Config) (*Issuer, error) {
 // FromModule makes an issuer from the options of ActiveMQ's OAuth2LoginModule.
 func FromModule(module auth.Module) (auth.Directory, error) {
 	const keysURL, issuer, audience, name, groups = "oauth2.jwksUrl", "oauth2.issuer", "oauth2.audience", "oauth2.usernameClaim", "oauth2.groupsClaim"
-	known, options := []string{keysURL, issuer, audience, name, groups, "debug"}, module.Options
+	const outlast = "oauth2.outlastExpiry" // Petrel's own
+	known, options := []string{keysURL, issuer, audience, name, groups, outlast, "debug"}, module.Options
 	if err := module.RefuseMisspelt(known...); err != nil {
 		return nil, err
 	}
@@ -78,7 +81,11 @@ func FromModule(module auth.Module) (auth.Directory, error) {
 	if options[keysURL] == "" || options[issuer] == "" {
 		return nil, fmt.Errorf("it needs %s and %s", keysURL, issuer)
 	}
-	directory, err := New(Config{options[keysURL], module.Trusted, options[issuer], options[audience], options[name], options[groups]})
+	outlasts := strings.ToLower(cmp.Or(options[outlast], "false"))
+	if outlasts != "true" && outlasts != "false" {
+		return nil, fmt.Errorf("%s must be true or false", outlast)
+	}
+	directory, err := New(Config{options[keysURL], module.Trusted, options[issuer], options[audience], options[name], options[groups], outlasts == "true"})
 	if err != nil {
 		return nil, err
 	}
@@ -91,29 +98,33 @@ func (i *Issuer) Source() string {
 }
 
 // LogIn takes the user's name from the token, whatever name the client gives.
-func (i *Issuer) LogIn(login broker.Credentials) (name string, groups []string, err error) {
+func (i *Issuer) LogIn(login broker.Credentials) (auth.Account, error) {
 	text := strings.TrimSpace(login.Password)
 	if len(text) > maxToken || strings.Count(text, ".") != 2 || !strings.HasPrefix(text, "ey") { // `{"` or `{ ` in Base64
-		return "", nil, auth.ErrNoSuchLogin
+		return auth.Account{}, auth.ErrNoSuchLogin
 	}
 	check := &signatureCheck{keys: i.keys.current()}
 	rules := &oidc.Config{ClientID: i.config.Audience, SkipClientIDCheck: i.config.Audience == AnyAudience, SupportedSigningAlgs: algorithms}
 	token, err := oidc.NewVerifier(i.config.Issuer, check, rules).Verify(context.Background(), text)
 	if check.outage != nil {
-		return "", nil, fmt.Errorf("%w: %w", broker.ErrLoginUnavailable, check.outage)
+		return auth.Account{}, fmt.Errorf("%w: %w", broker.ErrLoginUnavailable, check.outage)
 	}
 	var claims map[string]any
 	if err == nil {
 		err = token.Claims(&claims)
 	}
 	if err != nil {
-		return "", nil, fmt.Errorf("the token is refused: %.200s", strings.ReplaceAll(err.Error(), "oidc: ", ""))
+		return auth.Account{}, fmt.Errorf("the token is refused: %.200s", strings.ReplaceAll(err.Error(), "oidc: ", ""))
 	}
-	name, _ = claim(claims, i.config.NameClaim).(string)
+	name, _ := claim(claims, i.config.NameClaim).(string)
 	if name == "" {
-		return "", nil, fmt.Errorf("the token is refused: it has no user's name in %q", i.config.NameClaim)
+		return auth.Account{}, fmt.Errorf("the token is refused: it has no user's name in %q", i.config.NameClaim)
 	}
-	return name, groupsIn(claim(claims, i.config.GroupsClaim)), nil
+	account := auth.Account{Name: name, Groups: groupsIn(claim(claims, i.config.GroupsClaim))}
+	if !i.config.OutlastExpiry {
+		account.Expires = token.Expiry
+	}
+	return account, nil
 }
 
 // claim tries the whole name first, since one such as "https://shop.example/roles" has dots of its own.

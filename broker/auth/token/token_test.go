@@ -41,7 +41,7 @@ func sign(t *testing.T, key *ed25519.PrivateKey, algorithm string, changes claim
 }
 
 // issuerOf fetches the key over TLS. While that is nil, the server fails.
-func issuerOf(t *testing.T, key *atomic.Pointer[ed25519.PrivateKey], audience string) auth.Directory {
+func issuerOf(t *testing.T, key *atomic.Pointer[ed25519.PrivateKey], audience string, more ...string) auth.Directory {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		if now := key.Load(); now != nil {
 			fmt.Fprintf(w, `{"keys":[{"kty":"OKP","crv":"Ed25519","x":%q}]}`, encode(now.Public().(ed25519.PublicKey)))
@@ -52,9 +52,13 @@ func issuerOf(t *testing.T, key *atomic.Pointer[ed25519.PrivateKey], audience st
 	t.Cleanup(server.Close)
 	trusted := x509.NewCertPool()
 	trusted.AddCert(server.Certificate())
-	issuer, err := token.FromModule(auth.Module{Trusted: trusted, Options: map[string]string{
+	options := map[string]string{
 		"oauth2.jwksUrl": server.URL, "oauth2.issuer": "shop", "oauth2.audience": audience, "oauth2.groupsClaim": "realm.roles",
-	}})
+	}
+	for _, flag := range more {
+		options[flag] = "true"
+	}
+	issuer, err := token.FromModule(auth.Module{Trusted: trusted, Options: options})
 	require.NoError(t, err)
 	return issuer
 }
@@ -65,9 +69,9 @@ func TestOnlyAValidTokenLogsIn(t *testing.T) {
 	published.Store(key)
 	issuer := issuerOf(t, &published, "mq")
 	for _, roles := range []claims{{"realm": claims{"roles": []string{"a", "b"}}}, {"realm.roles": "a, b"}} {
-		name, groups, err := issuer.LogIn(sign(t, key, "EdDSA", roles))
+		account, err := issuer.LogIn(sign(t, key, "EdDSA", roles))
 		require.NoError(t, err)
-		require.Equal(t, "ann [a b]", fmt.Sprint(name, " ", groups))
+		require.Equal(t, "ann [a b]", fmt.Sprint(account.Name, " ", account.Groups))
 	}
 	for want, login := range map[string]broker.Credentials{
 		"expired (Token Expiry: 2":    sign(t, key, "EdDSA", claims{"exp": time.Now().Add(-time.Minute).Unix()}),
@@ -81,20 +85,33 @@ func TestOnlyAValidTokenLogsIn(t *testing.T) {
 		"signature":                   sign(t, newKey(t), "EdDSA", nil),
 		"wrong user name or password": {User: "ann", Password: "a.plain.password"},
 	} {
-		_, _, err := issuer.LogIn(login)
+		_, err := issuer.LogIn(login)
 		require.ErrorContains(t, err, want)
 		require.NotErrorIs(t, err, broker.ErrLoginUnavailable)
 		require.NotContains(t, err.Error(), login.Password)
 	}
 }
 
+func TestALoginExpiresWithItsTokenUnlessItMayOutlastIt(t *testing.T) {
+	var published atomic.Pointer[ed25519.PrivateKey]
+	published.Store(newKey(t))
+	end := time.Now().Add(time.Hour).Unix()
+	login := sign(t, published.Load(), "EdDSA", claims{"exp": end})
+	account, err := issuerOf(t, &published, "mq").LogIn(login)
+	require.NoError(t, err)
+	require.Equal(t, end, account.Expires.Unix())
+	account, err = issuerOf(t, &published, "mq", "oauth2.outlastExpiry").LogIn(login)
+	require.NoError(t, err)
+	require.Zero(t, account.Expires)
+}
+
 func TestAnotherServicesTokenLogsInOnlyByConsent(t *testing.T) {
 	var published atomic.Pointer[ed25519.PrivateKey]
 	published.Store(newKey(t))
 	login := sign(t, published.Load(), "EdDSA", claims{"aud": "wiki"})
-	_, _, err := issuerOf(t, &published, "mq").LogIn(login)
+	_, err := issuerOf(t, &published, "mq").LogIn(login)
 	require.ErrorContains(t, err, "audience")
-	_, _, err = issuerOf(t, &published, token.AnyAudience).LogIn(login)
+	_, err = issuerOf(t, &published, token.AnyAudience).LogIn(login)
 	require.NoError(t, err)
 }
 
@@ -102,7 +119,7 @@ func TestKeysAreFetchedWhenNoneFits(t *testing.T) {
 	var published atomic.Pointer[ed25519.PrivateKey]
 	issuer, first, second := issuerOf(t, &published, "mq"), newKey(t), newKey(t)
 	logIn := func(key *ed25519.PrivateKey) error {
-		_, _, err := issuer.LogIn(sign(t, key, "EdDSA", nil))
+		_, err := issuer.LogIn(sign(t, key, "EdDSA", nil))
 		return err
 	}
 	require.ErrorIs(t, logIn(first), broker.ErrLoginUnavailable)
@@ -119,6 +136,7 @@ func TestOptionsThatWouldOpenADoorAreRefused(t *testing.T) {
 		"set oauth2.audience":            {"oauth2.audience": ""},
 		"keep somebody out":              {"oauth2.networkConnectionGroups": "bridges"},
 		"must be https://":               {"oauth2.jwksUrl": "http://issuer.invalid/keys"},
+		"true or false":                  {"oauth2.outlastExpiry": "yes"},
 		"needs oauth2.jwksUrl and":       {"oauth2.issuer": ""},
 	} {
 		options := map[string]string{"oauth2.jwksUrl": "https://127.0.0.1/keys", "oauth2.issuer": "shop", "oauth2.audience": "mq"}
