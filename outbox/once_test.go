@@ -121,12 +121,23 @@ func TestEachQueueAndSubscriptionHasItsOwnEffect(t *testing.T) {
 	assert.Equal(t, 6, s.count("charges"))
 }
 
+func TestASeriesIsRefusedBeforeItIsWritten(t *testing.T) {
+	s := start(t)
+	tx := s.begin()
+	for _, series := range []template.SendOption{
+		template.With(jms.Repeat(time.Hour, 2)), template.With(jms.Repeat(time.Hour, -1)), template.With(jms.Cron("0 4 * * *")),
+		template.Property("AMQ_SCHEDULED_REPEAT", 2), template.Property("AMQ_SCHEDULED_CRON", "0 4 * * *"),
+	} {
+		require.ErrorIs(t, s.Send(t.Context(), tx, orders, Order{ID: "rent"}, series), jms.ErrUnsupported)
+	}
+	require.NoError(t, tx.Commit())
+	assert.Zero(t, s.stats().Depth)
+}
+
 func TestEachDeliveryOfARepeatingMessageIsHandled(t *testing.T) {
 	s := start(t)
 	s.broker.Listen(orders, outbox.Once(s.Outbox, charge))
-	s.relay()
-	s.commit(orders, Order{ID: "rent"}, template.With(jms.Repeat(time.Hour, 2)))
-	s.waitForDepth(0)
+	s.broker.Send(orders, Order{ID: "rent"}, template.With(jms.Repeat(time.Hour, 2)))
 	s.broker.Advance(4 * time.Hour)
 	assert.Equal(t, 3, s.count("charges"))
 }

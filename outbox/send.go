@@ -9,7 +9,9 @@ import (
 	"sync"
 
 	"github.com/petrel/petrel/internal/framework"
+	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/jms"
+	"github.com/petrel/petrel/jms/driver"
 	"github.com/petrel/petrel/template"
 )
 
@@ -40,9 +42,16 @@ func rowsAffected(result sql.Result, err error) (int64, error) {
 
 var errNoTransaction = errors.New("outbox: the transaction is nil")
 
+// A resend that the broker does not recognise would start a second series, whose messages Once could not tell from the first's.
+var errSeries = fmt.Errorf("%w: Repeat and Cron cannot be sent exactly once; send with a Delay, and let the handler send the next", jms.ErrUnsupported)
+
+func isSeries(s *driver.Send) bool {
+	return s.Schedule.Repeat != 0 || s.Schedule.Cron != "" || s.Properties[wellknown.ScheduledRepeat] != nil || s.Properties[wellknown.ScheduledCron] != nil
+}
+
 // Send writes a message to the outbox, so that it leaves if, and only if, tx
-// commits. It takes what [template.Template.Send] takes, and does not use the
-// broker. A delay or a time to live counts from this call.
+// commits. It takes what [template.Template.Send] takes, except [jms.Repeat] and [jms.Cron],
+// and does not use the broker. A delay or a time to live counts from this call.
 func (b *Outbox) Send(ctx context.Context, tx *sql.Tx, to jms.Destination, v any, opts ...template.SendOption) error {
 	if tx == nil {
 		return errNoTransaction
@@ -83,6 +92,9 @@ func (b *Outbox) encode(to jms.Destination, m *jms.Message, opts []jms.SendOptio
 	resolved, err := framework.Resolve(b.factory, to, m, opts...)
 	if err != nil {
 		return nil, err
+	}
+	if isSeries(resolved) {
+		return nil, errSeries
 	}
 	return encodeMessage(resolved, m.ReplyTo)
 }
