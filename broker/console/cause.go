@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"hash/crc32"
+	"net/http"
 	"regexp"
 	"strconv"
 	"strings"
@@ -77,13 +78,14 @@ func causeOf(m *broker.Message) string {
 func mask(cause string) string {
 	rest := strings.Join(strings.Fields(strings.ToValidUTF8(cause, "")), " ")
 	var out strings.Builder
+	hasCode := labelsACode(rest)
 	for label := ""; rest != ""; {
 		var gap, word string
 		gap, word, rest = nextWord(rest)
 		out.WriteString(gap)
 		if strings.ContainsFunc(word, unicode.IsDigit) {
 			_, unit, _ := nextWord(rest)
-			out.WriteString(maskWord(label, gap, word, unit))
+			out.WriteString(maskWord(label, gap, word, unit, hasCode))
 		} else {
 			out.WriteString(word)
 		}
@@ -112,20 +114,42 @@ func nextWord(text string) (gap, word, rest string) {
 	return text[:start], text[start:end], text[end:]
 }
 
+func isCodeLabel(word string) bool {
+	lower := strings.ToLower(word)
+	return codeLabels[lower] || strings.HasSuffix(lower, "code")
+}
+
+// labelsACode reports whether a cause says which of its numbers is the code, as in "order 402: HTTP 503".
+func labelsACode(rest string) bool {
+	for label := ""; rest != ""; {
+		_, word, after := nextWord(rest)
+		if isCodeLabel(label) && isErrorStatus(word) {
+			return true
+		}
+		label, rest = word, after
+	}
+	return false
+}
+
+func isErrorStatus(word string) bool {
+	n, _ := strconv.Atoi(word)
+	return len(word) == 3 && n >= http.StatusBadRequest && http.StatusText(n) != ""
+}
+
 // maskWord judges a word with a digit by its form, and by the words on either side of it.
-func maskWord(label, gap, word, unit string) string {
+func maskWord(label, gap, word, unit string, hasCode bool) string {
 	lower := strings.ToLower(label)
 	namesID := lower == "id" || idName.MatchString(label)
 	switch {
 	case timeForm.MatchString(word):
 		return masked
-	case codeLabels[lower] || strings.HasSuffix(lower, "code"):
+	case isCodeLabel(label):
 		return word
 	case idForm.MatchString(word), longWord.MatchString(word) && scatteredDigits.MatchString(word), timeUnits[unit], strings.HasSuffix(gap, "#"):
 		return masked
 	case namesID && strings.Trim(gap, ` =:"'([`) == "":
 		return masked
-	case idLabels[lower] && strings.Trim(gap, ` ="'`) == "": // not "order: 503" or "order (503)"
+	case idLabels[lower] && strings.Trim(gap, ` ="'`) == "" && (hasCode || !isErrorStatus(word)): // not "order: 503" or "payment 402"
 		return masked
 	case gap == "/" && idLabels[strings.TrimSuffix(lower, "s")]: // a path, as in /orders/17
 		return masked

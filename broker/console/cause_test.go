@@ -42,6 +42,7 @@ func TestIdsAndTimesAreMaskedInACause(t *testing.T) {
 func TestCausesThatDifferByACodeStayApart(t *testing.T) {
 	for _, form := range []string{
 		"HTTP X", "HTTP/1.1 X", "X Service Unavailable", "status=X", `{"statusCode":X}`, "charge order: X", "order (X)", "order 17 X", "got X from the bank",
+		"payment X", "payment X for order 17", "error: payment X",
 		"duplicate key (SQLSTATE 23X)", "SQLSTATE[40X]", "ORA-00X: failed", "Error 1X (23000)", "AMQ219X", "error code 2147500X", "0x80004X", "msg=X", "HRESULT 80004X",
 		"request failed\nstatus X", strings.Repeat("long ", 300) + "X", "shop failed, cause:X", "X from the shop, cause:timeout",
 		"PaymentGatewayErrorX", "Http2StatusXException: failed", "request failed\n  at the bank, with status X",
