@@ -15,7 +15,7 @@ import (
 	"github.com/petrel/petrel/jms"
 )
 
-const shortestAnswerTime = 2 * time.Second
+const shortestAnswerTime = time.Second
 
 type login struct{ User, Password string }
 

@@ -4,6 +4,8 @@ import (
 	"net"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -45,4 +47,12 @@ func TestTimeoutHoldsUnderFailover(t *testing.T) {
 	got := petrel(t, "", "receive", "q", "--timeout", "10ms", "-u", "failover:(tcp://"+silent.Addr().String()+")")
 	require.Equal(t, exitFailure, got.code)
 	require.Contains(t, got.err, "cannot connect")
+}
+
+func TestATimeoutOfOneSecondIsNotStretched(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		require.NotZero(t, petrel(t, "", "send", "q", "text", "--timeout", "1s", "-u", "failover:(vm://absent)").code)
+		require.Equal(t, time.Second, time.Since(began))
+	})
 }
