@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"log/slog"
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -350,6 +351,28 @@ func TestAVirtualTopicsQueueGetsOneCopyByAnyWay(t *testing.T) {
 		})
 	}
 }
+
+func TestProducersBehindOneLinkDoNotShareTheirKeys(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hub := start(t, "hub")
+		edge := startWith(t, broker.Config{
+			Name: "edge", NetworkConnectors: []connector{{URI: to("hub")}},
+			Authenticate: func(c broker.Credentials) (broker.Identity, error) { return anybody(c.User), nil },
+		})
+		consumer := hub.client().listen(jms.Queue("q"))
+		for i, sender := range []client{hub.client(), edge.client(jms.Credentials("ann", "p")), edge.client(jms.Credentials("bob", "p"))} {
+			for range 2 {
+				sender.sendMessage(jms.Queue("q"), &jms.Message{Properties: jms.Properties{"text": strconv.Itoa(i), "_AMQ_DUPL_ID": "order-1"}})
+			}
+		}
+		require.Equal(t, numbers(3), texts(consumer))
+	})
+}
+
+type anybody string
+
+func (a anybody) Name() string                             { return string(a) }
+func (anybody) May(broker.Operation, address.Address) bool { return true }
 
 func TestAResendIsDroppedAfterALostConfirmation(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
