@@ -28,6 +28,9 @@ const (
 	SchedulerAction = "AMQ_SCHEDULER_ACTION"
 	ActionStartTime = "ACTION_START_TIME"
 	ActionEndTime   = "ACTION_END_TIME"
+	// ActionUnchanged, Petrel's, asks for each job with its own id, type and delivery mode. The
+	// answers have the expiration in a property of this name, where it cannot make them expire.
+	ActionUnchanged = "petrelUnchanged"
 )
 
 // The properties that a message gains as it becomes a dead letter.

@@ -126,7 +126,12 @@ func (s *scheduler) unlockToManage(who Identity, m *message.Message) error {
 			if j := describeJob(job); chosen(Read)(j) {
 				shown := j.Message.Redirected(m.ReplyTo)
 				shown.ID, shown.Job, shown.Persistent, shown.Expiration, shown.Type = c.newMessageID(), nil, false, 0, advisoryType
-				shown.EditProperties(map[string]any{schedule.IDProperty: j.ID})
+				added := map[string]any{schedule.IDProperty: j.ID}
+				if m.Property(wellknown.ActionUnchanged) != nil {
+					shown.ID, shown.Persistent, shown.Type = j.Message.ID, j.Message.Persistent, j.Message.Type
+					added[wellknown.ActionUnchanged] = j.Message.Expiration
+				}
+				shown.EditProperties(added)
 				c.forward(shown)
 			}
 		})

@@ -13,6 +13,8 @@ type Network interface {
 	BrokerID() string
 	// Accept serves an OpenWire connection from the moment that its peer has greeted as a broker.
 	Accept(conn *Conn, frames *wire.Reader, format wire.Format, peer *wire.BrokerInfo) error
+	// CheckUnlinked fails if a link, whether up or down, may lead to the broker of that name.
+	CheckUnlinked(peer string) error
 }
 
 // BrokerID is the id that the broker greets with.

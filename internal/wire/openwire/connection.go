@@ -317,7 +317,10 @@ type ShutdownInfo struct {
 // Code implements [DataStructure].
 func (*ShutdownInfo) Code() Code { return CodeShutdownInfo }
 
-// ControlCommand is a free-form order that brokers ignore.
+// CheckUnlinked, before another broker's name, is a [ControlCommand] that Petrel refuses if it may have a link to that broker.
+const CheckUnlinked = "petrel-check-unlinked "
+
+// ControlCommand is a free-form order that ActiveMQ ignores.
 type ControlCommand struct {
 	Header
 	Command string

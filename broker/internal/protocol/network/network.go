@@ -188,3 +188,16 @@ func (n *Network) Links() []Status {
 	slices.SortFunc(all, func(a, b Status) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Address, b.Address)) })
 	return all
 }
+
+// CheckUnlinked implements protocol.Network.
+func (n *Network) CheckUnlinked(peer string) error {
+	for _, link := range n.Links() {
+		switch {
+		case link.Connects > 0 && link.Peer == peer:
+			return fmt.Errorf("link %q leads to %q", link.Name, peer)
+		case link.Connects == 0 && link.Dialed:
+			return fmt.Errorf("link %q has yet to connect, and may lead to %q", link.Name, peer)
+		}
+	}
+	return nil
+}

@@ -104,7 +104,9 @@ func (c *connection) handle(cmd wire.Command) {
 		c.transact(cmd)
 	case *wire.ConnectionInfo:
 		c.answer(cmd, c.login(cmd))
-	case *wire.ConnectionControl, *wire.ControlCommand, *wire.FlushCommand, *wire.WireFormatInfo, *wire.ConnectionError:
+	case *wire.ControlCommand:
+		c.answer(cmd, c.control(cmd.Command))
+	case *wire.ConnectionControl, *wire.FlushCommand, *wire.WireFormatInfo, *wire.ConnectionError:
 		c.answer(cmd, nil)
 	case *wire.Response: // Java's failover sends these when it replays a prepared transaction
 	default:

@@ -2,6 +2,7 @@ package openwire
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/core"
@@ -18,6 +19,19 @@ func (c *connection) becomeLink(peer *wire.BrokerInfo) error {
 		return errNetwork
 	}
 	return network.Accept(c.socket, c.frames, c.format, peer)
+}
+
+// control ignores every order but [wire.CheckUnlinked].
+func (c *connection) control(order string) error {
+	peer, asked := strings.CutPrefix(order, wire.CheckUnlinked)
+	network := c.socket.Port().Term.Network
+	switch {
+	case !asked || network == nil:
+		return nil
+	case c.id == "":
+		return errNoLogin
+	}
+	return network.CheckUnlinked(peer)
 }
 
 // Converter turns messages from the wire's form into the broker's and back. Goroutines may not share one.

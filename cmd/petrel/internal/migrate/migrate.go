@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/internal/uri"
+	wire "github.com/petrel/petrel/internal/wire/openwire"
 )
 
 const (
@@ -47,7 +48,7 @@ type obstacle struct{ error }
 
 var (
 	errNotPetrel = obstacle{errors.New("only a current Petrel can take it")}
-	errLinked    = errors.New("a network connector links the two brokers; remove it, and restart its broker, before you migrate")
+	errLinked    = errors.New("a network connector between the two brokers must be removed, and its broker restarted, before you migrate")
 )
 
 // Run moves what it can. The report is true even if there is an error.
@@ -87,12 +88,10 @@ func (m *migration) run(ctx context.Context) (err error) {
 	if _, _, err := found.choose(m.Queues); err != nil {
 		return err
 	}
-	// The migration's consumer would draw each moved message back, and a link drops one that it has carried before.
-	if found.isLinkedTo(to.name()) {
-		if !m.DryRun {
-			return errLinked
-		}
-		m.notes = append(m.notes, errLinked.Error())
+	if err := m.checkUnlinked(found, to); m.DryRun && errors.Is(err, errLinked) {
+		m.notes = append(m.notes, err.Error())
+	} else if err != nil {
+		return err
 	}
 	if m.DryRun {
 		m.target = &target{link: to}
@@ -111,6 +110,26 @@ func (m *migration) run(ctx context.Context) (err error) {
 	return m.listLatecomers(found)
 }
 
+// checkUnlinked refuses a link even while it is down. Once it was up, the migration's consumer
+// would draw each moved message back, and a link drops one that it has carried before.
+func (m *migration) checkUnlinked(found survey, to *link) error {
+	if found.isLinkedTo(to.name()) {
+		return errLinked
+	}
+	for asked, other := range map[*link]*link{to: m.source, m.source: to} {
+		if !asked.isPetrel {
+			continue
+		}
+		err := asked.call(&wire.ControlCommand{Command: wire.CheckUnlinked + other.name()})
+		if refused, ok := errors.AsType[refusal](err); ok {
+			return fmt.Errorf("%w: on broker %q, %s", errLinked, asked.name(), refused.Message)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // moveAll moves the jobs after the backlogs, so that one which fires at the target finds its subscribers there.
 func (m *migration) moveAll(ctx context.Context, found survey) error {
 	if err := m.moveBacklogs(ctx, found); err != nil || len(m.Queues) > 0 {
@@ -120,8 +139,8 @@ func (m *migration) moveAll(ctx context.Context, found survey) error {
 	if err := m.leaveIfBlocked(scheduledKind, "any", err); err != nil {
 		return err
 	}
-	if len(m.moved[scheduledKind]) > 0 {
-		m.notes = append(m.notes, "a broker does not show a job's message id or JMSType, so a moved job has a new id and no type; petrel import keeps both")
+	if len(m.moved[scheduledKind]) > 0 && !m.source.isPetrel {
+		m.notes = append(m.notes, "ActiveMQ does not show a job's message id or JMSType, so a moved job has a new id and no type; petrel import keeps both")
 	}
 	if hadJobs && !m.DryRun { // some may have fired meanwhile
 		found, err = m.source.survey()

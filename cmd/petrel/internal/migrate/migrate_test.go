@@ -13,6 +13,7 @@ import (
 	"github.com/petrel/petrel/broker"
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/policy"
+	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/jms"
 	"github.com/petrel/petrel/template"
 	"github.com/petrel/petrel/testbroker"
@@ -211,12 +212,41 @@ func TestLinkedBrokersAreRefused(t *testing.T) {
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
 		report, err := Run(t.Context(), plan)
 		require.NoError(c, err)
-		require.Contains(c, report.Notes, errLinked.Error())
+		require.Equal(c, []string{errLinked.Error()}, report.Notes)
 	}, time.Minute, time.Millisecond)
 	plan.DryRun = false
 	_, err := Run(t.Context(), plan)
 	require.ErrorIs(t, err, errLinked)
 	require.Equal(t, []string{sent.MessageID}, ids(from.Peek(jms.Queue("q"))))
+}
+
+func TestALinkThatIsDownIsRefusedToo(t *testing.T) {
+	t.Parallel()
+	plain := testbroker.Start(t)
+	dialing := testbroker.Start(t, testbroker.Configure(func(c *broker.Config) {
+		c.NetworkConnectors = []policy.NetworkConnector{{Name: "move", URI: "static:(vm://unreachable)", Duplex: true}}
+	}))
+	for from, to := range map[*testbroker.Broker]*testbroker.Broker{plain: dialing, dialing: plain} {
+		sent := from.Send(jms.Queue("q"), "text")
+		_, err := Run(t.Context(), Plan{From: Broker{URL: from.URL()}, To: Broker{URL: to.URL()}, Batch: 3, Progress: func(Count) {}})
+		require.ErrorIs(t, err, errLinked)
+		require.ErrorContains(t, err, `link "move" has yet to connect`)
+		require.Equal(t, []string{sent.MessageID}, ids(from.Peek(jms.Queue("q"))))
+	}
+}
+
+func TestALinkToAThirdBrokerIsNoObstacle(t *testing.T) {
+	from, _, plan, want := setUp(t)
+	third := testbroker.Start(t, testbroker.Configure(func(c *broker.Config) { c.Name = "third" }))
+	to := testbroker.Start(t, testbroker.Configure(func(c *broker.Config) {
+		c.Name, c.NetworkConnectors = "new", []policy.NetworkConnector{{URI: "static:(" + third.URL() + ")"}}
+	}))
+	plan.To.URL = to.URL()
+	require.EventuallyWithT(t, func(c *assert.CollectT) { // until the link has connected
+		_, err := Run(t.Context(), plan)
+		require.NoError(c, err)
+	}, time.Minute, time.Millisecond)
+	requireFinished(t, from, to, plan, want)
 }
 
 func TestTheTargetsPluginsAndRoutesDoNotApply(t *testing.T) {
@@ -274,6 +304,19 @@ func TestJobsKeepTheirIDsAndTimes(t *testing.T) {
 	requireFinished(t, from, to, plan, want)
 	require.Equal(t, jobs, byHour(to))
 	require.Empty(t, slices.Concat(byHour(from)...))
+}
+
+func TestAJobFromPetrelKeepsItsHeaders(t *testing.T) {
+	from, to, plan, want := setUp(t)
+	sent := from.Send(jms.Queue("later"), &jms.Message{Type: "reminder"}, template.Delay(time.Hour), template.With(jms.TimeToLive(24*time.Hour)))
+	requireFinished(t, from, to, plan, want)
+	to.Advance(2 * time.Hour)
+	fired := to.Peek(jms.Queue("later"))
+	require.Len(t, fired, 1)
+	require.Equal(t, sent.MessageID, fired[0].OriginalID())
+	require.Equal(t, "reminder", fired[0].Type)
+	require.Equal(t, 24*time.Hour, fired[0].Expiration.Sub(fired[0].Timestamp))
+	require.NotContains(t, fired[0].Properties, wellknown.ActionUnchanged)
 }
 
 func TestADryRunMovesNothing(t *testing.T) {

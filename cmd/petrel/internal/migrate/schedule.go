@@ -16,7 +16,7 @@ import (
 var schedulerManagement = wire.Destination{Kind: wire.CodeTopic, Name: wellknown.SchedulerTopic}
 
 // job is a scheduled message as a broker shows it: with the properties that first scheduled
-// it, but not its next time, its repeats so far, its id, its JMSType or its delivery mode.
+// it, but not its next time or its repeats so far. ActiveMQ also hides its message id, JMSType and delivery mode.
 type job struct {
 	*wire.Message
 	id, cron              string
@@ -35,7 +35,13 @@ func jobOf(shown *wire.Message) job {
 		return n
 	}
 	m := *shown
-	m.Destination, m.OriginalDestination, m.Type, m.Persistent = m.OriginalDestination, wire.Destination{}, "", true
+	m.Destination, m.OriginalDestination = m.OriginalDestination, wire.Destination{}
+	if text(wellknown.ActionUnchanged) == "" {
+		m.Type, m.Persistent = "", true
+	} else {
+		m.Expiration = number(wellknown.ActionUnchanged)
+		m.Properties, _ = primitive.Merge(m.Properties, nil, wellknown.ActionUnchanged) // Petrel has just encoded them
+	}
 	return job{
 		&m, text(wellknown.JobID), text(wellknown.ScheduledCron),
 		number(wellknown.ScheduledDelay), number(wellknown.ScheduledPeriod), number(wellknown.ScheduledRepeat),
@@ -83,7 +89,8 @@ func (s *schedule) message(to wire.Destination, properties map[string]any) *wire
 // browse visits the jobs that are next due from one time to another, both included. Visit may not browse.
 func (s *schedule) browse(from, to int64, visit func(job) error) error {
 	request := s.message(schedulerManagement, map[string]any{
-		wellknown.SchedulerAction: "BROWSE", wellknown.ActionStartTime: strconv.FormatInt(from, 10), wellknown.ActionEndTime: strconv.FormatInt(to, 10),
+		wellknown.SchedulerAction: "BROWSE", wellknown.ActionUnchanged: "true",
+		wellknown.ActionStartTime: strconv.FormatInt(from, 10), wellknown.ActionEndTime: strconv.FormatInt(to, 10),
 	})
 	end, asked := s.message(s.answers.info.Destination, nil), time.Now().UnixMilli()
 	if err := s.link.call(request, end); err != nil {
