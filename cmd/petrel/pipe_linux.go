@@ -12,6 +12,9 @@ import (
 // pollMillis is how long a wait for the reader goes without looking at its context.
 const pollMillis = 50
 
+// spinTime is enough for a reader that keeps up, which then need not wake this process for each message.
+const spinTime = 50 * time.Microsecond
+
 // pipe is the writing end of a pipe, which shows what its reader has taken.
 type pipe struct {
 	fd int
@@ -32,11 +35,15 @@ func (p *pipe) restore() { p.resize(p.size) }
 
 // awaitTaken returns nil once the reader has taken all that was written.
 func (p *pipe) awaitTaken(ctx context.Context) error {
+	began := time.Now()
 	for events := int16(0); ; {
 		unread, err := unix.IoctlGetInt(p.fd, unix.TIOCINQ)
 		switch {
 		case err != nil || unread == 0:
 			return err
+		case time.Since(began) < spinTime:
+			_, _, _ = unix.Syscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // the reader may be waiting for this processor
+			continue
 		case events&unix.POLLERR != 0:
 			return errReaderLeft
 		case ctx.Err() != nil:
