@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/petrel/petrel/internal/framework"
@@ -46,7 +47,10 @@ var errNoTransaction = errors.New("outbox: the transaction is nil")
 var errSeries = fmt.Errorf("%w: Repeat and Cron cannot be sent exactly once; send with a Delay, and let the handler send the next", jms.ErrUnsupported)
 
 func isSeries(s *driver.Send) bool {
-	return s.Schedule.Repeat != 0 || s.Schedule.Cron != "" || s.Properties[wellknown.ScheduledRepeat] != nil || s.Properties[wellknown.ScheduledCron] != nil
+	repeats := func(p driver.Property) bool {
+		return p.Key == wellknown.ScheduledRepeat || p.Key == wellknown.ScheduledCron
+	}
+	return s.Schedule.Repeat != 0 || s.Schedule.Cron != "" || slices.ContainsFunc(s.Properties, repeats)
 }
 
 // Send writes a message to the outbox, so that it leaves if, and only if, tx
