@@ -125,7 +125,7 @@ func TestASeriesIsRefusedBeforeItIsWritten(t *testing.T) {
 	s := start(t)
 	tx := s.begin()
 	for _, series := range []template.SendOption{
-		template.With(jms.Repeat(time.Hour, 2)), template.With(jms.Repeat(time.Hour, -1)), template.With(jms.Cron("0 4 * * *")),
+		template.With(jms.Repeat(time.Hour, 2)), template.With(jms.Repeat(time.Hour, 0)), template.With(jms.Cron("0 4 * * *")),
 		template.Property("AMQ_SCHEDULED_REPEAT", 2), template.Property("AMQ_SCHEDULED_CRON", "0 4 * * *"),
 	} {
 		require.ErrorIs(t, s.Send(t.Context(), tx, orders, Order{ID: "rent"}, series), jms.ErrUnsupported)

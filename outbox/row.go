@@ -60,9 +60,6 @@ func encodeMessage(s *driver.Send, replyTo jms.Destination) ([]byte, error) {
 	put(entries, "compress", s.Compress)
 	put(entries, "timeToLive", int64(timeToLive))
 	put(entries, "delay", int64(s.Schedule.Delay))
-	put(entries, "period", int64(s.Schedule.Period))
-	put(entries, "repeat", int32(s.Schedule.Repeat))
-	put(entries, "cron", s.Schedule.Cron)
 	if len(properties) > 0 {
 		entries["properties"] = properties
 	}
@@ -146,17 +143,8 @@ func (o *outgoing) identify() {
 	if _, ownKey := o.content.Properties[wellknown.DeduplicationKey]; !ownKey {
 		o.content.SetProperty(wellknown.DeduplicationKey, o.id)
 	}
-	// Each delivery of a repeating message is a new one, which Once must not skip.
-	if !o.repeats() {
-		o.content.ID = o.id
-		o.content = o.content.CloneWithID()
-	}
-}
-
-func (o *outgoing) repeats() bool {
-	properties := o.content.Properties
-	return o.entries["period"] != nil || o.entries["cron"] != nil ||
-		properties[wellknown.ScheduledRepeat] != nil || properties[wellknown.ScheduledCron] != nil
+	o.content.ID = o.id
+	o.content = o.content.CloneWithID()
 }
 
 // options returns the send's options, less the time that the row has waited.
@@ -164,7 +152,7 @@ func (o *outgoing) repeats() bool {
 func (o *outgoing) options(now time.Time) []jms.SendOption {
 	waited := max(now.Sub(time.UnixMilli(o.createdAt)), 0)
 	delay, timeToLive := time.Duration(get[int64](o.entries, "delay")), time.Duration(get[int64](o.entries, "timeToLive"))
-	if timeToLive > 0 && !o.repeats() {
+	if timeToLive > 0 {
 		timeToLive = max(timeToLive-max(waited-delay, 0), time.Millisecond)
 	}
 	opts := []jms.SendOption{
@@ -175,12 +163,6 @@ func (o *outgoing) options(now time.Time) []jms.SendOption {
 	}
 	if delay > 0 {
 		opts = append(opts, jms.Delay(max(delay-waited, time.Millisecond)))
-	}
-	if period := get[int64](o.entries, "period"); period > 0 {
-		opts = append(opts, jms.Repeat(time.Duration(period), int(get[int32](o.entries, "repeat"))))
-	}
-	if cron := get[string](o.entries, "cron"); cron != "" {
-		opts = append(opts, jms.Cron(cron))
 	}
 	return opts
 }

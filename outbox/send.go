@@ -50,7 +50,7 @@ func isSeries(s *driver.Send) bool {
 	repeats := func(p driver.Property) bool {
 		return p.Key == wellknown.ScheduledRepeat || p.Key == wellknown.ScheduledCron
 	}
-	return s.Schedule.Repeat != 0 || s.Schedule.Cron != "" || slices.ContainsFunc(s.Properties, repeats)
+	return s.Schedule.Period != 0 || s.Schedule.Cron != "" || slices.ContainsFunc(s.Properties, repeats)
 }
 
 // Send writes a message to the outbox, so that it leaves if, and only if, tx
