@@ -67,5 +67,5 @@ func (c *browseCommand) Run(ctx context.Context, std streams) error {
 		}
 		return nil
 	})
-	return excuseMissingDeadLetterQueue(c.Queue.Name(), err)
+	return excuseAbsence(std, c.Queue.Name(), err)
 }

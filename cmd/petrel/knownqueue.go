@@ -9,7 +9,10 @@ import (
 	"time"
 
 	"github.com/petrel/petrel/broker/address"
+	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/internal/framework"
+	"github.com/petrel/petrel/internal/transport"
+	"github.com/petrel/petrel/internal/uri"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -27,15 +30,50 @@ func (f connectionFlags) requireQueue(ctx context.Context, conn *jms.Connection,
 	}
 	var missing []address.Address
 	f.ClientID = ""
-	// A refusal may end a connection, so the question has its own. If the broker will not tell, the command goes ahead.
-	_ = f.withSession(ctx, streams{err: io.Discard}, jms.AutoAcknowledge, func(session *jms.Session) (err error) {
-		missing, err = missingQueues(ctx, session, slices.DeleteFunc(address.Queue(name).Parts(), address.Address.IsWildcard))
+	wanted := slices.DeleteFunc(address.Queue(name).Parts(), address.Address.IsWildcard)
+	isOne := slices.Equal(wanted, []address.Address{address.Queue(name)})
+	// A refusal may end a connection, so the question has its own.
+	untold := f.withSession(ctx, streams{err: io.Discard}, jms.AutoAcknowledge, func(session *jms.Session) (err error) {
+		missing, err = missingQueues(ctx, session, wanted)
 		return err
 	})
 	if len(missing) > 0 {
 		return fmt.Errorf("%w: there is no queue %q", jms.ErrInvalidDestination, missing[0].Name)
 	}
-	return nil
+	if untold == nil || !isOne || !isOpenWire(f.URL) {
+		return nil
+	}
+	// ActiveMQ creates no queue for the browser of a composite.
+	for _, err := range conn.Browse(ctx, jms.Queue(name+","+name)) {
+		return err
+	}
+	return errEmptyOrMissing
+}
+
+// errEmptyOrMissing leaves a command with nothing to do, and only deserves a warning.
+var errEmptyOrMissing = errors.New("is empty or does not exist; without its advisories the broker does not tell which")
+
+// excuseAbsence passes over a queue that may only be empty. The standard dead-letter queue comes with the first dead letter.
+func excuseAbsence(std streams, name string, err error) error {
+	_, absent := errors.AsType[notFoundError](err)
+	switch unsure := errors.Is(err, errEmptyOrMissing); {
+	case name == policy.DefaultDeadLetterQueue && (absent || unsure || errors.Is(err, jms.ErrInvalidDestination)):
+		return nil
+	case unsure:
+		fmt.Fprintf(std.err, "petrel: queue %q %v\n", name, errEmptyOrMissing)
+		return nil
+	}
+	return err
+}
+
+// isOpenWire goes by the first address of a failover: URL.
+func isOpenWire(url string) bool {
+	u, _ := uri.Parse(url) // one that does not parse has no scheme
+	for u.Composite() {
+		u = u.Components[0]
+	}
+	scheme, err := transport.ParseScheme(u.Scheme)
+	return err == nil && (scheme.Protocol == transport.OpenWire || scheme.Protocol == transport.Auto)
 }
 
 // missingQueues returns the wanted queues that the advisories do not list. With an error it returns none.

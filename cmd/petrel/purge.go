@@ -3,14 +3,12 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/console"
-	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/jms"
 )
 
@@ -60,7 +58,7 @@ func (c queueChange) apply(ctx context.Context, std streams, path, done string, 
 			}
 			return err
 		})
-	err = excuseMissingDeadLetterQueue(queue.Name, err)
+	err = excuseAbsence(std, queue.Name, err)
 	if changed.Left > 0 {
 		defer fmt.Fprintf(std.err, "Left %s in %s: with a consumer, or with no queue or durable subscription that this user may return them to.\n",
 			counted(changed.Left, "message"), oneLine(queue.Name))
@@ -71,15 +69,6 @@ func (c queueChange) apply(ctx context.Context, std streams, path, done string, 
 		err = json.NewEncoder(std.out).Encode(changed)
 	default:
 		_, err = fmt.Fprintf(std.out, "%s %s.\n", done, counted(changed.Count, "message"))
-	}
-	return err
-}
-
-// excuseMissingDeadLetterQueue takes the standard one for empty, since it comes with the first dead letter.
-func excuseMissingDeadLetterQueue(name string, err error) error {
-	_, absent := errors.AsType[notFoundError](err)
-	if name == policy.DefaultDeadLetterQueue && (absent || errors.Is(err, jms.ErrInvalidDestination)) {
-		return nil
 	}
 	return err
 }

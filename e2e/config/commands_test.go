@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"os/exec"
 	"strings"
 	"syscall"
@@ -40,6 +41,33 @@ func TestCommandsCreateNoMistypedQueueOnActiveMQ(t *testing.T) {
 	require.Contains(t, queues, "orders")
 	require.NotRegexp(t, "typo|DLQ", queues)
 }
+
+func TestCommandsWarnOfAMistypedQueueWhereAdvisoriesAreOff(t *testing.T) {
+	s, address := site{t, t.TempDir()}, peer.Address(peer.FreePort(t))
+	url := "tcp://" + address
+	s.write("activemq.xml", fmt.Sprintf(withoutAdvisories, url))
+	peer.Start(t, []string{address}, peer.ActiveMQCommand(t, s.path("activemq.xml"))...)
+	printed := func(words string) string {
+		output, err := s.petrel(words, url).CombinedOutput()
+		require.NoError(t, err, "%s: %s", words, output)
+		return string(output)
+	}
+	printed("send orders a b")
+	for _, words := range []string{"browse typo", "purge typo --yes"} {
+		require.Contains(t, printed(words), `queue "typo" is empty or does not exist`)
+	}
+	require.Equal(t, "Deleted 2 messages.\n", printed("purge orders --yes"))
+	require.NotContains(t, printed("stat"), "typo")
+}
+
+const withoutAdvisories = `<beans xmlns="http://www.springframework.org/schema/beans" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"
+  xsi:schemaLocation="http://www.springframework.org/schema/beans http://www.springframework.org/schema/beans/spring-beans.xsd
+  http://activemq.apache.org/schema/core http://activemq.apache.org/schema/core/activemq-core.xsd">
+  <broker xmlns="http://activemq.apache.org/schema/core" useJmx="false" persistent="false" advisorySupport="false">
+    <plugins><statisticsBrokerPlugin/></plugins>
+    <transportConnectors><transportConnector uri="%s"/></transportConnectors>
+  </broker>
+</beans>`
 
 // The URL makes the client wait an hour to close, so a command that leaned on that would not end.
 func TestTimeoutHoldsWhenTheBrokerFreezesUnderFailover(t *testing.T) {
