@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/petrel/petrel/internal/uri"
@@ -48,6 +49,7 @@ type obstacle struct{ error }
 
 var (
 	errNotPetrel = obstacle{errors.New("only a current Petrel can take it")}
+	errOneBroker = errors.New("the source and the target are one broker")
 	errLinked    = errors.New("a network connector between the two brokers must be removed, and its broker restarted, before you migrate")
 )
 
@@ -87,6 +89,9 @@ func (m *migration) run(ctx context.Context) (err error) {
 	}
 	if _, _, err := found.choose(m.Queues); err != nil {
 		return err
+	}
+	if slices.Contains(found.clientIDs, string(to.id)) { // only a dry run gets this far
+		return errOneBroker
 	}
 	if err := m.checkUnlinked(found, to); m.DryRun && errors.Is(err, errLinked) {
 		m.notes = append(m.notes, err.Error())

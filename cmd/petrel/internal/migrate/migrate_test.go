@@ -340,6 +340,13 @@ func TestADryRunMovesNothing(t *testing.T) {
 	require.Empty(t, jobIDs(t, to, to.Now(), to.Now().Add(2*time.Hour)))
 }
 
+func TestADryRunNoticesThatBothEndsAreOneBroker(t *testing.T) {
+	_, _, plan, _ := setUp(t)
+	plan.To, plan.DryRun = plan.From, true
+	_, err := Run(t.Context(), plan)
+	require.ErrorIs(t, err, errOneBroker)
+}
+
 // clerk may do everything with some queues, and nothing with the others.
 type clerk struct{}
 
