@@ -46,6 +46,8 @@ type Options struct {
 	// SkipPorts, SkipStore and SkipConsole pass over those parts of the file,
 	// for a caller that has its own.
 	SkipPorts, SkipStore, SkipConsole bool
+	// SkipPlugins is for a caller that wants only the store. The File then has no users and no permissions.
+	SkipPlugins bool
 	// CheckStore, if set, adds a store engine's own remarks and refusal to the report.
 	CheckStore func(Store) (notes []string, err error)
 

@@ -11,6 +11,10 @@ import (
 const javaGuard = "Petrel cannot run a Java plugin, and this one may guard access"
 
 func (l *loader) readPlugins(n *node) {
+	if l.options.SkipPlugins {
+		n.pass(NotNeeded, "only the store is wanted", "plugins")
+		return
+	}
 	m := &l.file.Broker.Messaging
 	var access access
 	for _, plugin := range n.objects("plugins") {

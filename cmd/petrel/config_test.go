@@ -105,3 +105,16 @@ func TestACertificateThatNoPortUsesIsReported(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, log.String(), "every port is plain")
 }
+
+func TestAStoppedStoreNeedsNoneOfItsBrokersLogins(t *testing.T) {
+	dir := t.TempDir()
+	file := filepath.Join(dir, "activemq.xml")
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "login.config"), []byte(`activemq-domain { org.apache.activemq.jaas.LDAPLoginModule required
+connectionURL="ldap://127.0.0.1:1" authentication=none userBase="o=shop" userSearchMatching="(uid={0})"; };`), 0o600))
+	for _, plugin := range []string{"<jaasAuthenticationPlugin/>", "<authorizationPlugin><map><authorizationMap/></map></authorizationPlugin>"} {
+		require.NoError(t, os.WriteFile(file, []byte("<broker><plugins>"+plugin+"</plugins></broker>"), 0o600))
+		data := t.TempDir()
+		succeed(t, "", "import", "--config", file, "--data", data, "../../broker/store/snapshot/testdata/v1.jsonl")
+		succeed(t, "", "export", "--config", file, "--data", data, filepath.Join(t.TempDir(), "backup.jsonl"))
+	}
+}

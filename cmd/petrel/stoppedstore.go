@@ -42,7 +42,7 @@ func (c stoppedStore) resolve() (stoppedStore, *config.SQL, error) {
 	}
 	file, err := config.Load(c.Config, config.Options{
 		Properties: c.Define, DataDir: c.Data, Logger: slog.New(slog.DiscardHandler),
-		SkipStore: c.Store != "", SkipPorts: true, SkipConsole: true, TLS: broker.TLS{Config: &tls.Config{}},
+		SkipStore: c.Store != "", SkipPorts: true, SkipConsole: true, SkipPlugins: true, TLS: broker.TLS{Config: &tls.Config{}},
 	})
 	if err != nil {
 		return c, nil, usageError{err}
