@@ -160,7 +160,7 @@ func (r *replica) found(address string) error {
 func (r *replica) writeFounding(db *pebble.DB, address string) (raftlog.Position, error) {
 	first := raftlog.Position{Index: 1, Term: r.HardState().GetTerm() + 1}
 	members, err := json.Marshal(roster{Cluster: newID(), Members: []member{{ID: r.Node(), Address: address, Voter: true}}})
-	return first, errors.Join(err, writePosition(db, first), db.Set(rosterKey, members, pebble.NoSync))
+	return first, errors.Join(err, db.Set(appliedKey, encodePosition(first), pebble.NoSync), db.Set(rosterKey, members, pebble.NoSync))
 }
 
 func newID() uint64 { return 1 + rand.Uint64N(1<<63) }

@@ -47,6 +47,9 @@ type state struct {
 
 	ledgerMu sync.Mutex
 	ledger   *ledger.Ledger
+	// buffer has what is applied and not yet in db. Whoever reads or flushes db commits it first.
+	buffer *pebblekv.Buffer
+	failed error
 }
 
 // progress is how far a state has come.
@@ -68,6 +71,7 @@ func openState(files vfs.FS, path string, log *slog.Logger, mustExist bool) (*st
 	}
 	var err error
 	s.db, err = pebble.Open(path, options)
+	s.buffer = pebblekv.NewBuffer(s.db, s.ledger)
 	return s, err
 }
 
@@ -87,6 +91,7 @@ func (s *state) load() (at progress, err error) {
 	if err != nil {
 		return at, err
 	}
+	s.buffer = pebblekv.NewBuffer(s.db, s.ledger)
 	at, err = readProgress(s.db)
 	s.progress.Store(new(at))
 	s.live.Store(s.ledger.Live)
@@ -108,8 +113,8 @@ func readProgress(from pebble.Reader) (at progress, err error) {
 	return at, err
 }
 
-func writePosition(to pebble.Writer, at raftlog.Position) error {
-	return to.Set(appliedKey, binary.AppendUvarint(binary.AppendUvarint(nil, at.Index), at.Term), pebble.NoSync)
+func encodePosition(at raftlog.Position) []byte {
+	return binary.AppendUvarint(binary.AppendUvarint(nil, at.Index), at.Term)
 }
 
 // eachPair lends visit every key and value, which checks their checksums.
@@ -154,23 +159,50 @@ func submitter(entry *pb.Entry) uint64 {
 
 // apply makes committed entries visible, all at once.
 func (s *state) apply(entries []*pb.Entry) error {
+	return s.change(func() error {
+		if err := stage(s.buffer, entries); err != nil {
+			return err
+		}
+		return s.noteProgress(entries)
+	})
+}
+
+var errInterrupted = errors.New("a change to the state did not finish")
+
+// change runs a step on the ledger and the buffer. After one has failed or
+// panicked they may hold half a batch, which must never reach Pebble.
+func (s *state) change(step func() error) error {
 	s.ledgerMu.Lock()
 	defer s.ledgerMu.Unlock()
-	changes := pebblekv.NewBatch(s.db, dataSize(entries))
-	if err := s.stage(changes, entries); err != nil {
-		return err
+	if s.failed == nil {
+		s.failed = errInterrupted
+		s.failed = step()
+		s.live.Store(s.ledger.Live)
 	}
-	if err := changes.Commit(pebble.NoSync); err != nil {
-		return err
-	}
-	s.live.Store(s.ledger.Live)
-	return errors.Join(s.noteProgress(entries), changes.Close())
+	return s.failed
+}
+
+// commit brings Pebble up to the last entry applied.
+func (s *state) commit() error {
+	return guarded(func() error { return s.change(s.buffer.Commit) })
+}
+
+func (s *state) commitIfFull() error {
+	return s.change(func() error {
+		if !s.buffer.IsFull() {
+			return nil
+		}
+		return s.buffer.Commit()
+	})
 }
 
 func (s *state) noteProgress(entries []*pb.Entry) (err error) {
 	at, last := *s.progress.Load(), entries[len(entries)-1]
 	at.Position = raftlog.Position{Index: last.GetIndex(), Term: last.GetTerm()}
 	if slices.ContainsFunc(entries, isConfChange) {
+		if err := s.buffer.Commit(); err != nil {
+			return err
+		}
 		at, err = readProgress(s.db)
 	}
 	s.progress.Store(&at)
@@ -180,14 +212,16 @@ func (s *state) noteProgress(entries []*pb.Entry) (err error) {
 // reclaim removes a slice of a dropped list, and reports whether there was one.
 func (s *state) reclaim() (found bool, err error) {
 	err = s.whileOpen(func() error {
-		s.ledgerMu.Lock()
-		defer s.ledgerMu.Unlock()
-		found = len(s.ledger.Dropping) > 0
-		if !found {
-			return nil
-		}
-		defer func() { s.live.Store(s.ledger.Live) }()
-		return pebblekv.Reclaim(s.db, s.ledger)
+		return s.change(func() error {
+			found = len(s.ledger.Dropping) > 0
+			if !found {
+				return nil
+			}
+			if err := s.buffer.Commit(); err != nil {
+				return err
+			}
+			return pebblekv.Reclaim(s.db, s.ledger)
+		})
 	})
 	if errors.Is(err, store.ErrClosed) {
 		return false, nil
@@ -195,23 +229,23 @@ func (s *state) reclaim() (found bool, err error) {
 	return found, err
 }
 
-func (s *state) stage(changes *pebble.Batch, entries []*pb.Entry) error {
+func stage(changes *pebblekv.Buffer, entries []*pb.Entry) error {
 	for _, entry := range entries {
-		if err := s.stageEntry(changes, entry); err != nil {
+		if err := stageEntry(changes, entry); err != nil {
 			return fmt.Errorf("apply entry %d: %w", entry.GetIndex(), err)
 		}
 	}
 	last := entries[len(entries)-1]
-	return writePosition(changes, raftlog.Position{Index: last.GetIndex(), Term: last.GetTerm()})
+	return changes.Set(appliedKey, encodePosition(raftlog.Position{Index: last.GetIndex(), Term: last.GetTerm()}))
 }
 
-func (s *state) stageEntry(changes *pebble.Batch, entry *pb.Entry) error {
+func stageEntry(changes *pebblekv.Buffer, entry *pb.Entry) error {
 	if entry.GetType() == pb.EntryConfChange {
 		var change pb.ConfChange
 		if err := proto.Unmarshal(entry.Data, &change); err != nil {
 			return err
 		}
-		return changes.Set(rosterKey, change.Context, nil)
+		return changes.Set(rosterKey, change.Context)
 	}
 	if submitter(entry) == 0 {
 		return nil
@@ -220,12 +254,15 @@ func (s *state) stageEntry(changes *pebble.Batch, entry *pb.Entry) error {
 	if err != nil {
 		return err
 	}
-	return pebblekv.Apply(changes, s.ledger, batch.Ops)
+	return changes.Apply(batch.Ops)
 }
 
 // read gives an action a view that does not change, unless the state is closed.
 func (s *state) read(action func(pebble.Reader) error) error {
 	return s.whileOpen(func() error {
+		if err := s.commit(); err != nil {
+			return err
+		}
 		snapshot := s.db.NewSnapshot()
 		defer snapshot.Close()
 		return action(snapshot)
@@ -247,6 +284,9 @@ func (s *state) whileOpen(action func() error) error {
 // durable, or nil if the state is closed.
 func (s *state) startFlush() (done <-chan struct{}, err error) {
 	err = s.whileOpen(func() error {
+		if err := s.commit(); err != nil {
+			return err
+		}
 		done, err = s.db.AsyncFlush()
 		return err
 	})

@@ -70,12 +70,16 @@ func (s *stoppedStore) open(config Config) (err error) {
 	if r.state == nil {
 		return s.prepareToFound(config)
 	}
-	s.view, s.tail = view{tenure.New(), r.state, s.readTail}, r.state.db.NewIndexedBatch()
+	s.view = view{tenure.New(), r.state, s.readTail}
+	tail := pebblekv.NewBuffer(r.state.db, r.state.ledger)
 	entries, err := r.Log.Entries(r.start.Index+1, r.Last()+1, math.MaxUint64)
-	if err != nil || len(entries) == 0 {
-		return err
+	if err == nil && len(entries) > 0 {
+		err = stage(tail, entries)
 	}
-	return r.state.stage(s.tail, entries)
+	if err == nil {
+		s.tail, err = tail.Uncommitted()
+	}
+	return err
 }
 
 // prepareToFound gives a node with no data an empty state. The node founds a

@@ -242,5 +242,5 @@ func (n *node) apply(a application) error {
 		}
 	}
 	n.respond(a.Message)
-	return nil
+	return a.state.commitIfFull()
 }

@@ -138,17 +138,22 @@ type transaction struct {
 
 func (tx transaction) Scan(query store.Query) ([]store.Entry, error) { return scan(tx.batch, query) }
 
-// Load looks keys up in their order with one iterator, which then reads each block once.
-func (tx transaction) Load(keys []store.Key) (sizes map[store.Key]int64, refs map[uint64]int, err error) {
+func (tx transaction) Load(keys []store.Key) (map[store.Key]int64, map[uint64]int, error) {
+	sizes, refs := make(map[store.Key]int64, len(keys)), make(map[uint64]int, len(keys))
+	return sizes, refs, tx.lookUp(keys, sizes, refs)
+}
+
+// lookUp adds to Load's results. It takes keys in their order with one iterator, which then reads each block once.
+func (tx transaction) lookUp(keys []store.Key, sizes map[store.Key]int64, refs map[uint64]int) (err error) {
 	if len(keys) == 0 {
-		return nil, nil, nil
+		return nil
 	}
 	iter, err := tx.batch.NewIter(nil)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
 	defer func() { err = errors.Join(err, iter.Close()) }()
-	sizes, refs = make(map[store.Key]int64, len(keys)), make(map[uint64]int, len(keys))
+	seqs := make([]uint64, 0, len(keys))
 	slices.SortFunc(keys, compareKeys)
 	for _, key := range keys {
 		size, stored, err := seekNumber(iter, keyOfEntry(key))
@@ -158,22 +163,24 @@ func (tx transaction) Load(keys []store.Key) (sizes map[store.Key]int64, refs ma
 			stored, err = Get(tx.batch, keyOfPiece(key.Seq, 0), func([]byte) error { return nil })
 		}
 		if err != nil {
-			return nil, nil, err
+			return err
 		}
 		if stored {
-			refs[key.Seq] = 1
+			seqs = append(seqs, key.Seq)
 		}
 	}
-	for _, seq := range slices.Sorted(maps.Keys(refs)) {
+	slices.Sort(seqs)
+	for _, seq := range slices.Compact(seqs) {
 		count, shared, err := seekNumber(iter, numbered(refsKey, seq))
 		if err != nil {
-			return nil, nil, err
+			return err
 		}
+		refs[seq] = 1
 		if shared {
 			refs[seq] = int(count)
 		}
 	}
-	return sizes, refs, nil
+	return nil
 }
 
 // seekNumber returns the number that a key's value starts with, if there is such a key.
@@ -231,6 +238,10 @@ func (tx transaction) Write(changes *ledger.Changes) (err error) {
 		}
 	}
 	return err
+}
+
+func (tx transaction) writeTotals() error {
+	return tx.batch.Set([]byte{TotalsKey}, tx.ledger.Encode(max(tx.ledger.Version, 1)), nil)
 }
 
 // entryChange is an entry to add, or to remove if added is nil.

@@ -64,10 +64,11 @@ func NewBatch(db *pebble.DB, size int) *pebble.Batch {
 
 // Apply writes operations to an indexed batch. Unless that commits, the ledger is wrong.
 func Apply(indexed *pebble.Batch, l *ledger.Ledger, ops []store.Op) error {
-	if err := l.Apply(transaction{indexed, l}, ops); err != nil {
+	tx := transaction{indexed, l}
+	if err := l.Apply(tx, ops); err != nil {
 		return err
 	}
-	return indexed.Set([]byte{TotalsKey}, l.Encode(max(l.Version, 1)), nil)
+	return tx.writeTotals()
 }
 
 // Reclaim removes a slice of a dropped list. If it fails, the ledger is wrong.
