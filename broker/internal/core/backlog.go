@@ -113,10 +113,14 @@ func (c *Core) newBacklog(rules *policy.Destination) *backlog {
 
 // addressed returns m as this backlog shows it. The queues of a virtual topic share one stored message.
 func (b *backlog) addressed(m *message.Message) *message.Message {
-	if b.destination == nil || m.Destination == b.destination.address {
+	if !b.redirects(m) {
 		return m
 	}
 	return m.Redirected(b.destination.address)
+}
+
+func (b *backlog) redirects(m *message.Message) bool {
+	return b.destination != nil && m.Destination != b.destination.address
 }
 
 // retrying is how many messages wait for a retry.

@@ -278,9 +278,12 @@ func (r *reader) isForbidden(e *entry) bool {
 
 func (r *reader) deliver(e *entry) {
 	b, consumer := r.backlog, r.consumer
-	c, m := b.core, b.addressed(e.msg)
+	c, m := b.core, e.msg
 	e.withdraw()
 	event := Event{Kind: Delivery, Consumer: consumer, Message: m, Seq: e.seq, Redeliveries: e.redeliveries}
+	if b.redirects(m) {
+		event.Queue, consumer.conn.redirected = &b.destination.address, true
+	}
 	if b.destination != nil && (len(consumer.parts) > 1 || consumer.parts[0] != b.destination.address) {
 		event.Seq = c.nextSeq() // two of its queues may share a message, and so a seq
 	}
@@ -301,17 +304,17 @@ func (r *reader) deliver(e *entry) {
 	event.FirstInGroup = e.group != groups.None && b.destination != nil && r.takeGroup(e)
 	consumer.conn.emitDelivery(event)
 	if r.replays.Load() {
-		r.noteReturn(m)
+		r.noteReturn(b.addressed(m))
 	}
 
 	consumer.pull.cancel()
 	if consumer.unacked.bytes > loadedInFlight || b.browsing {
 		e.unload()
 	}
-	if b.policy.AbortSilentAfter > 0 && !consumer.silence.isSet() && consumer.options.Remote == nil && !isAdvisory(m.Destination) {
+	if b.policy.AbortSilentAfter > 0 && !consumer.silence.isSet() && consumer.options.Remote == nil && (event.Queue != nil || !isAdvisory(m.Destination)) {
 		consumer.watchSilence(b.policy)
 	}
 	if b.policy.Advise.Dispatched {
-		consumer.adviseOfMessage("MessageDispatched", m, 0)
+		consumer.adviseOfMessage("MessageDispatched", b.addressed(m), 0)
 	}
 }

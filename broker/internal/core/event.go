@@ -3,6 +3,7 @@ package core
 import (
 	"time"
 
+	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/internal/message"
 )
 
@@ -43,6 +44,9 @@ const (
 type Event struct {
 	Consumer *Consumer
 	Message  *message.Message
+	// Queue, if set, is the destination to show, and Message's own is then the original
+	// one: the queues of a virtual topic share a message. See Conn.ShowsQueues.
+	Queue *address.Address
 	// Seq is unique among a consumer's deliveries and, for a stored message,
 	// the same after a restart.
 	Seq          uint64

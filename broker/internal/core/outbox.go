@@ -53,6 +53,8 @@ type outbox struct {
 	starved []*Consumer
 	// stale says that some events are for consumers that have closed since.
 	stale bool
+	// redirected says that some events have a Queue, and showsQueues that the writer knows what to do with it.
+	redirected, showsQueues bool
 }
 
 func (conn *Conn) emit(e Event) {
@@ -124,12 +126,29 @@ func (conn *Conn) Take(used []Event) []Event {
 			return e.Consumer != nil && e.Consumer.closed && e.Kind != ConsumerClosed
 		})
 	}
+	if conn.redirected && (!conn.showsQueues || c.faults.AtStep != nil) {
+		redirect(events)
+	}
+	conn.redirected = false
 	conn.feedStarved()
 	if c.faults.AtStep != nil {
 		return conn.cutDeliveries(events)
 	}
 	return events
 }
+
+// redirect replaces each Queue with a copy of the message that is addressed to it.
+func redirect(events []Event) {
+	for i := range events {
+		if e := &events[i]; e.Queue != nil {
+			e.Message, e.Queue = e.Message.Redirected(*e.Queue), nil
+		}
+	}
+}
+
+// ShowsQueues says that the writer reads Event.Queue, which spares a copy of
+// the message for each such delivery. Otherwise Take never sets it. Call it before all else.
+func (conn *Conn) ShowsQueues() { conn.showsQueues = true }
 
 // feedStarved dispatches to the consumers that a full outbox held back. Whoever
 // goes first may fill it again, so they take turns at that. But news of temporary

@@ -105,6 +105,26 @@ func TestVirtualTopicFeedsItsQueues(t *testing.T) {
 	})
 }
 
+func TestVirtualTopicDeliversOneMessageFromAllItsQueues(t *testing.T) {
+	withRig(t, policy.Messaging{}, func(t *testing.T, r *rig) {
+		topic, first, second := address.Topic("VirtualTopic.T"), address.Queue("Consumer.a.VirtualTopic.T"), address.Queue("Consumer.b.VirtualTopic.T")
+		sender, sharing, plain := r.client(), r.client(), r.client()
+		sharing.ShowsQueues()
+		sharing.consume(first)
+		plain.consume(second)
+		m := sender.message(topic, "a")
+		m.Body = make([]byte, 100<<10)
+		sender.put(m)
+		require.Less(t, r.outboxMemory(), 2*m.Weight(), "the body is charged once")
+
+		shared, copied := sharing.pick(Delivery)[0], plain.pick(Delivery)[0]
+		require.Same(t, m, shared.Message)
+		require.Equal(t, &first, shared.Queue)
+		require.Nil(t, copied.Queue)
+		require.Equal(t, [2]address.Address{second, topic}, [2]address.Address{copied.Message.Destination, copied.Message.OriginalDestination})
+	})
+}
+
 func TestForwardFiltersAndSurvivesACycle(t *testing.T) {
 	in, review := address.Queue("in"), address.Queue("review")
 	settings := policy.Messaging{Forwards: []policy.Forward{

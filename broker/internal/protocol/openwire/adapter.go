@@ -41,6 +41,7 @@ func (a adapter) Serve(socket *protocol.Conn) error {
 	format.MaxFrameSize = 0
 	out := &writer{socket: socket, frames: wire.NewEncoder(format), jakarta: usesJakarta(format.PeerVersion)}
 	c.core = socket.Open(protocol.Encoder{Event: out.encode, EndBatch: out.endBatch, Anywhere: true})
+	c.core.ShowsQueues()
 	c.post(&wire.BrokerInfo{BrokerID: wire.BrokerID(socket.Port().Term.BrokerID()), BrokerName: socket.Core().Name(), BrokerURL: socket.Port().URI})
 
 	err = c.serve()

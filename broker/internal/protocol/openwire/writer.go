@@ -95,6 +95,9 @@ func (w *writer) deliver(out *protocol.Output, event *core.Event) error {
 	if err := w.unpacker.fill(m, event.Message); err != nil {
 		return err
 	}
+	if event.Queue != nil {
+		m.OriginalDestination, m.Destination = m.Destination, fromAddress(*event.Queue)
+	}
 	m.MessageID.BrokerSequenceID = int64(event.Seq)
 	m.RedeliveryCounter, m.GroupFirstForConsumer, m.BrokerOutTime = event.Redeliveries, event.FirstInGroup, max(w.now, m.BrokerInTime)
 	w.dispatch = wire.MessageDispatch{
