@@ -42,13 +42,13 @@ type delivery struct {
 	endsBrowse             bool
 }
 
-func connect(address string, fail func(...any)) *client {
+func connect(address string, fail func(...any), headers ...string) *client {
 	c := &client{fail: fail}
 	socket, err := net.Dial("tcp", address)
 	c.check(err)
 	c.socket, c.out = socket, bufio.NewWriter(socket)
 	c.in = stomp.NewReader(c, 64<<20)
-	c.write("CONNECT", "", "accept-version:1.2", "petrel.extensions:1")
+	c.write("CONNECT", "", append(headers, "accept-version:1.2", "petrel.extensions:1")...)
 	_, err = c.read(patience)
 	c.check(err)
 	return c

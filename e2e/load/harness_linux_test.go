@@ -126,8 +126,8 @@ func (r *run) startProbes() {
 	})
 }
 
-func (r *run) connect() *client {
-	c := connect(r.stomp, r.Fatal)
+func (r *run) connect(headers ...string) *client {
+	c := connect(r.stomp, r.Fatal, headers...)
 	r.Cleanup(func() { c.socket.Close() })
 	return c
 }

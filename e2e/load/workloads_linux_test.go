@@ -34,6 +34,7 @@ var workloads = []struct {
 	{"destinations-scraped", 2_500, destinationsScraped},
 	{"random-expiry", 20_000, randomExpiry},
 	{"online-subscribers", 300, onlineSubscribers},
+	{"offline-subscribers", 300, offlineSubscribers},
 	{"large-messages", 5, largeMessages},
 	{"connection-churn", 500, connectionChurn},
 	{"spilled-queues", 300, spilledQueues},
@@ -361,6 +362,26 @@ func broadcast(r *run, subscribers, messages int, body string) int {
 		}
 		c.ask("DISCONNECT", "")
 	}
+	return subscribers * messages
+}
+
+// A burst goes to durable subscribers that are all away, and then one comes back.
+func offlineSubscribers(r *run, subscribers int) int {
+	const messages = 1000
+	durable := func(c *client, name int) {
+		c.subscribe("/topic/t", oneByOne, header("activemq.subscriptionName", name))
+	}
+	fleet := r.connect("client-id:fleet")
+	for i := range subscribers {
+		durable(fleet, i)
+	}
+	fleet.ask("DISCONNECT", "")
+	r.connect().fill("/topic/t", messages)
+	r.weigh()
+	r.weigh() // the index pools its pages, which takes two collections to undo
+	fleet = r.connect("client-id:fleet")
+	durable(fleet, 0)
+	fleet.takeEach(messages)
 	return subscribers * messages
 }
 
