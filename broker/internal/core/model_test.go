@@ -107,6 +107,8 @@ func TestCoreAgreesWithASimpleModel(t *testing.T) {
 				m := &model{rig: r, t: t, random: rand.New(rand.NewPCG(uint64(seed), 1))}
 				m.connectAll()
 				m.clients[0].subscribe(ConsumerOptions{Destination: modelBoxes[durableBox], Subscription: "s"}).Close(SeenNone)
+				m.clients[0].Confirm(m.clients[0].token()) // or else an early crash may lose it
+				require.NoError(t, m.clients[0].answer())
 				for range 500 {
 					m.mixed = false
 					m.step()
@@ -434,8 +436,12 @@ func (mm *modelMessage) isInFlight() bool { return mm.holder != nil || mm.tx != 
 
 func (m *model) isWaiting(mm *modelMessage) bool { return mm.waits && mm.due > m.ticks }
 
+func (m *model) hasExpired(mm *modelMessage) bool { return mm.expires > 0 && mm.expires <= m.ticks }
+
 func (m *model) wants(consumer *modelConsumer, mm *modelMessage) bool {
-	blocks := func(other *modelMessage) bool { return other.blocks && other.group == mm.group && m.isWaiting(other) }
+	blocks := func(other *modelMessage) bool {
+		return other.blocks && other.group == mm.group && m.isWaiting(other) && !m.hasExpired(other)
+	}
 	owner := m.owners[mm.box][mm.group]
 	return !mm.isInFlight() && !m.isWaiting(mm) && (consumer.colour < 0 || consumer.colour == mm.colour) &&
 		(owner == nil || owner == consumer) && !slices.ContainsFunc(m.boxes[mm.box], blocks)
@@ -444,7 +450,7 @@ func (m *model) wants(consumer *modelConsumer, mm *modelMessage) bool {
 // expire gives the broker time to find the messages that have expired.
 func (m *model) expire() {
 	for _, mm := range slices.Concat(m.boxes[:]...) {
-		if mm.expires > 0 && mm.expires <= m.ticks && !mm.isInFlight() {
+		if m.hasExpired(mm) && !mm.isInFlight() {
 			m.advance(2 * time.Second)
 			m.remove(mm)
 			m.mixed = true
