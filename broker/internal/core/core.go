@@ -87,7 +87,7 @@ func New(cfg Config) (*Core, error) {
 	}
 	c.ledger = memory.NewLedger(c.limits.Memory)
 	c.startGuard()
-	c.losing = make(chan struct{}, 1)
+	c.losing, c.gate = make(chan struct{}, 1), make(chan struct{}, 1)
 	err := c.startRegistry()
 	if err != nil {
 		return nil, err

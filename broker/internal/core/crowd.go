@@ -16,6 +16,23 @@ type crowd struct {
 	waking  bool
 	// losing is held by the one connection that is being lost.
 	losing chan struct{}
+	// gate is held by the one of the crowd that waits for the lock.
+	gate chan struct{}
+}
+
+// lockForWriter is lock for a connection's writer. Those of the crowd wait among
+// themselves, so that anyone else waits for the lock behind one of them at most.
+func (conn *Conn) lockForWriter() {
+	c := conn.core
+	if conn.inCrowd.Load() {
+		c.gate <- struct{}{}
+		defer func() { <-c.gate }()
+	}
+	c.lock()
+}
+
+func (e *Event) isWidelyShared() bool {
+	return e.Kind == Delivery && e.Message.Outboxes > fewSubscribers
 }
 
 // wakeInTurn reports whether a connection's news is part of a wide fan-out, and if so has its writer woken later.
@@ -24,9 +41,10 @@ func (c *Core) wakeInTurn(conn *Conn) bool {
 	if len(c.toWake)+c.unwoken.len() <= 2*wakesPerTurn || len(conn.events) == 0 || c.err != nil {
 		return false
 	}
-	if first := conn.events[0]; first.Kind != Delivery || first.Message.Outboxes <= fewSubscribers {
+	if !conn.events[0].isWidelyShared() {
 		return false
 	}
+	conn.inCrowd.Store(true)
 	c.unwoken.push(conn)
 	if !c.waking {
 		c.waking = true
@@ -47,6 +65,8 @@ func (c *Core) unlockAndWakeCrowd() {
 				conn.wake()
 			}
 			runtime.Gosched()
+			c.gate <- struct{}{} // behind those just woken, so that their goroutines do not pile up
+			<-c.gate
 		})
 	}
 	c.waking = false

@@ -9,8 +9,10 @@ import (
 const (
 	// dispatchSteps is how many entries one hold of the lock may deal with, and
 	// turnSteps how many of those one backlog may, before the next has its turn.
-	dispatchSteps = 8192
+	dispatchSteps = 4096
 	turnSteps     = 1024
+	// passingSteps takes the place of dispatchSteps while a goroutine is at the rest.
+	passingSteps = 128
 	// A consumer's unacknowledged messages stay loaded up to this many bytes.
 	loadedInFlight = 16 << 20
 	// A consumer of many queues waits for the disk in so many at once.
@@ -30,14 +32,22 @@ type dispatcher struct {
 	steps int
 	// continuing says that a goroutine is about to do the next slice.
 	continuing bool
+	// fresh says that this hold of the lock has neither touched nor dispatched a backlog yet.
+	fresh bool
 }
 
-// touch has the backlog dispatched.
+// touch has the backlog dispatched. The first of each hold of the lock goes ahead
+// of what earlier holds have left, so that one send does not wait for a whole fan-out.
 func (b *backlog) touch() {
-	if !b.dirty {
-		b.dirty = true
-		b.core.dirty.push(b)
+	c := b.core
+	switch {
+	case b.dirty:
+	case c.fresh && c.dirty.len() > 0:
+		c.dirty.pushFront(b)
+	default:
+		c.dirty.push(b)
 	}
+	b.dirty, c.fresh = true, false
 }
 
 // touch has the consumer fed, since it may have credit again.
@@ -52,7 +62,11 @@ func (consumer *Consumer) touch() {
 func (c *Core) dispatch() {
 	c.catchUpIntake()
 	c.catchUpRegistry()
-	c.steps = dispatchSteps
+	slice := dispatchSteps
+	if c.continuing { // or else each who waits for the lock would add a whole slice to the next one's wait
+		slice = passingSteps
+	}
+	c.steps, c.fresh = slice, false
 	for c.steps > 0 && c.credited.len()+c.dirty.len() > 0 {
 		if c.credited.len() > 0 {
 			c.credited.pop().feed()
@@ -66,7 +80,7 @@ func (c *Core) dispatch() {
 	if len(c.draining) > 0 {
 		c.finishDrains()
 	}
-	c.steps = dispatchSteps
+	c.steps = slice
 	more := c.reclaimCache() || c.credited.len()+c.dirty.len() > 0
 	if more && !c.continuing {
 		c.continuing = true

@@ -51,7 +51,7 @@ func (l *coreLock) Unlock() { (*Core)(l).dispatchAndUnlock() }
 
 func (c *Core) lock() {
 	c.mu.Lock()
-	c.nowMS = 0
+	c.nowMS, c.fresh = 0, true
 }
 
 // dispatchAndUnlock ends a hold of the lock. When it is deferred, it turns a
@@ -103,7 +103,7 @@ func (c *Core) unlockAndWake() {
 	wake := few[:0]
 	for _, conn := range c.toWake {
 		switch {
-		case conn.write != nil && len(c.toWake) <= fewWriters && len(conn.events) <= FewEvents:
+		case conn.write != nil && len(c.toWake) <= fewWriters && len(conn.events) <= FewEvents && !conn.inCrowd.Load():
 			wake = append(wake, conn.write)
 		case c.wakeInTurn(conn):
 		default:

@@ -3,6 +3,7 @@ package core
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/petrel/petrel/broker/internal/memory"
 	"github.com/petrel/petrel/broker/internal/message"
@@ -53,6 +54,8 @@ type outbox struct {
 	starved []*Consumer
 	// stale says that some events are for consumers that have closed since.
 	stale bool
+	// inCrowd says that the writer has a stream or a wide fan-out to write, and not a conversation.
+	inCrowd atomic.Bool
 	// redirected says that some events have a Queue, and showsQueues that the writer knows what to do with it.
 	redirected, showsQueues bool
 }
@@ -106,9 +109,12 @@ func (conn *Conn) outboxHasRoom() bool {
 func (conn *Conn) Take(used []Event) []Event {
 	used = emptied(used)
 	c := conn.core
-	c.lock()
+	conn.lockForWriter()
 	defer c.dispatchAndUnlock()
 	events := conn.events
+	if len(events) > 0 {
+		conn.inCrowd.Store(len(events) > FewEvents || events[0].isWidelyShared())
+	}
 	conn.events = used
 	conn.writing.release(c.ledger)
 	conn.waiting, conn.writing = conn.writing, conn.waiting
@@ -174,7 +180,7 @@ func (conn *Conn) WriteWith(write func()) { conn.write = write }
 
 // Trim lets go of the outbox's spare memory, for a connection that has gone quiet.
 func (conn *Conn) Trim() {
-	conn.core.lock()
+	conn.lockForWriter()
 	defer conn.core.dispatchAndUnlock()
 	if len(conn.events) == 0 {
 		conn.events, conn.waiting.messages = nil, nil

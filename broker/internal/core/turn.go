@@ -11,7 +11,7 @@ import (
 
 // copiesPerLock is how many backlogs one hold of the lock gives a message to, before
 // others get a turn. One fan-out or transaction is never cut short.
-const copiesPerLock = 4096
+const copiesPerLock = 2048
 
 // turns is a connection's standing with the stores.
 type turns struct {
