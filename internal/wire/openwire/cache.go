@@ -49,17 +49,24 @@ type ring[T comparable] struct {
 	values      []T
 	index       map[T]int
 	next        int
-	last        int // the latest hit, which spares hashing a run of one value
+	// The two latest hits spare hashing a run of one value, or of a destination and its original.
+	last, earlier int
 }
 
 // find returns the slot that holds v, or noSlot.
 func (r *ring[T]) find(v *T) int {
-	if len(r.values) == 0 || r.values[r.last] != *v {
+	switch {
+	case len(r.values) == 0:
+		return noSlot
+	case r.values[r.last] == *v:
+	case r.values[r.earlier] == *v:
+		r.last, r.earlier = r.earlier, r.last
+	default:
 		at, known := r.index[*v]
 		if !known {
 			return noSlot
 		}
-		r.last = at
+		r.last, r.earlier = at, r.last
 	}
 	return r.first + rings*r.last
 }

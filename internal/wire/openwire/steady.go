@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// Most messages of a stream are steady: their ids and destination are in the
+// Most messages of a stream are steady: their ids and destinations are in the
 // cache already, and they have no text header or rare field. This file moves
 // such a message in one go, faster than [Message.eachField] and with the same bytes.
 
@@ -46,7 +46,7 @@ func (c *codec) steady(m *Message) bool {
 
 func (m *Message) hasOnlySteadyFields() bool {
 	return len(m.MessageID.TextView)+len(m.GroupID)+len(m.CorrelationID)+len(m.Type)+len(m.UserID)+len(m.TargetConsumerID.ConnectionID) == 0 &&
-		m.OriginalDestination.Kind|m.ReplyTo.Kind|m.OriginalTransactionID.Kind == 0 &&
+		m.ReplyTo.Kind|m.OriginalTransactionID.Kind == 0 &&
 		m.DataStructure == nil && m.BrokerPath == nil && m.Cluster == nil && m.GroupSequence == 0 && m.Arrival == 0 &&
 		!m.Compressed && !m.ReceivedByDFBridge && !m.Droppable && !m.GroupFirstForConsumer &&
 		m.MessageID.ProducerID == m.ProducerID
@@ -60,7 +60,11 @@ func (c *codec) writeSteady(m *Message) bool {
 	if m.TransactionID.Kind != 0 {
 		transaction = c.sent.transactions.find(&m.TransactionID)
 	}
-	if producer == noSlot || destination == noSlot || transaction == noSlot {
+	original := nullSlot
+	if m.OriginalDestination.Kind != 0 {
+		original = c.sent.destinations.find(&m.OriginalDestination)
+	}
+	if producer == noSlot || destination == noSlot || transaction == noSlot || original == noSlot {
 		return false
 	}
 
@@ -69,7 +73,7 @@ func (c *codec) writeSteady(m *Message) bool {
 		asBit(m.Content != nil)<<bitContent | asBit(m.Properties != nil)<<bitProperties
 	b := slices.Grow(c.buf, headSize+4+len(m.Content)+4+len(m.Properties)+tailSize)
 	b = be.AppendUint32(b, uint32(m.CommandID))
-	b = be.AppendUint64(b, uint64(producer)<<48|uint64(destination)<<32|uint64(transaction)<<16|nullSlot)
+	b = be.AppendUint64(b, uint64(producer)<<48|uint64(destination)<<32|uint64(transaction)<<16|uint64(original))
 	b = append(b, byte(CodeMessageID), byte(producer>>8), byte(producer))
 	b, bits = appendLong(b, bits, bitsSequence, m.MessageID.ProducerSequenceID)
 	b, bits = appendLong(b, bits, bitsBrokerSeq, m.MessageID.BrokerSequenceID)
@@ -164,9 +168,10 @@ func (c *codec) readSteady(m *Message) bool {
 	producer, isProducer := c.held(head[4:]).(ProducerID)
 	destination, isDestination := c.held(head[6:]).(Destination)
 	transaction, inTransaction := c.held(head[8:]).(TransactionID)
+	original, hasOriginal := c.held(head[10:]).(Destination)
 	sequence, b := cutLong(head[15:], bits>>bitsSequence)
 	brokerSequence, b := cutLong(b, bits>>bitsBrokerSeq)
-	if !isProducer || !isDestination || !inTransaction && !c.holdsNull(head[8:]) || !c.holdsNull(head[10:]) ||
+	if !isProducer || !isDestination || !inTransaction && !c.holdsNull(head[8:]) || !hasOriginal && !c.holdsNull(head[10:]) ||
 		Code(head[12]) != CodeMessageID || be.Uint16(head[13:]) != be.Uint16(head[4:]) || !c.holdsNull(b) || be.Uint32(b[2:]) != 0 {
 		return false
 	}
@@ -183,6 +188,9 @@ func (c *codec) readSteady(m *Message) bool {
 	m.ProducerID, m.Destination = producer, destination
 	if inTransaction {
 		m.TransactionID = transaction
+	}
+	if hasOriginal {
+		m.OriginalDestination = original
 	}
 	m.MessageID.ProducerID, m.MessageID.ProducerSequenceID, m.MessageID.BrokerSequenceID = producer, sequence, brokerSequence
 	m.Persistent, m.Expiration, m.Priority, m.Timestamp = bits>>bitPersistent&1 != 0, expiration, priority, timestamp
