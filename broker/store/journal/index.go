@@ -161,18 +161,28 @@ func (x *index) release(l *list, band uint8, e entry) {
 	l.Counts[band]--
 	l.Bytes -= int64(e.size)
 	freed := int64(e.size)
-	if e.flags&shared != 0 {
-		refs, _ := x.get(refsLane, uint64(e.position))
-		refs.size--
-		if refs.size > 0 {
-			freed = 0
-		} else {
-			refs.flags = removed
-		}
-		x.swap(refsLane, uint64(e.position), refs)
+	if e.flags&shared != 0 && x.unshare(uint64(e.position)) {
+		freed = 0
 	}
 	x.live -= freed
 	x.charge(e.position, -freed-overhead)
+}
+
+// unshare takes one from a shared payload's count of entries, and reports whether any remain.
+func (x *index) unshare(position uint64) bool {
+	if changes := x.recent.lanes[refsLane]; changes != nil {
+		if refs := changes.Find(position); refs != nil && refs.flags&removed == 0 && refs.size > 1 {
+			refs.size--
+			return true
+		}
+	}
+	refs, _ := x.get(refsLane, position)
+	refs.size--
+	if refs.size == 0 {
+		refs.flags = removed
+	}
+	x.swap(refsLane, position, refs)
+	return refs.size > 0
 }
 
 func (x *index) setValue(op placedOp) {

@@ -78,6 +78,14 @@ func (m *Map[V]) Get(seq uint64) (value V, ok bool) {
 	return value, false
 }
 
+// Find returns the value of seq to change in place, or nil. It is good until the next Put or Delete.
+func (m *Map[V]) Find(seq uint64) *V {
+	if c, i := m.seek(seq); c < len(m.chunks) && m.chunks[c].items[i].seq == seq {
+		return &m.chunks[c].items[i].value
+	}
+	return nil
+}
+
 // Put sets the value of seq.
 func (m *Map[V]) Put(seq uint64, value V) {
 	c, i := m.seek(seq)
