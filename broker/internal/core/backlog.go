@@ -208,11 +208,25 @@ func (b *backlog) arriveStaged(a arrival) {
 	b.arrive(a)
 }
 
+// measured is the last message that arrived in this hold of the lock, with the size of its record.
+type measured struct {
+	msg  *message.Message
+	size int64
+}
+
+// recordSize measures a message once for all the backlogs of a fan-out.
+func (c *Core) recordSize(m *message.Message) int64 {
+	if c.measured.msg != m {
+		c.measured = measured{m, m.RecordSize()}
+	}
+	return c.measured.size
+}
+
 func (b *backlog) arrive(a arrival) {
 	if b.destroyed {
 		return
 	}
-	l, size := b.lane(a.band), a.msg.RecordSize()
+	l, size := b.lane(a.band), b.core.recordSize(a.msg)
 	fits := l.onDisk == 0 && b.hasRoom(size+message.Overhead+entryWeight)
 	awaited := b.filters.announce(l, a, fits)
 	if l.isEmpty() {

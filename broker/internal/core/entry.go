@@ -135,9 +135,11 @@ func (e *entry) use() memory.Use {
 
 // recharge moves the entry's charge from the use that it had before a change.
 func (e *entry) recharge(before memory.Use) {
-	ledger := e.ledger()
-	ledger.Release(before, entryWeight)
-	ledger.Charge(e.use(), entryWeight)
+	if now := e.use(); now != before {
+		ledger := e.ledger()
+		ledger.Release(before, entryWeight)
+		ledger.Charge(now, entryWeight)
+	}
 }
 
 func (e *entry) setConsumer(consumer *Consumer) {

@@ -23,6 +23,7 @@ type intake struct {
 	// sliceCopies counts towards copiesPerLock.
 	sliceCopies int
 	reached     []*backlog // for reach
+	measured    measured
 	// fewCopies spares prepare an allocation for each send.
 	fewCopies [4]outgoing
 }

@@ -88,6 +88,7 @@ func (c *Core) endOnPanic(cause any) {
 
 // unlockAndWake releases the lock, and then wakes the writers that have something new.
 func (c *Core) unlockAndWake() {
+	c.measured.msg = nil
 	if c.changed {
 		c.changed = false
 		if c.watch != nil {

@@ -71,15 +71,21 @@ func (l *Ledger) Charge(use Use, bytes int64) {
 	l.byUse[use] += bytes
 	l.total += bytes
 	if l.byUse[use] < 0 {
-		l.overdrawn(use)
+		panic(overdraft{use, -l.byUse[use]})
 	}
 }
 
 // Release records that bytes are free again. It panics if they were never charged.
 func (l *Ledger) Release(use Use, bytes int64) { l.Charge(use, -bytes) }
 
-func (l *Ledger) overdrawn(use Use) {
-	panic(fmt.Sprintf("memory: %d bytes more were released for %s than were charged", -l.byUse[use], use))
+// overdraft is a panic's value. It is formatted late, so that Charge is small enough to inline.
+type overdraft struct {
+	use   Use
+	bytes int64
+}
+
+func (o overdraft) Error() string {
+	return fmt.Sprintf("memory: %d bytes more were released for %s than were charged", o.bytes, o.use)
 }
 
 // Limit is the most that should be charged.

@@ -21,7 +21,7 @@ func TestTheCacheGetsWhatOtherUsesLeave(t *testing.T) {
 func TestReleasingWhatWasNeverChargedPanics(t *testing.T) {
 	l := NewLedger(100)
 	l.Charge(Cache, 10)
-	require.PanicsWithValue(t, "memory: 1 bytes more were released for jobs than were charged", func() { l.Release(Jobs, 1) })
+	require.PanicsWithError(t, "memory: 1 bytes more were released for jobs than were charged", func() { l.Release(Jobs, 1) })
 	require.Panics(t, func() { l.Unshare(new(Shared), 1) })
 }
 
