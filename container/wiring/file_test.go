@@ -112,6 +112,8 @@ func TestMistakeNamesItsCause(t *testing.T) {
 		"listeners:\n\torders: {}":              "app.yaml:2: not valid YAML: the line is indented with a tab",
 		"a: 1\nlisteners:\u00a0{}\nb: 1":        "app.yaml:2: not valid YAML: the line has a no-break space",
 		"```yaml\nlisteners: {}\n```":           "app.yaml:1: not valid YAML: the line has a no-break space or a ``` fence",
+		"listeners:\n  orders:\u00a0{}":         "not text with a no-break space after its colon",
+		"// note\n{\n\"listeners\": {}\n}":      "app.yaml:1: not valid YAML: a comment starts with #",
 		"# caf\xe9\nlisteners: {}":              "save the file as UTF-8",
 		"listeners: {}\n---\ndefaults: {}":      "app.yaml:2: a second YAML document",
 		"defaults: &a {<<: *a}":                 "app.yaml:1: << merges more than the limit",

@@ -76,6 +76,7 @@ func (r *reader) parse(file string, source io.Reader) *yaml.Node {
 var (
 	syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 	pastedBadly = regexp.MustCompile("^```|^[ \\w-]*:?\u00a0")
+	cComment    = regexp.MustCompile(`^\s*/[/*]`)
 )
 
 func (r *reader) failSyntax(file string, err error, content []byte) {
@@ -83,10 +84,12 @@ func (r *reader) failSyntax(file string, err error, content []byte) {
 	line, _ := strconv.Atoi(parts[1])
 	reason := parts[2]
 	lines := strings.Split(string(content), "\n")
-	pasted := slices.IndexFunc(lines, pastedBadly.MatchString)
+	pasted, comment := slices.IndexFunc(lines, pastedBadly.MatchString), slices.IndexFunc(lines, cComment.MatchString)
 	switch {
 	case pasted >= 0:
 		line, reason = pasted+1, "the line has a no-break space or a ``` fence, as text copied from a web page may"
+	case comment >= 0:
+		line, reason = comment+1, "a comment starts with #, not with // or /*"
 	case strings.Contains(reason, "UTF-8"):
 		reason += "; save the file as UTF-8"
 	case strings.HasPrefix(reason, "unknown anchor"): // which would quote a password that starts with *
@@ -165,6 +168,9 @@ func describe(n *yaml.Node) string {
 		return "a list"
 	case yaml.MappingNode:
 		return "a mapping"
+	}
+	if strings.Contains(n.Value, ":\u00a0") {
+		return "text with a no-break space after its colon"
 	}
 	return "a single value"
 }
