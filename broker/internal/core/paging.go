@@ -147,7 +147,9 @@ func (b *backlog) laneToReadAhead() *lane {
 }
 
 func (b *backlog) nextPage() pageTask {
-	bytes := min(max(b.window()/2, leastWindow/2), pageBytes)
+	// Pages are charged while they are read, and more than a quarter of the limit would empty the cache for them.
+	share := b.core.ledger.Limit() / (4 * pageReaders)
+	bytes := min(max(min(b.window()/2, share), leastWindow/2), pageBytes)
 	if limit := b.policy.MemoryLimit; limit > 0 {
 		bytes = min(bytes, limit)
 	}
