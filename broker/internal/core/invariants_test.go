@@ -5,6 +5,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/require"
 
@@ -41,9 +42,10 @@ type audit struct {
 	loaded  map[*message.Message]bool
 }
 
-// checkInvariants checks what doc.go states. The Core has settled.
+// checkInvariants checks what doc.go states, once the Core is at rest.
 func (r *rig) checkInvariants() {
 	r.settle()
+	synctest.Wait() // for an alarm that is already due, which Settle does not know of
 	registered := checkRegistry(r.t, r.Core)
 	r.mu.Lock()
 	defer r.mu.Unlock()
