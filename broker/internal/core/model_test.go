@@ -409,9 +409,25 @@ func (m *model) purge() {
 	}
 	count, err := m.Delete(Selection{Queue: modelBoxes[box], Selector: fmt.Sprintf("colour = %d", colour)})
 	require.NoError(m.t, err)
-	before := len(m.boxes[box])
-	m.boxes[box] = slices.DeleteFunc(m.boxes[box], func(mm *modelMessage) bool { return mm.colour == colour && !mm.isInFlight() })
-	require.Equal(m.t, before-len(m.boxes[box]), count)
+	all, left := slices.Clone(m.boxes[box]), m.contents(modelBoxes[box])
+	chosen := func(mm *modelMessage) bool { return mm.colour == colour && !mm.isInFlight() }
+	// Deleting a retry frees its group, and a consumer may then get the rest of that first.
+	var escaped []*modelMessage
+	m.boxes[box] = slices.DeleteFunc(m.boxes[box], func(mm *modelMessage) bool {
+		freed := slices.ContainsFunc(all, func(retry *modelMessage) bool {
+			return retry != mm && chosen(retry) && retry.blocks && retry.group == mm.group && m.isWaiting(retry)
+		})
+		if chosen(mm) && freed && slices.Contains(left, mm.label) {
+			escaped = append(escaped, mm)
+			return false
+		}
+		return chosen(mm)
+	})
+	require.Equal(m.t, len(all)-len(m.boxes[box]), count)
+	m.check()
+	for _, mm := range escaped {
+		require.NotNil(m.t, mm.holder, "%s was neither deleted nor delivered", mm.label)
+	}
 }
 
 func (m *model) restartBroker() {
