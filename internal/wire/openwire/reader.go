@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	minBuffer = 1 << 10
+	minBuffer = 512
 	// maxBuffer is also the size from which a frame gets a buffer of its own.
 	maxBuffer = 128 << 10
 	// shrinkAfter is how many small reads in a row halve the buffer.
@@ -36,10 +36,11 @@ type Reader struct {
 	skipUpTo int64
 	oversize error
 
-	// The commands that make up most traffic are decoded into these.
-	message  Message
+	// The commands that make up most traffic are decoded into these. The large
+	// ones are made on first use, which an idle subscriber never comes to.
+	message  *Message
+	ack      *MessageAck
 	dispatch MessageDispatch
-	ack      MessageAck
 	response Response
 }
 
@@ -104,8 +105,8 @@ func (r *Reader) HasMessage() bool {
 // overwritten by the next call: copy the struct to keep it. Everything that its
 // fields refer to, and every other command, belongs to the caller.
 func (r *Reader) Next() (Command, error) {
-	if r.message.Kind != 0 {
-		r.message = Message{}
+	if r.message != nil && r.message.Kind != 0 {
+		*r.message = Message{}
 	}
 	r.oversize = nil
 	for {
@@ -136,11 +137,13 @@ func (r *Reader) decode(frame []byte, owned bool) (Command, error) {
 	var cmd Command
 	switch code := Code(frame[0]); {
 	case code.isMessage():
-		r.message.Kind, cmd = code, &r.message
+		cmd = made(&r.message)
+		r.message.Kind = code
 	case code == CodeMessageDispatch:
-		r.dispatch, cmd, c.reuse = MessageDispatch{}, &r.dispatch, &r.message
+		r.dispatch, cmd, c.reuse = MessageDispatch{}, &r.dispatch, made(&r.message)
 	case code == CodeMessageAck:
-		r.ack, cmd = MessageAck{}, &r.ack
+		cmd = made(&r.ack)
+		*r.ack = MessageAck{}
 	case code == CodeResponse:
 		cmd = &r.response
 	default:
@@ -164,6 +167,13 @@ func (r *Reader) decode(frame []byte, owned bool) (Command, error) {
 		return nil, c.err
 	}
 	return cmd, nil
+}
+
+func made[T any](p **T) *T {
+	if *p == nil {
+		*p = new(T)
+	}
+	return *p
 }
 
 // frame returns the next frame without its size, and whether the caller may keep it.
