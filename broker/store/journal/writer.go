@@ -17,7 +17,7 @@ import (
 const (
 	// maxWrite is the most that is gathered for one write. Only a larger batch
 	// takes more than one.
-	maxWrite = 4 << 20
+	maxWrite = 1 << 20
 	// smallBatch is the size below which a sync costs much more in a growing file.
 	smallBatch = 64 << 10
 	// upkeepFiles is how many files of log start a checkpoint and a clean-up,
