@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -33,6 +34,7 @@ func tendHeap(ctx context.Context, limiter *softLimiter) {
 		allocated, live, stacks := samples[0].Value.Uint64(), samples[1].Value.Uint64(), samples[2].Value.Uint64()
 		limiter.adjust(int64(live + stacks))
 		if tracker.due(allocated, live) {
+			runtime.GC() // a sync.Pool, such as that of the index's pages, empties only in a second collection
 			debug.FreeOSMemory()
 		}
 	}

@@ -13,9 +13,11 @@ import (
 
 const (
 	// baseMemory is what the process may take beside one and a half times the
-	// broker's memory limit. Half of it is for the program's code and mapped files,
-	// which Go's soft limit does not count.
+	// broker's memory limit.
 	baseMemory = 64 << 20
+	// mappedMemory is the part of it for the program's code and for the index pages that a
+	// checkpoint maps. Go's soft limit counts neither, and the system can drop both.
+	mappedMemory = 56 << 20
 	// leastMemoryLimit is the lowest limit that is chosen for a small container.
 	leastMemoryLimit = 16 << 20
 	// unlimited stands for no limit, with room to add to it.
@@ -67,7 +69,7 @@ func (a allowance) brokerLimit(configured int64, log *slog.Logger) int64 {
 // use, as far as the allowance goes: many connections can hold more than the
 // broker's limit, and the collector would then run without pause.
 func (a allowance) softLimit(brokerLimit, inUse int64) int64 {
-	wanted := max(brokerLimit/2*3+baseMemory/2, inUse/4*5)
+	wanted := max(brokerLimit/2*3+baseMemory-mappedMemory, inUse/4*5)
 	return min(wanted, max(int64(a)-baseMemory/2, baseMemory/2))
 }
 

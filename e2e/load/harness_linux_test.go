@@ -179,7 +179,8 @@ func await[T comparable](r *run, what string, want T, get func() T) {
 	}
 }
 
-var forcedCollection = regexp.MustCompile(`->(\d+) MB, .*\(forced\)`)
+// forcedCollection matches the second of the two collections that a quiet broker makes.
+var forcedCollection = regexp.MustCompile(`\(forced\)(?s:.*?)->(\d+) MB, .*\(forced\)`)
 
 // weigh notes the reported use and the live heap, which it reads from the runtime's
 // trace. A broker that has gone quiet collects its garbage, so weigh gives it some.

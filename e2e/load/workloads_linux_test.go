@@ -378,7 +378,6 @@ func offlineSubscribers(r *run, subscribers int) int {
 	fleet.ask("DISCONNECT", "")
 	r.connect().fill("/topic/t", messages)
 	r.weigh()
-	r.weigh() // the index pools its pages, which takes two collections to undo
 	fleet = r.connect("client-id:fleet")
 	durable(fleet, 0)
 	fleet.takeEach(messages)
