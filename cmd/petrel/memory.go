@@ -69,7 +69,9 @@ func (a allowance) brokerLimit(configured int64, log *slog.Logger) int64 {
 // use, as far as the allowance goes: many connections can hold more than the
 // broker's limit, and the collector would then run without pause.
 func (a allowance) softLimit(brokerLimit, inUse int64) int64 {
-	wanted := max(brokerLimit/2*3+baseMemory-mappedMemory, inUse/4*5)
+	// A heap that is over half full needs the room more than mapped pages do.
+	usual := brokerLimit/2*3 + baseMemory
+	wanted := max(usual-mappedMemory, min(2*inUse, usual-baseMemory/2), inUse/4*5)
 	return min(wanted, max(int64(a)-baseMemory/2, baseMemory/2))
 }
 

@@ -17,6 +17,7 @@ func TestLimitsFollowTheAllowance(t *testing.T) {
 		"a small container":     {256 * mib, 0, 0, 96 * mib, 152 * mib},
 		"a tiny container":      {64 * mib, 0, 0, 16 * mib, 32 * mib},
 		"a configured limit":    {unlimited, 64 * mib, 0, 64 * mib, 104 * mib},
+		"a fuller heap":         {unlimited, 64 * mib, 70 * mib, 64 * mib, 128 * mib},
 		"one that cannot fit":   {256 * mib, 1024 * mib, 0, 128 * mib, 200 * mib},
 		"many connections":      {unlimited, 64 * mib, 400 * mib, 64 * mib, 500 * mib},
 		"those, in a container": {256 * mib, 0, 200 * mib, 96 * mib, 224 * mib},
