@@ -68,7 +68,7 @@ func TestDamageIsReportedNeverDeliveredAndRepaired(t *testing.T) {
 	broker.Start()
 	consumer := peer.Consumer(t, peer.Session(t, broker.URL("tcp"), jms.ClientAcknowledge), ledger)
 	receiveEntries(t, consumer, damaged)
-	require.Regexp(t, place, broker.Output())
+	broker.AwaitOutput(place)
 	require.NoError(t, consumer.Close())
 	broker.Kill()
 

@@ -107,7 +107,7 @@ func (s *sender) fill() <-chan error {
 				answered = true
 			case <-time.After(300 * time.Millisecond):
 				if s.broker.hasParkedASend(s.t) {
-					require.Contains(s.t, s.broker.Output(), "producers must wait")
+					s.broker.AwaitOutput("producers must wait")
 					return answer
 				}
 			}

@@ -91,7 +91,7 @@ func TestEachKindOfLinkWithActiveMQ(t *testing.T) {
 		petrels[pairings[2]].awaitLink(t, `in from old .*: up since`, `petrel_link_up{link="in",peer="old"} 1`)
 		old.Kill()
 		n.awaitLink(t, `down since .*connection refused`, `petrel_link_up{.*} 0`)
-		require.Regexp(t, `network link down.*peer=old`, n.Output())
+		n.AwaitOutput(`network link down.*peer=old`)
 	})
 }
 

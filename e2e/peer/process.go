@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -118,4 +119,12 @@ func (p *Process) Output() string {
 	output, err := os.ReadFile(p.logPath)
 	require.NoError(p.t, err)
 	return string(output)
+}
+
+// AwaitOutput waits until the output matches a regular expression. A broker writes
+// its log in the background, so a line may come after the event that it tells of.
+func (p *Process) AwaitOutput(pattern string) {
+	p.t.Helper()
+	wanted := regexp.MustCompile(pattern)
+	require.Eventually(p.t, func() bool { return wanted.MatchString(p.Output()) }, 30*time.Second, 10*time.Millisecond, "nothing printed matches %s", pattern)
 }
