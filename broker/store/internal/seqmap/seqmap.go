@@ -72,8 +72,8 @@ func (m *Map[V]) Ceiling(seq uint64) (found uint64, value V, ok bool) {
 
 // Get returns the value of seq.
 func (m *Map[V]) Get(seq uint64) (value V, ok bool) {
-	if found, v, ok := m.Ceiling(seq); ok && found == seq {
-		return v, true
+	if found := m.Find(seq); found != nil {
+		return *found, true
 	}
 	return value, false
 }
