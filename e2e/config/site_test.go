@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"testing"
 	"time"
 
@@ -81,9 +80,7 @@ func (s site) serve(file string, flags ...string) server {
 	return b
 }
 
-func (b server) await(text string) {
-	require.Eventually(b.site, func() bool { return strings.Contains(b.Output(), text) }, time.Minute, 10*time.Millisecond, "no %q in the log", text)
-}
+func (b server) await(text string) { b.AwaitOutput(regexp.QuoteMeta(text)) }
 
 // address returns the host and port that the broker logged for a scheme.
 func (b server) address(scheme string) string {
