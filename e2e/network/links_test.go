@@ -79,9 +79,9 @@ func TestEachKindOfLinkWithActiveMQ(t *testing.T) {
 			from, to = to, from
 		}
 		static := jms.Queue(p.name + ".static")
-		way{p.name + ".", static, from, to}.check(t, p.duplex)
+		way{p.name + ".", static, from, to, false}.check(t, p.duplex)
 		if p.duplex {
-			way{p.name + "back.", static, to, from}.check(t, true)
+			way{p.name + "back.", static, to, from, true}.check(t, true)
 		}
 	}
 
@@ -101,7 +101,7 @@ func (n *node) awaitLink(t *testing.T, stat, metric string) {
 	eventually(t, "stat shows "+stat, func() bool {
 		return regexp.MustCompile(stat).MatchString(command(t, "stat", "--console", n.console, "--user", user, "--password", password))
 	})
-	require.Regexp(t, metric, n.get(t, "/metrics"))
+	eventually(t, "the metrics show "+metric, func() bool { return regexp.MustCompile(metric).MatchString(n.get(t, "/metrics")) })
 }
 
 // way is one direction of a link.
@@ -109,6 +109,8 @@ type way struct {
 	prefix   string
 	static   jms.Destination
 	from, to *node
+	// back is for the direction towards the broker that dials.
+	back bool
 }
 
 func (w way) check(t *testing.T, duplex bool) {
@@ -174,6 +176,11 @@ func (w way) durable(t *testing.T) {
 		w.to.Stop()
 		w.from.client(t).send(topic, "kept")
 		w.to.Start()
+		// A dialled ActiveMQ resumes the link's subscription by itself. If it hears of the subscriber at that
+		// very moment, it counts its own subscription as a second subscriber, and never ends it.
+		if w.back {
+			w.to.awaitLink(t, `up since`, `petrel_link_received_total{.*} 1\n`)
+		}
 	} else {
 		w.from.Stop()
 		w.from.Start()

@@ -4,8 +4,10 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -34,7 +36,7 @@ func (r recipe) find(t *testing.T, pattern string) string {
 }
 
 // TestALiveMoveAndBack follows the manual under load, with an ActiveMQ whose file says nothing of networks.
-// No broker is killed while both have consumers: as the manual says, each might then deliver what was crossing.
+// No broker is killed in the middle of step 2: as the manual says, a crossing message might then be delivered twice.
 func TestALiveMoveAndBack(t *testing.T) {
 	old, next := newNode(t, activeMQ, "old").start(t, ""), newNode(t, petrel, "new")
 	manual := readRecipe(t, old, next)
@@ -69,8 +71,7 @@ func TestALiveMoveAndBack(t *testing.T) {
 	c := next.client(t)
 	c.listen(returning, nothing)
 	eventually(t, "a backlog has crossed", func() bool { return c.depth(returning) == 10 })
-	f.move(0, newURL)
-	f.move(1, newURL)
+	f.moveConsumers(newURL)
 	kill(old)
 	kill(next)
 	f.move(2, newURL)
@@ -85,8 +86,7 @@ func TestALiveMoveAndBack(t *testing.T) {
 
 	t.Log("the way back")
 	reconfigure(join)
-	f.move(0, oldURL)
-	f.move(1, oldURL)
+	f.moveConsumers(oldURL)
 	kill(next)
 	if peer.Long() {
 		kill(old)
@@ -196,6 +196,22 @@ func (f *fleet) move(i int, url string) {
 	f.stop(former)
 }
 
+// moveConsumers returns once what the former consumers had prefetched has followed them.
+func (f *fleet) moveConsumers(url string) {
+	f.move(0, url)
+	f.move(1, url)
+	f.mu.Lock()
+	sent := slices.Collect(maps.Keys(f.byMessage))
+	f.mu.Unlock()
+	eventually(f.t, "all that was sent before the move is delivered", func() bool {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		return !slices.ContainsFunc(sent, func(message string) bool { return deliveries(f.byMessage[message]) == 0 })
+	})
+}
+
+func deliveries(events map[string]int) int { return events["consumed"] + events["doubted"] }
+
 // work waits until every producer has sent, and the consumers have consumed, some more.
 func (f *fleet) work() {
 	step := 100
@@ -219,11 +235,10 @@ func (f *fleet) audit() {
 	var faults []string
 	again := 0
 	for message, events := range f.byMessage {
-		deliveries := events["consumed"] + events["doubted"]
-		if events["sent"]+events["resent"] != 1 || deliveries == 0 || events["consumed"] > 1+events["resent"] {
+		if events["sent"]+events["resent"] != 1 || deliveries(events) == 0 || events["consumed"] > 1+events["resent"] {
 			faults = append(faults, fmt.Sprint(message, events))
 		}
-		if deliveries > 1 {
+		if deliveries(events) > 1 {
 			again++
 		}
 	}
