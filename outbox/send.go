@@ -6,13 +6,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/petrel/petrel/internal/framework"
-	"github.com/petrel/petrel/internal/wellknown"
 	"github.com/petrel/petrel/jms"
-	"github.com/petrel/petrel/jms/driver"
 	"github.com/petrel/petrel/template"
 )
 
@@ -45,13 +42,6 @@ var errNoTransaction = errors.New("outbox: the transaction is nil")
 
 // A resend that the broker does not recognise would start a second series, whose messages Once could not tell from the first's.
 var errSeries = fmt.Errorf("%w: Repeat and Cron cannot be sent exactly once; send with a Delay, and let the handler send the next", jms.ErrUnsupported)
-
-func isSeries(s *driver.Send) bool {
-	repeats := func(p driver.Property) bool {
-		return p.Key == wellknown.ScheduledRepeat || p.Key == wellknown.ScheduledCron
-	}
-	return s.Schedule.Period != 0 || s.Schedule.Cron != "" || slices.ContainsFunc(s.Properties, repeats)
-}
 
 // Send writes a message to the outbox, so that it leaves if, and only if, tx
 // commits. It takes what [template.Template.Send] takes, except [jms.Repeat] and [jms.Cron],
@@ -97,7 +87,7 @@ func (b *Outbox) encode(to jms.Destination, m *jms.Message, opts []jms.SendOptio
 	if err != nil {
 		return nil, err
 	}
-	if isSeries(resolved) {
+	if resolved.Repeats() {
 		return nil, errSeries
 	}
 	return encodeMessage(resolved, m.ReplyTo)

@@ -18,6 +18,8 @@ import (
 	"log/slog"
 	"net"
 	"time"
+
+	"github.com/petrel/petrel/internal/wellknown"
 )
 
 // Driver is one protocol. It takes its options from a target, without connecting.
@@ -157,6 +159,13 @@ type Send struct {
 	Compress bool
 	// Receipt is nil for a one-way send.
 	Receipt Receipt
+}
+
+// Repeats reports whether the send asks for a series of deliveries, by its Schedule or by ActiveMQ's properties.
+func (s *Send) Repeats() bool {
+	has := func(property string) bool { return s.Properties.Get(property) != nil }
+	return s.Schedule.Period > 0 || s.Schedule.Repeat != 0 || s.Schedule.Cron != "" ||
+		has(wellknown.ScheduledPeriod) || has(wellknown.ScheduledRepeat) || has(wellknown.ScheduledCron)
 }
 
 // Receipt takes the broker's answer to one send.

@@ -65,11 +65,8 @@ func NoLocalSelector(spec driver.ConsumerSpec) string {
 // SendNeeds returns what a message asks of the broker. It counts ActiveMQ's
 // scheduling properties that were set by hand, which others pass on at once.
 func SendNeeds(s *driver.Send) driver.Capabilities {
-	has := func(property string) bool { return s.Properties.Get(property) != nil }
-	repeats := s.Schedule.Period > 0 || s.Schedule.Repeat != 0 || s.Schedule.Cron != "" ||
-		has(wellknown.ScheduledPeriod) || has(wellknown.ScheduledRepeat) || has(wellknown.ScheduledCron)
-	return When(repeats, driver.Schedules) |
-		When(s.Schedule.Delay > 0 || has(wellknown.ScheduledDelay), driver.Delays) |
+	return When(s.Repeats(), driver.Schedules) |
+		When(s.Schedule.Delay > 0 || s.Properties.Get(wellknown.ScheduledDelay) != nil, driver.Delays) |
 		When(s.Priority != DefaultPriority, driver.Priorities) |
 		When(!s.Expiration.IsZero(), driver.Expiry) |
 		When(s.GroupID != "", driver.Groups)
