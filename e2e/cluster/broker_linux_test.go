@@ -159,11 +159,6 @@ func startZooKeeper(t *testing.T) (server *peer.Process, address string) {
 		"-Dzookeeper.jmx.log4j.disable=true", "-cp", jar, "org.apache.zookeeper.server.ZooKeeperServerMain", config), address
 }
 
-func (c *cluster) awaitOutput(n *node, text string) {
-	c.t.Helper()
-	c.await(text, func() bool { return strings.Contains(n.Output(), text) })
-}
-
 func TestNodesFindEachOtherThroughZooKeeper(t *testing.T) {
 	t.Parallel()
 	zooKeeper, address := startZooKeeper(t)
@@ -176,11 +171,11 @@ func TestNodesFindEachOtherThroughZooKeeper(t *testing.T) {
 	}
 	const password = "--zookeeper-password=open sesame"
 	serve(c.nodes[0], password)
-	c.awaitOutput(c.nodes[0], "once all 3 nodes are up, and it sees 1")
+	c.nodes[0].AwaitOutput("once all 3 nodes are up, and it sees 1")
 	require.False(t, c.nodes[0].serves())
 	stranger := planCluster(t, 1).nodes[0]
 	serve(stranger)
-	c.awaitOutput(stranger, "not authenticated")
+	stranger.AwaitOutput("not authenticated")
 	stranger.Kill()
 
 	serve(c.nodes[1], password)
