@@ -87,11 +87,11 @@ func asDamage(err error) error {
 
 // load reads what is kept in memory.
 func (s *state) load() (at progress, err error) {
-	s.ledger, err = pebblekv.Load(s.db)
+	stored, err := pebblekv.Load(s.db)
 	if err != nil {
 		return at, err
 	}
-	s.buffer = pebblekv.NewBuffer(s.db, s.ledger)
+	*s.ledger = *stored // in place, since the buffer refers to it
 	at, err = readProgress(s.db)
 	s.progress.Store(new(at))
 	s.live.Store(s.ledger.Live)
