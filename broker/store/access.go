@@ -45,6 +45,22 @@ type Snapshotter interface {
 	ReadSnapshot(read func(Snapshot) error) error
 }
 
+// MemoryReporter is a Store that knows how much memory it keeps. The broker adds
+// that to the use that it reports, but takes it from no share of its memory limit,
+// so a store must bound its own.
+type MemoryReporter interface {
+	// Memory returns about how many bytes the store keeps on the heap. It is cheap and never blocks.
+	Memory() int64
+}
+
+// MemoryOf returns what a MemoryReporter reports, and 0 for any other Store.
+func MemoryOf(s Store) int64 {
+	if reporter, ok := s.(MemoryReporter); ok {
+		return reporter.Memory()
+	}
+	return 0
+}
+
 // Apply submits the operations as one batch and waits until it is durable.
 func Apply(s Store, ops ...Op) error {
 	result := make(chan error, 1)

@@ -189,7 +189,7 @@ func (j *journal) writeCheckpoint(changes *layer) error {
 		return fmt.Errorf("checkpoint %s: %w", j.config.indexPath(), err)
 	}
 	j.mu.Lock()
-	defer j.mu.Unlock()
+	defer j.unlockIndex()
 	j.index.thaw()
 	j.treeSize.Store(size)
 	j.checkpointed.Store(changes.state.position)

@@ -237,7 +237,7 @@ func (x *index) freeze(position, floor int64) *layer {
 		}
 		y.encodedValues = append(y.encodedValues, p)
 	}
-	clear(x.changedLists)
-	clear(x.changedValues)
+	// A cleared map would keep the memory of the busiest checkpoint.
+	x.changedLists, x.changedValues = map[store.ListID]bool{}, map[valueKey]bool{}
 	return y
 }

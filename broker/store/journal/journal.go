@@ -50,6 +50,8 @@ type journal struct {
 	spares spares
 	// These answer Usage without a lock. prewritten is what the newest file has yet to use.
 	live, logSize, treeSize, prewritten atomic.Int64
+	// These answer Memory without a lock.
+	indexMemory, bufferMemory atomic.Int64
 
 	stop       context.CancelFunc
 	background sync.WaitGroup
@@ -102,7 +104,7 @@ func (j *journal) submit(batch *store.Batch) error {
 // locked calls read with the index, and ends the term if that proves damaged.
 func (j *journal) locked(read func(*index)) error {
 	j.mu.Lock()
-	defer j.mu.Unlock()
+	defer j.unlockIndex()
 	if err := j.Usable(); err != nil {
 		return err
 	}

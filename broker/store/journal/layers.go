@@ -54,7 +54,8 @@ type layer struct {
 	lanes map[lane]*entries
 	// dropped lists have nothing in the layers below.
 	dropped map[store.ListID]bool
-	count   int
+	// count is its entries, and room how many its lanes have memory for.
+	count, room int
 
 	// The rest is filled in when the layer is frozen for a checkpoint.
 	state                       treeState
@@ -151,7 +152,7 @@ func (x *layers) swap(l lane, seq uint64, e entry) (old entry, existed bool) {
 		old, existed = x.below(l, seq)
 		hides = existed
 	}
-	before := changes.Len()
+	count, room := changes.Len(), changes.Cap()
 	e.flags &^= shadows
 	if hides {
 		e.flags |= shadows
@@ -161,7 +162,8 @@ func (x *layers) swap(l lane, seq uint64, e entry) (old entry, existed bool) {
 	} else {
 		changes.Delete(seq)
 	}
-	x.recent.count += changes.Len() - before
+	x.recent.count += changes.Len() - count
+	x.recent.room += changes.Cap() - room
 	return old, existed
 }
 
@@ -169,6 +171,7 @@ func (x *layers) dropList(id store.ListID) {
 	for band := range uint8(store.Bands) {
 		if changes := x.recent.lanes[lane{id, band}]; changes != nil {
 			x.recent.count -= changes.Len()
+			x.recent.room -= changes.Cap()
 			delete(x.recent.lanes, lane{id, band})
 		}
 	}

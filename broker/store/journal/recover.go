@@ -40,6 +40,7 @@ func (j *journal) recover(ctx context.Context, onDamage damageHandler) error {
 		return err
 	}
 	j.live.Store(j.index.live)
+	j.indexMemory.Store(j.index.memory())
 	j.spares.checkSpace()
 	if j.config.ArchiveDataLogs {
 		if err := j.checkArchive(); err != nil {

@@ -76,6 +76,7 @@ func (j *journal) append(ops []store.Op, lazy bool) error {
 	if cap(j.buffer) > 2*maxWrite {
 		j.buffer = nil
 	}
+	j.bufferMemory.Store(int64(cap(j.buffer)))
 	if header.end()-j.spaceChecked > j.config.Reserve/16 || j.spares.full() && header.recordsSize > 0 {
 		j.spaceChecked = header.end()
 		j.cramped = j.reserveIsDwindling()
@@ -230,7 +231,7 @@ func (j *journal) needsNewFile(batchSize int64) bool {
 // publish makes a written batch part of the log and the index.
 func (j *journal) publish(header batchHeader) error {
 	j.mu.Lock()
-	defer j.mu.Unlock()
+	defer j.unlockIndex()
 	s := j.head
 	s.end = header.end()
 	if s.end-s.base > s.size {

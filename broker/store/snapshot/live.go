@@ -83,6 +83,9 @@ func (g gated) Submit(batch *store.Batch, done func(error)) {
 	g.Store.Submit(batch, done)
 }
 
+// Memory implements [store.MemoryReporter].
+func (g gated) Memory() int64 { return store.MemoryOf(g.Store) }
+
 func (g gated) Close() error {
 	g.live.gate.Lock()
 	defer g.live.gate.Unlock()

@@ -15,6 +15,7 @@ type Map[V any] struct {
 	chunks []chunk[V] // none is empty
 	spare  []item[V]  // the last chunk emptied, so that a flowing queue allocates nothing
 	length int
+	room   int
 }
 
 type item[V any] struct {
@@ -32,6 +33,27 @@ func (c *chunk[V]) last() uint64 { return c.items[len(c.items)-1].seq }
 
 // Len returns the number of values.
 func (m *Map[V]) Len() int { return m.length }
+
+// Cap returns the number of values that the Map has memory for.
+func (m *Map[V]) Cap() int { return m.room }
+
+// replace changes one of the Map's slices, and keeps count of their room.
+func (m *Map[V]) replace(items *[]item[V], with []item[V]) {
+	m.room += cap(with) - cap(*items)
+	*items = with
+}
+
+// insertChunk adds a chunk whose items are not counted yet.
+func (m *Map[V]) insertChunk(c int, items []item[V]) {
+	m.room += cap(items)
+	m.chunks = slices.Insert(m.chunks, c, chunk[V]{items: items})
+}
+
+// shrink leaves a chunk with a copy of some of its items.
+func (m *Map[V]) shrink(ch *chunk[V], to []item[V]) {
+	m.replace(&ch.items, slices.Clone(to))
+	ch.start = 0
+}
 
 // seek finds the first item at or after seq; c is len(m.chunks) if there is none.
 func (m *Map[V]) seek(seq uint64) (c, i int) {
@@ -92,13 +114,13 @@ func (m *Map[V]) Put(seq uint64, value V) {
 	if c == len(m.chunks) {
 		if c == 0 || len(m.chunks[c-1].items) >= chunkSize {
 			if c > 0 && m.spare == nil {
-				m.spare = make([]item[V], 0, chunkSize)
+				m.replace(&m.spare, make([]item[V], 0, chunkSize))
 			}
 			m.chunks = append(m.chunks, chunk[V]{items: m.spare})
 			m.spare = nil
 		}
 		last := &m.chunks[len(m.chunks)-1]
-		last.items = append(last.items, item[V]{seq, value})
+		m.replace(&last.items, append(last.items, item[V]{seq, value}))
 		m.length++
 		return
 	}
@@ -109,20 +131,20 @@ func (m *Map[V]) Put(seq uint64, value V) {
 	}
 	m.length++
 	if i == ch.start && c > 0 && len(m.chunks[c-1].items) < chunkSize {
-		m.chunks[c-1].items = append(m.chunks[c-1].items, item[V]{seq, value})
+		m.replace(&m.chunks[c-1].items, append(m.chunks[c-1].items, item[V]{seq, value}))
 		return
 	}
 	if i == ch.start && len(ch.items) >= chunkSize {
 		// A second rising series, below the first, gets chunks of its own.
-		m.chunks = slices.Insert(m.chunks, c, chunk[V]{items: []item[V]{{seq, value}}})
+		m.insertChunk(c, []item[V]{{seq, value}})
 		return
 	}
-	ch.items = slices.Insert(ch.items, i, item[V]{seq, value})
+	m.replace(&ch.items, slices.Insert(ch.items, i, item[V]{seq, value}))
 	if len(ch.items) > chunkSize {
 		held := ch.items[ch.start:]
 		half := len(held) / 2
-		*ch = chunk[V]{items: slices.Clone(held[:half])}
-		m.chunks = slices.Insert(m.chunks, c+1, chunk[V]{items: slices.Clone(held[half:])})
+		m.shrink(ch, held[:half])
+		m.insertChunk(c+1, slices.Clone(held[half:]))
 	}
 }
 
@@ -143,6 +165,7 @@ func (m *Map[V]) Delete(seq uint64) (value V, ok bool) {
 	m.length--
 	switch held := len(ch.items) - ch.start; {
 	case held == 0:
+		m.room -= cap(m.spare)
 		m.spare = ch.items[:0]
 		if c == 0 && len(m.chunks) > chunkSize {
 			m.chunks[0] = chunk[V]{}
@@ -152,7 +175,7 @@ func (m *Map[V]) Delete(seq uint64) (value V, ok bool) {
 		}
 	case c > 0 && held < cap(ch.items)/8:
 		// A few stragglers must not each keep a whole chunk.
-		*ch = chunk[V]{items: slices.Clone(ch.items[ch.start:])}
+		m.shrink(ch, ch.items[ch.start:])
 	}
 	return value, true
 }
@@ -176,7 +199,7 @@ func (m *Map[V]) From(seq uint64) iter.Seq2[uint64, V] {
 func (m *Map[V]) Clone() Map[V] {
 	copied := Map[V]{chunks: make([]chunk[V], len(m.chunks)), length: m.length}
 	for i, ch := range m.chunks {
-		copied.chunks[i].items = slices.Clone(ch.items[ch.start:])
+		copied.shrink(&copied.chunks[i], ch.items[ch.start:])
 	}
 	return copied
 }

@@ -34,6 +34,11 @@ func TestAgreesWithABuiltInMap(t *testing.T) {
 			require.Equal(t, slices.Sorted(maps.Keys(want)), order)
 			require.Equal(t, want, maps.Collect(got.From(0)))
 			require.Equal(t, len(want), got.Len())
+			room := cap(got.spare)
+			for _, c := range got.chunks {
+				room += cap(c.items)
+			}
+			require.Equal(t, room, got.Cap())
 		}
 	}
 }
