@@ -26,6 +26,7 @@ type Stats struct {
 	// Parked counts the sends that wait for room.
 	Parked int `json:"parked"`
 	// Memory, Store, Temp and Schedule are the use of the limits of those names in policy.Limits.
+	// Memory.Used includes write buffers and the journal's own memory, which take none of the limit.
 	Memory   Usage `json:"memory"`
 	Store    Usage `json:"store"`
 	Temp     Usage `json:"temp"`

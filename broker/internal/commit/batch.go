@@ -17,6 +17,13 @@ const (
 	followUpMemory = 56
 )
 
+// A batch with over smallRoom bytes of room is not reused once it has gone for spareTime
+// without needing a quarter of that. Or a trickle would keep the memory of a burst for good.
+const (
+	smallRoom = 64 << 10
+	spareTime = 200 * time.Millisecond
+)
+
 // batch is one store.Batch and what waits for it.
 type batch[A, S any] struct {
 	number   uint64
@@ -38,6 +45,8 @@ type batch[A, S any] struct {
 	// left is when it stopped gathering, and submitted when the store was last given it.
 	left, submitted time.Time
 	done            func(error)
+	// needed is when it last needed its room.
+	needed time.Time
 
 	// The operations point into these.
 	lists    []store.ListID
@@ -128,6 +137,23 @@ func (b *batch[A, S]) encode() {
 	}
 }
 
+// room is the memory of the batch's slices, used or not.
+func (b *batch[A, S]) room() int64 {
+	return int64(cap(b.batch.Ops)*opMemory + cap(b.adds)*addMemory + cap(b.lists)*listMemory +
+		(cap(b.arrivals)+cap(b.steps))*followUpMemory + cap(b.heads))
+}
+
+// recycle keeps a batch that is done for reuse, if its size still fits the traffic.
+func (p *Pipeline[A, S]) recycle(b *batch[A, S]) {
+	if room := b.room(); room <= smallRoom || b.memory >= room/4 {
+		b.needed = b.left
+	}
+	if b.left.Sub(b.needed) < spareTime {
+		b.reset()
+		p.spare.Put(b)
+	}
+}
+
 // reset empties the batch for reuse.
 func (b *batch[A, S]) reset() {
 	if cap(b.heads) > maxLimit {
@@ -135,6 +161,7 @@ func (b *batch[A, S]) reset() {
 	}
 	*b = batch[A, S]{
 		done:       b.done,
+		needed:     b.needed,
 		batch:      store.Batch{Ops: emptied(b.batch.Ops)},
 		adds:       emptied(b.adds),
 		arrivals:   emptied(b.arrivals),

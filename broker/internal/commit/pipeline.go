@@ -246,3 +246,8 @@ func (p *Pipeline[A, S]) IsWithin(mark Mark, cost int64) bool {
 
 // Memory is what the Pipeline has charged for the batches that are not done.
 func (p *Pipeline[A, S]) Memory() int64 { return p.next.memory + p.underWayMemory }
+
+// Uncharged is the memory that is kept besides: the store's own, and the unused room of the gathered batch.
+func (p *Pipeline[A, S]) Uncharged() int64 {
+	return store.MemoryOf(p.store) + max(p.next.room()-p.next.memory, 0)
+}

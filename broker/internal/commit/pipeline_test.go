@@ -300,3 +300,19 @@ func BenchmarkFanOut(b *testing.B) {
 		b.Run(fmt.Sprint("lists=", lists), func(b *testing.B) { startRig(b, 0, 0).burst(b.N/lists+1, lists) })
 	}
 }
+
+func TestATrickleDoesNotKeepTheRoomOfABurst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := startRig(t, time.Millisecond, 0)
+		r.burst(20, 2000)
+		var c Client
+		for range 10 {
+			<-time.After(spareTime)
+			<-r.send(&c, 1)
+		}
+		for range 2 { // the batches take turns
+			<-r.send(&c, 1)
+			r.Locked(func() { require.LessOrEqual(t, r.Uncharged(), int64(smallRoom)) })
+		}
+	})
+}

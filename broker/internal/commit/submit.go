@@ -170,7 +170,6 @@ func (p *Pipeline[A, S]) complete(b *batch[A, S], err error) {
 			p.signal() // the next batch may have been held back for this one
 		}
 		p.owner.Complete(b.arrivals, b.steps)
-		b.reset()
-		p.spare.Put(b)
+		p.recycle(b)
 	})
 }

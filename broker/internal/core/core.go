@@ -50,6 +50,7 @@ type Core struct {
 	dispatcher
 	upkeep
 	crowd
+	offLedger
 	logins logins
 
 	ledger *memory.Ledger

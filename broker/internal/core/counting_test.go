@@ -108,3 +108,8 @@ func (r *rig) charged(uses ...memory.Use) (bytes int64) {
 }
 
 func queueNumber(i int) address.Address { return address.Queue("tenant." + strconv.Itoa(i)) }
+
+func (r *rig) chargedInAll() (bytes int64) {
+	r.disk.Locked(func() { bytes = r.ledger.Total() })
+	return bytes
+}

@@ -34,6 +34,7 @@
 // and a panic under the lock ends the term before anything more reaches a store.
 //
 //   - Every byte is charged to the ledger (package memory), and the cache is within its limit.
+//     The stores' own memory and spare buffers are only reported (usage.go).
 //   - An entry is in exactly one state: in a line, waiting for a retry, or in flight.
 //   - Each message of a lane up to loadedTo has an entry, unless it has expired and is
 //     left to the sweep. The lane's onDisk counts those above it that have none.

@@ -157,6 +157,9 @@ func (e *entry) load(m *message.Message) {
 		e.line.weight += e.weight()
 	}
 	e.recharge(memory.Entries)
+	if m.Outboxes > 0 && !m.Cached.IsOwned() {
+		l.backlog.core.chargedTwice += m.Weight()
+	}
 	ledger.Share(&m.Cached, e.size+message.Overhead)
 	l.noteCached(e.seq)
 }
@@ -202,6 +205,9 @@ func (e *entry) dropMessage() {
 		e.line.weight -= e.weight()
 	}
 	e.ledger().Unshare(&e.msg.Cached, e.size+message.Overhead)
+	if m := e.msg; m.Outboxes > 0 && !m.Cached.IsOwned() {
+		e.lane.backlog.core.chargedTwice -= m.Weight()
+	}
 	e.msg = nil
 	e.recharge(before)
 }

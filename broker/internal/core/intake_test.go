@@ -34,10 +34,15 @@ func checkIntake(t require.TestingT, c *Core, consumersAndProducers int64) {
 			txs[tx] = true
 		}
 	}
+	var twice int64
 	for m, count := range deliveries {
 		require.Equal(t, count, m.Outboxes)
 		outboxes += m.Weight()
+		if m.Cached.IsOwned() {
+			twice += m.Weight()
+		}
 	}
+	require.Equal(t, twice, c.chargedTwice)
 
 	var transactions int64
 	prepared := 0

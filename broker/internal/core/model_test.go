@@ -580,7 +580,7 @@ func (m *model) finish() {
 	}
 	m.settle()
 	stats := m.Stats()
-	require.Equal(m.t, m.ledger.Of(memory.Clients)+int64(len(m.expired.words))*expiredWordWeight, stats.Memory.Used, "only connections are left")
+	require.Equal(m.t, m.ledger.Of(memory.Clients)+int64(len(m.expired.words))*expiredWordWeight, m.ledger.Total(), "only connections are left")
 	m.checkInvariants()
 	require.Zero(m.t, stats.Temp.Used)
 	require.LessOrEqual(m.t, stats.Store.Used, int64(len(formatVersion)+binary.MaxVarintLen64*len(m.expired.words)))

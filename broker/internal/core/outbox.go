@@ -30,15 +30,19 @@ type outboxLoad struct {
 	bytes, events int64
 }
 
-func (l *outboxLoad) release(ledger *memory.Ledger) {
+func (l *outboxLoad) release(c *Core) {
 	freed := l.events * eventMemory
 	for _, m := range l.messages {
 		m.Outboxes--
 		if m.Outboxes == 0 {
-			freed += m.Weight()
+			weight := m.Weight()
+			freed += weight
+			if m.Cached.IsOwned() {
+				c.chargedTwice -= weight
+			}
 		}
 	}
-	ledger.Release(memory.Outboxes, freed)
+	c.ledger.Release(memory.Outboxes, freed)
 	*l = outboxLoad{messages: emptied(l.messages)}
 }
 
@@ -78,6 +82,7 @@ func (conn *Conn) emitDelivery(e Event) {
 	m.Outboxes++
 	if m.Outboxes == 1 {
 		conn.core.ledger.Charge(memory.Outboxes, weight)
+		conn.core.chargedTwice += weight // only a loaded entry is delivered
 	}
 	conn.emit(e)
 }
@@ -85,8 +90,8 @@ func (conn *Conn) emitDelivery(e Event) {
 // dropDeliveries empties the outbox of messages, and of its charge, when the connection ends.
 func (conn *Conn) dropDeliveries() {
 	conn.events = slices.DeleteFunc(conn.events, func(e Event) bool { return e.Kind == Delivery })
-	conn.waiting.release(conn.core.ledger)
-	conn.writing.release(conn.core.ledger)
+	conn.waiting.release(conn.core)
+	conn.writing.release(conn.core)
 }
 
 func (c *Core) outboxesAreFull() bool {
@@ -116,12 +121,12 @@ func (conn *Conn) Take(used []Event) []Event {
 		conn.inCrowd.Store(len(events) > FewEvents || events[0].isWidelyShared())
 	}
 	conn.events = used
-	conn.writing.release(c.ledger)
+	conn.writing.release(c)
 	conn.waiting, conn.writing = conn.writing, conn.waiting
 	if taken := conn.writing.bytes; taken >= trackedBytes || taken > 0 && c.outboxesAreFull() {
 		c.toWake = append(c.toWake, conn)
 	} else {
-		conn.writing.release(c.ledger)
+		conn.writing.release(c)
 	}
 	if len(events) >= outboxPause {
 		c.progress.Broadcast()

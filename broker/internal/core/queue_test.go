@@ -24,7 +24,7 @@ func TestSelectorFindsAMatchDeepInABacklog(t *testing.T) {
 		}
 		c.subscribe(ConsumerOptions{Destination: orders, Selector: "n >= 2998", Prefetch: 10})
 		require.Equal(t, words("2998 2999"), c.received())
-		require.Less(t, r.Stats().Memory.Used, int64(20_000))
+		require.Less(t, r.chargedInAll(), int64(20_000))
 
 		c.put(c.message(orders, "late", "n", int32(5000)))
 		require.Equal(t, words("late"), c.received())

@@ -163,7 +163,7 @@ func (c *Core) stats() Stats {
 		Name: c.cfg.Name, Started: c.started, Totals: c.totals,
 		Connections: len(c.conns), Destinations: len(c.destinations), Durable: len(c.durables),
 		Scheduled: c.scheduler.Count(), Prepared: c.prepared, Parked: c.parked.count,
-		Memory: Usage{c.ledger.Total(), c.limits.Memory}, Store: Usage{usage.Live, c.limits.Store},
+		Memory: Usage{c.memoryInUse(), c.limits.Memory}, Store: Usage{usage.Live, c.limits.Store},
 		Temp: Usage{c.spill.Used(), c.limits.Temp}, Schedule: Usage{c.scheduler.Bytes(), c.limits.Schedule},
 		Disk: usage.Disk, DiskFull: usage.Full, Syncs: c.disk.Latency(),
 	}

@@ -113,6 +113,9 @@ func (l *Ledger) CacheRoom() int64 { return l.CacheLimit() - l.byUse[Cache] }
 // Shared counts the owners of something in the cache, so that it is charged once.
 type Shared struct{ owners int32 }
 
+// IsOwned reports whether it has any owner.
+func (s *Shared) IsOwned() bool { return s.owners > 0 }
+
 // Share adds an owner to something of a size.
 func (l *Ledger) Share(s *Shared, bytes int64) {
 	s.owners++

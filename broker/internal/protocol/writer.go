@@ -236,6 +236,11 @@ func (c *Conn) writeOut(out *Output) {
 		w.deadline = now + timeout + timeout/8
 		_ = c.socket.SetWriteDeadline(c.born.Add(w.deadline))
 	}
+	if len(out.Buf) > 2*smallOutputs.batchSize { // a client that does not read keeps the buffer
+		messaging, bytes := c.port.Term.Core, int64(cap(out.Buf))
+		messaging.CountWriteBuffer(bytes)
+		defer messaging.CountWriteBuffer(-bytes)
+	}
 	err := out.writeTo(c.socket, c.direct)
 	w.lastWrite.Store(int64(c.age()))
 	switch {
