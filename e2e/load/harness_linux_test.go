@@ -179,14 +179,29 @@ func await[T comparable](r *run, what string, want T, get func() T) {
 	}
 }
 
-// forcedCollection matches the second of the two collections that a quiet broker makes.
-var forcedCollection = regexp.MustCompile(`\(forced\)(?s:.*?)->(\d+) MB, .*\(forced\)`)
+// forcedCollection matches the second of the two collections that a quiet broker
+// makes, with the heap at its start, the heap at its end, and the live heap.
+var forcedCollection = regexp.MustCompile(`\(forced\)(?s:.*?) (\d+)->(\d+)->(\d+) MB, .*\(forced\)`)
 
-// weigh notes the reported use and the live heap, which it reads from the runtime's
-// trace. A broker that has gone quiet collects its garbage, so weigh gives it some.
+// weigh notes the reported use and the live heap. They cannot be read at one moment,
+// so it tries again if the use changed meanwhile, as it does at a checkpoint.
 func (r *run) weigh() {
 	r.Helper()
 	used := cpuTime(r, r.process.PID())
+	await(r, "a steady heap", true, func() bool {
+		before := r.stats().Memory.Used
+		live, quiet := r.collect()
+		stats := r.stats()
+		r.live, r.reported, r.limit, r.connections = live, stats.Memory.Used, stats.Memory.Limit, stats.Connections
+		return quiet && max(before-r.reported, r.reported-before) <= max(live/50, mib/8)
+	})
+	r.cpu -= cpuTime(r, r.process.PID()) - used
+}
+
+// collect reads the live heap from the runtime's trace. A broker that has gone quiet collects
+// its garbage, so collect gives it some. What is allocated during a collection counts as live.
+func (r *run) collect() (live int64, quiet bool) {
+	r.Helper()
 	c, before := r.connect(), len(r.process.Output())
 	for range 100 {
 		c.send("/topic/nobody", 0, text(64<<10))
@@ -197,9 +212,7 @@ func (r *run) weigh() {
 		found = forcedCollection.FindStringSubmatch(r.process.Output()[before:])
 		return found != nil
 	})
-	live, err := strconv.ParseInt(found[1], 10, 64)
+	live, err := strconv.ParseInt(found[3], 10, 64)
 	require.NoError(r, err)
-	stats := r.stats()
-	r.live, r.reported, r.limit, r.connections = live<<20, stats.Memory.Used, stats.Memory.Limit, stats.Connections
-	r.cpu -= cpuTime(r, r.process.PID()) - used
+	return live * mib, found[1] == found[2]
 }

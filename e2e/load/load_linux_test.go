@@ -17,8 +17,8 @@ const (
 	mib = 1 << 20
 	// connectionCost is what a connection may take outside the memory limit.
 	connectionCost = 32 << 10
-	// heapSlack is for what the broker does not report: the journal's write buffer and index cache.
-	heapSlack = 8 * mib
+	// heapRounding is the error in a live heap, which the runtime's trace gives in whole MiB.
+	heapRounding = mib
 )
 
 // idleHeap is the live heap of a broker with no load. Most of it is ballast, which takes no memory.
@@ -41,11 +41,11 @@ func TestWorkloadsStayWithinMemory(t *testing.T) {
 				f := measure(t, w.run, w.size*scale)
 				live, connections := f.live-idle, int64(f.connections)*connectionCost
 				if peer.Long() {
-					t.Logf("| %s | %d | %d | %d / %d | %v | %v | %.1f µs |", w.name, w.size*scale, f.peak/mib, f.reported/mib, live/mib,
+					t.Logf("| %s | %d | %d | %.1f / %d | %v | %v | %.1f µs |", w.name, w.size*scale, f.peak/mib, float64(f.reported)/mib, live/mib,
 						f.nonPersistent, f.persistent, f.cpuPerOperation())
 				}
 				assert.LessOrEqual(t, f.peak, f.limit*3/2+64*mib+connections, "peak RSS")
-				assert.InDelta(t, live, f.reported, float64(live*3/10+heapSlack+connections), "the reported use, against the live heap")
+				assert.InDelta(t, live, f.reported, float64(live*3/10+heapRounding+connections), "the reported use, against the live heap")
 			})
 		}
 	}
