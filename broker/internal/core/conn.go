@@ -187,6 +187,7 @@ func (conn *Conn) change(request func() error) error {
 	if c.spill.ChangedSince(spill) {
 		c.spill.StandAlone(spill)
 	}
+	conn.unlockAfterStreak(1)
 	return err
 }
 

@@ -78,6 +78,7 @@ func (conn *Conn) sendAdmitted(sends []Send, refusals []error) {
 		}
 		c.unlockAfterSlice(s.copies)
 	}
+	conn.unlockAfterStreak(len(sends))
 }
 
 // hasLeft reports whether the connection has ended, and so may not make a send.

@@ -13,6 +13,9 @@ import (
 // others get a turn. One fan-out or transaction is never cut short.
 const copiesPerLock = 2048
 
+// requestsPerStreak is how many requests a connection makes between two looks at the clock.
+const requestsPerStreak = 32
+
 // turns is a connection's standing with the stores.
 type turns struct {
 	disk, spill, acks commit.Client
@@ -20,6 +23,9 @@ type turns struct {
 	paused bool
 	// tickets is the places that its requests have in line.
 	tickets []*commit.Ticket
+	// streak counts its requests towards requestsPerStreak, and yieldedMS is when it last let others run.
+	streak    int
+	yieldedMS int64
 }
 
 // notYet says that a request has changed nothing, and must wait for its turn at a store.
@@ -126,6 +132,21 @@ func (c *Core) unlockAfterSlice(copies int) {
 	c.sliceCopies += copies
 	if c.sliceCopies >= copiesPerLock {
 		c.sliceCopies = 0
+		c.yieldLock()
+	}
+}
+
+// unlockAfterStreak has a client that streams requests let others run about once a millisecond. Its goroutine
+// never blocks, so when every core is busy Go would keep those that it has woken waiting for 10 ms, at each of their steps.
+func (conn *Conn) unlockAfterStreak(requests int) {
+	c, t := conn.core, &conn.turns
+	t.streak += requests
+	if t.streak < requestsPerStreak {
+		return
+	}
+	t.streak = 0
+	if t.yieldedMS != c.now() {
+		t.yieldedMS = c.now()
 		c.yieldLock()
 	}
 }

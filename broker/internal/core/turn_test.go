@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -17,6 +18,7 @@ import (
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/journal"
 	"github.com/petrel/petrel/broker/store/memory"
+	"github.com/petrel/petrel/clock"
 )
 
 // watchedEngine counts what its store is asked to do, and can hold its batches up.
@@ -395,4 +397,34 @@ func BenchmarkBurst(b *testing.B) {
 			c.rig.settle()
 		})
 	}
+}
+
+// hurriedClock is a millisecond later at each look.
+type hurriedClock struct {
+	clock.System
+	ms atomic.Int64
+}
+
+func (c *hurriedClock) Now() time.Time { return time.UnixMilli(c.ms.Add(1)) }
+
+func TestAClientThatNeverBlocksLetsOthersRun(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	withConfig(t, Config{Clock: new(hurriedClock)}, func(t *testing.T, r *rig) {
+		c := r.client()
+		for name, request := range map[string]func(){
+			"sends": func() {
+				m := c.message(address.Topic("nobody"), "")
+				m.Persistent = false
+				c.Send(Send{Message: m})
+			},
+			"other requests": func() { _ = c.Unsubscribe("absent") },
+		} {
+			var ran atomic.Bool
+			go ran.Store(true)
+			for range 3 * requestsPerStreak {
+				request()
+			}
+			require.True(t, ran.Load(), name)
+		}
+	})
 }
