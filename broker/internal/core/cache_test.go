@@ -38,6 +38,28 @@ func TestAnOfflineSubscriptionKeepsNothingForEachMessage(t *testing.T) {
 	})
 }
 
+func TestSubscribersThatCatchUpShareWhatTheyRead(t *testing.T) {
+	withReads(t, 0, func(t *testing.T, r *rig, _ *reads) {
+		c := r.connect(Login{ClientID: "c"})
+		for i := range 50 {
+			c.subscribe(ConsumerOptions{Destination: prices, Subscription: strconv.Itoa(i)}).Close(SeenNone)
+		}
+		c.flood(prices, 20, func(i int, m *message.Message) { m.Persistent = i%2 == 0 })
+		r.settle()
+		for i := range 50 {
+			c.subscribe(ConsumerOptions{Destination: prices, Subscription: strconv.Itoa(i), Prefetch: 20})
+		}
+		deliveries, copies := c.pick(Delivery), map[*message.Message]bool{}
+		for _, e := range deliveries {
+			copies[e.Message] = true
+		}
+		require.Len(t, deliveries, 50*20)
+		require.Len(t, copies, 20)
+		c.Lost()
+		require.Zero(t, r.charged(memory.Cache, memory.Entries))
+	})
+}
+
 func TestStalledSubscribersShareTheCache(t *testing.T) {
 	withReads(t, 2<<20, func(t *testing.T, r *rig, _ *reads) {
 		for range 30 {

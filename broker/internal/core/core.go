@@ -67,6 +67,7 @@ type upkeep struct {
 	paging, housekeeping pool
 	retries              retries
 	expired              expiredSet
+	recentReads          recentReads
 	// marked is the lanes that have a stored mark.
 	marked map[*lane]struct{}
 	// readingOldest is set while ReadOldest is at work, and closed when it is done.

@@ -249,13 +249,14 @@ func (l *lane) adopt(item pageItem) *entry {
 func (l *lane) makeReady(item pageItem) {
 	e := l.entries.find(item.seq)
 	if e == nil {
+		item.msg = l.backlog.sharedCopy(item.seq, item.size, item.msg)
 		e = l.adopt(item)
 		l.ready.add(e)
 	}
 	switch {
 	case e.msg != nil || e.line == nil:
 	case item.msg != nil:
-		e.load(item.msg)
+		e.load(l.backlog.sharedCopy(e.seq, e.size, item.msg))
 	default:
 		e.setAsideUnreadable(item.damage)
 	}
