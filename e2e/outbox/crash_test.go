@@ -17,20 +17,24 @@ import (
 	"github.com/petrel/petrel/jms"
 )
 
-const patience = 3 * time.Minute
+const (
+	patience = 3 * time.Minute
+	// widePrefetch is what the manual asks for to keep groups in order on ActiveMQ when a listener may be killed at any moment.
+	widePrefetch = "?jms.prefetchPolicy.queuePrefetch=1000"
+)
 
 func TestEveryCommittedOrderIsChargedOnceThroughKills(t *testing.T) {
 	t.Parallel()
 	eachDatabase(t, func(t *testing.T, d database) {
-		t.Run("Petrel", func(t *testing.T) { shopThroughKills(t, d, "on_petrel", peer.Petrel(t)) })
+		t.Run("Petrel", func(t *testing.T) { shopThroughKills(t, d, "on_petrel", peer.Petrel(t), "") })
 		// ActiveMQ is slow to start, so the short form has it with one database.
 		if peer.Long() || d.name == "PostgreSQL" {
-			t.Run("ActiveMQ", func(t *testing.T) { shopThroughKills(t, d, "on_activemq", peer.ActiveMQ(t)) })
+			t.Run("ActiveMQ", func(t *testing.T) { shopThroughKills(t, d, "on_activemq", peer.ActiveMQ(t), widePrefetch) })
 		}
 	})
 }
 
-func shopThroughKills(t *testing.T, d database, name string, broker *peer.Broker) {
+func shopThroughKills(t *testing.T, d database, name string, broker *peer.Broker, options string) {
 	s, db := d.create(t, name)
 	for id := range customers {
 		_, err := db.Exec(s.statement("INSERT INTO customers VALUES (?, 0)"), id)
@@ -44,7 +48,7 @@ func shopThroughKills(t *testing.T, d database, name string, broker *peer.Broker
 	var services []*peer.Process
 	var kills []func()
 	for range 3 {
-		service := peer.Start(t, nil, os.Args[0], asService, s.driver, s.name, broker.URL("tcp"), closingTime)
+		service := peer.Start(t, nil, os.Args[0], asService, s.driver, s.name, broker.URL("tcp")+options, closingTime)
 		services, kills = append(services, service), append(kills, service.Restart)
 	}
 	kills = append(kills, broker.Restart)
