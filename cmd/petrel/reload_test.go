@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -111,6 +112,11 @@ func TestAReloadAppliesAllOrNothing(t *testing.T) {
 	require.Regexp(t, `van-1 +van `, succeed(t, "", "connections", "list"))
 	_, err = consumer.Receive(t.Context())
 	require.NoError(t, err)
+	// Receive does not wait for its acknowledgement, which the next reload must not overtake.
+	require.Eventually(t, func() bool {
+		var seen status
+		return json.Unmarshal([]byte(petrel(t, "", "stat", "orders", "--json").out), &seen) == nil && seen.Destinations[0].Messages == 0
+	}, time.Minute, time.Millisecond)
 
 	s.edit(changes...)
 	require.Contains(t, petrel(t, "", "reload", "--user", "till").err, "no admin permission")
