@@ -3,6 +3,7 @@ package broker_test
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"os"
@@ -227,6 +228,30 @@ func TestSettleWaitsForOneWaySends(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, b.Settle(t.Context()))
 	assert.EqualValues(t, 1000, depth(t, b, "q"))
+}
+
+func TestSettleDoesNotWaitForAClientThatStopsHalfWay(t *testing.T) {
+	for _, c := range []struct{ port, input string }{
+		{"auto+vm://", ""},
+		{"auto+vm://", "CONN"},
+		{"stomp+vm://", "CONNECT\nlogin:"},
+		{"mqtt+vm://", "\x00\x00M\x00\x01"},
+		{"mqtt+vm://", "CONNECT\n\n\x00"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			b := start(t, inMemory(c.port))
+			socket, err := transport.Dial(t.Context(), b.Connectors()[0].URI)
+			require.NoError(t, err)
+			defer socket.Close()
+			go func() { _, _ = io.Copy(io.Discard, socket) }()
+			_, err = io.WriteString(socket, c.input)
+			require.NoError(t, err)
+			synctest.Wait()
+			before := time.Now()
+			require.NoError(t, b.Settle(t.Context()))
+			assert.Zero(t, time.Since(before), "%q on %s", c.input, c.port)
+		})
+	}
 }
 
 func TestDropConnectionsSparesTheNamedConnectors(t *testing.T) {

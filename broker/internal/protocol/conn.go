@@ -126,9 +126,8 @@ func (c *Conn) read(p []byte, reportQuiet bool) (int, error) {
 		c.unread = c.unread[n:]
 		return n, nil
 	}
-	c.reads.Add(1)
-	c.readingSince.Store(int64(c.age()))
-	defer c.readingSince.Store(0)
+	c.beginRead()
+	defer c.endRead()
 	for !c.closing.Load() {
 		// The deadline is set once a period, not once a read, which would cost more.
 		if reportQuiet && !c.watchingQuiet {
@@ -154,6 +153,14 @@ func (c *Conn) read(p []byte, reportQuiet bool) (int, error) {
 	}
 	return 0, net.ErrClosed
 }
+
+// beginRead and endRead surround each wait for the client, which Idle and the timeouts tell from work.
+func (c *Conn) beginRead() {
+	c.reads.Add(1)
+	c.readingSince.Store(int64(c.age()))
+}
+
+func (c *Conn) endRead() { c.readingSince.Store(0) }
 
 func (c *Conn) survivesTimeouts() bool { return c.port.Carrier != transport.WebSocket }
 

@@ -12,12 +12,10 @@
 package protocol
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"maps"
 	"os"
@@ -136,7 +134,7 @@ func (c *Conn) serve() (err error) {
 	adapter := c.port.Adapters[c.speaks]
 	if adapter == nil {
 		mistake := wrongPort{c.port.speaks(), c.speaks}
-		mistake.tell(c.socket, c.unread, io.MultiReader(bytes.NewReader(c.unread), c.socket))
+		mistake.tell(c.socket, c.unread, c)
 		return mistake
 	}
 	return adapter.Serve(c)
@@ -147,6 +145,8 @@ func (c *Conn) shakeHands() error {
 	if !ok {
 		return nil
 	}
+	c.beginRead()
+	defer c.endRead()
 	// The handshake needs a deep stack, which the reader would keep while it idles.
 	var err error
 	var handshake sync.WaitGroup
@@ -182,7 +182,9 @@ func (c *Conn) sniff() (transport.Protocol, error) {
 	}
 	buf := make([]byte, detectLimit)
 	for {
+		c.beginRead()
 		n, err := c.socket.Read(buf[len(c.unread):])
+		c.endRead()
 		c.unread = buf[:len(c.unread)+n]
 		found := detect(c.unread)
 		switch {

@@ -62,7 +62,7 @@ func (e wrongPort) tell(socket net.Conn, first []byte, rest io.Reader) {
 	}
 	if _, err := socket.Write(answer); err == nil {
 		_ = socket.SetDeadline(time.Now().Add(hangUpTimeout))
-		_, _ = io.CopyN(io.Discard, socket, refusalInput)
+		_, _ = io.CopyN(io.Discard, rest, refusalInput)
 	}
 }
 
