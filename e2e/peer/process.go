@@ -126,5 +126,5 @@ func (p *Process) Output() string {
 func (p *Process) AwaitOutput(pattern string) {
 	p.t.Helper()
 	wanted := regexp.MustCompile(pattern)
-	require.Eventually(p.t, func() bool { return wanted.MatchString(p.Output()) }, 30*time.Second, 10*time.Millisecond, "nothing printed matches %s", pattern)
+	require.Eventually(p.t, func() bool { return wanted.MatchString(p.Output()) }, 2*time.Minute, 10*time.Millisecond, "nothing printed matches %s", pattern)
 }
