@@ -3,7 +3,6 @@ package cost
 import (
 	"context"
 	"errors"
-	"runtime"
 	"sync"
 	"testing"
 	"time"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/petrel/petrel/container"
 	"github.com/petrel/petrel/e2e/peer"
+	"github.com/petrel/petrel/internal/tests/liveheap"
 )
 
 func TestWaitingRetriesCostTheListenerNoMemory(t *testing.T) {
@@ -30,11 +30,7 @@ func TestWaitingRetriesCostTheListenerNoMemory(t *testing.T) {
 		left.Add(more)
 		p.fill(work, more)
 		left.Wait()
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.GC() // a sync.Pool keeps its contents through one
-		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc)
+		return liveheap.Bytes()
 	}
 	// The first of them grow the connections' buffers.
 	before := heapAfter(retries / 2)

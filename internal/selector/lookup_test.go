@@ -4,10 +4,11 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/petrel/petrel/internal/tests/liveheap"
 )
 
 func compiled(t *testing.T, text string) *Selector {
@@ -133,23 +134,17 @@ func TestSameIgnoresOnlySpelling(t *testing.T) {
 }
 
 func TestWeightIsNearTheHeapThatSelectorsTake(t *testing.T) {
-	heap := func() float64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return float64(stats.HeapAlloc)
-	}
 	long := "a IN ('x'"
 	for i := range 100 {
 		long += fmt.Sprintf(", 'customer-%d'", i)
 	}
 	for _, text := range []string{"tenant = 1234", "kind = 'order' AND total > 100 AND region LIKE 'eu-%'", long + ")"} {
 		kept := make([]*Selector, 2000)
-		before := heap()
+		before := liveheap.Bytes()
 		for i := range kept {
 			kept[i] = compiled(t, strings.Clone(text))
 		}
-		taken := (heap() - before) / float64(len(kept))
+		taken := float64(liveheap.Bytes()-before) / float64(len(kept))
 		if ratio := float64(kept[0].Weight()) / taken; ratio < 0.7 || ratio > 1.3 {
 			t.Errorf("%.40s weighs %d and takes %.0f bytes", text, kept[0].Weight(), taken)
 		}

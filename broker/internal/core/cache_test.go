@@ -13,15 +13,22 @@ import (
 	"github.com/petrel/petrel/broker/internal/memory"
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/policy"
+	"github.com/petrel/petrel/internal/tests/liveheap"
 )
+
+// floodOffline sends messages, half of them persistent, to numbered durable subscriptions that have no consumer.
+func floodOffline(r *rig, subscriptions, messages int) *client {
+	c := r.connect(Login{ClientID: "c"})
+	for i := range subscriptions {
+		c.subscribe(ConsumerOptions{Destination: prices, Subscription: strconv.Itoa(i)}).Close(SeenNone)
+	}
+	c.flood(prices, messages, func(i int, m *message.Message) { m.Persistent = i%2 == 0 })
+	return c
+}
 
 func TestAnOfflineSubscriptionKeepsNothingForEachMessage(t *testing.T) {
 	withReads(t, 0, func(t *testing.T, r *rig, _ *reads) {
-		c := r.connect(Login{ClientID: "c"})
-		for i := range 50 {
-			c.subscribe(ConsumerOptions{Destination: prices, Subscription: strconv.Itoa(i)}).Close(SeenNone)
-		}
-		c.flood(prices, 200, func(i int, m *message.Message) { m.Persistent = i%2 == 0 })
+		c := floodOffline(r, 50, 200)
 		require.Zero(t, r.charged(memory.Cache, memory.Entries))
 
 		options := ConsumerOptions{Destination: prices, Subscription: "7", Prefetch: 50}
@@ -40,11 +47,7 @@ func TestAnOfflineSubscriptionKeepsNothingForEachMessage(t *testing.T) {
 
 func TestSubscribersThatCatchUpShareWhatTheyRead(t *testing.T) {
 	withReads(t, 0, func(t *testing.T, r *rig, _ *reads) {
-		c := r.connect(Login{ClientID: "c"})
-		for i := range 50 {
-			c.subscribe(ConsumerOptions{Destination: prices, Subscription: strconv.Itoa(i)}).Close(SeenNone)
-		}
-		c.flood(prices, 20, func(i int, m *message.Message) { m.Persistent = i%2 == 0 })
+		c := floodOffline(r, 50, 20)
 		r.settle()
 		for i := range 50 {
 			c.subscribe(ConsumerOptions{Destination: prices, Subscription: strconv.Itoa(i), Prefetch: 20})
@@ -129,13 +132,6 @@ func TestMessagesThatComeBackAreReadAPageAtATime(t *testing.T) {
 }
 
 func TestTheLedgerIsCloseToTheHeap(t *testing.T) {
-	heap := func() int64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc)
-	}
 	transient := func(i int, m *message.Message) { m.Persistent, m.Body = false, make([]byte, 200) }
 	for name, load := range map[string]func(*rig, *client){
 		"ready messages": func(_ *rig, c *client) {
@@ -159,11 +155,11 @@ func TestTheLedgerIsCloseToTheHeap(t *testing.T) {
 	} {
 		withRig(t, policy.Messaging{}, func(t *testing.T, r *rig) {
 			c := r.client()
-			before, charged := heap(), r.Stats().Memory.Used
+			before, charged := liveheap.Bytes(), r.Stats().Memory.Used
 			load(r, c)
 			c.read()
 			c.Trim()
-			require.InEpsilon(t, heap()-before, r.Stats().Memory.Used-charged, 0.3, name)
+			require.InEpsilon(t, liveheap.Bytes()-before, r.Stats().Memory.Used-charged, 0.3, name)
 			runtime.KeepAlive(c)
 		})
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +14,7 @@ import (
 	"github.com/petrel/petrel/broker/internal/memory"
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/policy"
+	"github.com/petrel/petrel/internal/tests/liveheap"
 )
 
 // registryCharges is what the registry should have charged, worked out afresh from all that exists.
@@ -214,22 +214,15 @@ var registryShapes = map[string]func(c *client, i int) error{
 }
 
 func TestRegistryChargesAreNearTheHeap(t *testing.T) {
-	liveHeap := func() int64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc)
-	}
 	for name, add := range registryShapes {
 		withRig(t, policy.Messaging{}, func(t *testing.T, r *rig) {
 			c := r.client()
-			heap, charged := liveHeap(), r.Stats().Memory.Used
+			heap, charged := liveheap.Bytes(), r.Stats().Memory.Used
 			for i := range 5000 {
 				require.NoError(t, add(c, i))
 			}
 			r.settle()
-			heap, charged = liveHeap()-heap, r.Stats().Memory.Used-charged
+			heap, charged = liveheap.Bytes()-heap, r.Stats().Memory.Used-charged
 			t.Logf("%s: each takes %d bytes and is charged %d", name, heap/5000, charged/5000)
 			require.InEpsilon(t, heap, charged, 0.3, name)
 		})

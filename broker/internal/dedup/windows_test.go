@@ -3,7 +3,6 @@ package dedup
 import (
 	"fmt"
 	"math/rand/v2"
-	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -11,6 +10,7 @@ import (
 	"github.com/petrel/petrel/broker/internal/memory"
 	"github.com/petrel/petrel/broker/internal/message"
 	"github.com/petrel/petrel/broker/store"
+	"github.com/petrel/petrel/internal/tests/liveheap"
 )
 
 type values map[string][]byte
@@ -55,17 +55,11 @@ func TestWindowsAgreeWithASetAcrossRestarts(t *testing.T) {
 }
 
 func TestTheLongestQuietProducerIsForgottenAndTheChargeIsTheHeap(t *testing.T) {
-	heap := func() int64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc)
-	}
-	ws, before := values{}.open(t), heap()
+	ws, before := values{}.open(t), liveheap.Bytes()
 	for i := range maxProducers + 1 {
 		ws.Add(id(fmt.Sprint("ID:host-41234-1798787172000-1:", i), 1), false)
 	}
-	require.InEpsilon(t, heap()-before, ws.ledger.Total(), 0.25)
+	require.InEpsilon(t, liveheap.Bytes()-before, ws.ledger.Total(), 0.25)
 	require.False(t, ws.Has(id("ID:host-41234-1798787172000-1:0", 1)))
 	require.True(t, ws.Has(id("ID:host-41234-1798787172000-1:1", 1)))
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/petrel/petrel/broker/address"
 	"github.com/petrel/petrel/broker/policy"
 	"github.com/petrel/petrel/internal/selector"
+	"github.com/petrel/petrel/internal/tests/liveheap"
 )
 
 // patterns draws names and wildcards from few segments, so that many match each other.
@@ -196,32 +197,24 @@ func TestSourcesOfQueuesAndPatterns(t *testing.T) {
 	require.False(t, ok)
 }
 
-func liveHeap() float64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapAlloc)
-}
-
 func TestBytesAreNearTheHeap(t *testing.T) {
 	const n = 10_000
 	for _, format := range []string{"q%d", "devices.%d.commands.>", "site%[2]d.%[1]d"} {
 		var tree Tree[int]
-		value, before := new(int), liveHeap()
+		value, before := new(int), liveheap.Bytes()
 		for i := range n {
 			name, _, _ := strings.Cut(fmt.Sprintf(format, i, i/3), "%!")
 			tree.Put(address.Topic(name), value)
 		}
-		require.InEpsilon(t, liveHeap()-before, tree.Bytes(), 0.3, format)
+		require.InEpsilon(t, liveheap.Bytes()-before, tree.Bytes(), 0.3, format)
 	}
 
 	var index Index[*int]
-	entries, before := make([]Entry[*int], n), liveHeap()
+	entries, before := make([]Entry[*int], n), liveheap.Bytes()
 	for i := range entries {
 		entries[i] = index.Add(nil, compile(t, "tenant = %d", i))
 	}
-	require.InEpsilon(t, liveHeap()-before, index.Bytes(), 0.3)
+	require.InEpsilon(t, liveheap.Bytes()-before, index.Bytes(), 0.3)
 	runtime.KeepAlive(entries)
 }
 

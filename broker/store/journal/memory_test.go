@@ -2,7 +2,6 @@ package journal
 
 import (
 	"fmt"
-	"runtime"
 	"testing"
 	"time"
 
@@ -10,15 +9,8 @@ import (
 
 	"github.com/petrel/petrel/broker/store"
 	"github.com/petrel/petrel/broker/store/storetest"
+	"github.com/petrel/petrel/internal/tests/liveheap"
 )
-
-func liveHeap() int64 {
-	var stats runtime.MemStats
-	runtime.GC()
-	runtime.GC()
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
-}
 
 func TestReportedMemoryIsNearTheHeap(t *testing.T) {
 	const count = 20_000
@@ -33,16 +25,16 @@ func TestReportedMemoryIsNearTheHeap(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := storetest.Acquire(t, New(Config{Dir: t.TempDir(), Volatile: true, CheckpointInterval: time.Hour, IndexWriteBatchSize: 1 << 20, IndexCacheSize: 1 << 20}))
-			before := liveHeap()
+			before := liveheap.Bytes()
 			ops := []store.Op{storetest.PutQueue(1)}
 			for i := range uint64(count) {
 				ops = append(ops, opsOf(i+1)...)
 			}
 			storetest.Apply(t, s, ops...)
-			require.InEpsilon(t, liveHeap()-before, store.MemoryOf(s), 0.3)
+			require.InEpsilon(t, liveheap.Bytes()-before, store.MemoryOf(s), 0.3)
 
 			require.NoError(t, s.(*journal).checkpoint())
-			require.InEpsilon(t, liveHeap()-before, store.MemoryOf(s), 0.3, "after a checkpoint")
+			require.InEpsilon(t, liveheap.Bytes()-before, store.MemoryOf(s), 0.3, "after a checkpoint")
 		})
 	}
 }

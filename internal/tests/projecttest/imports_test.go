@@ -33,7 +33,7 @@ var rooms = [][]string{
 	{"broker/address"},
 	{"internal/transport"},
 	{"internal/wire"},
-	{"internal", "internal/framework/hook", "clock"},
+	{"internal", "internal/framework/hook", "internal/tests/liveheap", "clock"},
 }
 
 func within(pkg string, folders ...string) bool {
