@@ -186,8 +186,9 @@ func (l *link) roundTrip(ctx context.Context) error {
 func (l *link) close(ctx context.Context) error {
 	l.socket.parting.Store(true)
 	err := l.roundTrip(ctx)
-	// This waits for the broker to hang up, and takes no context.
-	defer context.AfterFunc(ctx, l.socket.writer.Close)()
+	// Disconnect waits for the broker to hang up, and takes no context. Closing only
+	// the socket would be reported as a loss, which ends the connection's other links.
+	defer context.AfterFunc(ctx, func() { l.finish(net.ErrClosed) })()
 	l.client.Disconnect(uint(time.Second.Milliseconds()))
 	if err == nil {
 		// The broker may hang up on reading DISCONNECT, before the write is known to be done.

@@ -122,6 +122,19 @@ func TestASilentBrokerIsGivenUpAndCallsObeyTheirContext(t *testing.T) {
 	})
 }
 
+func TestASubscriptionThatIsGivenUpLeavesTheConnectionOpen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		session := stranger(t, func(net.Conn, uint16) {})
+		for range 1000 { // the end of its link races with the report of a loss
+			ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+			_, err := session.NewConsumer(ctx, readings)
+			cancel()
+			require.ErrorIs(t, err, context.DeadlineExceeded)
+		}
+		require.NoError(t, session.Connection().Err())
+	})
+}
+
 func TestWhatTheBrokerSendsForItsOwnKindOfFilterIsDelivered(t *testing.T) {
 	session := stranger(t, func(conn net.Conn, id uint16) {
 		_, _ = conn.Write(append(wire.AppendSuback(nil, id, []byte{1}), publishPacket("sensors/kitchen", 1)...))
