@@ -10,6 +10,7 @@ import (
 
 	"github.com/petrel/petrel/internal/uri"
 	"github.com/petrel/petrel/jms/driver"
+	"github.com/petrel/petrel/jms/internal/drivers"
 )
 
 // maxEndpoints bounds the list of brokers that a broker can make a client keep.
@@ -37,10 +38,7 @@ func (l *link) Failed(err error) { l.owner.report(err) }
 
 func (l *link) Closed(err error) {
 	l.once.Do(func() {
-		if !errors.Is(err, ErrConnectionLost) {
-			err = fmt.Errorf("%w: %w", ErrConnectionLost, err)
-		}
-		l.err = fmt.Errorf("%s: %w", l.endpoint.name(), err)
+		l.err = fmt.Errorf("%s: %w", l.endpoint.name(), drivers.Lost(err))
 		l.lost.Store(true)
 		close(l.done)
 	})

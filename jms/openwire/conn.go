@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"sync"
 
 	"github.com/petrel/petrel/internal/transport"
 	wire "github.com/petrel/petrel/internal/wire/openwire"
 	"github.com/petrel/petrel/jms/driver"
+	"github.com/petrel/petrel/jms/internal/drivers"
 )
 
 // session is the one that all producers and consumers are in. On the wire a
@@ -86,9 +86,7 @@ func (c *conn) logIn(ctx context.Context, login driver.Login) error {
 
 // fail ends the connection. Only the first cause counts.
 func (c *conn) fail(cause error) {
-	if !errors.Is(cause, driver.ErrConnectionLost) {
-		cause = fmt.Errorf("%w: %w", driver.ErrConnectionLost, cause)
-	}
+	cause = drivers.Lost(cause)
 	c.cancel(cause)
 	c.mu.Lock()
 	report := c.open
@@ -142,7 +140,7 @@ func (c *conn) writeError(err error) error {
 	if err == nil || errors.Is(err, driver.ErrTooLarge) || errors.Is(err, driver.ErrInvalidMessage) {
 		return err
 	}
-	return cmp.Or(c.lostErr(), fmt.Errorf("%w: %w", driver.ErrConnectionLost, err))
+	return cmp.Or(c.lostErr(), drivers.Lost(err))
 }
 
 // answer is the receipt of a request.

@@ -2,6 +2,7 @@
 package drivers
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"regexp"
@@ -16,7 +17,12 @@ import (
 const DefaultPriority = 4
 
 // Lost returns the error of a connection that ended for this cause.
-func Lost(cause error) error { return fmt.Errorf("%w: %w", driver.ErrConnectionLost, cause) }
+func Lost(cause error) error {
+	if errors.Is(cause, driver.ErrConnectionLost) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", driver.ErrConnectionLost, cause)
+}
 
 // When returns the capability if a request uses it, and otherwise none.
 func When(used bool, capability driver.Capabilities) driver.Capabilities {
