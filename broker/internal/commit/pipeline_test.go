@@ -183,6 +183,9 @@ func TestBatchesFitTheStoresSpeedAndASmallSendGetsIn(t *testing.T) {
 func TestLargeClientsShareTheStoreEvenly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := startRig(t, time.Millisecond, 25*time.Microsecond)
+		// Spare room in a batch goes to whoever runs first. Once the store's speed is known, one such send fills it.
+		r.burst(1, 1)
+		r.burst(20, 2000)
 		began := time.Now()
 		var bursts sync.WaitGroup
 		var took [4]time.Duration
