@@ -2,6 +2,7 @@ package jms_test
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -148,16 +149,18 @@ func TestEveryAcceptedSendIsCalledBackOnceThroughFailuresAndClose(t *testing.T) 
 			jms.Reconnect(true), jms.ReconnectBackOff(time.Millisecond, time.Millisecond, -1))
 		producer := must(session.NewProducer(t.Context(), orders, jms.MaxInFlight(32, 1<<20)))
 		var accepted, called, confirmed atomic.Int64
+		var neverLeft []string
 		var senders sync.WaitGroup
 		for range 4 {
 			senders.Go(func() {
 				for session.Connection().State() != jms.Closed {
-					err := producer.SendAsync(t.Context(), jms.NewTextMessage("x"), func(_ jms.SendResult, err error) {
+					err := producer.SendAsync(t.Context(), jms.NewTextMessage("x"), func(sent jms.SendResult, err error) {
 						called.Add(1)
 						if err == nil {
 							confirmed.Add(1)
-						} else {
-							assert.ErrorIs(t, err, jms.ErrOutcomeUnknown)
+						} else if !errors.Is(err, jms.ErrOutcomeUnknown) { // it was waiting for a reconnect
+							assert.ErrorIs(t, err, jms.ErrClosed)
+							neverLeft = append(neverLeft, sent.MessageID)
 						}
 					})
 					if err == nil {
@@ -181,6 +184,9 @@ func TestEveryAcceptedSendIsCalledBackOnceThroughFailuresAndClose(t *testing.T) 
 			ids[m.ID] = true
 		}
 		assert.Len(t, ids, len(held), "no duplicates")
+		for _, id := range neverLeft {
+			assert.NotContains(t, ids, id)
+		}
 		assert.GreaterOrEqual(t, int64(len(held)), confirmed.Load())
 	}
 }
