@@ -48,10 +48,18 @@ func TestLinksSurviveLossRepeatsAndReordering(t *testing.T) {
 		random := rand.New(rand.NewPCG(1, 2))
 		var links [2]*link
 		towards := func(side int) func(datagram) {
+			lostInARow := 0
 			return func(d datagram) {
 				mu.Lock()
 				defer mu.Unlock()
-				for range []int{0, 1, 1, 1, 2}[random.IntN(5)] {
+				copies := []int{0, 1, 1, 1, 2}[random.IntN(5)]
+				// A fifth lost probe would rightly end an idle link.
+				if copies == 0 && lostInARow < 4 {
+					lostInARow++
+					return
+				}
+				lostInARow = 0
+				for range max(copies, 1) {
 					time.AfterFunc(time.Duration(1+random.IntN(20))*time.Millisecond, func() { links[side].receive(d) })
 				}
 			}
