@@ -37,6 +37,8 @@ func (p *pipe) restore() { p.resize(p.size) }
 func (p *pipe) awaitTaken(ctx context.Context) error {
 	began := time.Now()
 	for events := int16(0); ; {
+		// A reader may take the rest and leave, which ends ctx, so the pipe is looked at last.
+		ended := ctx.Err()
 		unread, err := unix.IoctlGetInt(p.fd, unix.TIOCINQ)
 		switch {
 		case err != nil || unread == 0:
@@ -46,8 +48,8 @@ func (p *pipe) awaitTaken(ctx context.Context) error {
 			continue
 		case events&unix.POLLERR != 0:
 			return errReaderLeft
-		case ctx.Err() != nil:
-			return ctx.Err()
+		case ended != nil:
+			return ended
 		case events&unix.POLLOUT != 0:
 			// A pipe of one page is writable only when it is empty, which poll can wait for.
 			p.resize(os.Getpagesize())
