@@ -25,6 +25,16 @@ func scrape(t *testing.T, web string) string {
 	return string(text)
 }
 
+// awaitStat runs stat with args until what it shows is wanted.
+func awaitStat(t *testing.T, wanted func(status) bool, args ...string) {
+	t.Helper()
+	require.Eventually(t, func() bool {
+		var seen status
+		shown := petrel(t, "", append([]string{"stat", "--json"}, args...)...).out
+		return json.Unmarshal([]byte(shown), &seen) == nil && wanted(seen)
+	}, 10*time.Second, 5*time.Millisecond)
+}
+
 func TestAListenersRetriesAndDeadLettersAreVisible(t *testing.T) {
 	url, web := serveWithConsole(t, t.TempDir())
 	factory, err := jms.NewConnectionFactory(url, jms.Logger(slog.New(slog.DiscardHandler)))
@@ -42,11 +52,7 @@ func TestAListenersRetriesAndDeadLettersAreVisible(t *testing.T) {
 	stopped := make(chan error, 1)
 	go func() { stopped <- listener.Run(ctx) }()
 	succeed(t, "", "send", "-u", url, "orders", "never", "later")
-	require.Eventually(t, func() bool {
-		var seen status
-		err := json.Unmarshal([]byte(petrel(t, "", "stat", "orders", "--json", "--console", web).out), &seen)
-		return err == nil && seen.Destinations[0].Retrying == 1 && seen.Destinations[0].Messages == 1
-	}, 10*time.Second, 5*time.Millisecond)
+	awaitStat(t, func(s status) bool { return s.Destinations[0].Retrying == 1 && s.Destinations[0].Messages == 1 }, "orders", "--console", web)
 	stop()
 	require.NoError(t, <-stopped)
 

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -113,10 +112,7 @@ func TestAReloadAppliesAllOrNothing(t *testing.T) {
 	_, err = consumer.Receive(t.Context())
 	require.NoError(t, err)
 	// Receive does not wait for its acknowledgement, which the next reload must not overtake.
-	require.Eventually(t, func() bool {
-		var seen status
-		return json.Unmarshal([]byte(petrel(t, "", "stat", "orders", "--json").out), &seen) == nil && seen.Destinations[0].Messages == 0
-	}, time.Minute, time.Millisecond)
+	awaitStat(t, func(s status) bool { return s.Destinations[0].Messages == 0 }, "orders")
 
 	s.edit(changes...)
 	require.Contains(t, petrel(t, "", "reload", "--user", "till").err, "no admin permission")
