@@ -158,7 +158,8 @@ func TestEveryAcceptedSendIsCalledBackOnceThroughFailuresAndClose(t *testing.T) 
 						called.Add(1)
 						if err == nil {
 							confirmed.Add(1)
-						} else if !errors.Is(err, jms.ErrOutcomeUnknown) { // it was waiting for a reconnect
+						} else if !errors.Is(err, jms.ErrOutcomeUnknown) {
+							assert.Contains(t, form, "failover:", "only there can a send wait for a reconnect: %v", err)
 							assert.ErrorIs(t, err, jms.ErrClosed)
 							neverLeft = append(neverLeft, sent.MessageID)
 						}
